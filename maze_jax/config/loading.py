@@ -1,0 +1,90 @@
+"""From a config file and overrides to a checked `Config`."""
+
+import dataclasses
+import difflib
+import runpy
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from ml_collections import ConfigDict
+
+from maze_jax.config import fields
+from maze_jax.config.schema import Config
+from maze_jax.config.world import WorldConfig
+from maze_jax.errors import InputError
+
+SCHEMAS: dict[str, type[Config]] = {"per_step": WorldConfig, "seq": WorldConfig, "text": WorldConfig}
+
+_PACKAGE = Path(__file__).resolve().parents[1]
+
+
+def new_config(task: str, *changes: Mapping[str, Any]) -> ConfigDict:
+    """A locked ConfigDict of a task's defaults, with each mapping of dotted keys applied in turn."""
+    config = ConfigDict(dataclasses.asdict(_schema(task)(task=task)), type_safe=False).lock()
+    for change in changes:
+        _apply(config, change)
+    return config
+
+
+def choose_preset(presets: Mapping[str, Any], name: str) -> Any:
+    if name not in presets:
+        close = difflib.get_close_matches(name, list(presets), n=1)
+        problem = f"there is no preset {name!r}" if name else "this config needs a preset, as FILE:PRESET"
+        hint = f" Did you mean {close[0]}?" if close else ""
+        raise InputError(f"{problem}.{hint} The presets are: {', '.join(filter(None, presets))}")
+    return presets[name]
+
+
+def load_config(spec: str, overrides: Mapping[str, Any] | None = None) -> Config:
+    """Loads `FILE[:preset]`, and applies overrides such as `{"model.width": 64}`."""
+    file, separator, preset = spec.rpartition(".py:")
+    path, preset = (_find(file + ".py"), preset) if separator else (_find(spec), "")
+    try:
+        get_config = runpy.run_path(str(path))["get_config"]
+        config = get_config(preset) if preset else get_config()
+        values = ConfigDict(config.to_dict(), type_safe=False)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    except Exception as error:
+        raise InputError(f"{path} must define get_config() to return a ConfigDict, but: {error!r}") from None
+    values["name"] = values.get("name") or "-".join(filter(None, [path.stem, preset]))
+    _apply(values, overrides or {})
+    return freeze(values.to_dict())
+
+
+def freeze(values: Mapping[str, Any]) -> Config:
+    """Checks nested values against their task's schema. A missing key takes its default."""
+    config = fields.build(_schema(values.get("task", "")), values)
+    config.check()
+    return config
+
+
+def _schema(task: str) -> type[Config]:
+    if task not in SCHEMAS:
+        raise InputError(f"config.task is {task!r}, but must be one of {', '.join(SCHEMAS)}")
+    return SCHEMAS[task]
+
+
+def _apply(config: ConfigDict, changes: Mapping[str, Any]) -> None:
+    defaults = dict(fields.flatten(dataclasses.asdict(_schema(config.get("task", ""))())))
+    for key, value in changes.items():
+        if key not in defaults:
+            raise fields.unknown_key(key, defaults)
+        group, _, name = key.rpartition(".")
+        if group and group not in config:
+            config[group] = ConfigDict(type_safe=False)
+        with config.ignore_type():
+            (config[group] if group else config)[name] = value
+
+
+def _find(file: str) -> Path:
+    """The file itself or, for `configs/NAME.py`, the one that ships with the package."""
+    path = Path(file).expanduser()
+    candidates = [path]
+    if path.parent == Path("configs"):
+        candidates += [_PACKAGE / "bundled_configs" / path.name, _PACKAGE.parent / path]
+    for candidate in candidates:
+        if candidate.is_file():
+            return candidate
+    raise InputError(f"{file}: no such config file")

@@ -1,0 +1,161 @@
+"""The keys of the three prediction tasks. docs/config.md describes them."""
+
+import dataclasses
+import re
+from typing import Literal
+
+from maze_jax.config.families import MAX_ACTIONS, Family
+from maze_jax.config.fields import bounded
+from maze_jax.config.schema import Config
+from maze_jax.errors import InputError
+
+# The readouts of each model; the first is its default.
+_READOUTS = {"byte": (), "aux": (), "spatial": ("visual_only", "full_text"), "cellular": ("pointer", "bytes")}
+
+
+@dataclasses.dataclass(frozen=True)
+class ModelConfig:
+    name: str = "cellular"
+    width: int = bounded(128, 1)
+    layers: int = bounded(4, 1)
+    heads: int = bounded(4, 1)
+    mlp_factor: int = bounded(4, 1)
+    dropout: float = bounded(0.0, 0, 1)
+    context_length: int = bounded(512, 1)
+    readout: Literal["auto", "visual_only", "full_text", "pointer", "bytes"] = "auto"
+    gate_init: float = bounded(0.05, 1e-9, 1)
+    remat: bool = False
+    # byte
+    state_tokens: int = bounded(0, 0)
+    # aux
+    latents_per_byte: int = bounded(1, 1)
+    gate_mode: Literal["learned", "fixed", "open", "off"] = "learned"
+    gate_scale: float = bounded(1.0, 0)
+    head_weight: float = bounded(0.0, 0)
+    head_layers: int = bounded(1, 1)
+    # spatial
+    canvas: tuple[int, ...] = bounded((9, 17), 1)
+    frame_width: int = bounded(0, 0)
+    spatial_layers: int = bounded(2, 1)
+    temporal_layers: int = bounded(2, 1)
+    history: int = bounded(8, 2)
+    # cellular
+    reach: int = bounded(3, 1, 16)
+    ports: int = bounded(0, 0)
+    notes: bool = False
+
+
+@dataclasses.dataclass(frozen=True)
+class DataConfig:
+    families: tuple[str, ...] = ("3x3-keys",)
+    horizons: tuple[int, ...] = bounded((1, 2, 4, 8), 1, MAX_ACTIONS + 1)
+    policy: Literal["random", "goal"] = "random"
+    size: int = bounded(0, 0)
+    seed: int = bounded(0, 0)
+    eval_families: tuple[str, ...] = ()
+    eval_size: int = bounded(1000, 1)
+    train_files: tuple[str, ...] = ()
+    valid_files: tuple[str, ...] = ()
+    test_files: tuple[str, ...] = ()
+    root: str = ""
+    train_shards: tuple[str, ...] = ()
+    valid_shards: tuple[str, ...] = ()
+    length_groups: int = bounded(3, 1)
+    device_megabytes: int = bounded(1024, 0)
+    # text
+    depth: int = bounded(8, 1, MAX_ACTIONS + 1)
+    context: Literal["map", "start", "mixed"] = "map"
+    reveal_map: bool = False
+
+
+@dataclasses.dataclass(frozen=True)
+class PublishedConfig:
+    """Where a run stands in the paper, for `report`."""
+
+    table: str = ""
+    row: str = ""
+    column: str = ""
+    figures: tuple[float, ...] = ()
+    steps: int = bounded(0, 0)
+
+
+@dataclasses.dataclass(frozen=True)
+class WorldConfig(Config):
+    model: ModelConfig = ModelConfig()
+    data: DataConfig = DataConfig()
+    published: PublishedConfig = PublishedConfig()
+
+    @property
+    def is_text(self) -> bool:
+        return self.task == "text"
+
+    @property
+    def readout(self) -> str:
+        if self.model.readout != "auto" or not _READOUTS.get(self.model.name):
+            return self.model.readout
+        return "bytes" if self.model.name == "cellular" and self.is_text else _READOUTS[self.model.name][0]
+
+    def sets(self, key: Literal["families", "eval_families"]) -> list[Family]:
+        """The families under a key, each with a horizon. The same entry twice has twice the weight."""
+        horizons = {"per_step": (1,), "text": (self.data.depth,)}.get(self.task, self.data.horizons)
+        sets = []
+        for name in getattr(self.data, key) or self.data.families:
+            try:
+                family = Family.parse(name)
+            except InputError as error:
+                raise InputError(f"config.data.{key}: {error}") from None
+            if family.horizon and self.task != "seq":
+                raise InputError(f"config.data.{key}: {name!r} names a horizon, which only the seq task takes")
+            own = (family.horizon,) if family.horizon else horizons
+            sets += [dataclasses.replace(family, horizon=horizon) for horizon in own]
+        return sets
+
+    def canvas_problem(self, rows: int, columns: int) -> str | None:
+        """Why the model cannot draw a board of this size, if it cannot."""
+        lines, characters = 2 * rows + 1, 4 * columns + 1
+        canvas = self.model.canvas
+        if self.model.name != "spatial" or (lines <= canvas[0] and characters <= canvas[1]):
+            return None
+        return (
+            f"a {rows}x{columns} board is {lines} lines of {characters} characters, "
+            f"too large for config.model.canvas {canvas}"
+        )
+
+    def check(self) -> None:
+        super().check()
+        self._check_model()
+        self._check_data()
+
+    def _check_model(self) -> None:
+        model = self.model
+        if model.name not in _READOUTS and not re.fullmatch(r"[\w.]+:\w+", model.name):
+            raise InputError(
+                f"config.model.name is {model.name!r}, but must be one of {', '.join(_READOUTS)}, "
+                "or package.module:Class"
+            )
+        if model.name in _READOUTS and model.readout not in ("auto", *_READOUTS[model.name]):
+            raise InputError(f"config.model.readout: the {model.name} model has no {model.readout} readout")
+        if self.is_text and model.name == "aux":
+            raise InputError("config.model.name: the aux model serves the position tasks only")
+        if self.is_text and self.readout == "pointer":
+            raise InputError("config.model.readout: a pointer cannot write sentences; use bytes")
+        for key, width in (("width", model.width), ("frame_width", model.frame_width)):
+            if width % model.heads and self.readout != "pointer":
+                raise InputError(f"config.model.heads ({model.heads}) must divide config.model.{key} ({width})")
+        if len(model.canvas) != 2:
+            raise InputError("config.model.canvas must be two numbers: lines, characters")
+
+    def _check_data(self) -> None:
+        data = self.data
+        for key in ("families", "horizons"):
+            if not getattr(data, key):
+                raise InputError(f"config.data.{key} is empty")
+        if data.root and not data.train_shards:
+            raise InputError("config.data.root needs config.data.train_shards, as in configs/paper.py")
+        if data.root and data.train_files:
+            raise InputError("config.data.root and config.data.train_files both name the training data")
+        if data.context != "map" and not self.is_text:
+            raise InputError("config.data.context: only the text task can do without the map")
+        for family in self.sets("families") + self.sets("eval_families"):
+            if problem := self.canvas_problem(family.rows, family.columns):
+                raise InputError(f"{family.name}: {problem}")

@@ -1,0 +1,1 @@
+"""Walks from the generator or from files, and their way into batches."""

@@ -1,0 +1,52 @@
+"""Groups of walks with similar shapes, so that little of a batch is padding."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from maze_jax.data.walks import Shape, Walk
+from maze_jax.formats.tokens import PAD, SENTENCE_TOKENS
+
+_SENTENCE_LENGTHS = (SENTENCE_TOKENS != PAD).sum(1)
+_BYTE_ROUNDING = 64  # Sets of the same kind then share a compiled program.
+
+
+class Group(NamedTuple):
+    shape: Shape
+    members: np.ndarray
+
+
+def sentence_bytes(walks: Walk) -> np.ndarray:
+    """The bytes of all sentences of each walk."""
+    active = np.arange(walks.actions.shape[1]) < np.asarray(walks.length)[:, None]
+    return np.sum(_SENTENCE_LENGTHS[np.asarray(walks.sentences)] * active, 1)
+
+
+def group_walks(walks: Walk, most: int, *, is_trace: bool) -> list[Group]:
+    budgets = -(-sentence_bytes(walks) // _BYTE_ROUNDING) * _BYTE_ROUNDING * is_trace
+    return group_shapes(np.column_stack([walks.maze.size, walks.length, budgets]), most)
+
+
+def group_shapes(shapes_N4: np.ndarray, most: int) -> list[Group]:
+    """Sorts the shapes by actions and area, and merges the neighbours that add least padding until `most` are left."""
+    distinct, which, counts = np.unique(shapes_N4, axis=0, return_inverse=True, return_counts=True)
+    order = np.lexsort((distinct[:, 3], distinct[:, 0] * distinct[:, 1], distinct[:, 2]))
+    bounds, counts, firsts = distinct[order], counts[order], np.arange(len(order))
+    while len(bounds) > 1:
+        merged = np.maximum(bounds[:-1], bounds[1:])
+        work = _work(bounds) * counts
+        added = _work(merged) * (counts[:-1] + counts[1:]) - work[:-1] - work[1:]
+        at = added.argmin()
+        # Each group is compiled, which a saving of a few per cent does not repay.
+        if len(bounds) <= most and added[at] > 0.05 * work.sum():
+            break
+        bounds[at], counts[at] = merged[at], counts[at] + counts[at + 1]
+        bounds, counts, firsts = (np.delete(array, at + 1, 0) for array in (bounds, counts, firsts))
+    group_of_row = (np.searchsorted(firsts, np.argsort(order), "right") - 1)[which.ravel()]
+    return [Group(Shape(*bound), np.flatnonzero(group_of_row == index)) for index, bound in enumerate(bounds.tolist())]
+
+
+def _work(shapes_N4: np.ndarray) -> np.ndarray:
+    """A rough cost of one walk, between that of a frame for each action and that of one text."""
+    rows, columns, actions, _ = shapes_N4.T.astype(np.float64)
+    return (rows * columns + 8) * (actions + 1)

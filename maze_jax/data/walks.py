@@ -1,0 +1,169 @@
+"""A walk with its answers: the compact form in which generated data and files meet."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+
+from maze_jax.env.maze import Maze, Tile
+from maze_jax.env.rules import Trajectory, initial_state, rollout
+from maze_jax.formats import tokens
+from maze_jax.formats.maps import characters_to_text, draw_map
+from maze_jax.formats.records import Record, position_fields, trace_fields
+from maze_jax.formats.sentences import ABSENT, sentence_for
+
+
+class Walk(struct.PyTreeNode):
+    """One walk or, with a leading axis on every array, many.
+
+    Attributes:
+        maze: where it takes place.
+        actions: int8 [T], of which the first `length` count.
+        position: int32 [2], the last cell.
+        sentences: int16 [T], the number of each action's sentence, or ABSENT.
+    """
+
+    maze: Maze
+    actions: jax.Array
+    length: jax.Array
+    position: jax.Array
+    sentences: jax.Array
+
+
+class Shape(NamedTuple):
+    """Static bounds for a batch of walks. `sentence_bytes` is zero for the position tasks."""
+
+    rows: int
+    columns: int
+    actions: int
+    sentence_bytes: int = 0
+
+
+def shape_of(walks: Walk) -> Shape:
+    """The bounds of the arrays themselves, with room for the longest sentences."""
+    actions = walks.actions.shape[-1]
+    return Shape(*walks.maze.canvas, actions, actions * tokens.SENTENCE_BYTES)
+
+
+def take(walks: Any, index: Any) -> Any:
+    return jax.tree.map(lambda array: array[index], walks)
+
+
+def crop(walks: Walk, shape: Shape) -> Walk:
+    """Cuts padding off. Every walk must fit the shape."""
+    maze = walks.maze.replace(
+        sides=walks.maze.sides[..., : shape.rows, : shape.columns, :],
+        tiles=walks.maze.tiles[..., : shape.rows, : shape.columns],
+    )
+    return walks.replace(
+        maze=maze, actions=walks.actions[..., : shape.actions], sentences=walks.sentences[..., : shape.actions]
+    )
+
+
+def encode(
+    walk: Walk, *, is_trace: bool, sentence_bytes: int = 0, has_map: Any = True, reveal_map: bool = False
+) -> tokens.Example:
+    """What a model gets of one walk. `reveal_map` keeps the map's picture where the text has no MAP block."""
+    characters = draw_map(walk.maze)
+    if is_trace:
+        sentences = jnp.where(jnp.arange(len(walk.actions)) < walk.length, walk.sentences, ABSENT)
+        answers = jnp.asarray(tokens.SENTENCE_TOKENS)[sentences]
+        if not reveal_map:
+            characters = jnp.where(has_map, characters, tokens.hide_map(characters, walk.maze.size))
+    else:
+        answers = tokens.position_tokens(walk.position, walk.maze.canvas)[None]
+    return tokens.Example(
+        characters=characters,
+        size=walk.maze.size,
+        start=walk.maze.start,
+        has_map=jnp.asarray(has_map),
+        actions=walk.actions.astype(jnp.int32),
+        length=walk.length,
+        answers=answers,
+        position=walk.position,
+        is_trace=is_trace,
+        answer_bytes=sentence_bytes if is_trace and sentence_bytes else answers.size,
+    )
+
+
+def replay(walk: Walk, *, is_trace: bool) -> tuple[Walk, Trajectory]:
+    """The walk with the environment's own answers. Objects never change a position, so there the exit stays shut."""
+    state = initial_state(walk.maze)
+    maze = walk.maze
+    if not is_trace:
+        maze = maze.replace(tiles=jnp.where(maze.tiles == Tile.EXIT_KEY, 0, maze.tiles).astype(jnp.int8))
+        state = state.replace(has_exit_key=jnp.bool_(False))
+    trajectory = rollout(maze, walk.actions, state)
+    active = jnp.arange(len(walk.actions)) < walk.length
+    sentences = jnp.where(active & is_trace, sentence_for(walk.actions, trajectory.events), ABSENT)
+    return walk.replace(position=trajectory.states.position[walk.length - 1], sentences=sentences), trajectory
+
+
+def stack_records(records: Sequence[Record], shape: Shape | None = None, count: int = 0) -> Walk:
+    """Records as NumPy arrays, padded to `shape` and to `count` rows where those are given."""
+    sizes = np.array([record.maze.size for record in records], np.int32)
+    shape = shape or Shape(*sizes.max(0).tolist(), max(len(record.actions) for record in records))
+    count = max(count, len(records))
+    sides = np.zeros((count, shape.rows, shape.columns, 4), np.int8)
+    tiles = np.zeros((count, shape.rows, shape.columns), np.int8)
+    actions = np.zeros((count, shape.actions), np.int8)
+    sentences = np.full((count, shape.actions), ABSENT, np.int16)
+    for index, (record, (rows, columns)) in enumerate(zip(records, sizes.tolist(), strict=True)):
+        sides[index, :rows, :columns] = record.maze.sides
+        tiles[index, :rows, :columns] = record.maze.tiles
+        actions[index, : len(record.actions)] = record.actions
+        if record.sentences is not None:
+            sentences[index, : len(record.actions)] = record.sentences
+
+    def column(values: Any, dtype: type = np.int32) -> Any:
+        array: np.ndarray = np.array(values, dtype)
+        return np.pad(array, [(0, count - len(array))] + [(0, 0)] * (array.ndim - 1))
+
+    maze = Maze(
+        sides=column(sides, np.int8),
+        tiles=column(tiles, np.int8),
+        size=column(sizes),
+        start=column([record.maze.start for record in records]),
+        pits=column([record.maze.pits for record in records], np.int16),
+    )
+    return Walk(
+        maze=maze,
+        actions=column(actions, np.int8),
+        length=column([len(record.actions) for record in records]),
+        position=column([record.position or (-1, -1) for record in records]),
+        sentences=column(sentences, np.int16),
+    )
+
+
+def concatenate(parts: Sequence[Walk]) -> Walk:
+    """Joins NumPy walks of different shapes, padding to the largest."""
+
+    def join(*arrays: np.ndarray) -> np.ndarray:
+        bounds = np.max([array.shape for array in arrays], 0)
+        pads = [[(0, 0)] + [(0, gap) for gap in (bounds - array.shape)[1:]] for array in arrays]
+        return np.concatenate([np.pad(array, pad) for array, pad in zip(arrays, pads, strict=True)])
+
+    return jax.tree.map(join, *parts)
+
+
+_draw_maps = jax.jit(jax.vmap(draw_map))
+
+
+def map_texts(walks: Walk) -> list[str]:
+    characters = np.asarray(_draw_maps(walks.maze))
+    return list(map(characters_to_text, characters, np.asarray(walks.maze.size).tolist()))
+
+
+def to_fields(walks: Walk, *, is_trace: bool) -> list[dict[str, str]]:
+    """Walks as records in the released format."""
+    columns = (walks.maze.size, walks.maze.start, walks.actions, walks.length, walks.position, walks.sentences)
+    rows = zip(map_texts(walks), *(np.asarray(column).tolist() for column in columns), strict=True)
+    return [
+        trace_fields(text, size, start, actions[:length], sentences[:length])
+        if is_trace
+        else position_fields(text, actions[:length], position)
+        for text, size, start, actions, length, position, sentences in rows
+    ]

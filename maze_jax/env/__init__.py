@@ -1,0 +1,27 @@
+"""The world, in pure JAX. Every function takes one maze; `jax.vmap` makes the batch."""
+
+from maze_jax.env.generate import generate
+from maze_jax.env.maze import Action, Maze, Side, Tile
+from maze_jax.env.recipe import Recipe, recipe_for
+from maze_jax.env.rules import Drift, Event, EventKind, State, Trajectory, initial_state, rollout, step
+from maze_jax.env.splits import Split, split_of
+
+__all__ = [
+    "Action",
+    "Drift",
+    "Event",
+    "EventKind",
+    "Maze",
+    "Recipe",
+    "Side",
+    "Split",
+    "State",
+    "Tile",
+    "Trajectory",
+    "generate",
+    "initial_state",
+    "recipe_for",
+    "rollout",
+    "split_of",
+    "step",
+]

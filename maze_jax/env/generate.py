@@ -1,0 +1,57 @@
+"""A random maze of a family, made under `jit`."""
+
+import jax
+import jax.numpy as jnp
+
+from maze_jax.env.maze import Maze, Side, Tile, best_cell, on_board, only
+from maze_jax.env.paths import distances
+from maze_jax.env.recipe import Recipe
+from maze_jax.env.splits import Split, split_by_exit
+from maze_jax.env.terrain import dig_pits, lay_rivers
+from maze_jax.env.walls import build_walls
+
+_TOO_CLOSE = -100.0  # A log-weight that loses to any cell far enough away, and wins where there is none.
+
+
+def generate(key: jax.Array, recipe: Recipe, split: Split | jax.Array = Split.TRAIN) -> Maze:
+    """A connected maze with one exit, whose layout belongs to `split`."""
+    recipe = jax.tree.map(jnp.asarray, recipe)
+    river_key, pit_key, count_key, wall_key, exit_key, object_key = jax.random.split(key, 6)
+    tiles, pits = dig_pits(pit_key, recipe, lay_rivers(river_key, recipe))
+    sides = build_walls(wall_key, tiles, recipe.size, jax.random.choice(count_key, recipe.walls))
+
+    border = on_board(recipe.size, recipe.canvas)[..., None] & (sides == Side.MONOLITH)
+    suitable = border & (split_by_exit(sides, tiles, recipe.size) == split)
+    chosen = jax.random.randint(exit_key, (), 0, suitable.sum())
+    is_exit = suitable & (jnp.cumsum(suitable).reshape(sides.shape) == chosen + 1)
+    sides = jnp.where(is_exit, int(Side.EXIT), sides)
+
+    tiles, start = _place_objects(object_key, recipe, sides, tiles, best_cell(is_exit.any(-1)))
+    return Maze(sides=sides, tiles=tiles, size=recipe.size, start=start, pits=pits)
+
+
+def _place_objects(
+    key: jax.Array, recipe: Recipe, sides: jax.Array, tiles: jax.Array, exit_cell: jax.Array
+) -> tuple[jax.Array, jax.Array]:
+    noise = jax.random.gumbel(key, (4, *recipe.canvas))
+    free = on_board(recipe.size, recipe.canvas) & (tiles == Tile.EMPTY)
+
+    def draw(log_weight: jax.Array) -> jax.Array:
+        nonlocal free
+        cell = best_cell(jnp.where(free, log_weight, -jnp.inf))
+        free &= ~only(cell, recipe.canvas)
+        return cell
+
+    def far_from(cell: jax.Array, leg: int) -> jax.Array:
+        distance = distances(sides, cell)
+        log_weight = recipe.spread[leg] * jnp.log(jnp.maximum(distance, 0.5))
+        return log_weight + _TOO_CLOSE * (distance < recipe.apart[leg])
+
+    start = draw(noise[0])
+    key_cell = draw(noise[1] + far_from(start, 0))
+    far_from_exit = far_from(exit_cell, 2)
+    chest = draw(noise[2] + far_from(key_cell, 1) + far_from_exit)
+    exit_key = draw(noise[3] + far_from_exit)
+    tiles = jnp.where(only(key_cell, recipe.canvas), int(Tile.KEY), tiles)
+    tiles = jnp.where(only(chest, recipe.canvas), int(Tile.CHEST), tiles)
+    return jnp.where(recipe.exit_key & only(exit_key, recipe.canvas), int(Tile.EXIT_KEY), tiles), start

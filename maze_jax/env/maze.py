@@ -1,0 +1,97 @@
+"""A maze as arrays.
+
+Shapes: H and W are the rows and columns of the canvas. A smaller board lies at its top left.
+"""
+
+import enum
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+
+MAX_PITS = 9
+
+
+class Action(enum.IntEnum):
+    UP = 0
+    DOWN = 1
+    LEFT = 2
+    RIGHT = 3
+
+
+MOVES = np.array([(-1, 0), (1, 0), (0, -1), (0, 1)], np.int32)
+OPPOSITE = np.array([Action.DOWN, Action.UP, Action.RIGHT, Action.LEFT], np.int32)
+
+
+class Side(enum.IntEnum):
+    """What a cell has on one side. Zero is the monolith, so that padding with zeros is solid rock."""
+
+    MONOLITH = 0
+    WALL = 1
+    OPEN = 2
+    EXIT = 3
+
+
+class Tile(enum.IntEnum):
+    """What a cell holds. An arrow is `RIVER + action`; pit k, counted from zero, is `PIT + k`."""
+
+    EMPTY = 0
+    KEY = 1
+    CHEST = 2
+    EXIT_KEY = 3
+    MOUTH = 4
+    RIVER = 5
+    PIT = 9
+
+
+class Maze(struct.PyTreeNode):
+    """Everything about a maze that no action changes.
+
+    Attributes:
+        sides: int8 [H, W, 4], the `Side` that each `Action` meets.
+        tiles: int8 [H, W], a `Tile` for each cell.
+        size: int32 [2], the board's rows and columns.
+        start: int32 [2], the player's first cell.
+        pits: int16 [9, 2], each pit's cell. Spare rows repeat the first pit, which closes the cycle.
+    """
+
+    sides: jax.Array
+    tiles: jax.Array
+    size: jax.Array
+    start: jax.Array
+    pits: jax.Array
+
+    @property
+    def canvas(self) -> tuple[int, int]:
+        return self.tiles.shape[-2], self.tiles.shape[-1]
+
+
+def is_arrow(tile: jax.Array) -> jax.Array:
+    return (tile >= Tile.RIVER) & (tile < Tile.PIT)
+
+
+def on_board(size: jax.Array, canvas: tuple[int, int]) -> jax.Array:
+    """Marks the cells of a canvas that a board of this size covers."""
+    return (jnp.arange(canvas[0])[:, None] < size[0]) & (jnp.arange(canvas[1]) < size[1])
+
+
+def cell_grid(canvas: tuple[int, int]) -> np.ndarray:
+    """Each cell's own (row, column), as [H, W, 2]."""
+    return np.moveaxis(np.indices(canvas, np.int32), 0, -1)
+
+
+def best_cell(score_HW: jax.Array) -> jax.Array:
+    """The (row, column) with the highest score."""
+    return jnp.stack(jnp.divmod(jnp.argmax(score_HW), score_HW.shape[1]))
+
+
+def only(cell: jax.Array, canvas: tuple[int, int]) -> jax.Array:
+    """A mask of one cell."""
+    return (jnp.arange(canvas[0])[:, None] == cell[0]) & (jnp.arange(canvas[1]) == cell[1])
+
+
+def neighbours(grid_HW: jax.Array, outside: int | bool) -> jax.Array:
+    """What lies beyond each side of each cell, as [H, W, 4]."""
+    padded = jnp.pad(grid_HW, 1, constant_values=outside)
+    return jnp.stack([padded[:-2, 1:-1], padded[2:, 1:-1], padded[1:-1, :-2], padded[1:-1, 2:]], -1)

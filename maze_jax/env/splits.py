@@ -1,0 +1,56 @@
+"""Train, validation and test, disjoint by layout.
+
+A layout's bucket is a hash of its walls, rivers and pits, plus the place of its exit along the border, modulo
+ten. A border has at least ten places, so every interior has an exit in every split. A generator can therefore
+pick the exit to suit the split: it rejects nothing, and no split is empty.
+
+Stored runs rely on this function: another hash would move their training layouts into the test split.
+"""
+
+import enum
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from maze_jax.env.maze import Maze, Side, Tile, cell_grid, on_board
+
+
+class Split(enum.IntEnum):
+    TRAIN = 0
+    VALID = 1
+    TEST = 2
+
+
+_SPLIT_OF_BUCKET = np.array([Split.TRAIN] * 8 + [Split.VALID, Split.TEST], np.int32)
+
+
+def split_of(maze: Maze) -> jax.Array:
+    """The `Split` of a maze's layout. The start, the objects and the canvas play no part."""
+    return jnp.sum(jnp.where(maze.sides == Side.EXIT, split_by_exit(maze.sides, maze.tiles, maze.size), 0))
+
+
+def split_by_exit(sides_HW4: jax.Array, tiles_HW: jax.Array, size: jax.Array) -> jax.Array:
+    """For each side on the border, the split that the layout has with its exit there."""
+    rows, columns = np.indices(tiles_HW.shape, np.int32)
+    height, width = size
+    clockwise = [columns, 2 * width + height - 1 - columns, 2 * (width + height) - 1 - rows, width + rows]
+    bucket = (interior_hash(sides_HW4, tiles_HW, size) % 10).astype(jnp.int32) + jnp.stack(clockwise, -1)
+    return jnp.asarray(_SPLIT_OF_BUCKET)[bucket % 10]
+
+
+def interior_hash(sides_HW4: jax.Array, tiles_HW: jax.Array, size: jax.Array) -> jax.Array:
+    """A 32-bit hash of the board's size, inner walls, rivers and pits."""
+    canvas = tiles_HW.shape[0], tiles_HW.shape[1]
+    walls = jnp.sum((sides_HW4 == Side.WALL) << jnp.arange(4), -1)
+    terrain = jnp.where(tiles_HW >= Tile.MOUTH, tiles_HW, 0).astype(jnp.int32)
+    place = cell_grid(canvas) @ np.array([1 << 20, 1 << 10], np.int32)
+    cells = _scramble((place + (terrain << 4) + walls + 1).astype(jnp.uint32))
+    return _scramble(jnp.sum(jnp.where(on_board(size, canvas), cells, 0), dtype=jnp.uint32))
+
+
+def _scramble(bits: jax.Array) -> jax.Array:
+    """MurmurHash3's finaliser."""
+    bits = (bits ^ (bits >> 16)) * jnp.uint32(0x85EBCA6B)
+    bits = (bits ^ (bits >> 13)) * jnp.uint32(0xC2B2AE35)
+    return bits ^ (bits >> 16)

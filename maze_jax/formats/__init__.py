@@ -1,0 +1,1 @@
+"""Text and bytes: maps, sentences, records, the one reader and the writers."""

@@ -1,0 +1,163 @@
+"""What a model sees, as bytes made on the device.
+
+Shapes: T actions, A answers (one for a position, T for a trace), N bytes of an answer, L bytes of text.
+A piece of text is a row of tokens with PAD anywhere in it; joining pieces squeezes the PAD out.
+"""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+
+from maze_jax.formats.maps import PLAYER, SPACE, UNSEEN, drawn_area
+from maze_jax.formats.records import action_text, sentence_text
+from maze_jax.formats.sentences import SENTENCES
+
+PAD = 256
+STATE_TOKEN = 257
+VOCABULARY = 257
+NEWLINE = ord("\n")
+POSITION_PROMPT = "<POS>"
+
+
+def to_tokens(texts: Sequence[str], width: int = 0) -> np.ndarray:
+    """Texts as rows of bytes, padded on the right."""
+    encoded = [text.encode("latin-1") for text in texts]
+    rows = np.full((len(texts), max(width, *map(len, encoded))), PAD, np.int32)
+    for row, text in zip(rows, encoded, strict=True):
+        row[: len(text)] = list(text)
+    return rows
+
+
+ACTION_TOKENS = to_tokens([action_text(action) for action in range(4)])
+SENTENCE_TOKENS = to_tokens([*map(sentence_text, range(len(SENTENCES))), ""])  # ABSENT is the last row.
+SENTENCE_BYTES = SENTENCE_TOKENS.shape[1]
+
+
+class Example(struct.PyTreeNode):
+    """One question to a model, and its answers. It holds text and actions, never the `Maze`.
+
+    Attributes:
+        characters: uint8 [2H+1, 4W+1], the map, with spaces beyond the board. Where the model must do without
+            the map, everything but the corners and the player is `?`.
+        size, start: int32 [2], as the START block gives them.
+        has_map: whether the text opens with the MAP block, or else with the START block.
+        actions: int32 [T], of which the first `length` count.
+        answers: int32 [A, N], each whole answer with its tags, padded with PAD. An unused row is all PAD.
+        position: int32 [2], the answer to a position question as numbers.
+        is_trace: whether each action has an answer.
+        answer_bytes: a bound on the bytes of all answers together.
+    """
+
+    characters: jax.Array
+    size: jax.Array
+    start: jax.Array
+    has_map: jax.Array
+    actions: jax.Array
+    length: jax.Array
+    answers: jax.Array
+    position: jax.Array
+    is_trace: bool = struct.field(pytree_node=False)
+    answer_bytes: int = struct.field(pytree_node=False)
+
+    @property
+    def active(self) -> jax.Array:
+        """Marks the actions that are not padding."""
+        return jnp.arange(self.actions.shape[-1]) < self.length
+
+    @property
+    def last_answer(self) -> jax.Array:
+        return self.length - 1 if self.is_trace else jnp.int32(0)
+
+    @property
+    def canvas(self) -> tuple[int, int]:
+        return self.characters.shape[-2] // 2, self.characters.shape[-1] // 4
+
+
+class Transcript(NamedTuple):
+    """An example as one text.
+
+    Attributes:
+        tokens: int32 [L].
+        action_ends: int32 [T], the index of the last byte of each `</ACT>`; L for a padding action.
+        answer_starts: int32 [A], the index of each answer's first byte.
+    """
+
+    tokens: jax.Array
+    action_ends: jax.Array
+    answer_starts: jax.Array
+
+
+def transcribe(example: Example, limit: int, *, with_map: bool, state_tokens: int = 0) -> Transcript:
+    """The opening block, then a line for each action and each answer, in at most `limit` tokens.
+
+    Without `with_map`, a model that takes the map some other way gets no MAP block.
+    """
+    steps = len(example.actions)
+    opening = [jnp.where(example.has_map, _map_block(example), PAD)] if with_map else []
+    if example.is_trace:
+        opening.append(jnp.where(example.has_map, PAD, _start_block(example)))
+    newlines = jnp.full((steps, 1), NEWLINE)
+    columns = [jnp.asarray(ACTION_TOKENS)[example.actions], jnp.full((steps, state_tokens), STATE_TOKEN), newlines]
+    if example.is_trace:
+        columns += [example.answers, newlines]
+    lines = jnp.where(example.active[:, None], jnp.concatenate(columns, 1), PAD)
+    padded = jnp.concatenate([*opening, lines.ravel(), *([] if example.is_trace else example.answers)])
+
+    bound = len(padded) - example.answers.size + example.answer_bytes
+    tokens, places = _squeeze(padded, min(bound, len(padded), limit))
+    first = sum(map(len, opening))
+    places = places[first : first + lines.size].reshape(lines.shape)
+    action_ends = jnp.where(example.active, places[:, ACTION_TOKENS.shape[1] - 1], len(tokens))
+    answer_starts = places[:, ACTION_TOKENS.shape[1] + state_tokens] + 1
+    return Transcript(tokens, action_ends, answer_starts if example.is_trace else answer_starts[-1:])
+
+
+def position_tokens(position: jax.Array, canvas: tuple[int, int]) -> jax.Array:
+    row, column = (_digits(position[axis], canvas[axis] - 1) for axis in range(2))
+    padded = _join(POSITION_PROMPT + "(", row, ", ", column, ")</POS>")
+    return _squeeze(padded, len(padded))[0]
+
+
+def hide_map(characters: jax.Array, size: jax.Array) -> jax.Array:
+    """Leaves what the START block tells: the extent of the board, and the player."""
+    known = (characters == ord("+")) | (characters == ord(PLAYER))
+    return jnp.where(known, characters, jnp.where(drawn_area(size, characters.shape), ord(UNSEEN), SPACE))
+
+
+def answer_text(tokens: Iterable[int]) -> str:
+    """Decoded tokens up to the first closing tag, each byte as one character."""
+    text = "".join(map(chr, tokens)).split(chr(PAD))[0]
+    ends = [text.index(tag) + len(tag) for tag in ("</POS>", "</TXT>") if tag in text]
+    return text[: min(ends, default=len(text))]
+
+
+def _map_block(example: Example) -> jax.Array:
+    drawn = drawn_area(example.size, example.characters.shape)
+    characters = jnp.where(drawn, example.characters.astype(jnp.int32), PAD)
+    lines = jnp.concatenate([characters, jnp.where(drawn[:, :1], NEWLINE, PAD)], 1)
+    return _join("<MAP>\n", lines.ravel(), "</MAP>\n")
+
+
+def _start_block(example: Example) -> jax.Array:
+    rows, columns, row, column = (_digits(n, max(example.canvas)) for n in (*example.size, *example.start))
+    return _join("<START>\nboard: ", rows, "x", columns, "\nstart: (", row, ", ", column, ")\n</START>\n")
+
+
+def _digits(number: jax.Array, largest: int) -> jax.Array:
+    powers = 10 ** np.arange(len(str(largest)), dtype=np.int32)[::-1]
+    return jnp.where((number >= powers) | (powers == 1), number // powers % 10 + ord("0"), PAD)
+
+
+def _join(*pieces: str | jax.Array) -> jax.Array:
+    return jnp.concatenate([to_tokens([piece])[0] if isinstance(piece, str) else piece for piece in pieces])
+
+
+def _squeeze(padded: jax.Array, length: int) -> tuple[jax.Array, jax.Array]:
+    """The tokens without inner PAD, and for each old index the new index of the last token up to it."""
+    places = jnp.cumsum(padded != PAD) - 1
+    tokens = jnp.full(length, PAD).at[jnp.where(padded != PAD, places, length)].set(padded, mode="drop")
+    return tokens, places

@@ -1,0 +1,27 @@
+"""The networks. A world model is one file and one line in `MODELS`."""
+
+import importlib
+
+from maze_jax.errors import InputError
+from maze_jax.models.base import Score, WorldModel
+
+__all__ = ["Score", "WorldModel", "model_class"]
+
+MODELS = {
+    "byte": "maze_jax.models.byte:ByteTransformer",
+    "aux": "maze_jax.models.auxiliary:AuxiliaryTransformer",
+    "spatial": "maze_jax.models.spatial:SpatialTransformer",
+    "cellular": "maze_jax.models.cellular:Cellular",
+}
+
+
+def model_class(name: str) -> type[WorldModel]:
+    """One of `MODELS`, or a user's own `package.module:Class`."""
+    module, _, attribute = MODELS.get(name, name).partition(":")
+    try:
+        found = getattr(importlib.import_module(module), attribute)
+    except (ImportError, AttributeError) as error:
+        raise InputError(f"config.model.name: cannot load {name}: {error}") from None
+    if not (isinstance(found, type) and issubclass(found, WorldModel)):
+        raise InputError(f"config.model.name: {name} is not a subclass of maze_jax.models.WorldModel")
+    return found

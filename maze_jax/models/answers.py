@@ -1,0 +1,133 @@
+"""Writing an answer byte by byte, with the truth given or greedily. Shapes: N bytes, V vocabulary, P past bytes."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+
+from maze_jax.formats.tokens import PAD, POSITION_PROMPT, VOCABULARY, Example, to_tokens
+from maze_jax.models.base import Score, WorldModel
+from maze_jax.models.layers import NO_DROPOUT, Block, Dropout, Keys, Maker, Read, Table, blocks, causal
+
+CLOSING_BRACKET = ord(">")
+
+
+@dataclasses.dataclass(frozen=True)
+class Writer:
+    """A causal stack, ready to write one answer.
+
+    Attributes:
+        embed: from tokens and their offsets in the answer to the stack's input.
+        unembed: from the stack's output to logits.
+        first: the token that predicts the answer's first byte.
+        reads: each block's cross-attention, if any.
+        past: each block's keys of the text before `first`, if any, of which `past_length` count.
+    """
+
+    blocks: Sequence[Block]
+    embed: Callable[[jax.Array, jax.Array], jax.Array]
+    unembed: Callable[[jax.Array], jax.Array]
+    first: jax.Array | int
+    reads: Sequence[Read | None]
+    past: Sequence[Keys] = ()
+    past_length: jax.Array | int = 0
+
+    def force(self, target_N: jax.Array, dropout: Dropout) -> jax.Array:
+        """The logits [N, V] of each byte, given the true bytes before it."""
+        tokens = jnp.concatenate([jnp.full(1, self.first), target_N[:-1]])
+        x = dropout(self.embed(tokens, jnp.arange(len(tokens))))
+        for layer, block in enumerate(self.blocks):
+            x = self._apply(layer, x, block.keys(x), causal(len(tokens)), dropout)
+        return self.unembed(x)
+
+    def write(self, length: int) -> jax.Array:
+        """Greedy decoding with a key/value cache."""
+
+        def next_byte(carry: tuple, offset: jax.Array) -> tuple[tuple, jax.Array]:
+            token, caches = carry[0], list(carry[1])
+            x = self.embed(token[None], offset[None])
+            for layer, block in enumerate(self.blocks):
+                caches[layer] = caches[layer].written(block.keys(x), offset)
+                x = self._apply(layer, x, caches[layer], jnp.arange(length)[None] <= offset, NO_DROPOUT)
+            token = jnp.argmax(self.unembed(x)[0])
+            return (token, caches), token
+
+        caches = [block.attention.empty_keys(length) for block in self.blocks]
+        return jax.lax.scan(next_byte, (jnp.int32(self.first), caches), jnp.arange(length))[1]
+
+    def _apply(self, layer: int, x: jax.Array, keys: Keys, mask: jax.Array, dropout: Dropout) -> jax.Array:
+        if self.past:
+            visible_P = jnp.arange(len(self.past[layer].keys)) < self.past_length
+            keys = self.past[layer].then(keys)
+            mask = jnp.concatenate([jnp.broadcast_to(visible_P, (len(x), len(visible_P))), mask], 1)
+        return self.blocks[layer](x, keys, mask, dropout, self.reads[layer])
+
+
+class Decoder(nnx.Module):
+    """Causal blocks with their own positions and final norm. The token embedding is the owner's."""
+
+    def __init__(self, make: Maker, layers: int, length: int, **options: object) -> None:
+        width = make.config.model.width
+        self.positions = make.table(length, width)
+        self.blocks = blocks(make, layers, width, **options)
+        self.norm = make.norm(width)
+
+    def writer(
+        self,
+        tokens: Table,
+        first: jax.Array | int,
+        reads: Sequence[Read | None],
+        past: Sequence[Keys] = (),
+        past_length: jax.Array | int = 0,
+    ) -> Writer:
+        return Writer(
+            blocks=list(self.blocks),
+            embed=lambda token, offset: tokens(token) + self.positions(past_length + offset),
+            unembed=lambda x: tokens.logits(self.norm(x), VOCABULARY),
+            first=first,
+            reads=reads,
+            past=past,
+            past_length=past_length,
+        )
+
+
+class ByteModel(WorldModel):
+    """A model that answers in bytes. It supplies a `Writer` for each answer."""
+
+    def writers(self, example: Example, dropout: Dropout) -> Callable[[jax.Array, Dropout], Writer]:
+        """Reads the example, and gives the writer for an answer's index."""
+        raise NotImplementedError
+
+    def prompt(self, example: Example) -> str:
+        """The beginning of each answer, which the model is given and carries no loss."""
+        return "" if example.is_trace else POSITION_PROMPT
+
+    def targets(self, example: Example) -> jax.Array:
+        return example.answers[:, len(self.prompt(example)) :]
+
+    def logits(self, example: Example, dropout: Dropout = NO_DROPOUT) -> jax.Array:
+        """The logits [A, N, V] for `targets`."""
+        writer, dropout_for = self.writers(example, dropout), dropout.fork()
+
+        def force(index: jax.Array, target: jax.Array) -> jax.Array:
+            own_dropout = dropout_for(index)
+            return writer(index, own_dropout).force(target, own_dropout)
+
+        return jax.vmap(force)(jnp.arange(len(example.answers)), self.targets(example))
+
+    def score(self, example: Example, key: jax.Array | None = None) -> Score:
+        return score_bytes(self.logits(example, Dropout(self.config.model.dropout, key)), self.targets(example))
+
+    def decode(self, example: Example) -> jax.Array:
+        writer = self.writers(example, NO_DROPOUT)(example.last_answer, NO_DROPOUT)
+        return jnp.concatenate([to_tokens([self.prompt(example)])[0], writer.write(self.targets(example).shape[1])])
+
+
+def score_bytes(logits_ANV: jax.Array, targets_AN: jax.Array) -> Score:
+    counted = targets_AN != PAD
+    chosen = jnp.sum(logits_ANV * jax.nn.one_hot(targets_AN, VOCABULARY), -1)
+    nll = jnp.sum((jax.nn.logsumexp(logits_ANV, -1) - chosen) * counted, -1)
+    correct = jnp.all((logits_ANV.argmax(-1) == targets_AN) | ~counted, -1)
+    return Score(nll, counted.sum(-1), correct & counted.any(-1))

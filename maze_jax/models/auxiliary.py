@@ -1,0 +1,69 @@
+"""The paper's auxiliary latent-memory Transformer. Shapes: L bytes of text, M latents, D width."""
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+
+from maze_jax.config.world import WorldConfig
+from maze_jax.formats.tokens import NEWLINE, Example, Transcript
+from maze_jax.models.answers import Decoder, score_bytes
+from maze_jax.models.base import Score
+from maze_jax.models.byte import ByteTransformer, Pass
+from maze_jax.models.layers import Dropout, Maker, Read, blocks, causal
+
+
+class AuxiliaryTransformer(ByteTransformer):
+    """A byte Transformer beside a stream of latents. In each layer, each reads the other as it was before the layer."""
+
+    def __init__(self, config: WorldConfig, rngs: nnx.Rngs) -> None:
+        model, make = config.model, Maker(config, rngs)
+        super().__init__(config, rngs, memory_width=model.width)
+        options = {"memory_width": model.width, "drops_attention_output": True}
+        self.latent_positions = make.table(model.context_length * model.latents_per_byte, model.width)
+        self.latent_blocks = blocks(make, model.layers, model.width, **options)
+        if model.gate_mode == "learned":
+            self.gates = nnx.List([make.gate() for _ in range(model.layers)])
+        if model.head_weight:
+            self.head = Decoder(make, model.head_layers, model.context_length, **options)
+
+    def score(self, example: Example, key: jax.Array | None = None) -> Score:
+        dropout = Dropout(self.config.model.dropout, key)
+        done = self.read(example, dropout)
+        score = score_bytes(done.logits, example.answers)
+        if key is None or not self.config.model.head_weight:
+            return score
+        head = score_bytes(self.head_logits(example, done, dropout)[None], example.answers)
+        return score._replace(extra_loss=self.config.model.head_weight * head.nll.sum())
+
+    def head_logits(self, example: Example, done: Pass, dropout: Dropout) -> jax.Array:
+        """The training-only decoder, which sees the source through the final latents alone."""
+        latents_MD = done.memories[-1]
+        of_source = self._owners(latents_MD) < done.text.answer_starts[0]
+        reads = [block.reader(latents_MD, dropout, of_source) for block in self.head.blocks]
+        return self.head.writer(self.tokens, NEWLINE, reads).force(example.answers[0], dropout)
+
+    def first_memory(self, example: Example, text: Transcript, dropout: Dropout) -> jax.Array:
+        source_bound = len(text.tokens)
+        if source_bound < self.config.model.context_length:
+            source_bound -= example.answers.size
+        return dropout(self.latent_positions.first(source_bound * self.config.model.latents_per_byte))
+
+    def next_memory(self, layer: int, memory: jax.Array, x_LD: jax.Array, dropout: Dropout) -> jax.Array:
+        block = self.latent_blocks[layer]
+        read = block.reader(x_LD, dropout, jnp.arange(len(x_LD)) <= self._owners(memory)[:, None])
+        return block(memory, block.keys(memory), causal(len(memory)), dropout, read)
+
+    def reader(
+        self, layer: int, memory: jax.Array, places: jax.Array, text: Transcript, dropout: Dropout
+    ) -> Read | None:
+        model = self.config.model
+        if model.gate_mode == "off":
+            return None
+        gate = 1.0 if model.gate_mode == "open" else model.gate_scale
+        opening = jax.nn.sigmoid(self.gates[layer][...]) if model.gate_mode == "learned" else 1.0
+        visible = self._owners(memory) <= jnp.minimum(places, text.answer_starts[0] - 1)[:, None]
+        return self.main.blocks[layer].reader(memory, dropout, visible, gate * opening)
+
+    def _owners(self, latents_MD: jax.Array) -> jax.Array:
+        """The source byte that each latent belongs to."""
+        return jnp.arange(len(latents_MD)) // self.config.model.latents_per_byte

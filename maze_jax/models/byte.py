@@ -1,0 +1,86 @@
+"""The paper's byte Transformer. Shapes: L bytes of text, A answers, N bytes of an answer."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+
+from maze_jax.config.world import WorldConfig
+from maze_jax.formats.tokens import NEWLINE, VOCABULARY, Example, Transcript, transcribe
+from maze_jax.models.answers import ByteModel, Decoder, Writer
+from maze_jax.models.layers import NO_DROPOUT, Dropout, Keys, Maker, Read
+
+
+class Pass(NamedTuple):
+    """One pass over the text: the answers' logits, each layer's keys, and any second stream before each layer."""
+
+    logits: jax.Array
+    keys: list[Keys]
+    memories: list[Any]
+    text: Transcript
+
+
+class ByteTransformer(ByteModel):
+    def __init__(self, config: WorldConfig, rngs: nnx.Rngs, memory_width: int = 0) -> None:
+        super().__init__(config, rngs)
+        model, make = config.model, Maker(config, rngs)
+        self.tokens = make.table(VOCABULARY + (model.state_tokens > 0), model.width)
+        self.main = Decoder(
+            make, model.layers, model.context_length, memory_width=memory_width, drops_attention_output=True
+        )
+
+    def prompt(self, example: Example) -> str:
+        return ""
+
+    def context_needed(self, opening: Any, steps: Any, actions: Any) -> Any:
+        return opening + steps + actions * self.config.model.state_tokens
+
+    def logits(self, example: Example, dropout: Dropout = NO_DROPOUT) -> jax.Array:
+        return self.read(example, dropout).logits
+
+    def writers(self, example: Example, dropout: Dropout) -> Callable[[jax.Array, Dropout], Writer]:
+        done = self.read(example, dropout)
+
+        def writer(index: jax.Array, dropout: Dropout) -> Writer:
+            newline = done.text.answer_starts[index] - 1
+            reads = [
+                self.reader(layer, memory, newline[None], done.text, dropout)
+                for layer, memory in enumerate(done.memories[:-1])
+            ]
+            return self.main.writer(self.tokens, NEWLINE, reads, done.keys, newline)
+
+        return writer
+
+    def read(self, example: Example, dropout: Dropout) -> Pass:
+        model = self.config.model
+        text = transcribe(example, model.context_length, with_map=True, state_tokens=model.state_tokens)
+        everywhere = jnp.arange(len(text.tokens))
+        wanted = (text.answer_starts[:, None] - 1 + jnp.arange(example.answers.shape[1])).ravel()
+        x = dropout(self.tokens(text.tokens) + self.main.positions.first(len(text.tokens)))
+        keys, memories = [], [self.first_memory(example, text, dropout)]
+        for layer, block in enumerate(self.main.blocks):
+            keys.append(block.keys(x))
+            memories.append(self.next_memory(layer, memories[-1], x, dropout))
+            places = everywhere
+            # Only the answers' places are read from the last layer.
+            if layer == model.layers - 1 and len(wanted) < len(everywhere):
+                places, x = wanted, jnp.take(x, wanted, 0, mode="clip")
+            read = self.reader(layer, memories[layer], places, text, dropout)
+            x = block(x, keys[-1], everywhere <= places[:, None], dropout, read)
+        if places is everywhere:
+            x = jnp.take(x, wanted, 0, mode="clip")
+        logits = self.tokens.logits(self.main.norm(x), VOCABULARY)
+        return Pass(logits.reshape(*example.answers.shape, -1), keys, memories, text)
+
+    # A subclass adds a second stream through these three.
+
+    def first_memory(self, example: Example, text: Transcript, dropout: Dropout) -> Any:
+        return None
+
+    def next_memory(self, layer: int, memory: Any, x_LD: jax.Array, dropout: Dropout) -> Any:
+        return None
+
+    def reader(self, layer: int, memory: Any, places: jax.Array, text: Transcript, dropout: Dropout) -> Read | None:
+        return None

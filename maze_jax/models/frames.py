@@ -1,0 +1,96 @@
+"""The spatial memory: a canvas of cells that each action rewrites, in a scan.
+
+Shapes: T actions, C canvas cells, W frames of history, D frame width.
+"""
+
+import math
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+
+from maze_jax.formats.maps import SPACE
+from maze_jax.models.layers import Dropout, Keys, Maker, blocks, causal
+
+
+class SpatialMemory(nnx.Module):
+    def __init__(self, make: Maker, width: int) -> None:
+        model = make.config.model
+        self.canvas, self.history, self.remat = model.canvas, model.history, model.remat
+        self.characters = make.table(256, width)
+        self.rows = make.table(model.canvas[0], width)
+        self.columns = make.table(model.canvas[1], width)
+        bound = math.sqrt(6 / (4 * width))  # Xavier's, for the stacked query, key and value matrix.
+        self.spatial_blocks = blocks(
+            make,
+            model.spatial_layers,
+            width,
+            attention_init=lambda key, shape, dtype: jax.random.uniform(key, shape, dtype, -bound, bound),
+        )
+        self.temporal_blocks = blocks(make, model.temporal_layers, width)
+
+    def __call__(self, characters: jax.Array, writes_TD: jax.Array, active_T: jax.Array, dropout: Dropout) -> jax.Array:
+        """The first frame and the frame after each action: [T+1, C, D]."""
+        first_CD = self._mix_cells(dropout(self._embed(characters)), dropout)
+        steps = (jnp.arange(len(writes_TD)), writes_TD, active_T)
+        dropout_at = dropout.fork()
+        # Until the window of history slides, the keys of earlier frames can be kept.
+        cached = min(len(writes_TD), self.history - 1)
+
+        def with_cache(carry: tuple[jax.Array, list[Keys]], step: tuple) -> tuple[tuple, jax.Array]:
+            (frame_CD, caches), (index, write_D, active) = carry, step
+            dropout = dropout_at(index)
+            pair_C2D = jnp.stack([frame_CD, self._mix_cells(frame_CD + write_D, dropout)], 1)
+            caches = list(caches)
+
+            def keys(layer: int, new: Keys) -> Keys:
+                caches[layer] = caches[layer].written(new, index)
+                return caches[layer]
+
+            visible = jnp.arange(cached + 1) <= index + jnp.arange(2)[:, None]
+            frame_CD = jnp.where(active, self._mix_time(pair_C2D, keys, visible, dropout), frame_CD)
+            return (frame_CD, caches), frame_CD
+
+        def with_window(window_CWD: jax.Array, step: tuple) -> tuple[jax.Array, jax.Array]:
+            index, write_D, active = step
+            dropout, last_CD = dropout_at(index), window_CWD[:, -1]
+            stack = jnp.concatenate([window_CWD, self._mix_cells(last_CD + write_D, dropout)[:, None]], 1)
+            frame_CD = self._mix_time(stack, lambda layer, new: new, causal(self.history), dropout)
+            frame_CD = jnp.where(active, frame_CD, last_CD)
+            return jnp.concatenate([window_CWD[:, 1:], frame_CD[:, None]], 1), frame_CD
+
+        caches = [block.attention.empty_keys(len(first_CD), cached + 1) for block in self.temporal_blocks]
+        early = self._scan(with_cache, (first_CD, caches), [column[:cached] for column in steps])
+        frames = [first_CD[None], early]
+        if cached < len(writes_TD):
+            frames.append(self._scan(with_window, early.swapaxes(0, 1), [column[cached:] for column in steps]))
+        return jnp.concatenate(frames)
+
+    def _scan(self, update: Callable, carry: object, steps: list[jax.Array]) -> jax.Array:
+        return jax.lax.scan(jax.checkpoint(update, prevent_cse=False) if self.remat else update, carry, steps)[1]
+
+    def _embed(self, characters: jax.Array) -> jax.Array:
+        lines, columns = self.canvas
+        characters = characters[:lines, :columns]
+        canvas = jnp.pad(
+            characters, ((0, lines - characters.shape[0]), (0, columns - characters.shape[1])), constant_values=SPACE
+        )
+        cells = self.characters(canvas) + self.rows.first(lines)[:, None] + self.columns.first(columns)
+        return cells.reshape(lines * columns, -1)
+
+    def _mix_cells(self, frame_CD: jax.Array, dropout: Dropout) -> jax.Array:
+        for block in self.spatial_blocks:
+            frame_CD = block(frame_CD, block.keys(frame_CD), None, dropout)
+        return frame_CD
+
+    def _mix_time(
+        self, x_CWD: jax.Array, keys: Callable[[int, Keys], Keys], visible: jax.Array, dropout: Dropout
+    ) -> jax.Array:
+        """Each cell attends to its own past. Only the newest frame leaves the last block."""
+        for layer, block in enumerate(self.temporal_blocks):
+            source = keys(layer, block.keys(x_CWD))
+            if layer == len(self.temporal_blocks) - 1:
+                x_CWD, visible = x_CWD[:, -1:], visible[-1:]
+            x_CWD = block(x_CWD, source, visible, dropout)
+        return x_CWD[:, 0]

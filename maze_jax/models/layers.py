@@ -1,0 +1,195 @@
+"""The Transformer layers that every world model shares.
+
+Shapes: Q queries, K keys, H heads, E width of a head, D width. Any leading axes are carried along.
+"""
+
+import dataclasses
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+
+from maze_jax.config.world import WorldConfig
+from maze_jax.models.base import compute_dtype
+
+Read = Callable[[jax.Array], jax.Array]
+
+_FEW_KEYS = 8
+PAPER_INIT = nnx.initializers.normal(0.02)
+
+
+class Dropout:
+    """Dropout that draws a new key at each use. Without a key it does nothing."""
+
+    def __init__(self, rate: float = 0.0, key: jax.Array | None = None) -> None:
+        self._rate, self._key = rate, key if rate else None
+
+    def __call__(self, x: jax.Array) -> jax.Array:
+        if self._key is None:
+            return x
+        self._key, key = jax.random.split(self._key)
+        return jnp.where(jax.random.bernoulli(key, 1 - self._rate, x.shape), x / (1 - self._rate), 0)
+
+    def fork(self) -> Callable[[jax.Array], "Dropout"]:
+        """For use inside a scan or a map: gives an independent Dropout for each index."""
+        if self._key is None:
+            return lambda index: self
+        self._key, key = jax.random.split(self._key)
+        return lambda index: Dropout(self._rate, jax.random.fold_in(key, index))
+
+
+NO_DROPOUT = Dropout()
+
+
+@dataclasses.dataclass(frozen=True)
+class Maker:
+    """Makes layers with a config's precision and one initialisation."""
+
+    config: WorldConfig
+    rngs: nnx.Rngs
+    init: nnx.Initializer = PAPER_INIT
+
+    def linear(self, inputs: int, outputs: int, init: nnx.Initializer | None = None) -> nnx.Linear:
+        dtype = compute_dtype(self.config)
+        return nnx.Linear(inputs, outputs, kernel_init=init or self.init, dtype=dtype, rngs=self.rngs)
+
+    def norm(self, width: int) -> nnx.LayerNorm:
+        return nnx.LayerNorm(width, epsilon=1e-5, rngs=self.rngs)
+
+    def table(self, rows: int, width: int, deviation: float = 0.02) -> "Table":
+        return Table(deviation * jax.random.normal(self.rngs.params(), (rows, width)), compute_dtype(self.config))
+
+    def gate(self) -> nnx.Param:
+        """The logit of a gate that starts at `gate_init`."""
+        opening = self.config.model.gate_init
+        return nnx.Param(jnp.float32(math.log(opening / (1 - opening))))
+
+
+class Table(nnx.Module):
+    """An embedding. Indices of padding may run past its end."""
+
+    def __init__(self, embedding: jax.Array, dtype: jnp.dtype) -> None:
+        self.embedding = nnx.Param(embedding)
+        self.dtype = dtype
+
+    def __call__(self, index: jax.Array) -> jax.Array:
+        return jnp.take(self.embedding[...], index, axis=0, mode="clip")
+
+    def first(self, rows: int) -> jax.Array:
+        return self.embedding[...][:rows]
+
+    def logits(self, x: jax.Array, rows: int) -> jax.Array:
+        """The tied output layer."""
+        return (x.astype(self.dtype) @ self.first(rows).astype(self.dtype).T).astype(jnp.float32)
+
+
+class Keys(NamedTuple):
+    """Projected keys and values, each [K, H, E]."""
+
+    keys: jax.Array
+    values: jax.Array
+
+    def then(self, later: "Keys") -> "Keys":
+        return Keys(*(jnp.concatenate(pair, -3) for pair in zip(self, later, strict=True)))
+
+    def written(self, new: "Keys", at: jax.Array) -> "Keys":
+        """This cache with `new` from slot `at` on."""
+        return Keys(*(jax.lax.dynamic_update_slice_in_dim(a, b, at, -3) for a, b in zip(self, new, strict=True)))
+
+
+class Attention(nnx.Module):
+    def __init__(self, make: Maker, width: int, source_width: int, init: nnx.Initializer | None = None) -> None:
+        self.heads = make.config.model.heads
+        self.query = make.linear(width, width, init)
+        self.key_value = make.linear(source_width, 2 * width, init)
+        self.out = make.linear(width, width)
+
+    def keys(self, source_KD: jax.Array) -> Keys:
+        return Keys(*map(self._split_heads, jnp.split(self.key_value(source_KD), 2, -1)))
+
+    def empty_keys(self, *shape: int) -> Keys:
+        zeros = self._split_heads(jnp.zeros((*shape, self.out.in_features), self.out.dtype))
+        return Keys(zeros, zeros)
+
+    def __call__(self, x_QD: jax.Array, source: Keys, mask_QK: jax.Array | None, dropout: Dropout) -> jax.Array:
+        queries = self._split_heads(self.query(x_QD))
+        queries *= queries.shape[-1] ** -0.5
+        # Thousands of tiny matrix products, as over each cell's history, run far faster as fused sums.
+        tiny = source.keys.shape[-3] <= _FEW_KEYS
+        if tiny:
+            scores = jnp.moveaxis(jnp.sum(queries[..., None, :, :] * source.keys[..., None, :, :, :], -1), -1, -3)
+        else:
+            scores = jnp.einsum("...qhe,...khe->...hqk", queries, source.keys)
+        scores = scores.astype(jnp.float32)
+        if mask_QK is not None:
+            scores = jnp.where(mask_QK, scores, -1e30)
+        weights = dropout(jax.nn.softmax(scores)).astype(source.values.dtype)
+        if tiny:
+            mixed = jnp.sum(jnp.moveaxis(weights, -3, -1)[..., None] * source.values[..., None, :, :, :], -3)
+        else:
+            mixed = jnp.einsum("...hqk,...khe->...qhe", weights, source.values)
+        return self.out(mixed.reshape(x_QD.shape))
+
+    def _split_heads(self, x: jax.Array) -> jax.Array:
+        return x.reshape(*x.shape[:-1], self.heads, -1)
+
+
+class Block(nnx.Module):
+    """Pre-norm self-attention, then cross-attention if it has a `memory_width`, then an MLP.
+
+    The caller projects the keys, so that it can cache them, extend them, or ask for only some outputs.
+    """
+
+    def __init__(
+        self,
+        make: Maker,
+        width: int,
+        *,
+        memory_width: int = 0,
+        drops_attention_output: bool = False,
+        attention_init: nnx.Initializer | None = None,
+    ) -> None:
+        self.drops_attention_output = drops_attention_output
+        self.attention_norm = make.norm(width)
+        self.attention = Attention(make, width, width, attention_init)
+        if memory_width:
+            self.cross_norm = make.norm(width)
+            self.cross = Attention(make, width, memory_width)
+        self.mlp_norm = make.norm(width)
+        self.up = make.linear(width, make.config.model.mlp_factor * width)
+        self.down = make.linear(make.config.model.mlp_factor * width, width)
+
+    def keys(self, x_KD: jax.Array) -> Keys:
+        return self.attention.keys(self.attention_norm(x_KD))
+
+    def reader(
+        self, memory_KD: jax.Array, dropout: Dropout, mask_QK: jax.Array | None = None, gate: jax.Array | float = 1.0
+    ) -> Read:
+        """Cross-attention to a memory, whose keys are projected once."""
+        keys = self.cross.keys(memory_KD)
+        return lambda x_QD: gate * self.cross(x_QD, keys, mask_QK, dropout)
+
+    def __call__(
+        self, x_QD: jax.Array, keys: Keys, mask_QK: jax.Array | None, dropout: Dropout, read: Read | None = None
+    ) -> jax.Array:
+        drop_output = dropout if self.drops_attention_output else NO_DROPOUT
+        x_QD += drop_output(self.attention(self.attention_norm(x_QD), keys, mask_QK, dropout))
+        if read:
+            x_QD += drop_output(read(self.cross_norm(x_QD)))
+        return x_QD + dropout(self.down(_gelu(self.up(self.mlp_norm(x_QD)))))
+
+
+def blocks(make: Maker, count: int, width: int, **options: object) -> nnx.List[Block]:
+    return nnx.List([Block(make, width, **options) for _ in range(count)])  # type: ignore[arg-type]
+
+
+def causal(length: int) -> jax.Array:
+    return jnp.tri(length, dtype=bool)
+
+
+def _gelu(x: jax.Array) -> jax.Array:
+    """The exact GELU. `jax.nn.gelu` goes through erfc, which is several times slower on a CPU."""
+    return 0.5 * x * (1 + jax.lax.erf(x * math.sqrt(0.5)))

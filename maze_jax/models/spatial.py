@@ -1,0 +1,92 @@
+"""The paper's spatial-memory Transformer. Shapes: L bytes of text, F frames, C canvas cells, D width."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+
+from maze_jax.config.world import WorldConfig
+from maze_jax.formats.tokens import ACTION_TOKENS, POSITION_PROMPT, VOCABULARY, Example, Transcript, transcribe
+from maze_jax.models.answers import CLOSING_BRACKET, ByteModel, Decoder, Writer
+from maze_jax.models.frames import SpatialMemory
+from maze_jax.models.layers import Block, Dropout, Keys, Maker, Read, blocks, causal
+
+
+class SpatialTransformer(ByteModel):
+    """All frames of a trace come from one scan, and every answer is written from its own frame."""
+
+    def __init__(self, config: WorldConfig, rngs: nnx.Rngs) -> None:
+        super().__init__(config, rngs)
+        model, make = config.model, Maker(config, rngs)
+        frame_width = model.frame_width or model.width
+        self.tokens = make.table(VOCABULARY, model.width)
+        self.action_blocks = blocks(make, model.layers, model.width)
+        self.write = make.linear(model.width, frame_width)
+        self.memory = SpatialMemory(make, frame_width)
+        self.readout = Decoder(make, model.layers, model.context_length, memory_width=frame_width)
+        if config.readout == "full_text":
+            self.gates = nnx.List([make.gate() for _ in range(model.layers)])
+        else:
+            self.positions = make.table(model.context_length, model.width)
+
+    def context_needed(self, opening: Any, steps: Any, actions: Any) -> Any:
+        return steps + opening * (self.config.data.context != "map")
+
+    def frames(self, example: Example, dropout: Dropout) -> tuple[jax.Array, Transcript, jax.Array]:
+        """The frames [F, C, D], with the text and its embedding."""
+        text = transcribe(example, self.config.model.context_length, with_map=False)
+        positions = self.readout.positions if self.config.readout == "full_text" else self.positions
+        x = embedded = dropout(self.tokens(text.tokens) + positions.first(len(text.tokens)))
+        *inner, last = self.action_blocks
+        for block in inner:
+            x = block(x, block.keys(x), causal(len(x)), dropout)
+        visible = jnp.arange(len(x)) <= text.action_ends[:, None]
+        x = last(jnp.take(x, text.action_ends, 0, mode="clip"), last.keys(x), visible, dropout)
+        return self.memory(example.characters, self.write(x), example.active, dropout), text, embedded
+
+    def writers(self, example: Example, dropout: Dropout) -> Callable[[jax.Array, Dropout], Writer]:
+        frames_FCD, text, embedded = self.frames(example, dropout)
+        full_text = self.config.readout == "full_text"
+        gates = [jax.nn.sigmoid(gate[...]) for gate in self.gates] if full_text else [1.0] * len(self.readout.blocks)
+        layers = list(zip(self.readout.blocks, gates, strict=True))
+        past = self._read_source(example, text, embedded, frames_FCD, layers, dropout) if full_text else []
+        # In a trace no newline parts the source from its target: the action's last byte predicts the first.
+        firsts = text.action_ends if example.is_trace else text.answer_starts + len(POSITION_PROMPT) - 1
+
+        def writer(index: jax.Array, dropout: Dropout) -> Writer:
+            frame_CD = frames_FCD[index + 1] if example.is_trace else frames_FCD[-1]
+            reads = [block.reader(frame_CD, dropout, gate=gate) for block, gate in layers]
+            return self.readout.writer(self.tokens, CLOSING_BRACKET, reads, past, firsts[index] if full_text else 0)
+
+        return writer
+
+    def _read_source(
+        self,
+        example: Example,
+        text: Transcript,
+        x_LD: jax.Array,
+        frames_FCD: jax.Array,
+        layers: list[tuple[Block, Any]],
+        dropout: Dropout,
+    ) -> list[Keys]:
+        """Each layer's keys of the text, in which every byte reads the frame that is current at it."""
+        places = jnp.arange(len(x_LD))
+        frame_of_L = jnp.sum(text.action_ends <= places[:, None], 1)
+        begins_F = jnp.pad(text.action_ends, (1, 0))
+        span = ACTION_TOKENS.shape[1] + 1 + (example.answers.shape[1] + 1) * example.is_trace
+
+        def by_frame(read: Read) -> Read:
+            def grouped_read(x_LD: jax.Array) -> jax.Array:
+                grouped = read(jnp.take(x_LD, begins_F[:, None] + jnp.arange(span), 0, mode="clip"))
+                return grouped[frame_of_L, jnp.minimum(places - begins_F[frame_of_L], span - 1)]
+
+            return grouped_read
+
+        keys = []
+        for block, gate in layers:
+            keys.append(block.keys(x_LD))
+            read = by_frame(block.reader(frames_FCD, dropout, gate=gate))
+            x_LD = block(x_LD, keys[-1], causal(len(x_LD)), dropout, read)
+        return keys
