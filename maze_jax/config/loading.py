@@ -39,7 +39,7 @@ def choose_preset(presets: Mapping[str, Any], name: str) -> Any:
 def load_config(spec: str, overrides: Mapping[str, Any] | None = None) -> Config:
     """Loads `FILE[:preset]`, and applies overrides such as `{"model.width": 64}`."""
     file, separator, preset = spec.rpartition(".py:")
-    path, preset = (_find(file + ".py"), preset) if separator else (_find(spec), "")
+    path, preset = (find_config(file + ".py"), preset) if separator else (find_config(spec), "")
     try:
         get_config = runpy.run_path(str(path))["get_config"]
         config = get_config(preset) if preset else get_config()
@@ -78,7 +78,7 @@ def _apply(config: ConfigDict, changes: Mapping[str, Any]) -> None:
             (config[group] if group else config)[name] = value
 
 
-def _find(file: str) -> Path:
+def find_config(file: str) -> Path:
     """The file itself or, for `configs/NAME.py`, the one that ships with the package."""
     path = Path(file).expanduser()
     candidates = [path]

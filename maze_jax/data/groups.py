@@ -4,22 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from maze_jax.data.lengths import sentence_bytes
 from maze_jax.data.walks import Shape, Walk
-from maze_jax.formats.tokens import PAD, SENTENCE_TOKENS
 
-_SENTENCE_LENGTHS = (SENTENCE_TOKENS != PAD).sum(1)
 _BYTE_ROUNDING = 64  # Sets of the same kind then share a compiled program.
 
 
 class Group(NamedTuple):
     shape: Shape
     members: np.ndarray
-
-
-def sentence_bytes(walks: Walk) -> np.ndarray:
-    """The bytes of all sentences of each walk."""
-    active = np.arange(walks.actions.shape[1]) < np.asarray(walks.length)[:, None]
-    return np.sum(_SENTENCE_LENGTHS[np.asarray(walks.sentences)] * active, 1)
 
 
 def group_walks(walks: Walk, most: int, *, is_trace: bool) -> list[Group]:
@@ -43,7 +36,10 @@ def group_shapes(shapes_N4: np.ndarray, most: int) -> list[Group]:
         bounds[at], counts[at] = merged[at], counts[at] + counts[at + 1]
         bounds, counts, firsts = (np.delete(array, at + 1, 0) for array in (bounds, counts, firsts))
     group_of_row = (np.searchsorted(firsts, np.argsort(order), "right") - 1)[which.ravel()]
-    return [Group(Shape(*bound), np.flatnonzero(group_of_row == index)) for index, bound in enumerate(bounds.tolist())]
+    return [
+        Group(Shape(*bound), np.flatnonzero(group_of_row == index))
+        for index, bound in enumerate(bounds.tolist())
+    ]
 
 
 def _work(shapes_N4: np.ndarray) -> np.ndarray:

@@ -28,6 +28,12 @@ class Stream:
     task: str
     policy: str = "random"
 
+    @property
+    def chunk(self) -> int:
+        """How many walks to make in one call."""
+        rows, columns, actions = np.max([(f.rows, f.columns, f.horizon or 1) for f in self.sets], 0).tolist()
+        return min(1024, max(1, 2**17 // (rows * columns + actions)))
+
     def walk(self, key: jax.Array, set_index: jax.Array, split: Split | jax.Array) -> Walk:
         """One walk of `sets[set_index]`, padded to the largest board and horizon of the mix."""
         maze_key, walk_key, extra_key = jax.random.split(key, 3)
@@ -40,7 +46,9 @@ class Stream:
         elif self.policy == "goal":
             greed = jax.random.uniform(extra_key, maxval=_MOST_GREED)
         is_trace = self.task == "text"
-        actions, trajectory = policies.walk(walk_key, maze, int(horizons.max()), may_win=is_trace, greed=greed)
+        actions, trajectory = policies.walk(
+            walk_key, maze, int(horizons.max()), may_win=is_trace, greed=greed
+        )
         length = jnp.minimum(length, jnp.sum(~trajectory.states.won) + 1)
         active = jnp.arange(len(actions)) < length
         return Walk(
@@ -51,17 +59,18 @@ class Stream:
             sentences=jnp.where(active & is_trace, sentence_for(actions, trajectory.events), ABSENT),
         )
 
-    def numbered_walk(self, seed: jax.Array, split: jax.Array, number: jax.Array) -> Walk:
+    def numbered_walk(self, seed: jax.Array, split: Split | jax.Array, number: jax.Array) -> Walk:
         """The walk with this number in the set that a seed and a split define. The families take turns."""
         key = jax.random.fold_in(jax.random.fold_in(jax.random.key(seed), split), number)
         return self.walk(key, number % len(self.sets), split)
 
     def first(self, count: int, seed: int, split: Split) -> Walk:
         """The first walks of that set, as NumPy arrays."""
-        cells = max(family.rows for family in self.sets) * max(family.columns for family in self.sets)
-        chunk = min(1024, max(1, 2**17 // cells))
+        chunk = self.chunk
         parts = [
-            jax.device_get(_numbered_walks(self, seed, int(split), np.arange(begin, begin + chunk, dtype=np.int32)))
+            jax.device_get(
+                _numbered_walks(self, seed, int(split), np.arange(begin, begin + chunk, dtype=np.int32))
+            )
             for begin in range(0, count, chunk)
         ]
         return jax.tree.map(lambda *arrays: np.concatenate(arrays)[:count], *parts)

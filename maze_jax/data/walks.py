@@ -42,12 +42,6 @@ class Shape(NamedTuple):
     sentence_bytes: int = 0
 
 
-def shape_of(walks: Walk) -> Shape:
-    """The bounds of the arrays themselves, with room for the longest sentences."""
-    actions = walks.actions.shape[-1]
-    return Shape(*walks.maze.canvas, actions, actions * tokens.SENTENCE_BYTES)
-
-
 def take(walks: Any, index: Any) -> Any:
     return jax.tree.map(lambda array: array[index], walks)
 
@@ -59,7 +53,9 @@ def crop(walks: Walk, shape: Shape) -> Walk:
         tiles=walks.maze.tiles[..., : shape.rows, : shape.columns],
     )
     return walks.replace(
-        maze=maze, actions=walks.actions[..., : shape.actions], sentences=walks.sentences[..., : shape.actions]
+        maze=maze,
+        actions=walks.actions[..., : shape.actions],
+        sentences=walks.sentences[..., : shape.actions],
     )
 
 
@@ -159,7 +155,14 @@ def map_texts(walks: Walk) -> list[str]:
 
 def to_fields(walks: Walk, *, is_trace: bool) -> list[dict[str, str]]:
     """Walks as records in the released format."""
-    columns = (walks.maze.size, walks.maze.start, walks.actions, walks.length, walks.position, walks.sentences)
+    columns = (
+        walks.maze.size,
+        walks.maze.start,
+        walks.actions,
+        walks.length,
+        walks.position,
+        walks.sentences,
+    )
     rows = zip(map_texts(walks), *(np.asarray(column).tolist() for column in columns), strict=True)
     return [
         trace_fields(text, size, start, actions[:length], sentences[:length])

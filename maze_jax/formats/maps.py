@@ -77,7 +77,13 @@ def parse_map(text: str) -> Maze:
     if tiles.max() >= Tile.MOUTH:
         tiles[start] = _tile_under_player(sides, tiles, start)
         _check_rivers(sides, tiles)
-    arrays: list[Any] = [sides, tiles, np.array(tiles.shape, np.int32), np.array(start, np.int32), _pits(tiles)]
+    arrays: list[Any] = [
+        sides,
+        tiles,
+        np.array(tiles.shape, np.int32),
+        np.array(start, np.int32),
+        _pits(tiles),
+    ]
     for array in arrays:
         array.flags.writeable = False  # The cache hands the same arrays to every caller.
     return Maze(*arrays)
@@ -98,7 +104,9 @@ def _aligned_lines(text: str) -> list[str]:
         holds_walls = number % 2 == 1
         if line.startswith("+") != holds_walls:
             expected = "walls, starting with '+'" if holds_walls else "cells"
-            raise InputError(f"a line of the map is missing: its line {number} should be a line of {expected}")
+            raise InputError(
+                f"a line of the map is missing: its line {number} should be a line of {expected}"
+            )
         if len(line) > width or (holds_walls and len(line) < width):
             raise InputError(f"the map is ragged: its line {number} has {len(line)} characters, not {width}")
         line = lines[number - 1] = line.ljust(width)
@@ -118,7 +126,9 @@ def _sides(characters: np.ndarray) -> np.ndarray:
         border[:] = np.where(border == int(Side.OPEN), int(Side.EXIT), int(Side.MONOLITH))
     sides = np.stack([above[:-1], above[1:], beside[:, :-1], beside[:, 1:]], -1)
     if (exits := np.count_nonzero(sides == int(Side.EXIT))) > 1:
-        raise InputError(f"the map has {exits} gaps in its outer wall, but a maze has one exit; is a line ragged?")
+        raise InputError(
+            f"the map has {exits} gaps in its outer wall, but a maze has one exit; is a line ragged?"
+        )
     return sides
 
 

@@ -16,6 +16,7 @@ from typing import IO, Any, NamedTuple, TypeVar
 from etils import epath
 
 from maze_jax.errors import InputError
+from maze_jax.formats.shards import listed_shards
 
 T = TypeVar("T")
 MAX_RECORD_CHARACTERS = 32 << 20
@@ -59,13 +60,16 @@ def find_files(paths: Iterable[str]) -> list[str]:
         if given == STANDARD_INPUT or (path.exists() and not path.is_dir()):
             found = [str(path)]
         elif path.is_dir():
-            found = [str(entry) for entry in path.iterdir() if entry.name.endswith(_RECORD_FILES)]
+            entries = listed_shards(path) or [e for e in path.iterdir() if e.name.endswith(_RECORD_FILES)]
+            found = list(map(str, entries))
         elif "://" in given:
             found = [str(entry) for entry in path.parent.glob(path.name)]
         else:
             found = glob.glob(str(path))  # noqa: PTH207 (Path.glob takes no absolute pattern)
         if not found:
-            raise InputError(f"{given}: {'the folder has no .jsonl file' if path.is_dir() else 'no such file'}")
+            raise InputError(
+                f"{given}: {'the folder has no .jsonl file' if path.is_dir() else 'no such file'}"
+            )
         files += sorted(found)
     return files
 
@@ -149,7 +153,10 @@ class _JsonStream:
             return value
 
     def _refusal(self, error: json.JSONDecodeError) -> InputError:
-        stops_early = error.msg.startswith("Unterminated") or error.doc[error.pos : error.pos + 1] in ("", "\n")
+        stops_early = error.msg.startswith("Unterminated") or error.doc[error.pos : error.pos + 1] in (
+            "",
+            "\n",
+        )
         problem = "is cut off" if stops_early else f"is not valid JSON ({error.msg})"
         return InputError(f"{self._place()}: the record {problem}")
 
@@ -160,7 +167,9 @@ class _JsonStream:
     def _read_more(self) -> bool:
         pending = self._buffer[self._at :]
         if len(pending) > MAX_RECORD_CHARACTERS:
-            raise InputError(f"{self._place()}: the record is longer than {MAX_RECORD_CHARACTERS:,} characters")
+            raise InputError(
+                f"{self._place()}: the record is longer than {MAX_RECORD_CHARACTERS:,} characters"
+            )
         more = self._text.read(max(1 << 18, len(pending)))
         self._buffer, self._at = pending + more, 0
         return bool(more)

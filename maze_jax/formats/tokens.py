@@ -101,7 +101,11 @@ def transcribe(example: Example, limit: int, *, with_map: bool, state_tokens: in
     if example.is_trace:
         opening.append(jnp.where(example.has_map, PAD, _start_block(example)))
     newlines = jnp.full((steps, 1), NEWLINE)
-    columns = [jnp.asarray(ACTION_TOKENS)[example.actions], jnp.full((steps, state_tokens), STATE_TOKEN), newlines]
+    columns = [
+        jnp.asarray(ACTION_TOKENS)[example.actions],
+        jnp.full((steps, state_tokens), STATE_TOKEN),
+        newlines,
+    ]
     if example.is_trace:
         columns += [example.answers, newlines]
     lines = jnp.where(example.active[:, None], jnp.concatenate(columns, 1), PAD)
@@ -126,6 +130,14 @@ def hide_map(characters: jax.Array, size: jax.Array) -> jax.Array:
     """Leaves what the START block tells: the extent of the board, and the player."""
     known = (characters == ord("+")) | (characters == ord(PLAYER))
     return jnp.where(known, characters, jnp.where(drawn_area(size, characters.shape), ord(UNSEEN), SPACE))
+
+
+def cut_after(tokens: jax.Array, tag: str) -> jax.Array:
+    """Replaces all that follows the first `tag` with PAD."""
+    ends = np.arange(len(tokens))
+    windows = jnp.pad(tokens, (len(tag) - 1, 0))[ends[:, None] + np.arange(len(tag))]
+    closes = jnp.all(windows == to_tokens([tag]), 1)
+    return jnp.where(jnp.cumsum(closes) - closes > 0, PAD, tokens)
 
 
 def answer_text(tokens: Iterable[int]) -> str:

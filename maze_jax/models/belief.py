@@ -31,12 +31,17 @@ def likeliest(ways_MHW: jax.Array, ports_JHW: jax.Array, board_HW: jax.Array) ->
     rows, columns = np.moveaxis(cell_grid((height, width)) + offsets, -1, 0)
     on_canvas = (rows >= 0) & (rows < height) & (columns >= 0) & (columns < width)
     near = np.where(on_canvas, rows * width + columns, 0)
-    targets, shares = jnp.asarray(near), jnp.where(on_canvas & board_HW.ravel()[near], ways_MHW[: len(near)], -1)
+    targets, shares = (
+        jnp.asarray(near),
+        jnp.where(on_canvas & board_HW.ravel()[near], ways_MHW[: len(near)], -1),
+    )
     if len(ports_JHW):
         flat = ports_JHW.reshape(len(ports_JHW), -1)
         far = jnp.broadcast_to(flat.argmax(1)[:, None, None], ports_JHW.shape)
         # Ports that lead to the same cell pool their shares.
-        pooled = jnp.einsum("jhw,jk->khw", ways_MHW[len(near) :], flat[:, flat.argmax(1)], precision="highest")
+        pooled = jnp.einsum(
+            "jhw,jk->khw", ways_MHW[len(near) :], flat[:, flat.argmax(1)], precision="highest"
+        )
         targets, shares = jnp.concatenate([targets, far]), jnp.concatenate([shares, pooled])
     return jnp.take_along_axis(targets, shares.argmax(0)[None], 0).ravel()
 

@@ -50,18 +50,27 @@ class MapReader(nnx.Module):
         height, width = example.canvas
         board = on_board(example.size, example.canvas)
         patches = jnp.stack(
-            [example.characters[r : r + 2 * height : 2, c : c + 4 * width : 4] for r in range(3) for c in range(5)], -1
+            [
+                example.characters[r : r + 2 * height : 2, c : c + 4 * width : 4]
+                for r in range(3)
+                for c in range(5)
+            ],
+            -1,
         )
         x = self.embed((patches[..., None] == _ALPHABET).reshape(height, width, -1)).astype(jnp.float32)
         for gather, mix in zip(self.gather, self.mix, strict=True):
             # Zero beyond the board, so that the canvas makes no difference.
             padded = jnp.pad(_normalise(x) * board[..., None], ((1, 1), (1, 1), (0, 0)))
-            around = jnp.concatenate([padded[r : r + height, c : c + width] for r in range(3) for c in range(3)], -1)
+            around = jnp.concatenate(
+                [padded[r : r + height, c : c + width] for r in range(3) for c in range(3)], -1
+            )
             x += mix(jax.nn.gelu(gather(around)))
         x = _normalise(x)
         logits = jnp.moveaxis(self.head(x).astype(jnp.float32), -1, 0)
         places = jax.nn.softmax(logits[: 1 + self.ports], (1, 2), where=board)
-        return Reading(x, board, places[0], logits[1 + self.ports :].reshape(4, -1, height, width), places[1:])
+        return Reading(
+            x, board, places[0], logits[1 + self.ports :].reshape(4, -1, height, width), places[1:]
+        )
 
 
 class Listener(nnx.Module):
@@ -81,7 +90,11 @@ class Listener(nnx.Module):
 
     def __call__(self, example: Example, reading: Reading, remat: bool) -> jax.Array:
         """For each action, a vector [T, D] from which its sentence is written. It uses earlier sentences only."""
-        bound = self.bytes(example.answers) * self.places.first(SENTENCE_BYTES) * (example.answers != PAD)[..., None]
+        bound = (
+            self.bytes(example.answers)
+            * self.places.first(SENTENCE_BYTES)
+            * (example.answers != PAD)[..., None]
+        )
         heard_TD = jax.nn.gelu(self.hear(_normalise(bound.sum(1)))).astype(jnp.float32)
         chosen_T4 = jax.nn.one_hot(example.actions, 4)
         steering_TM = jnp.einsum("tam,ta->tm", self.steer(heard_TD).reshape(*chosen_T4.shape, -1), chosen_T4)
@@ -130,7 +143,9 @@ class Cellular(ByteModel):
         belief_HW = self.last_belief(example, reading)
         target = example.position[0] * example.canvas[1] + example.position[1]
         answer = belief_HW.argmax() if key is not None else self._last_cell(example, reading)
-        return Score(-jnp.log(belief_HW.ravel()[target] + _NEVER)[None], jnp.ones(1), (answer == target)[None])
+        return Score(
+            -jnp.log(belief_HW.ravel()[target] + _NEVER)[None], jnp.ones(1), (answer == target)[None]
+        )
 
     def decode(self, example: Example) -> jax.Array:
         if self.config.readout != "pointer":
@@ -145,7 +160,9 @@ class Cellular(ByteModel):
         else:
             belief_HW = self.last_belief(example, reading)
             height, width = example.canvas
-            states = (belief_HW.sum(1) @ self.rows.first(height) + belief_HW.sum(0) @ self.columns.first(width))[None]
+            states = (
+                belief_HW.sum(1) @ self.rows.first(height) + belief_HW.sum(0) @ self.columns.first(width)
+            )[None]
 
         def writer(index: jax.Array, dropout: Dropout) -> Writer:
             plain = self.decoder.writer(self.tokens, CLOSING_BRACKET, [None])

@@ -30,7 +30,9 @@ class SpatialMemory(nnx.Module):
         )
         self.temporal_blocks = blocks(make, model.temporal_layers, width)
 
-    def __call__(self, characters: jax.Array, writes_TD: jax.Array, active_T: jax.Array, dropout: Dropout) -> jax.Array:
+    def __call__(
+        self, characters: jax.Array, writes_TD: jax.Array, active_T: jax.Array, dropout: Dropout
+    ) -> jax.Array:
         """The first frame and the frame after each action: [T+1, C, D]."""
         first_CD = self._mix_cells(dropout(self._embed(characters)), dropout)
         steps = (jnp.arange(len(writes_TD)), writes_TD, active_T)
@@ -64,17 +66,23 @@ class SpatialMemory(nnx.Module):
         early = self._scan(with_cache, (first_CD, caches), [column[:cached] for column in steps])
         frames = [first_CD[None], early]
         if cached < len(writes_TD):
-            frames.append(self._scan(with_window, early.swapaxes(0, 1), [column[cached:] for column in steps]))
+            frames.append(
+                self._scan(with_window, early.swapaxes(0, 1), [column[cached:] for column in steps])
+            )
         return jnp.concatenate(frames)
 
     def _scan(self, update: Callable, carry: object, steps: list[jax.Array]) -> jax.Array:
-        return jax.lax.scan(jax.checkpoint(update, prevent_cse=False) if self.remat else update, carry, steps)[1]
+        return jax.lax.scan(
+            jax.checkpoint(update, prevent_cse=False) if self.remat else update, carry, steps
+        )[1]
 
     def _embed(self, characters: jax.Array) -> jax.Array:
         lines, columns = self.canvas
         characters = characters[:lines, :columns]
         canvas = jnp.pad(
-            characters, ((0, lines - characters.shape[0]), (0, columns - characters.shape[1])), constant_values=SPACE
+            characters,
+            ((0, lines - characters.shape[0]), (0, columns - characters.shape[1])),
+            constant_values=SPACE,
         )
         cells = self.characters(canvas) + self.rows.first(lines)[:, None] + self.columns.first(columns)
         return cells.reshape(lines * columns, -1)

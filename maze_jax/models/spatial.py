@@ -8,7 +8,14 @@ import jax.numpy as jnp
 from flax import nnx
 
 from maze_jax.config.world import WorldConfig
-from maze_jax.formats.tokens import ACTION_TOKENS, POSITION_PROMPT, VOCABULARY, Example, Transcript, transcribe
+from maze_jax.formats.tokens import (
+    ACTION_TOKENS,
+    POSITION_PROMPT,
+    VOCABULARY,
+    Example,
+    Transcript,
+    transcribe,
+)
 from maze_jax.models.answers import CLOSING_BRACKET, ByteModel, Decoder, Writer
 from maze_jax.models.frames import SpatialMemory
 from maze_jax.models.layers import Block, Dropout, Keys, Maker, Read, blocks, causal
@@ -49,7 +56,11 @@ class SpatialTransformer(ByteModel):
     def writers(self, example: Example, dropout: Dropout) -> Callable[[jax.Array, Dropout], Writer]:
         frames_FCD, text, embedded = self.frames(example, dropout)
         full_text = self.config.readout == "full_text"
-        gates = [jax.nn.sigmoid(gate[...]) for gate in self.gates] if full_text else [1.0] * len(self.readout.blocks)
+        gates = (
+            [jax.nn.sigmoid(gate[...]) for gate in self.gates]
+            if full_text
+            else [1.0] * len(self.readout.blocks)
+        )
         layers = list(zip(self.readout.blocks, gates, strict=True))
         past = self._read_source(example, text, embedded, frames_FCD, layers, dropout) if full_text else []
         # In a trace no newline parts the source from its target: the action's last byte predicts the first.
@@ -58,7 +69,9 @@ class SpatialTransformer(ByteModel):
         def writer(index: jax.Array, dropout: Dropout) -> Writer:
             frame_CD = frames_FCD[index + 1] if example.is_trace else frames_FCD[-1]
             reads = [block.reader(frame_CD, dropout, gate=gate) for block, gate in layers]
-            return self.readout.writer(self.tokens, CLOSING_BRACKET, reads, past, firsts[index] if full_text else 0)
+            return self.readout.writer(
+                self.tokens, CLOSING_BRACKET, reads, past, firsts[index] if full_text else 0
+            )
 
         return writer
 

@@ -1,0 +1,37 @@
+"""The position after a walk. The default is the main job."""
+
+from typing import Any
+
+from ml_collections import ConfigDict
+
+from maze_jax.config import choose_preset, new_config
+from maze_jax.config.recipes import CELLULAR, PAPER_MODELS
+
+_SMALL_BOARDS = {
+    "data.families": ("3x3-keys", "4x4-keys", "3x4-rivers", "4x4-rivers"),
+    "data.eval_size": 4000,
+}
+
+PRESETS: dict[str, dict[str, Any]] = {
+    "": CELLULAR | _SMALL_BOARDS | {"steps": 10_000, "eval_every": 2000, "checkpoint_every": 2000},
+    "extrapolate": CELLULAR
+    | {
+        "steps": 40_000,
+        "eval_every": 4000,
+        "checkpoint_every": 4000,
+        "data.families": ("5x5-varied",),
+        "data.eval_size": 16_000,
+    },
+    "pits": CELLULAR
+    | {
+        "steps": 8000,
+        "model.ports": 16,
+        "data.families": ("5x5-pits", "4x4-pits"),
+        "data.eval_families": ("5x5-pits-8step",),
+        "data.eval_size": 2000,
+    },
+} | {name: model | _SMALL_BOARDS | {"steps": 100_000} for name, model in PAPER_MODELS.items()}
+
+
+def get_config(preset: str = "") -> ConfigDict:
+    return new_config("seq", choose_preset(PRESETS, preset))

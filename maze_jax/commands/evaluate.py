@@ -1,0 +1,107 @@
+"""The `eval` verb."""
+
+import argparse
+from typing import Any
+
+import numpy as np
+from etils import epath
+
+from maze_jax.analysis.summary import describe_certificate, describe_scores, protocol_note
+from maze_jax.commands.output import show
+from maze_jax.commands.process import start_jax
+from maze_jax.commands.runs import world_task
+from maze_jax.data.files import Table
+from maze_jax.data.sources import files_for
+from maze_jax.data.walks import map_texts, take
+from maze_jax.errors import InputError
+from maze_jax.formats.sentences import ACTION_WORDS
+from maze_jax.formats.storage import json_lines, write_whole
+from maze_jax.scoring.metrics import Marks
+from maze_jax.tasks import Run, load_run
+from maze_jax.tasks.certify import certify, check_certifiable
+from maze_jax.tasks.world import WorldTask
+from maze_jax.training import cluster
+
+_GENERATOR_FLAGS = ("family", "horizon", "count", "policy")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    start_jax(arguments)
+    stored = load_run(arguments.workdir, arguments.checkpoint)
+    errors_file = epath.Path(arguments.errors).expanduser() if arguments.errors else None
+    if errors_file and errors_file.exists() and not arguments.overwrite:
+        raise InputError(f"{errors_file} exists; add --overwrite to replace it")
+    task = _task(stored, arguments)
+    table, from_files = _records(task, arguments)
+    parameters, answers = stored.weights.trainable, None
+    if arguments.free_running:
+        marks, answers = task.predictor.mark_free_running(parameters, table)
+    else:
+        marks = task.predictor.mark(parameters, table)
+    result = task.predictor.summarise(table, marks) | {"step": stored.step}
+    text = describe_scores(result)
+    if arguments.certify:
+        result["certificate"] = certify(task.predictor, parameters, table)
+        result["certified"] = result["certificate"]["certified"]
+        text += "\n\n" + describe_certificate(result["certificate"])
+    if note := protocol_note(stored.facts.get("data"), scored_on_files=from_files):
+        result["note"] = note
+        text += "\n\n" + note
+    if errors_file:
+        lines = json_lines(_wrong_records(task, parameters, table, marks, answers))
+        cluster.on_leader(lambda: write_whole(errors_file, lines))
+    show(arguments, result, text)
+    return 0
+
+
+def _task(stored: Run, arguments: argparse.Namespace) -> WorldTask:
+    task = world_task(stored, arguments, eval_families=arguments.family, eval_size=arguments.count)
+    if arguments.horizon:
+        if task.config.task != "seq":
+            raise InputError("--horizon is for the seq task; traces take --depth")
+        families = list(dict.fromkeys(family.name for family in task.config.sets("eval_families")))
+        task = world_task(
+            stored._replace(task=task), arguments, eval_families=families, horizons=arguments.horizon
+        )
+    if arguments.certify:
+        check_certifiable(task.predictor)
+    return task
+
+
+def _records(task: WorldTask, arguments: argparse.Namespace) -> tuple[Table, bool]:
+    """The records to score, and whether they come from files."""
+    generates = [flag for flag in _GENERATOR_FLAGS if getattr(arguments, flag)]
+    if arguments.data and (clashes := generates + ["split"] * bool(arguments.split)):
+        raise InputError(f"--data names the records, so --{clashes[0]} would have no effect")
+    split = arguments.split or "test"
+    if files := arguments.data or ([] if generates else files_for(task.config, split)):
+        table = task.read(files)
+        task.warn_of_wrong_labels(table)
+        return table, True
+    return task.generated(split, arguments.policy or "random"), False
+
+
+def _wrong_records(
+    task: WorldTask, parameters: Any, table: Table, marks: Marks, answers: list[list[str]] | None
+) -> list[dict[str, Any]]:
+    wrong_RA = (marks.weight > 0) & ~marks.correct
+    rows = np.flatnonzero(wrong_RA.any(1))
+    if not len(rows):
+        return []
+    walks = take(table.walks, rows)
+    decoded = [answers[row] for row in rows] if answers else task.predictor.decode(parameters, walks)
+    return [
+        {
+            "source": table.source(row),
+            "map": text,
+            "actions": [
+                ACTION_WORDS[action] for action in table.walks.actions[row, : table.walks.length[row]]
+            ],
+            "truth": "\n".join(truth),
+            "prediction": "\n".join(ours),
+            **({"first_wrong_step": int(wrong_RA[row].argmax()) + 1} if task.config.is_text else {}),
+        }
+        for row, text, truth, ours in zip(
+            rows, map_texts(walks), task.predictor.true_answers(walks), decoded, strict=True
+        )
+    ]

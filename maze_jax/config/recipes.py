@@ -1,0 +1,24 @@
+"""Settings that several config files share. The schema's defaults are the paper's optimiser and model size."""
+
+from typing import Any
+
+_SPATIAL = {"model.name": "spatial", "model.context_length": 192, "data.reveal_map": True}
+
+PAPER_MODELS: dict[str, dict[str, Any]] = {
+    "byte": {"model.name": "byte"},
+    "aux": {"model.name": "aux", "model.head_weight": 0.1},
+    "spatial": _SPATIAL | {"model.readout": "visual_only"},
+    "full_text": _SPATIAL | {"model.readout": "full_text"},
+}
+PAPER_TEXT_SIZE: dict[str, Any] = {"model.width": 256, "model.layers": 5, "model.context_length": 2048}
+
+CELLULAR: dict[str, Any] = {
+    "model.name": "cellular",
+    "model.width": 48,
+    "model.layers": 3,
+    "optimizer.name": "muon",
+    "optimizer.learning_rate": 5e-3,
+    "optimizer.schedule": "cosine",
+    "optimizer.warmup_steps": 100,
+    "data.length_groups": 1,  # The map costs far more than the walk, so padding is cheap.
+}

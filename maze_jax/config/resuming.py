@@ -1,0 +1,26 @@
+"""Which config keys make a run the run that it is."""
+
+import dataclasses
+from typing import Any
+
+from maze_jax.config.fields import flatten
+from maze_jax.config.schema import Config
+
+# These change how the work is spread, or how long it goes on, but not what a step computes.
+_FREE_KEYS = ("name", "steps", "microbatches", "checkpoint_every", "steps_per_call", "data.device_megabytes")
+
+
+def defining_keys(config: Config) -> dict[str, Any]:
+    return {key: value for key, value in flatten(dataclasses.asdict(config)) if key not in _FREE_KEYS}
+
+
+def differences(stored: Config, wanted: Config) -> list[str]:
+    """In words, each key that keeps `wanted` from continuing a run of `stored`. It may have more steps."""
+    before, after = defining_keys(stored), defining_keys(wanted)
+    if wanted.steps < stored.steps:
+        before["steps"], after["steps"] = stored.steps, wanted.steps
+    return [
+        f"config.{key} was {before.get(key)!r}, now {now!r}"
+        for key, now in after.items()
+        if before.get(key) != now
+    ]

@@ -1,0 +1,93 @@
+"""Writing records: one file, or a folder of numbered shards with a manifest. docs/data.md gives the format."""
+
+import contextlib
+import dataclasses
+import gzip
+import hashlib
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from etils import epath
+
+from maze_jax.errors import InputError
+from maze_jax.formats.storage import read_versioned, whole_file, write_json
+
+FORMAT_VERSION = 1
+_MANIFEST = "manifest.json"
+_SHARDS = "shard-*-of-*.jsonl*"
+
+
+def write_records(path: epath.Path, chunks: Iterable[bytes]) -> None:
+    """Gzipped if the name ends in `.gz`, without a time or a name inside, so the bytes repeat."""
+    with contextlib.ExitStack() as stack:
+        file: Any = stack.enter_context(whole_file(path))
+        if path.suffix == ".gz":
+            file = stack.enter_context(gzip.GzipFile("", "wb", 4, file, mtime=0))
+        for chunk in chunks:
+            file.write(chunk)
+
+
+def listed_shards(folder: epath.Path) -> list[epath.Path]:
+    """The shards in a folder's manifest, if it has one. An unfinished set is refused."""
+    if not (folder / _MANIFEST).exists():
+        return []
+    shards = read_versioned(folder / _MANIFEST, FORMAT_VERSION).get("shards")
+    if not shards:
+        raise InputError(f"{folder} is unfinished: run the same `generate` command again")
+    return [folder / shard["file"] for shard in shards]
+
+
+@dataclasses.dataclass(frozen=True)
+class ShardedSet:
+    """`settings` are whatever else decides the records."""
+
+    folder: epath.Path
+    records: int
+    shard_size: int
+    gzip: bool
+    settings: dict[str, Any]
+
+    def __len__(self) -> int:
+        return -(-self.records // self.shard_size)
+
+    def path(self, shard: int) -> epath.Path:
+        return self.folder / f"shard-{shard:05d}-of-{len(self):05d}.jsonl{'.gz' * self.gzip}"
+
+    def numbers(self, shard: int) -> range:
+        return range(self.records)[shard * self.shard_size : (shard + 1) * self.shard_size]
+
+    def begin(self, *, overwrite: bool) -> list[str]:
+        """Claims the folder. Gives the checksums of an earlier run of the same command, if that one finished."""
+        manifest = self.folder / _MANIFEST
+        if overwrite:
+            for shard in list(self.folder.glob(_SHARDS)):
+                shard.unlink()
+        elif manifest.exists():
+            stored = read_versioned(manifest, FORMAT_VERSION)
+            if changed := [key for key, value in self._header().items() if stored.get(key) != value]:
+                raise InputError(
+                    f"{self.folder} holds a set with another {', '.join(changed)}; add --overwrite"
+                )
+            return [shard["sha256"] for shard in stored.get("shards", [])]
+        elif any(self.folder.glob(_SHARDS)):
+            raise InputError(f"{self.folder} holds shards without a manifest; add --overwrite")
+        write_json(manifest, self._header())
+        return []
+
+    def checksum(self, shard: int) -> str:
+        digest = hashlib.sha256()
+        with self.path(shard).open("rb") as file:
+            while block := file.read(1 << 20):
+                digest.update(block)  # type: ignore[arg-type]
+        return digest.hexdigest()
+
+    def finish(self, checksums: Sequence[str]) -> None:
+        shards = [
+            {"file": self.path(shard).name, "records": len(self.numbers(shard)), "sha256": checksum}
+            for shard, checksum in enumerate(checksums)
+        ]
+        write_json(self.folder / _MANIFEST, self._header() | {"shards": shards})
+
+    def _header(self) -> dict[str, Any]:
+        sizes = {"records": self.records, "shard_size": self.shard_size, "gzip": self.gzip}
+        return {"format_version": FORMAT_VERSION, **self.settings, **sizes}

@@ -1,0 +1,70 @@
+"""Files that appear whole or not at all, on a disk or in an object store."""
+
+import contextlib
+import json
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, Any
+
+from etils import epath
+
+from maze_jax.errors import InputError, RunError
+
+
+def is_remote(path: epath.PathLike) -> bool:
+    return "://" in os.fspath(path)
+
+
+@contextlib.contextmanager
+def whole_file(path: epath.Path) -> Iterator[IO[bytes]]:
+    """Writes beside the file and then renames, so that a reader or a crash never meets a part of it."""
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with partial.open("wb") if is_remote(path) else Path(partial).open("wb") as file:
+            yield file  # type: ignore[misc]
+            if not is_remote(path):
+                file.flush()
+                os.fsync(file.fileno())
+        partial.replace(path)
+    except BrokenPipeError:
+        raise
+    except (FileExistsError, NotADirectoryError, IsADirectoryError, PermissionError) as error:
+        raise InputError(f"cannot write {path}: {error}") from None
+    except OSError as error:
+        raise RunError(f"cannot write {path}: {error.strerror or error}") from None
+    finally:
+        with contextlib.suppress(OSError):
+            partial.unlink(missing_ok=True)
+
+
+def write_whole(path: epath.Path, content: bytes) -> None:
+    with whole_file(path) as file:
+        file.write(content)
+
+
+def write_json(path: epath.Path, value: Any) -> None:
+    write_whole(path, json.dumps(value, indent=1).encode() + b"\n")
+
+
+def read_versioned(path: epath.Path, newest: int) -> dict[str, Any]:
+    """A JSON object of ours, refused if a later release wrote it."""
+    try:
+        value = json.loads(path.read_text())
+        version = int(value["format_version"])
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{path} is damaged, or not from maze-jax: {error!r}") from None
+    if version > newest:
+        raise InputError(
+            f"{path} has format version {version}, newer than the {newest} this maze-jax reads: upgrade it"
+        )
+    return value
+
+
+def json_lines(rows: list[dict[str, Any]]) -> bytes:
+    """Compact, as in the released files."""
+    return "".join(_ENCODER.encode(row) + "\n" for row in rows).encode()
+
+
+_ENCODER = json.JSONEncoder(separators=(",", ":"))

@@ -1,0 +1,187 @@
+"""The command line: flags and dispatch. Each verb is a module of `maze_jax.commands`, imported when called."""
+
+import argparse
+import importlib
+import os
+import sys
+from collections.abc import Callable, Sequence
+from typing import NoReturn
+
+from absl import flags, logging
+
+import maze_jax
+from maze_jax.errors import InputError, MazeJaxError
+
+_OVERRIDE = "--config."
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message} (see `{self.prog} --help`)")
+
+
+def _whole(least: int) -> Callable[[str], int]:
+    def convert(text: str) -> int:
+        if not text.strip().isdecimal() or not least <= int(text) < 2**31:
+            raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from {least} to {2**31 - 1}")
+        return int(text)
+
+    return convert
+
+
+def _make_parser() -> _Parser:
+    parser = _Parser(prog="maze-jax", description=maze_jax.__doc__, epilog="The verb defaults to train.")
+    parser.add_argument("--version", action="version", version=f"maze-jax {maze_jax.__version__}")
+    verbs = parser.add_subparsers(dest="verb", metavar="VERB")
+
+    def verb(
+        name: str, summary: str, *, module: str = "", joins: bool = False
+    ) -> Callable[..., argparse.Action]:
+        sub = verbs.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        sub.set_defaults(module=module or name, joins=joins)
+        if name != "predict":
+            sub.add_argument("--json", action="store_true", help="print one JSON object and nothing else")
+        if joins:
+            add = sub.add_argument_group("many hosts").add_argument
+            add(
+                "--distributed",
+                action="store_true",
+                help="join the cluster that JAX detects (TPU, GKE, Slurm)",
+            )
+            add("--coordinator", metavar="HOST:PORT", help="join the cluster whose process 0 listens there")
+            add("--num_processes", type=_whole(1), metavar="N")
+            add("--process_id", type=_whole(0), metavar="I")
+            add(
+                "--heartbeat_timeout",
+                type=_whole(1),
+                default=60,
+                metavar="S",
+                help="give a host up after this long",
+            )
+        return sub.add_argument
+
+    def run_flags(flag: Callable[..., argparse.Action]) -> None:
+        flag("--workdir", required=True, metavar="DIR", help="the run's folder")
+        flag("--checkpoint", choices=["best", "last"], help="default: the run's config.select")
+        flag("--depth", type=_whole(1), help="traces: use this many actions instead of the run's data.depth")
+        flag("--context", choices=["map", "start"], help="traces: instead of the run's data.context")
+        flag("--free_running", action="store_true", help="traces: the model reads its own earlier sentences")
+
+    flag = verb("train", "Train a model, or resume its run.", joins=True)
+    flag("--config", required=True, metavar="FILE[:preset]", help="override any key with --config.KEY=VALUE")
+    flag("--workdir", metavar="DIR", help="the run's folder (default: under runs/)")
+
+    flag = verb("eval", "Score a run on files, or on its own test split.", module="evaluate", joins=True)
+    run_flags(flag)
+    flag("--data", nargs="+", action="extend", metavar="FILE", help="files, globs or folders of records")
+    flag("--family", help="generate test mazes of these families, such as 16x16-rivers")
+    flag("--horizon", type=_whole(1), help="actions in each generated walk")
+    flag("--count", type=_whole(1), help="how many records to generate")
+    flag("--policy", choices=["random", "goal"], help="how the generated walks choose their actions")
+    flag("--split", choices=["valid", "test"], help="the split to score (default: test)")
+    flag("--errors", metavar="FILE", help="write each wrong record there")
+    flag("--overwrite", action="store_true", help="replace an existing --errors file")
+    flag("--certify", action="store_true", help="check every cell and action of each maze")
+
+    flag = verb("predict", "Decode an answer for each record: one JSON line each, in order.", joins=True)
+    run_flags(flag)
+    flag(
+        "--data",
+        nargs="+",
+        action="extend",
+        required=True,
+        metavar="FILE",
+        help="records; targets may be absent",
+    )
+    flag("--json", action="store_true", help="print one JSON object that holds all the lines")
+
+    flag = verb("generate", "Write records in the released format.", joins=True)
+    flag("--family", required=True, help="such as 3x4-rivers; several, with commas, take turns")
+    flag("--task", choices=["seq", "per_step", "text"], default="seq")
+    flag("--horizon", type=_whole(1), help="actions in a walk (default: 8 for seq, at most 50 for text)")
+    flag("--count", type=_whole(1), required=True)
+    flag("--split", choices=["train", "valid", "test"], default="train")
+    flag("--seed", type=_whole(0), default=0)
+    flag("--policy", choices=["random", "goal"], default="random")
+    flag(
+        "--out",
+        required=True,
+        metavar="PATH",
+        help="a file (.gz to compress, - for standard output) or a folder",
+    )
+    flag(
+        "--shard_size",
+        type=_whole(1),
+        metavar="N",
+        help="write shards of N records and a manifest into --out",
+    )
+    flag("--gzip", action="store_true", help="compress the shards")
+    flag("--overwrite", action="store_true", help="replace what is there")
+
+    flag = verb("check", "Replay records through the environment, and count those that disagree.")
+    flag("files", nargs="+", metavar="FILE", help="files, globs, folders, or - for standard input")
+
+    flag = verb(
+        "import", "Turn a checkpoint of the reference implementation into a run.", module="import_run"
+    )
+    flag("--checkpoint", required=True, metavar="FILE", help="a .pt or safetensors file")
+    flag("--workdir", required=True, metavar="DIR")
+    flag("--task", choices=["seq", "per_step", "text"], help="default: what the file says, or else seq")
+
+    flag = verb("report", "Print the paper's tables beside our runs, and plot how runs extrapolate.")
+    flag("folders", nargs="+", metavar="DIR", help="run folders, or folders of them")
+    flag(
+        "--plot", metavar="FILE", help="draw accuracy against board size and walk length (.png, .svg or .pdf)"
+    )
+    flag("--family", default="rivers", choices=["keys", "rivers", "pits", "varied"], help="the plot's mazes")
+    flag("--count", type=_whole(1), default=200, help="mazes for each point of the plot")
+    return parser
+
+
+def parse(argv: Sequence[str]) -> argparse.Namespace:
+    """The flags, with every `--config.KEY=VALUE` in `overrides`."""
+    words, plain, overrides = iter(argv), [], {}
+    for word in words:
+        if word.startswith(_OVERRIDE):
+            key, has_value, value = word.removeprefix(_OVERRIDE).partition("=")
+            overrides[key] = value if has_value else next(words, "")
+        else:
+            plain.append(word)
+    if not plain or (plain[0].startswith("-") and plain[0] not in ("-h", "--help", "--version")):
+        plain.insert(0, "train")
+    arguments = _make_parser().parse_args(plain, argparse.Namespace(overrides=overrides))
+    if overrides and arguments.verb != "train":
+        raise InputError(f"{_OVERRIDE}{next(iter(overrides))} is a flag of train, not of {arguments.verb}")
+    return arguments
+
+
+def main(argv: Sequence[str]) -> int:
+    """Runs one verb, and returns its exit status."""
+    try:
+        arguments = parse(argv)
+        return importlib.import_module(f"maze_jax.commands.{arguments.module}").run(arguments)
+    except MazeJaxError as error:
+        print(f"maze-jax: {error}", file=sys.stderr)
+        return error.exit_status
+    except KeyboardInterrupt:
+        print("maze-jax: interrupted", file=sys.stderr)
+        return 130
+    except BrokenPipeError:
+        os.dup2(
+            os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno()
+        )  # Else Python complains again as it exits.
+        return 141
+
+
+def run() -> NoReturn:
+    flags.FLAGS.mark_as_parsed()  # Grain and Orbax read absl flags, which stay at their defaults.
+    logging.use_absl_handler()
+    logging.set_verbosity(logging.WARNING)
+    logging.get_absl_handler().setFormatter(None)
+    from maze_jax.commands.process import exit_process
+
+    exit_process(lambda: main(sys.argv[1:]))
+
+
+if __name__ == "__main__":
+    run()

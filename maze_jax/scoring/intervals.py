@@ -1,0 +1,25 @@
+"""95 % confidence intervals."""
+
+import math
+
+import numpy as np
+
+_Z = 1.959964
+
+
+def wilson(share: float, count: float) -> list[float]:
+    """The Wilson score interval, which stays honest at a share of 0 or 1."""
+    centre = share + _Z**2 / (2 * count)
+    half = _Z * math.sqrt(share * (1 - share) / count + _Z**2 / (4 * count**2))
+    low, high = ((centre + sign * half) / (1 + _Z**2 / count) for sign in (-1, 1))
+    return [0.0 if share == 0 else low, 1.0 if share == 1 else high]
+
+
+def clustered(right: np.ndarray, asked: np.ndarray) -> list[float]:
+    """The interval of `right.sum() / asked.sum()`, where the answers within one record may fail together."""
+    total = float(asked.sum())
+    share = float(right.sum()) / total
+    variance = float(np.sum((right - share * asked) ** 2)) / total**2
+    # Without any spread nothing shows how dependent the answers are, so each record counts once.
+    effective = min(share * (1 - share) / variance, total) if variance > 1e-18 else np.count_nonzero(asked)
+    return wilson(share, float(effective))

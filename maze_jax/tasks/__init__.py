@@ -1,0 +1,45 @@
+"""Each task ties data, a model and a score together."""
+
+import importlib
+from typing import Any, NamedTuple
+
+from maze_jax.config.schema import Config
+from maze_jax.errors import InputError
+from maze_jax.training.checkpoints import Checkpoints
+from maze_jax.training.loop import load_frozen
+from maze_jax.training.run_folder import RunFolder
+from maze_jax.training.task import Task, Weights
+
+TASKS = {
+    "per_step": "maze_jax.tasks.world:WorldTask",
+    "seq": "maze_jax.tasks.world:WorldTask",
+    "text": "maze_jax.tasks.world:WorldTask",
+}
+
+
+class Run(NamedTuple):
+    """A stored run, ready to score or predict. `step` is where its weights are from."""
+
+    task: Task
+    weights: Weights
+    step: int
+    facts: dict[str, Any]
+
+
+def make_task(config: Config) -> Task:
+    module, _, name = TASKS[config.task].partition(":")
+    return getattr(importlib.import_module(module), name)(config)
+
+
+def load_run(workdir: str, checkpoint: str | None = None) -> Run:
+    """Loads the `best` or the `last` weights: by default those that the config selects."""
+    folder = RunFolder(workdir)
+    config = folder.config()
+    task = make_task(config)
+    saved = Checkpoints(folder.path, read_only=True).newest(["best", "last"])
+    if saved is None:
+        raise InputError(f"{folder.path} has no checkpoint yet")
+    best = (checkpoint or config.select) == "best" and "best" in saved.groups
+    weights = Weights(saved.groups["best" if best else "last"], load_frozen(folder))
+    step = saved.progress["best_step"] if best else saved.step
+    return Run(task, weights, step, folder.description().get("facts", {}))

@@ -1,0 +1,82 @@
+"""Writing generated records with every device and host. A record depends on its number alone."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import IO, Any
+
+import jax
+import numpy as np
+from etils import epath
+from tqdm import tqdm
+
+from maze_jax.data.walks import take
+from maze_jax.errors import InputError
+from maze_jax.formats.shards import ShardedSet, write_records
+from maze_jax.formats.storage import json_lines
+from maze_jax.training import cluster, lease, parallel
+from maze_jax.training.progress import progress_bar
+from maze_jax.training.signals import stop_at_once
+
+
+class RecordMaker:
+    """`make` gives the arrays of the record with a number; `to_fields` turns a batch of those into JSON objects."""
+
+    def __init__(
+        self, make: Callable[[jax.Array], Any], to_fields: Callable[[Any], list[dict]], chunk: int
+    ) -> None:
+        self._make, self._to_fields = jax.jit(jax.vmap(make)), to_fields
+        self._chunk = chunk * jax.local_device_count()
+
+    def lines(self, numbers: range, bar: tqdm) -> Iterator[bytes]:
+        def start(begin: int) -> Any:
+            return self._make(parallel.distribute((begin + np.arange(self._chunk)).astype(np.int32)))
+
+        running = start(numbers.start)
+        for begin in numbers[:: self._chunk]:
+            arrays, count = jax.device_get(running), min(self._chunk, numbers.stop - begin)
+            if begin + count < numbers.stop:
+                running = start(begin + count)  # The devices work on while the host writes.
+            yield json_lines(self._to_fields(take(arrays, slice(count))))
+            bar.update(count)
+
+
+def write_file(maker: RecordMaker, out: epath.Path | IO[bytes], count: int, *, overwrite: bool) -> None:
+    if jax.process_count() > 1:
+        raise InputError("several hosts cannot write one file; add --shard_size")
+    if isinstance(out, epath.Path) and out.is_dir():
+        raise InputError(f"{out} is a folder; name a file, or add --shard_size")
+    if isinstance(out, epath.Path) and out.exists() and not overwrite:
+        raise InputError(f"{out} exists; add --overwrite to replace it")
+    with stop_at_once("nothing was written; with --shard_size the work can be resumed"):  # noqa: SIM117
+        with progress_bar(count, "record") as bar:
+            if isinstance(out, epath.Path):
+                write_records(out, maker.lines(range(count), bar))
+            else:
+                out.writelines(maker.lines(range(count), bar))
+
+
+def write_shards(maker: RecordMaker, shards: ShardedSet, *, overwrite: bool) -> None:
+    """The hosts take the shards in turn, and keep each one that is there already and undamaged."""
+    with contextlib.ExitStack() as stack:
+
+        def claim() -> list[str]:
+            stack.enter_context(lease.exclusive(shards.folder))
+            return shards.begin(overwrite=overwrite)
+
+        recorded = cluster.on_leader(claim)
+        stack.enter_context(stop_at_once("whole shards are kept; to resume, repeat it without --overwrite"))
+        hosts, checksums = jax.process_count(), []
+        own = range(jax.process_index(), len(shards), hosts)
+        bar = stack.enter_context(progress_bar(sum(len(shards.numbers(shard)) for shard in own), "record"))
+        for first in range(0, len(shards), hosts):
+            shard, digest = first + jax.process_index(), bytes(32)
+            if shard < len(shards):
+                if shards.path(shard).exists() and (
+                    not recorded or shards.checksum(shard) == recorded[shard]
+                ):
+                    bar.update(len(shards.numbers(shard)))
+                else:
+                    write_records(shards.path(shard), maker.lines(shards.numbers(shard), bar))
+                digest = bytes.fromhex(shards.checksum(shard))
+            checksums += [bytes(row.tolist()).hex() for row in cluster.gather(*digest)]
+        cluster.on_leader(lambda: shards.finish(checksums[: len(shards)]))

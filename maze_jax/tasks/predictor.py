@@ -1,0 +1,192 @@
+"""A world model applied to a table of walks, on all devices: scoring in one pass, or really decoding."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from maze_jax.config.families import Family
+from maze_jax.config.world import WorldConfig
+from maze_jax.data import lengths
+from maze_jax.data.files import Table
+from maze_jax.data.groups import group_walks
+from maze_jax.data.walks import Shape, Walk, crop, encode, take
+from maze_jax.errors import InputError
+from maze_jax.formats.records import position_text, sentence_text
+from maze_jax.formats.sentences import ABSENT
+from maze_jax.formats.tokens import PAD, Example, answer_text, cut_after
+from maze_jax.models import WorldModel, model_class
+from maze_jax.models.parameters import Blueprint, Parameters
+from maze_jax.scoring.facts import facts_of
+from maze_jax.scoring.metrics import Marks, summarise
+from maze_jax.training.parallel import RowMap
+from maze_jax.training.progress import progress_bar
+
+# A function of a model and one walk, with the walk's bound on sentence bytes.
+PerWalk = Callable[[WorldModel, Walk, int], Any]
+
+
+class Predictor:
+    def __init__(self, config: WorldConfig) -> None:
+        self.config = config
+        self.blueprint: Blueprint[WorldModel] = Blueprint(
+            functools.partial(model_class(config.model.name), config)
+        )
+        self._programs: dict[tuple, RowMap] = {}
+
+    def encode(self, walk: Walk, sentence_bytes: int = 0, has_map: Any = None) -> Example:
+        """Unless `has_map` says otherwise, a run on mixed contexts gets the harder one, without the map."""
+        data = self.config.data
+        return encode(
+            walk,
+            is_trace=self.config.is_text,
+            sentence_bytes=sentence_bytes,
+            has_map=data.context == "map" if has_map is None else has_map,
+            reveal_map=data.reveal_map,
+        )
+
+    def check_families(self, families: Sequence[Family]) -> None:
+        """Refuses families whose longest possible walk the model could not take whole."""
+        for family in families:
+            problem = self.config.canvas_problem(family.rows, family.columns)
+            if (
+                problem := problem
+                or self._context_problem(lengths.longest(family, is_trace=self.config.is_text))[1]
+            ):
+                raise InputError(f"{family.name} with {family.horizon} actions: {problem}")
+
+    def check_table(self, table: Table) -> None:
+        sizes, firsts = np.unique(table.walks.maze.size, axis=0, return_index=True)
+        for size, first in zip(sizes.tolist(), firsts, strict=True):
+            if problem := self.config.canvas_problem(*size):
+                raise InputError(f"{table.source(first)}: {problem}")
+        row, problem = self._context_problem(lengths.of_walks(table.walks, is_trace=self.config.is_text))
+        if problem:
+            raise InputError(f"{table.source(row)}: {problem}")
+
+    def evaluate(self, parameters: Parameters, table: Table) -> dict[str, Any]:
+        return self.summarise(table, self.mark(parameters, table))
+
+    def summarise(self, table: Table, marks: Marks) -> dict[str, Any]:
+        is_trace = self.config.is_text
+        return summarise(table, marks, facts_of(table.walks, is_trace=is_trace), is_trace=is_trace)
+
+    def mark(self, parameters: Parameters, table: Table) -> Marks:
+        """Scores every answer in one pass, given the true earlier answers."""
+        return Marks(*self.apply(self._mark, parameters, table.walks))
+
+    def mark_free_running(self, parameters: Parameters, table: Table) -> tuple[Marks, list[list[str]]]:
+        """As `mark`, but a sentence is right only if the model decodes it after its own earlier sentences."""
+        answers, marks = (
+            self.decode(parameters, self.without_sentences(table).walks),
+            self.mark(parameters, table),
+        )
+        correct = np.zeros_like(marks.correct)
+        for row, (decoded, true) in enumerate(zip(answers, self.true_answers(table.walks), strict=True)):
+            correct[row, : len(true)] = [ours == theirs for ours, theirs in zip(decoded, true, strict=True)]
+        return marks._replace(correct=correct), answers
+
+    def without_sentences(self, table: Table) -> Table:
+        walks = table.walks.replace(sentences=np.full_like(table.walks.sentences, ABSENT))
+        table = dataclasses.replace(table, walks=walks)
+        self.check_table(table)
+        return table
+
+    def decode(self, parameters: Parameters, walks: Walk) -> list[list[str]]:
+        """Each walk's answers. In a trace the model reads the given earlier sentences, or its own where absent."""
+        tokens = self.apply(self._decode, parameters, walks, PAD)
+        counts = np.asarray(walks.length) if self.config.is_text else np.ones(len(tokens), int)
+        return [
+            list(map(answer_text, rows[:count].tolist())) for rows, count in zip(tokens, counts, strict=True)
+        ]
+
+    def true_answers(self, walks: Walk) -> list[list[str]]:
+        if not self.config.is_text:
+            return [[position_text(position)] for position in walks.position.tolist()]
+        rows = zip(walks.sentences.tolist(), walks.length.tolist(), strict=True)
+        return [list(map(sentence_text, sentences[:length])) for sentences, length in rows]
+
+    def apply(self, function: PerWalk, parameters: Parameters, walks: Walk, fill: int = 0) -> Any:
+        """Maps a function over walks in groups of like shape. Results come in order, padded with `fill`."""
+        groups = group_walks(walks, self.config.data.length_groups, is_trace=self.config.is_text)
+        with progress_bar(len(walks.length), "record", delay=30) as bar:
+            results = [
+                self._program(function, shape)(
+                    parameters, crop(take(walks, members), shape), self._rows_per_device(shape), bar.update
+                )
+                for shape, members in groups
+            ]
+
+        def in_order(*parts: np.ndarray) -> np.ndarray:
+            whole = np.full(
+                (len(walks.length), *np.max([part.shape for part in parts], 0)[1:]), fill, parts[0].dtype
+            )
+            for part, group in zip(parts, groups, strict=True):
+                whole[group.members, *map(slice, part.shape[1:])] = part
+            return whole
+
+        return jax.tree.map(in_order, *results)
+
+    def _program(self, function: PerWalk, shape: Shape) -> RowMap:
+        def on_batch(parameters: Parameters, walks: Walk) -> Any:
+            model = self.blueprint.bind(parameters)
+            return jax.vmap(lambda walk: function(model, walk, shape.sentence_bytes))(walks)
+
+        return self._programs.setdefault((function, shape.sentence_bytes), RowMap(on_batch))
+
+    def _rows_per_device(self, shape: Shape) -> int:
+        most = 32 if jax.default_backend() == "cpu" else 512
+        work = max(shape.actions * (4 if self.config.is_text else 1) / 8, 1)
+        if self.config.model.name == "cellular":  # Its memory grows with the board, not with the walk.
+            work = max(shape.rows * shape.columns / 256, shape.actions * self.config.is_text / 16, 1)
+        return max(1, int(most / work))
+
+    def _mark(self, model: WorldModel, walk: Walk, sentence_bytes: int) -> tuple[jax.Array, ...]:
+        example = self.encode(walk, sentence_bytes)
+        score = model.score(example)
+        points = self.config.readout == "pointer"
+        return (
+            score.nll,
+            score.weight,
+            score.correct,
+            (example.answers != PAD).sum(1) if points else score.weight,
+        )
+
+    def _decode(self, model: WorldModel, walk: Walk, sentence_bytes: int) -> jax.Array:
+        example = self.encode(walk, sentence_bytes)
+        if not example.is_trace:
+            return model.decode(
+                example.replace(answers=jnp.full_like(example.answers, PAD), position=0 * walk.position)
+            )[None]
+
+        def next_sentence(answers: jax.Array, step: jax.Array) -> tuple[jax.Array, jax.Array]:
+            asked = example.replace(answers=answers, length=jnp.minimum(step + 1, example.length))
+            decoded = cut_after(model.decode(asked), "</TXT>")
+            return answers.at[step].set(
+                jnp.where(walk.sentences[step] == ABSENT, decoded, example.answers[step])
+            ), decoded
+
+        return jax.lax.scan(
+            next_sentence, jnp.full_like(example.answers, PAD), jnp.arange(len(walk.actions))
+        )[1]
+
+    def _context_problem(self, text: lengths.TextLengths) -> tuple[int, str | None]:
+        """The first row that exceeds the model's context, and by how much."""
+        context = self.config.data.context
+        opening = {"map": text.map, "start": text.start}.get(context, np.maximum(text.map, text.start))
+        model = self.blueprint.bind(self.blueprint.shapes)  # type: ignore[arg-type]
+        needed, limit = (
+            model.context_needed(opening, text.steps, text.actions),
+            self.config.model.context_length,
+        )
+        row = int(np.argmax(needed > limit))
+        if needed[row] <= limit:
+            return row, None
+        return (
+            row,
+            f"its text may take {needed[row]} bytes, too long for config.model.context_length ({limit})",
+        )

@@ -1,0 +1,130 @@
+"""The three prediction tasks: the position after one action or many, and the sentence after each."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from absl import logging
+
+from maze_jax.config.world import WorldConfig
+from maze_jax.data.files import Table, load_table
+from maze_jax.data.sources import StreamSource, TableSource, files_for, generated_table
+from maze_jax.data.stream import Stream
+from maze_jax.data.walks import Shape, Walk, crop
+from maze_jax.env.splits import Split
+from maze_jax.scoring.facts import facts_of, mislabelled
+from maze_jax.tasks.predictor import Predictor
+from maze_jax.training.task import Draw, HeldOut, Loss, Task, Weights
+
+
+class WorldTask(Task):
+    config: WorldConfig
+    metric_names = ("accuracy",)
+    lookahead = (
+        16  # The generator is many small operations, which cost little more for 16 batches than for one.
+    )
+
+    def __init__(self, config: WorldConfig) -> None:
+        super().__init__(config)
+        self.predictor = Predictor(config)
+        self._held_out: dict[str, Table] = {}
+        self._source: StreamSource | TableSource
+
+    def prepare(self) -> dict[str, Any]:
+        config, data = self.config, self.config.data
+        files = {split: files_for(config, split) for split in ("train", "valid", "test")}  # type: ignore[arg-type]
+        if not files["train"]:
+            self.predictor.check_families(config.sets("families"))
+        if not files["valid"] or not files["test"]:
+            self.predictor.check_families(config.sets("eval_families"))
+        tables = {split: self.read(paths) for split, paths in files.items() if paths}
+        for table in tables.values():
+            self.warn_of_wrong_labels(table)
+        train = tables.pop("train", None)
+        self._held_out |= tables
+        if train is not None:
+            self._source = TableSource(config, train)
+            return {
+                "data": "released" if data.root else "files",
+                "examples": len(train),
+                "data_digest": train.digest(),
+            }
+        if data.train_shards:
+            reason = (
+                f"{data.root} lacks the released shards" if data.root else "No --config.data.root was given"
+            )
+            logging.warning(
+                "%s, so this run generates sets of the same size. It is not a reproduction.", reason
+            )
+        if data.size:
+            stream = Stream(tuple(config.sets("families")), config.task, data.policy)
+            self._source = TableSource(config, generated_table(stream, data.size, data.seed, Split.TRAIN))
+            return {"data": "generated", "examples": data.size}
+        self._source = StreamSource(config)
+        return {"data": "stream"}
+
+    def read(self, paths: Sequence[str], *, needs_targets: bool = True) -> Table:
+        """The files' records, refused unless the model can take every one whole."""
+        table = load_table(
+            paths, is_trace=self.config.is_text, depth=self.config.data.depth, needs_targets=needs_targets
+        )
+        self.predictor.check_table(table)
+        return table
+
+    def warn_of_wrong_labels(self, table: Table) -> None:
+        is_trace = self.config.is_text
+        wrong = mislabelled(table.walks, facts_of(table.walks, is_trace=is_trace), is_trace=is_trace)
+        if wrong.any():
+            logging.warning(
+                "Wrong labels: %d of %d records disagree with the environment, first at %s. `check` lists them.",
+                *(wrong.sum(), len(table), table.source(int(wrong.argmax()))),
+            )
+
+    def held_out(self, split: HeldOut) -> Table:
+        """The split's files or, without any, random walks on that split's layouts."""
+        if split not in self._held_out:
+            files = files_for(self.config, split)
+            self._held_out[split] = self.read(files) if files else self.generated(split)
+        return self._held_out[split]
+
+    def generated(self, split: HeldOut, policy: str = "random") -> Table:
+        data, families = self.config.data, self.config.sets("eval_families")
+        self.predictor.check_families(families)
+        stream = Stream(tuple(families), self.config.task, policy)
+        return generated_table(stream, data.eval_size, data.seed, Split[split.upper()])
+
+    def init(self, key: jax.Array) -> Weights:
+        return Weights(jax.jit(self.predictor.blueprint.init)(key), {})
+
+    def constants(self) -> Any:
+        return self._source.constants()
+
+    def feed(self, steps: range, rows: range, weights: Weights) -> Any:
+        return self._source.feed(steps, rows)
+
+    def draw(self, draw: Draw) -> tuple[Walk, jax.Array]:
+        return self._source.draw(draw.step_key, draw.row_keys, draw.fed, draw.constants)
+
+    def losses(self, batch: Any) -> tuple[jax.Array, Sequence[Callable[[Weights, Any, jax.Array], Loss]]]:
+        return batch[1][0], [functools.partial(self._loss, shape) for shape in self._source.shapes]
+
+    def evaluate(self, weights: Weights, split: HeldOut) -> dict[str, Any]:
+        return self.predictor.evaluate(weights.trainable, self.held_out(split))
+
+    def _loss(
+        self, shape: Shape, weights: Weights, batch: tuple[Walk, jax.Array], row_keys: jax.Array
+    ) -> Loss:
+        model = self.predictor.blueprint.bind(weights.trainable)
+
+        def score(walk: Walk, key: jax.Array) -> Any:
+            context_key, model_key = jax.random.split(key)
+            has_map = jax.random.bernoulli(context_key) if self.config.data.context == "mixed" else None
+            return model.score(self.predictor.encode(walk, shape.sentence_bytes, has_map), model_key)
+
+        scores = jax.vmap(score)(crop(batch[0], shape), row_keys)
+        accuracy = scores.correct.sum(), jnp.count_nonzero(scores.weight)
+        return Loss(
+            scores.nll.sum() + jnp.sum(scores.extra_loss), scores.weight.sum(), {"accuracy": accuracy}
+        )

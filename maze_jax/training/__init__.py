@@ -1,0 +1,1 @@
+"""One loop for every task: the optimiser, the pmapped step, checkpoints and logs."""

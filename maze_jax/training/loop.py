@@ -1,0 +1,217 @@
+"""Training from the last whole checkpoint to the last step."""
+
+import contextlib
+import dataclasses
+import time
+from typing import Any
+
+import jax
+import numpy as np
+from absl import logging
+
+from maze_jax.errors import Interrupted, RunError
+from maze_jax.training import checkpoints, cluster, lease, parallel
+from maze_jax.training.checkpoints import Checkpoint, Checkpoints
+from maze_jax.training.logs import MetricLog
+from maze_jax.training.optimizer import make_optimizer, make_schedule
+from maze_jax.training.progress import progress_bar
+from maze_jax.training.run_folder import RunFolder
+from maze_jax.training.signals import stop_requests
+from maze_jax.training.step import INIT_STREAM, State, Stepper
+from maze_jax.training.task import Task, Weights
+
+_SECONDS_PER_CALL = 1.0  # Short enough for the bar and for a signal, long enough to hide the host.
+
+
+@dataclasses.dataclass
+class Progress:
+    """What a checkpoint holds beside the arrays. `window` sums the metrics since the last logged step."""
+
+    window: Any = 0.0
+    seconds: float = 0.0
+    best_step: int = 0
+    best_scores: dict[str, Any] | None = None
+    last_scores: dict[str, Any] | None = None
+
+
+def train(task: Task, folder: RunFolder) -> dict[str, Any]:
+    """Trains or resumes, and returns the chosen model's validation scores, with its test scores under `test`."""
+    config = task.config
+    parallel.check_batch(config.batch_size, config.microbatches)
+    folder.check_usable(config)
+    facts = task.prepare()
+    with contextlib.ExitStack() as stack:
+
+        def claim() -> dict[str, Any] | None:
+            stack.enter_context(lease.exclusive(folder.path))
+            folder.check_usable(config, facts)
+            result = folder.result()
+            if result and result["steps"] == config.steps:
+                logging.warning("%s has finished already.", folder.path)
+                return result
+            folder.begin(config, facts)
+            return None
+
+        result = cluster.on_leader(claim)
+        if result is None:
+            result = _Training(task, folder).run()
+            cluster.on_leader(lambda: folder.finish(result))
+    return result
+
+
+class _Training:
+    def __init__(self, task: Task, folder: RunFolder) -> None:
+        self._task, self._config, self._folder = task, task.config, folder
+        self._checkpoints = Checkpoints(folder.path)
+        self._best: dict[str, Any] | None = None
+        saved = self._checkpoints.newest()
+        state, frozen = self._resume(saved) if saved else self._start()
+        self._step = self._saved_step = saved.step if saved else 0
+        self._progress = Progress(**saved.progress) if saved else Progress()
+        self._state: State = parallel.replicate(state)
+        self._stepper = Stepper(task, frozen)
+        self._log = MetricLog(folder.path, self._step) if cluster.is_leader() else None
+        self._schedule = jax.jit(make_schedule(self._config))
+        self._shown: dict[str, str] = {}
+
+    def run(self) -> dict[str, Any]:
+        config = self._config
+        count, compiled = 1, False
+        with stop_requests() as stop, progress_bar(config.steps, "step", initial=self._step) as bar:
+            while self._step < config.steps:
+                count = min(count, self._stepper.most_steps, config.steps - self._step)
+                taken = min(count, *(period - self._step % period for period in self._periods()))
+                seconds = self._advance(taken, compile_first=not compiled)
+                compiled = True
+                self._attend(taken * config.batch_size / seconds)
+                bar.set_postfix(self._shown, refresh=False)
+                bar.update(taken)
+                wanted = min(max(1, round(taken * _SECONDS_PER_CALL / seconds)), 4 * count)
+                signals, counts = cluster.gather(stop.signal_number, wanted).T
+                if signals.any() and self._step < config.steps:
+                    self._save()
+                    message = f"stopped at step {self._step} and saved in {self._folder.path}"
+                    raise Interrupted(f"{message}; run the same command to resume", int(signals.max()))
+                count = int(counts.min())
+        return self._result()
+
+    def _periods(self) -> tuple[int, ...]:
+        return self._config.log_every, self._config.eval_every, self._config.checkpoint_every
+
+    def _start(self) -> tuple[State, dict[str, Any]]:
+        key = jax.random.fold_in(jax.random.key(self._config.seed), INIT_STREAM)
+        trainable, frozen = self._task.init(key)
+        if frozen:
+            Checkpoints(self._folder.path, name="frozen").save(Checkpoint(0, {"frozen": frozen}, {}))
+        step: Any = np.int32(0)
+        return State(step, trainable, jax.jit(make_optimizer(self._config).init)(trainable)), frozen
+
+    def _resume(self, saved: Checkpoint) -> tuple[State, dict[str, Any]]:
+        if cluster.is_leader():
+            logging.warning("Resuming from step %d.", saved.step)
+        trainable, self._best = saved.groups["last"], saved.groups.get("best")
+        like = jax.eval_shape(make_optimizer(self._config).init, trainable)
+        step: Any = np.int32(saved.step)
+        return State(step, trainable, checkpoints.unflatten(like, saved.groups["optimizer"])), load_frozen(
+            self._folder
+        )
+
+    def _advance(self, count: int, compile_first: bool) -> float:
+        """Takes the steps, and gives the seconds that they took without compiling."""
+        began = time.perf_counter()
+        fed = self._stepper.feed(self._state, range(self._step, self._step + count))
+        if compile_first:
+            self._state, _ = self._stepper(self._state, fed, 0)
+            began = time.perf_counter()
+        self._state, metrics = self._stepper(self._state, fed, count)
+        seconds = time.perf_counter() - began
+        for step_metrics in metrics.astype(np.float64):
+            self._step += 1
+            if not np.isfinite(step_metrics[:2]).all():
+                raise self._diverged("the loss or its gradient is")
+            self._progress.window = self._progress.window + step_metrics
+        self._progress.seconds += seconds
+        return seconds
+
+    def _attend(self, examples_per_second: float) -> None:
+        """Logs, evaluates and saves, whichever is due."""
+        logs, evaluates, saves = (
+            self._step % every == 0 or self._step == self._config.steps for every in self._periods()
+        )
+        sums, weights = self._progress.window.T
+        row = dict(zip(self._stepper.metric_names, (sums / np.maximum(weights, 1e-30)).tolist(), strict=True))
+        self._shown |= {name: f"{row[name]:.4f}" for name in ("loss", "accuracy") if name in row}
+        self._shown["examples/s"] = f"{examples_per_second:.0f}"
+        if evaluates:
+            scores = self._evaluate()
+            row |= {f"valid/{name}": value for name, value in scores.items() if isinstance(value, float)}
+            self._shown["valid"] = f"{scores['accuracy']:.4f}"
+        if logs or evaluates:
+            self._progress.window = 0.0
+            row |= {
+                "learning_rate": float(self._schedule(self._step - 1)),
+                "examples_per_second": examples_per_second,
+            }
+            if self._log:
+                self._log.add({"step": self._step, **row})
+        if saves:
+            self._save()
+
+    def _evaluate(self) -> dict[str, Any]:
+        trainable, progress = self._checked_trainable(), self._progress
+        scores = progress.last_scores = self._task.evaluate(Weights(trainable, self._stepper.frozen), "valid")
+        if progress.best_scores is None or _rank(scores) >= _rank(progress.best_scores):
+            self._best, progress.best_scores, progress.best_step = trainable, scores, self._step
+        return scores
+
+    def _save(self) -> None:
+        if self._step == self._saved_step:
+            return
+        groups = {"last": self._checked_trainable(), "optimizer": checkpoints.flatten(self._state.optimizer)}
+        if self._best is not None:
+            groups["best"] = self._best
+        cluster.on_leader(lambda: self._log and self._log.flush())
+        progress = dataclasses.asdict(self._progress) | {"window": np.asarray(self._progress.window).tolist()}
+        self._checkpoints.save(Checkpoint(self._step, groups, progress))
+        self._saved_step = self._step
+
+    def _checked_trainable(self) -> dict[str, Any]:
+        # A copy, since the next call donates the state's buffers.
+        trainable = jax.tree.map(np.array, jax.device_get(self._state.trainable))
+        if not all(np.isfinite(array).all() for array in trainable.values()):
+            raise self._diverged("the parameters are")
+        return trainable
+
+    def _diverged(self, what: str) -> RunError:
+        kept = (
+            f"The checkpoint of step {self._saved_step} is kept"
+            if self._saved_step
+            else "Nothing was saved yet"
+        )
+        return RunError(f"{what} NaN or infinite at step {self._step}. {kept}; try a lower learning rate")
+
+    def _result(self) -> dict[str, Any]:
+        config, progress = self._config, self._progress
+        if config.select == "best" and self._best is not None:
+            trainable, scores, step = self._best, progress.best_scores, progress.best_step
+        else:
+            trainable, scores, step = self._checked_trainable(), progress.last_scores, self._step
+        return (scores or {}) | {
+            "steps": self._step,
+            "selected_step": step,
+            "examples_per_second": self._step * config.batch_size / progress.seconds,
+            "training_seconds": progress.seconds,
+            "parameters": sum(array.size for array in trainable.values()),
+            "devices": f"{jax.device_count()} x {jax.devices()[0].device_kind}",
+            "test": self._task.evaluate(Weights(trainable, self._stepper.frozen), "test"),
+        }
+
+
+def load_frozen(folder: RunFolder) -> dict[str, Any]:
+    """The weights that a run never changes, which it stores once."""
+    saved = Checkpoints(folder.path, read_only=True, name="frozen").newest()
+    return saved.groups["frozen"] if saved else {}
+
+
+def _rank(scores: dict[str, Any]) -> tuple[float, float]:
+    return scores["accuracy"], -scores.get("loss", 0.0)

@@ -1,0 +1,89 @@
+"""Every use of `jax.pmap`. A value is either the same on all devices, or split over them by rows."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from maze_jax.errors import InputError
+
+AXIS = "devices"
+
+
+def replicate(tree: Any) -> Any:
+    """Puts values on every local device. Across hosts, pmap retraces and cannot donate any other placement."""
+    return jax.device_put(tree, _local_sharding())
+
+
+def distribute(tree: Any) -> Any:
+    """Puts each entry of the first axis on its own local device."""
+    return jax.device_put(tree, _local_sharding(AXIS))
+
+
+def host_rows(batch_size: int) -> range:
+    """This process's share of a global batch."""
+    share = batch_size // jax.process_count()
+    return range(jax.process_index() * share, (jax.process_index() + 1) * share)
+
+
+def check_batch(batch_size: int, microbatches: int) -> None:
+    unit = jax.device_count() * microbatches
+    if batch_size % unit:
+        nearest = [size for size in (batch_size // unit * unit, (batch_size // unit + 1) * unit) if size]
+        parts = f"{jax.device_count()} devices" + (
+            f" times {microbatches} microbatches" if microbatches > 1 else ""
+        )
+        raise InputError(
+            f"config.batch_size is {batch_size}, which {parts} do not divide; "
+            f"use {' or '.join(map(str, nearest))}"
+        )
+
+
+def pmap_update(update: Callable[[Any, Any, Any], Any]) -> Callable[[Any, Any, Any], Any]:
+    """Compiles `update(state, shared, own)`. The state is donated; `own` is distributed.
+
+    The result must be the same on every device, which nothing checks: pass all that differs through `total`.
+    """
+    return jax.pmap(update, AXIS, in_axes=(None, None, 0), out_axes=None, donate_argnums=0)
+
+
+def total(tree: Any) -> Any:
+    """The sum over all devices of all hosts."""
+    return jax.lax.psum(tree, AXIS)
+
+
+class RowMap:
+    """Applies `function(shared, rows)` to a table, spread over all devices of all hosts.
+
+    Every host passes the same table and gets the whole result, with each row once.
+    """
+
+    def __init__(self, function: Callable[[Any, Any], Any]) -> None:
+        def gathered(shared: Any, rows: Any) -> Any:
+            return jax.lax.all_gather(function(shared, rows), AXIS, tiled=True)
+
+        self._call = jax.pmap(gathered, AXIS, in_axes=(None, 0), out_axes=None)
+
+    def __call__(
+        self, shared: Any, table: Any, rows_per_device: int, progress: Callable[[int], Any] | None = None
+    ) -> Any:
+        count = len(jax.tree.leaves(table)[0])
+        rows_per_device = min(rows_per_device, -(-count // jax.device_count()))
+        chunk = rows_per_device * jax.device_count()
+        shared, own = replicate(shared), np.array(host_rows(chunk)).reshape(-1, rows_per_device)
+        results = []
+        for begin in range(0, count, chunk):
+            index = np.minimum(
+                begin + own, count - 1
+            )  # The last row fills the last chunk, and is cut off below.
+            rows = jax.tree.map(lambda column, index=index: column[index], table)
+            results.append(jax.device_get(self._call(shared, distribute(rows))))
+            if progress:
+                progress(min(chunk, count - begin))
+        return jax.tree.map(lambda *parts: np.concatenate(parts)[:count], *results)
+
+
+def _local_sharding(*axes: str) -> NamedSharding:
+    return NamedSharding(Mesh(np.array(jax.local_devices()), (AXIS,)), PartitionSpec(*axes))

@@ -1,0 +1,96 @@
+"""What the training loop asks of a task."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal, NamedTuple
+
+import jax
+
+from maze_jax.config.schema import Config
+from maze_jax.models.parameters import Parameters
+
+HeldOut = Literal["valid", "test"]
+
+
+class Weights(NamedTuple):
+    """Flat dictionaries of arrays. Muon takes the trainable matrices whose name ends in `kernel`."""
+
+    trainable: Parameters
+    frozen: Parameters
+
+
+class Loss(NamedTuple):
+    """Sums over a part of a batch. The loop adds them over devices before it divides `total` by `weight`.
+
+    `metrics` maps each of `Task.metric_names` to such a (sum, weight) pair.
+    """
+
+    total: jax.Array
+    weight: jax.Array
+    metrics: Mapping[str, tuple[jax.Array, jax.Array]]
+
+
+class Draw(NamedTuple):
+    """What one device has from which to make its rows of a step's batch.
+
+    Attributes:
+        step_key: the same on every device.
+        rows: the rows' indices in the global batch.
+        row_keys: a key for each row, which depends on the seed, the step and that index alone.
+        fed: these rows of what `Task.feed` gave for the step.
+        constants: what `Task.constants` gave.
+    """
+
+    step_key: jax.Array
+    rows: jax.Array
+    row_keys: jax.Array
+    fed: Any
+    constants: Any
+    weights: Weights
+
+
+class Task:
+    """Data, a model and a score. Making one is cheap and reads no data."""
+
+    metric_names: tuple[str, ...] = ()
+    # How many steps' batches are drawn at once. Above 1, `draw` sees weights up to that many steps old.
+    lookahead = 1
+    # Set where `feed` needs the newest weights.
+    feeds_every_step = False
+
+    def __init__(self, config: Config) -> None:
+        self.config = config
+
+    def prepare(self) -> dict[str, Any]:
+        """Reads and checks the data before training, and gives facts to store with the run.
+
+        A run is resumed only while its `data_digest` fact, if it has one, stays the same.
+        """
+        return {}
+
+    def init(self, key: jax.Array) -> Weights:
+        raise NotImplementedError
+
+    def constants(self) -> Any:
+        """Arrays that stay on every device, such as a small training set."""
+        return ()
+
+    def feed(self, steps: range, rows: range, weights: Weights) -> Any:
+        """What the host adds to its rows of these steps: NumPy arrays of shape [steps, rows, ...]."""
+        return ()
+
+    def draw(self, draw: Draw) -> Any:
+        """A batch, with a row axis in front of every array. It runs inside the compiled call."""
+        raise NotImplementedError
+
+    def losses(
+        self, batch: Any
+    ) -> tuple[jax.Array | int, Sequence[Callable[[Weights, Any, jax.Array], Loss]]]:
+        """Which of several compiled losses fits this batch, where batches differ in shape."""
+        return 0, [self.loss]
+
+    def loss(self, weights: Weights, batch: Any, row_keys: jax.Array) -> Loss:
+        raise NotImplementedError
+
+    def evaluate(self, weights: Weights, split: HeldOut) -> dict[str, Any]:
+        """Scores as JSON values. The best checkpoint has the highest `accuracy`, then the lowest `loss`."""
+        raise NotImplementedError
