@@ -25,7 +25,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     "pits": CELLULAR
     | {
         "steps": 8000,
-        "model.ports": 16,
+        "model.jump_width": 16,
         "data.families": ("5x5-pits", "4x4-pits"),
         "data.eval_families": ("5x5-pits-8step",),
         "data.eval_size": 2000,

@@ -10,8 +10,6 @@ from maze_jax.config.recipes import CELLULAR, PAPER_MODELS, PAPER_TEXT_SIZE
 _CELLULAR = CELLULAR | {
     "steps": 4000,
     "batch_size": 8,
-    "model.heads": 2,
-    "model.mlp_factor": 2,
     "data.depth": 16,
     "data.policy": "goal",
     "data.eval_size": 200,

@@ -15,7 +15,9 @@ PAPER_TEXT_SIZE: dict[str, Any] = {"model.width": 256, "model.layers": 5, "model
 CELLULAR: dict[str, Any] = {
     "model.name": "cellular",
     "model.width": 48,
-    "model.layers": 3,
+    "model.layers": 2,
+    "model.mlp_factor": 2,
+    "model.heads": 2,
     "optimizer.name": "muon",
     "optimizer.learning_rate": 5e-3,
     "optimizer.schedule": "cosine",

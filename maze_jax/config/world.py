@@ -41,7 +41,7 @@ class ModelConfig:
     history: int = bounded(8, 2)
     # cellular
     reach: int = bounded(3, 1, 16)
-    ports: int = bounded(0, 0)
+    jump_width: int = bounded(0, 0)
     notes: bool = False
 
 

@@ -1,10 +1,11 @@
 """Moving a probability over the cells of a board.
 
-Shapes: H by W cells; K = 2 * reach + 1 offsets along an axis; J ports; M = K * K + J ways to go.
-A way is an offset to a nearby cell, or a port, whose share is spread over the whole board.
+Shapes: H by W cells; K = 2 * reach + 1 offsets along an axis; M ways to go; J width of a jump's query.
+A way is an offset to a nearby cell or, last, a jump to wherever on the board its query points.
 """
 
 import math
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -12,38 +13,49 @@ import numpy as np
 
 from maze_jax.env.maze import cell_grid
 
-
-def spread(belief_HW: jax.Array, ways_MHW: jax.Array, ports_JHW: jax.Array) -> jax.Array:
-    """The next belief, when each cell sends its share along its ways. What leaves the canvas is lost."""
-    height, width = belief_HW.shape
-    side = math.isqrt(len(ways_MHW) - len(ports_JHW))
-    sent = ways_MHW * belief_HW
-    by_row_offset = _add_shifted(sent[: side * side].reshape(side, side, height, width).swapaxes(0, 1), -1)
-    arrived = _add_shifted(by_row_offset, -2)
-    return arrived + jnp.einsum("j,jhw->hw", sent[side * side :].sum((1, 2)), ports_JHW, precision="highest")
+_QUERIES_AT_ONCE = 256
 
 
-def likeliest(ways_MHW: jax.Array, ports_JHW: jax.Array, board_HW: jax.Array) -> jax.Array:
-    """For each cell, the flat index of the cell of the board that gets its largest single share."""
-    height, width = board_HW.shape
-    side = math.isqrt(len(ways_MHW) - len(ports_JHW))
+class Jumps(NamedTuple):
+    """Where a jump from each cell wants to go, and what each cell offers."""
+
+    queries_JHW: jax.Array
+    keys_JHW: jax.Array
+
+    def landing(self, query_J: jax.Array, board_HW: jax.Array) -> jax.Array:
+        return jax.nn.softmax(jnp.sum(query_J[:, None, None] * self.keys_JHW, 0), (0, 1), where=board_HW)
+
+
+def spread(belief_HW: jax.Array, ways_MHW: jax.Array, jumps: Jumps | None, board_HW: jax.Array) -> jax.Array:
+    """The next belief, when each cell sends its share along its ways. What leaves the board is lost."""
+    side, sent = math.isqrt(len(ways_MHW)), ways_MHW * belief_HW
+    by_offset = sent[: side * side].reshape(side, side, *belief_HW.shape)
+    arrived = _add_shifted(_add_shifted(by_offset.swapaxes(0, 1), -1), -2) * board_HW
+    if jumps is None:
+        return arrived
+    # All that jumps shares one mean query, which keeps the cost linear in the cells. From one cell it is exact.
+    jumping = sent[-1].sum()
+    return arrived + jumping * jumps.landing(
+        jnp.sum(sent[-1] * jumps.queries_JHW, (1, 2)) / (jumping + 1e-9), board_HW
+    )
+
+
+def likeliest(ways_MHW: jax.Array, jumps: Jumps | None, board_HW: jax.Array) -> jax.Array:
+    """For each cell, the flat index of the cell of the board that its likeliest way leads to."""
+    (height, width), side = board_HW.shape, math.isqrt(len(ways_MHW))
     offsets = cell_grid((side, side)).reshape(-1, 1, 1, 2) - side // 2
     rows, columns = np.moveaxis(cell_grid((height, width)) + offsets, -1, 0)
     on_canvas = (rows >= 0) & (rows < height) & (columns >= 0) & (columns < width)
-    near = np.where(on_canvas, rows * width + columns, 0)
-    targets, shares = (
-        jnp.asarray(near),
-        jnp.where(on_canvas & board_HW.ravel()[near], ways_MHW[: len(near)], -1),
+    targets = jnp.asarray(np.where(on_canvas, rows * width + columns, 0))
+    shares = jnp.where(on_canvas & board_HW.ravel()[targets], ways_MHW[: side * side], -1)
+    near = jnp.take_along_axis(targets, shares.argmax(0)[None], 0).ravel()
+    if jumps is None:
+        return near
+    queries = jumps.queries_JHW.reshape(-1, height * width).T
+    far = jax.lax.map(
+        lambda query: jumps.landing(query, board_HW).argmax(), queries, batch_size=_QUERIES_AT_ONCE
     )
-    if len(ports_JHW):
-        flat = ports_JHW.reshape(len(ports_JHW), -1)
-        far = jnp.broadcast_to(flat.argmax(1)[:, None, None], ports_JHW.shape)
-        # Ports that lead to the same cell pool their shares.
-        pooled = jnp.einsum(
-            "jhw,jk->khw", ways_MHW[len(near) :], flat[:, flat.argmax(1)], precision="highest"
-        )
-        targets, shares = jnp.concatenate([targets, far]), jnp.concatenate([shares, pooled])
-    return jnp.take_along_axis(targets, shares.argmax(0)[None], 0).ravel()
+    return jnp.where((ways_MHW[-1] > shares.max(0)).ravel(), far, near)
 
 
 def _add_shifted(layers: jax.Array, axis: int) -> jax.Array:

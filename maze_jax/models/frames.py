@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from flax import nnx
 
 from maze_jax.formats.maps import SPACE
-from maze_jax.models.layers import Dropout, Keys, Maker, blocks, causal
+from maze_jax.models.layers import Dropout, Keys, Maker, blocks, causal, scan
 
 
 class SpatialMemory(nnx.Module):
@@ -63,18 +63,14 @@ class SpatialMemory(nnx.Module):
             return jnp.concatenate([window_CWD[:, 1:], frame_CD[:, None]], 1), frame_CD
 
         caches = [block.attention.empty_keys(len(first_CD), cached + 1) for block in self.temporal_blocks]
-        early = self._scan(with_cache, (first_CD, caches), [column[:cached] for column in steps])
+        early = scan(with_cache, (first_CD, caches), [column[:cached] for column in steps], remat=self.remat)[
+            1
+        ]
         frames = [first_CD[None], early]
         if cached < len(writes_TD):
-            frames.append(
-                self._scan(with_window, early.swapaxes(0, 1), [column[cached:] for column in steps])
-            )
+            later = [column[cached:] for column in steps]
+            frames.append(scan(with_window, early.swapaxes(0, 1), later, remat=self.remat)[1])
         return jnp.concatenate(frames)
-
-    def _scan(self, update: Callable, carry: object, steps: list[jax.Array]) -> jax.Array:
-        return jax.lax.scan(
-            jax.checkpoint(update, prevent_cse=False) if self.remat else update, carry, steps
-        )[1]
 
     def _embed(self, characters: jax.Array) -> jax.Array:
         lines, columns = self.canvas

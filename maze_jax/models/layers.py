@@ -6,7 +6,7 @@ Shapes: Q queries, K keys, H heads, E width of a head, D width. Any leading axes
 import dataclasses
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -203,6 +203,11 @@ class Block(nnx.Module):
 
 def blocks(make: Maker, count: int, width: int, **options: object) -> nnx.List[Block]:
     return nnx.List([Block(make, width, **options) for _ in range(count)])  # type: ignore[arg-type]
+
+
+def scan(update: Callable, carry: Any, steps: Any, *, remat: bool) -> tuple[Any, Any]:
+    """With `remat`, the backward pass computes each step again instead of keeping its activations."""
+    return jax.lax.scan(jax.checkpoint(update, prevent_cse=False) if remat else update, carry, steps)
 
 
 def causal(length: int) -> jax.Array:

@@ -1,0 +1,59 @@
+"""The part of `cellular` for text traces: what earlier sentences add to the state, and what it says of the next.
+
+Shapes: H by W cells, T actions, D width, M as in belief.py.
+"""
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+
+from maze_jax.formats.tokens import PAD, SENTENCE_BYTES, VOCABULARY, Example
+from maze_jax.models import belief
+from maze_jax.models.layers import Maker, scan
+from maze_jax.models.map_reader import Reading, normalise
+
+
+class Listener(nnx.Module):
+    def __init__(self, make: Maker, ways: int) -> None:
+        model = make.config.model
+        self.keeps_notes, self.remat = model.notes, model.remat
+        self.bytes = make.table(VOCABULARY, model.width, 1.0)
+        self.places = make.table(SENTENCE_BYTES, model.width, 1.0)
+        self.hear = make.linear(model.width, model.width)
+        self.steer = make.linear(model.width, 4 * ways, nnx.initializers.zeros)
+        self.latch = make.linear(model.width, model.width)
+        self.actions = make.table(4, model.width, 1.0)
+        self.combine = make.linear((6 + model.notes) * model.width, 4 * model.width)
+        self.conclude = make.linear(4 * model.width, model.width)
+
+    def __call__(self, example: Example, reading: Reading) -> jax.Array:
+        """For each action, a vector [T, D] from which its sentence is written. It uses earlier sentences only."""
+        placed = (
+            self.bytes(example.answers)
+            * self.places.first(SENTENCE_BYTES)
+            * (example.answers != PAD)[..., None]
+        )
+        heard_TD = jax.nn.gelu(self.hear(normalise(placed.sum(1)))).astype(jnp.float32)
+        chosen_T4 = jax.nn.one_hot(example.actions, 4)
+        steering_TM = jnp.sum(self.steer(heard_TD).reshape(*chosen_T4.shape, -1) * chosen_T4[..., None], 1)
+        # A slot can only rise, so what was picked up stays however long the walk.
+        carried_TD = jax.lax.cummax(jax.nn.sigmoid(self.latch(heard_TD).astype(jnp.float32) - 2))
+        carried_TD = jnp.pad(carried_TD[:-1], ((1, 0), (0, 0)))
+
+        def update(carry: tuple, step: tuple) -> tuple[tuple, jax.Array]:
+            (belief_HW, notes_4HWD), (action, chosen_4, heard_D, steering_M) = carry, step
+            here_D = jnp.sum(belief_HW[..., None] * reading.features_HWD, (0, 1))
+            seen = [(chosen_4[:, None] * here_D).ravel()]
+            if self.keeps_notes:
+                pen = (chosen_4[:, None, None] * belief_HW)[..., None]
+                seen.append(jnp.sum(pen * notes_4HWD, (0, 1, 2)))
+                notes_4HWD += pen * (heard_D - notes_4HWD)
+            ways = jax.nn.softmax(reading.way_logits_4MHW[action] + steering_M[:, None, None], 0)
+            belief_HW = belief.spread(belief_HW, ways, reading.jumps(action), reading.board_HW)
+            return (belief_HW / (belief_HW.sum() + 1e-6), notes_4HWD), jnp.concatenate(seen)
+
+        notes = jnp.zeros((4, *reading.features_HWD.shape)) if self.keeps_notes else None
+        steps = example.actions, chosen_T4, heard_TD, steering_TM
+        seen = scan(update, (reading.first_belief_HW, notes), steps, remat=self.remat)[1]
+        hidden = self.combine(jnp.concatenate([seen, carried_TD, self.actions(example.actions)], -1))
+        return self.conclude(jax.nn.gelu(hidden))

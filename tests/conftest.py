@@ -1,0 +1,41 @@
+import os
+from pathlib import Path
+
+import jax
+import pytest
+
+jax.config.update("jax_platforms", "cpu")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def compilation_cache(request, tmp_path_factory):
+    """One cache for this process and those that it starts: most of the suite's time is compiling."""
+    cache = getattr(request.config, "cache", None)
+    folder = cache.mkdir("jax") if cache else tmp_path_factory.mktemp("jax")
+    os.environ |= {"JAX_COMPILATION_CACHE_DIR": str(folder), "JAX_PLATFORMS": "cpu"}
+    jax.config.update("jax_compilation_cache_dir", str(folder))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of released data and reference fixtures, which is not part of the repository."""
+    folder = Path(os.environ.get("MAZE_JAX_SHARED", Path(__file__).parents[2] / "shared")) / "data"
+    if not folder.is_dir():
+        reason = f"needs {folder}; set MAZE_JAX_SHARED"
+        (pytest.fail if os.environ.get("MAZE_JAX_REQUIRE_SHARED") else pytest.skip)(reason)
+    return folder
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs the command line in this process."""
+    from maze_jax.main import main
+    from tests.support import Outcome
+
+    def run(*words):
+        capsys.readouterr()
+        status = main([str(word) for word in words])
+        return Outcome(status, *capsys.readouterr())
+
+    return run
