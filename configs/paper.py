@@ -42,9 +42,9 @@ t4-full-text-c     4     full_text 3x4-rivers-2step C            128   5      0 
 t4-spatial-a       4     spatial   3x3-keys-4step   A            128   4      0       2e-4 300    111  1.000
 t4-spatial-b       4     spatial   4x4-keys-2step   B            128   4      0       2e-4 300    111  1.000
 t4-spatial-c       4     spatial   3x4-rivers-2step C            128   5      0       2e-4 300    111  .973
-t4-cellular-a      4     cellular  3x3-keys-4step   A            48    2      0       5e-3 20     111  -
-t4-cellular-b      4     cellular  4x4-keys-2step   B            48    2      0       5e-3 20     111  -
-t4-cellular-c      4     cellular  3x4-rivers-2step C            48    2      0       5e-3 20     111  -
+t4-cellular-a      4     cellular  3x3-keys-4step   A            48    2      0       5e-3 40     111  -
+t4-cellular-b      4     cellular  4x4-keys-2step   B            48    2      0       5e-3 40     111  -
+t4-cellular-c      4     cellular  3x4-rivers-2step C            48    2      0       5e-3 40     111  -
 text-byte-d4       text  byte      3x3-keys         1            256   5      0       2e-4 250    111  .9105/.701
 text-byte-d8       text  byte      3x3-keys         2            256   5      0       2e-4 250    111  .9809/.869
 text-spatial-d8    text  spatial   3x3-keys         2            256   5      0       2e-4 250    111  .9996/.997
@@ -70,7 +70,7 @@ _PER_STEP_SIZES = {
     "3x4-rivers": ((2051, 2007), 542),
 }
 _OTHER_SIZES = ((2000, 2000), 1000)
-_MODELS = PAPER_MODELS | {"cellular": CELLULAR | {"model.readout": "bytes"}}
+_MODELS = PAPER_MODELS | {"cellular": CELLULAR | {"model.readout": "bytes", "batch_size": 64}}
 
 
 class Row(NamedTuple):
@@ -94,12 +94,12 @@ PRESETS = {line.split()[0]: Row(*line.split()) for line in _TABLE.strip().splitl
 def get_config(preset: str = "") -> ConfigDict:
     row = choose_preset(PRESETS, preset)
     task = {"1": "per_step", "text": "text"}.get(row.table, "seq")
-    settings = _MODELS[row.model] | (PAPER_TEXT_SIZE if task == "text" else {}) | _data(row, task)
+    settings: dict[str, Any] = {"batch_size": 32} | _MODELS[row.model]
+    settings |= (PAPER_TEXT_SIZE if task == "text" else {}) | _data(row, task)
     settings |= {
         "paper_run": row.name,
         "seed": int(row.seed),
         "select": "last",  # The figure is on the validation shard, so that shard may not choose the checkpoint.
-        "batch_size": 32,
         "model.width": int(row.width),
         "model.layers": int(row.layers),
         "model.dropout": float(row.dropout),
@@ -118,9 +118,7 @@ def _data(row: Row, task: str) -> dict[str, Any]:
     for family in _MIXES.get(row.train, (row.valid,)):
         counts = sizes.get(family, _OTHER_SIZES)[0]
         for number, count in enumerate(counts if row.train in _MIXES else counts[: int(row.train)], 1):
-            shards.append(
-                (family, f"{folder}/{family}-rnd-train{number if len(counts) > 1 else ''}.jsonl", count)
-            )
+            shards.append((family, f"{folder}/{family}-rnd-train{number if len(counts) > 1 else ''}.jsonl", count))
     families, files, counts = zip(*shards, strict=True)
     return {
         "data.families": families,

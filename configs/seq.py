@@ -16,17 +16,18 @@ PRESETS: dict[str, dict[str, Any]] = {
     "": CELLULAR | _SMALL_BOARDS | {"steps": 10_000, "eval_every": 2000, "checkpoint_every": 2000},
     "extrapolate": CELLULAR
     | {
-        "steps": 40_000,
-        "eval_every": 4000,
-        "checkpoint_every": 4000,
+        "steps": 12_000,
+        "batch_size": 128,
+        "eval_every": 2000,
+        "checkpoint_every": 2000,
         "data.families": ("5x5-varied",),
-        "data.eval_size": 16_000,
+        "data.eval_size": 8000,
     },
     "pits": CELLULAR
     | {
-        "steps": 8000,
+        "steps": 3000,
         "model.jump_width": 16,
-        "data.families": ("5x5-pits", "4x4-pits"),
+        "data.families": ("5x5-pits",),
         "data.eval_families": ("5x5-pits-8step",),
         "data.eval_size": 2000,
     },

@@ -7,23 +7,15 @@ from ml_collections import ConfigDict
 from maze_jax.config import choose_preset, new_config
 from maze_jax.config.recipes import CELLULAR, PAPER_MODELS, PAPER_TEXT_SIZE
 
-_CELLULAR = CELLULAR | {
-    "steps": 4000,
-    "batch_size": 8,
-    "data.depth": 16,
-    "data.policy": "goal",
-    "data.eval_size": 200,
-}
+_CELLULAR = CELLULAR | {"steps": 5000, "batch_size": 8, "data.depth": 16, "data.policy": "goal", "data.eval_size": 500}
+_FOR_A_GPU = _CELLULAR | {"steps": 8000, "batch_size": 64, "eval_every": 2000, "checkpoint_every": 2000}
 
 PRESETS: dict[str, dict[str, Any]] = {
-    "": _CELLULAR,
-    "rivers": _CELLULAR | {"data.families": ("3x4-rivers",)},
-    "blind": _CELLULAR | {"data.context": "start", "model.notes": True},
-    "mixed": _CELLULAR | {"data.context": "mixed", "model.notes": True},
-} | {
-    name: PAPER_MODELS[name] | PAPER_TEXT_SIZE | {"steps": 50_000}
-    for name in ("byte", "spatial", "full_text")
-}
+    "": _CELLULAR | {"model.reach": 1},
+    "rivers": _FOR_A_GPU | {"data.families": ("3x4-rivers", "4x4-varied"), "data.eval_families": ("3x4-rivers",)},
+    "blind": _FOR_A_GPU | {"data.context": "start", "model.notes": True, "model.reach": 1},
+    "mixed": _FOR_A_GPU | {"data.context": "mixed", "model.notes": True, "model.reach": 1},
+} | {name: PAPER_MODELS[name] | PAPER_TEXT_SIZE | {"steps": 50_000} for name in ("byte", "spatial", "full_text")}
 
 
 def get_config(preset: str = "") -> ConfigDict:

@@ -34,9 +34,7 @@ def _make_parser() -> _Parser:
     parser.add_argument("--version", action="version", version=f"maze-jax {maze_jax.__version__}")
     verbs = parser.add_subparsers(dest="verb", metavar="VERB")
 
-    def verb(
-        name: str, summary: str, *, module: str = "", joins: bool = False
-    ) -> Callable[..., argparse.Action]:
+    def verb(name: str, summary: str, *, module: str = "", joins: bool = False) -> Callable[..., argparse.Action]:
         sub = verbs.add_parser(name, help=summary, description=summary, allow_abbrev=False)
         sub.set_defaults(module=module or name, joins=joins)
         if name != "predict":
@@ -77,6 +75,7 @@ def _make_parser() -> _Parser:
     flag("--family", help="generate test mazes of these families, such as 16x16-rivers")
     flag("--horizon", type=_whole(1), help="actions in each generated walk")
     flag("--count", type=_whole(1), help="how many records to generate")
+    flag("--seed", type=_whole(0), help="the generated records' seed (default: the run's data.seed)")
     flag("--policy", choices=["random", "goal"], help="how the generated walks choose their actions")
     flag("--split", choices=["valid", "test"], help="the split to score (default: test)")
     flag("--errors", metavar="FILE", help="write each wrong record there")
@@ -121,18 +120,14 @@ def _make_parser() -> _Parser:
     flag = verb("check", "Replay records through the environment, and count those that disagree.")
     flag("files", nargs="+", metavar="FILE", help="files, globs, folders, or - for standard input")
 
-    flag = verb(
-        "import", "Turn a checkpoint of the reference implementation into a run.", module="import_run"
-    )
+    flag = verb("import", "Turn a checkpoint of the reference implementation into a run.", module="import_run")
     flag("--checkpoint", required=True, metavar="FILE", help="a .pt or safetensors file")
     flag("--workdir", required=True, metavar="DIR")
     flag("--task", choices=["seq", "per_step", "text"], help="default: what the file says, or else seq")
 
     flag = verb("report", "Print the paper's tables beside our runs, and plot how runs extrapolate.")
     flag("folders", nargs="+", metavar="DIR", help="run folders, or folders of them")
-    flag(
-        "--plot", metavar="FILE", help="draw accuracy against board size and walk length (.png, .svg or .pdf)"
-    )
+    flag("--plot", metavar="FILE", help="draw accuracy against board size and walk length (.png, .svg or .pdf)")
     flag("--family", default="rivers", choices=["keys", "rivers", "pits", "varied"], help="the plot's mazes")
     flag("--count", type=_whole(1), default=200, help="mazes for each point of the plot")
     return parser
@@ -167,9 +162,7 @@ def main(argv: Sequence[str]) -> int:
         print("maze-jax: interrupted", file=sys.stderr)
         return 130
     except BrokenPipeError:
-        os.dup2(
-            os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno()
-        )  # Else Python complains again as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Else Python complains again as it exits.
         return 141
 
 
@@ -178,6 +171,9 @@ def run() -> NoReturn:
     logging.use_absl_handler()
     logging.set_verbosity(logging.WARNING)
     logging.get_absl_handler().setFormatter(None)
+    logging.get_absl_handler().addFilter(
+        lambda record: "orbax" not in record.pathname
+    )  # Its faults reach us as errors.
     from maze_jax.commands.process import exit_process
 
     exit_process(lambda: main(sys.argv[1:]))

@@ -51,3 +51,9 @@ def write_lines(path, records):
 
 def read_lines(path):
     return [json.loads(line) for line in Path(path).read_text().splitlines()]
+
+
+def logged(workdir):
+    """A run's `metrics.jsonl`, without the timings."""
+    rows = read_lines(Path(workdir, "metrics.jsonl"))
+    return [{key: value for key, value in row.items() if key != "examples_per_second"} for row in rows]

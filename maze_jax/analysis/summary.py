@@ -17,9 +17,7 @@ def describe_training(config: Config, result: dict[str, Any]) -> str:
     ]
     data = getattr(config, "data", None)
     if getattr(config, "paper_run", "") and result["data"] != "released":
-        paragraphs.append(
-            "Trained and scored on generated sets, not on the released files: not a reproduction."
-        )
+        paragraphs.append("Trained and scored on generated sets, not on the released files: not a reproduction.")
     elif note := protocol_note(result["data"], scored_on_files=bool(getattr(data, "test_files", ()))):
         paragraphs.append(note)
     return "\n\n".join([*paragraphs, f"Run folder: {printable(result['workdir'])}"])
@@ -29,17 +27,10 @@ def describe_scores(scores: dict[str, Any]) -> str:
     parts = scores["by_part"] | ({"all": scores} if len(scores["by_part"]) > 1 else {})
     if "trace_accuracy" not in scores:
         header = ["Mazes", "Records", "Accuracy (95 % interval)", "Stay put", "Cells visited"]
-        return table(
-            header, [_row(name, part, share(part["baselines"]["stay_put"])) for name, part in parts.items()]
-        )
+        return table(header, [_row(name, part, share(part["baselines"]["stay_put"])) for name, part in parts.items()])
     header = ["Mazes", "Traces", "Sentences right (95 % interval)", "Whole traces right", "Cells visited"]
-    rows = [
-        _row(name, part, share(part["trace_accuracy"], part["trace_interval"]))
-        for name, part in parts.items()
-    ]
-    steps = scores["by_event"] | (
-        {"any move tried before": scores["tried_before"]} if "tried_before" in scores else {}
-    )
+    rows = [_row(name, part, share(part["trace_accuracy"], part["trace_interval"])) for name, part in parts.items()]
+    steps = scores["by_event"] | ({"any move tried before": scores["tried_before"]} if "tried_before" in scores else {})
     events = [[name, f"{s['steps']:,}", share(s["accuracy"], s["interval"])] for name, s in steps.items()]
     return table(header, rows) + "\n\n" + table(["Event", "Steps", "Sentences right (95 % interval)"], events)
 

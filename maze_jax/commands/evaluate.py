@@ -21,8 +21,9 @@ from maze_jax.tasks import Run, load_run
 from maze_jax.tasks.certify import certify, check_certifiable
 from maze_jax.tasks.world import WorldTask
 from maze_jax.training import cluster
+from maze_jax.training.task import HeldOut
 
-_GENERATOR_FLAGS = ("family", "horizon", "count", "policy")
+_GENERATOR_FLAGS = ("family", "horizon", "count", "seed", "policy")
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -38,7 +39,7 @@ def run(arguments: argparse.Namespace) -> int:
         marks, answers = task.predictor.mark_free_running(parameters, table)
     else:
         marks = task.predictor.mark(parameters, table)
-    result = task.predictor.summarise(table, marks) | {"step": stored.step}
+    result: dict[str, Any] = task.predictor.summarise(table, marks) | {"step": stored.step}
     text = describe_scores(result)
     if arguments.certify:
         result["certificate"] = certify(task.predictor, parameters, table)
@@ -55,14 +56,12 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _task(stored: Run, arguments: argparse.Namespace) -> WorldTask:
-    task = world_task(stored, arguments, eval_families=arguments.family, eval_size=arguments.count)
+    task = world_task(stored, arguments, eval_families=arguments.family, eval_size=arguments.count, seed=arguments.seed)
     if arguments.horizon:
         if task.config.task != "seq":
             raise InputError("--horizon is for the seq task; traces take --depth")
         families = list(dict.fromkeys(family.name for family in task.config.sets("eval_families")))
-        task = world_task(
-            stored._replace(task=task), arguments, eval_families=families, horizons=arguments.horizon
-        )
+        task = world_task(stored._replace(task=task), arguments, eval_families=families, horizons=arguments.horizon)
     if arguments.certify:
         check_certifiable(task.predictor)
     return task
@@ -70,10 +69,10 @@ def _task(stored: Run, arguments: argparse.Namespace) -> WorldTask:
 
 def _records(task: WorldTask, arguments: argparse.Namespace) -> tuple[Table, bool]:
     """The records to score, and whether they come from files."""
-    generates = [flag for flag in _GENERATOR_FLAGS if getattr(arguments, flag)]
+    generates = [flag for flag in _GENERATOR_FLAGS if getattr(arguments, flag) is not None]
     if arguments.data and (clashes := generates + ["split"] * bool(arguments.split)):
         raise InputError(f"--data names the records, so --{clashes[0]} would have no effect")
-    split = arguments.split or "test"
+    split: HeldOut = arguments.split or "test"
     if files := arguments.data or ([] if generates else files_for(task.config, split)):
         table = task.read(files)
         task.warn_of_wrong_labels(table)
@@ -92,11 +91,9 @@ def _wrong_records(
     decoded = [answers[row] for row in rows] if answers else task.predictor.decode(parameters, walks)
     return [
         {
-            "source": table.source(row),
+            "source": table.source(int(row)),
             "map": text,
-            "actions": [
-                ACTION_WORDS[action] for action in table.walks.actions[row, : table.walks.length[row]]
-            ],
+            "actions": [ACTION_WORDS[action] for action in table.walks.actions[row, : table.walks.length[row]]],
             "truth": "\n".join(truth),
             "prediction": "\n".join(ours),
             **({"first_wrong_step": int(wrong_RA[row].argmax()) + 1} if task.config.is_text else {}),

@@ -25,21 +25,15 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.gzip and not arguments.shard_size and out.suffix != ".gz":
         raise InputError("--gzip is for shards; to compress one file, end its name in .gz")
     if to_stream and (arguments.json or arguments.shard_size):
-        raise InputError(
-            "--out=- writes the records to standard output, so it takes neither --json nor --shard_size"
-        )
+        raise InputError("--out=- writes the records to standard output, so it takes neither --json nor --shard_size")
     start_jax(arguments)
     maker = _world_maker(arguments)
     if arguments.shard_size:
-        settings = {
-            key: getattr(arguments, key) for key in ("task", "family", "horizon", "split", "seed", "policy")
-        }
+        settings = {key: getattr(arguments, key) for key in ("task", "family", "horizon", "split", "seed", "policy")}
         shards = ShardedSet(out, arguments.count, arguments.shard_size, arguments.gzip, settings)
         write_shards(maker, shards, overwrite=arguments.overwrite)
     else:
-        write_file(
-            maker, sys.stdout.buffer if to_stream else out, arguments.count, overwrite=arguments.overwrite
-        )
+        write_file(maker, sys.stdout.buffer if to_stream else out, arguments.count, overwrite=arguments.overwrite)
     if not to_stream:
         show(
             arguments,

@@ -17,8 +17,6 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.free_running:
         table = task.predictor.without_sentences(table)
     answers = task.predictor.decode(stored.weights.trainable, table.walks)
-    lines = [
-        {"prediction": "\n".join(answer), "source": table.source(row)} for row, answer in enumerate(answers)
-    ]
+    lines = [{"prediction": "\n".join(answer), "source": table.source(row)} for row, answer in enumerate(answers)]
     show(arguments, {"records": len(lines), "predictions": lines}, "\n".join(map(json.dumps, lines)))
     return 0

@@ -17,16 +17,14 @@ def start_jax(arguments: argparse.Namespace) -> None:
     joins = arguments.joins and _asks_for_cluster(arguments)
     import jax
 
-    if not jax.config.jax_compilation_cache_dir:
+    if not os.environ.get("JAX_COMPILATION_CACHE_DIR"):
         cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "maze-jax").expanduser()
         jax.config.update("jax_compilation_cache_dir", str(cache))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
     if joins:
         from maze_jax.training import cluster
 
-        cluster.join(
-            arguments.coordinator, arguments.num_processes, arguments.process_id, arguments.heartbeat_timeout
-        )
+        cluster.join(arguments.coordinator, arguments.num_processes, arguments.process_id, arguments.heartbeat_timeout)
 
 
 def exit_process(main: Callable[[], int]) -> NoReturn:
@@ -53,9 +51,7 @@ def _in_cluster() -> bool:
 
 
 def _asks_for_cluster(arguments: argparse.Namespace) -> bool:
-    given = [
-        value is not None for value in (arguments.coordinator, arguments.num_processes, arguments.process_id)
-    ]
+    given = [value is not None for value in (arguments.coordinator, arguments.num_processes, arguments.process_id)]
     if not any(given):
         return arguments.distributed
     if not all(given):

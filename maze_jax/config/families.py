@@ -23,9 +23,7 @@ class Family:
 
     @classmethod
     def parse(cls, text: str) -> "Family":
-        match = re.fullmatch(
-            r"([0-9]{1,6})x([0-9]{1,6})-([a-z]+)(?:-([0-9]{1,9})step)?", text.strip().lower()
-        )
+        match = re.fullmatch(r"([0-9]{1,6})x([0-9]{1,6})-([a-z]+)(?:-([0-9]{1,9})step)?", text.strip().lower())
         if not match or match[3] not in MECHANICS:
             raise InputError(
                 f"{text!r} is not a maze family: write ROWSxCOLUMNS-MECHANICS, such as 3x4-rivers, "
@@ -33,9 +31,7 @@ class Family:
             )
         family = cls(int(match[1]), int(match[2]), match[3], int(match[4]) if match[4] else None)
         if min(family.rows, family.columns) < 2 or family.rows + family.columns < 5:
-            raise InputError(
-                f"{text!r} is too small: boards start at 2x3, below which a split could be empty"
-            )
+            raise InputError(f"{text!r} is too small: boards start at 2x3, below which a split could be empty")
         if max(family.rows, family.columns) > MAX_GENERATED_SIDE:
             raise InputError(f"{text!r} is too large: boards go up to {MAX_GENERATED_SIDE} cells a side")
         if family.horizon is not None and not 1 <= family.horizon <= MAX_ACTIONS:

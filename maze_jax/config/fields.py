@@ -40,9 +40,7 @@ def build(schema: type[T], values: Mapping[str, Any], prefix: str = "") -> T:
 
 def unknown_key(key: str, known: Iterable[str]) -> InputError:
     close = difflib.get_close_matches(key, list(known), n=1)
-    return InputError(
-        f"config.{key} is not a config key" + (f"; did you mean config.{close[0]}?" if close else "")
-    )
+    return InputError(f"config.{key} is not a config key" + (f"; did you mean config.{close[0]}?" if close else ""))
 
 
 def flatten(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -59,9 +57,7 @@ def _convert(key: str, kind: Any, value: Any, limits: Mapping[str, float]) -> An
         return tuple(_convert(key, typing.get_args(kind)[0], item, limits) for item in _items(value))
     if typing.get_origin(kind) is Literal:
         if value not in typing.get_args(kind):
-            raise InputError(
-                f"config.{key} is {value!r}, but must be one of {', '.join(typing.get_args(kind))}"
-            )
+            raise InputError(f"config.{key} is {value!r}, but must be one of {', '.join(typing.get_args(kind))}")
         return value
     if kind is bool:
         if str(value).lower() not in _BOOLEANS:

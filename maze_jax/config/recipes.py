@@ -22,5 +22,6 @@ CELLULAR: dict[str, Any] = {
     "optimizer.learning_rate": 5e-3,
     "optimizer.schedule": "cosine",
     "optimizer.warmup_steps": 100,
+    "optimizer.weight_decay": 0.1,
     "data.length_groups": 1,  # The map costs far more than the walk, so padding is cheap.
 }

@@ -20,7 +20,5 @@ def differences(stored: Config, wanted: Config) -> list[str]:
     if wanted.steps < stored.steps:
         before["steps"], after["steps"] = stored.steps, wanted.steps
     return [
-        f"config.{key} was {before.get(key)!r}, now {now!r}"
-        for key, now in after.items()
-        if before.get(key) != now
+        f"config.{key} was {before.get(key)!r}, now {now!r}" for key, now in after.items() if before.get(key) != now
     ]

@@ -94,9 +94,7 @@ class WorldConfig(Config):
             except InputError as error:
                 raise InputError(f"config.data.{key}: {error}") from None
             if family.horizon and self.task != "seq":
-                raise InputError(
-                    f"config.data.{key}: {name!r} names a horizon, which only the seq task takes"
-                )
+                raise InputError(f"config.data.{key}: {name!r} names a horizon, which only the seq task takes")
             own = (family.horizon,) if family.horizon else horizons
             sets += [dataclasses.replace(family, horizon=horizon) for horizon in own]
         return sets
@@ -132,9 +130,7 @@ class WorldConfig(Config):
             raise InputError("config.model.readout: a pointer cannot write sentences; use bytes")
         for key, width in (("width", model.width), ("frame_width", model.frame_width)):
             if width % model.heads and self.readout != "pointer":
-                raise InputError(
-                    f"config.model.heads ({model.heads}) must divide config.model.{key} ({width})"
-                )
+                raise InputError(f"config.model.heads ({model.heads}) must divide config.model.{key} ({width})")
         if len(model.canvas) != 2:
             raise InputError("config.model.canvas must be two numbers: lines, characters")
 

@@ -47,8 +47,5 @@ class _ShuffledBatches:
         begin, end = number * self._batch_size, (number + 1) * self._batch_size
         epochs = range(begin // self._size, (end - 1) // self._size + 1)
         return np.concatenate(
-            [
-                self._epoch(epoch)[max(begin - epoch * self._size, 0) : end - epoch * self._size]
-                for epoch in epochs
-            ]
+            [self._epoch(epoch)[max(begin - epoch * self._size, 0) : end - epoch * self._size] for epoch in epochs]
         )

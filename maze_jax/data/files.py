@@ -32,13 +32,11 @@ class Table:
     def digest(self) -> str:
         digest = hashlib.sha256()
         for array in jax.tree.leaves(self.walks):
-            digest.update(np.ascontiguousarray(array))
+            digest.update(np.ascontiguousarray(array).data)
         return digest.hexdigest()
 
 
-def load_table(
-    paths: Iterable[str], *, is_trace: bool, depth: int | None = None, needs_targets: bool = True
-) -> Table:
+def load_table(paths: Iterable[str], *, is_trace: bool, depth: int | None = None, needs_targets: bool = True) -> Table:
     """Reads the files of one kind of task. A trace keeps its first `depth` actions."""
 
     def parse(fields: Mapping[str, Any]) -> Record:
@@ -47,9 +45,7 @@ def load_table(
             kinds = "a position record", "a text trace"
             raise InputError(f"this is {kinds[record.is_trace]}, but the task needs {kinds[is_trace]}")
         if record.sentences is not None:
-            record = dataclasses.replace(
-                record, actions=record.actions[:depth], sentences=record.sentences[:depth]
-            )
+            record = dataclasses.replace(record, actions=record.actions[:depth], sentences=record.sentences[:depth])
         _check_targets(record, needs_targets)
         return record
 
@@ -59,24 +55,16 @@ def load_table(
     while chunk := list(itertools.islice(records, _CHUNK)):
         places += [place for place, _ in chunk]
         chunks.append(stack_records([record for _, record in chunk]))
-    return Table(
-        concatenate(chunks), lambda row: str(places[row]), np.array([place.file for place in places], object)
-    )
+    return Table(concatenate(chunks), lambda row: str(places[row]), np.array([place.file for place in places], object))
 
 
 def _check_targets(record: Record, needed: bool) -> None:
     if record.sentences is not None:
         if UNKNOWN in record.sentences:
-            raise InputError(
-                f"the game never prints the sentence of action {record.sentences.index(UNKNOWN) + 1}"
-            )
+            raise InputError(f"the game never prints the sentence of action {record.sentences.index(UNKNOWN) + 1}")
         if needed and ABSENT in record.sentences:
-            raise InputError(
-                f"the target is missing: action {record.sentences.index(ABSENT) + 1} has no <TXT>"
-            )
+            raise InputError(f"the target is missing: action {record.sentences.index(ABSENT) + 1} has no <TXT>")
     elif needed and record.position is None:
         raise InputError("the target is missing: the record has no 'target'")
-    elif needed and not all(
-        0 <= at < side for at, side in zip(record.position or (), record.maze.size, strict=True)
-    ):
+    elif needed and not all(0 <= at < side for at, side in zip(record.position or (), record.maze.size, strict=True)):
         raise InputError(f"the target {record.position} is off the board")

@@ -36,10 +36,7 @@ def group_shapes(shapes_N4: np.ndarray, most: int) -> list[Group]:
         bounds[at], counts[at] = merged[at], counts[at] + counts[at + 1]
         bounds, counts, firsts = (np.delete(array, at + 1, 0) for array in (bounds, counts, firsts))
     group_of_row = (np.searchsorted(firsts, np.argsort(order), "right") - 1)[which.ravel()]
-    return [
-        Group(Shape(*bound), np.flatnonzero(group_of_row == index))
-        for index, bound in enumerate(bounds.tolist())
-    ]
+    return [Group(Shape(*bound), np.flatnonzero(group_of_row == index)) for index, bound in enumerate(bounds.tolist())]
 
 
 def _work(shapes_N4: np.ndarray) -> np.ndarray:

@@ -27,9 +27,7 @@ class StreamSource:
         shapes = np.array([(family.rows, family.columns, family.horizon, 0) for family in self._stream.sets])
         groups = group_shapes(shapes, config.data.length_groups)
         self.shapes = [group.shape for group in groups]
-        self._members = np.array(
-            [np.isin(np.arange(len(shapes)), group.members) for group in groups], np.float32
-        )
+        self._members = np.array([np.isin(np.arange(len(shapes)), group.members) for group in groups], np.float32)
 
     def constants(self) -> Any:
         return ()
@@ -37,9 +35,7 @@ class StreamSource:
     def feed(self, steps: range, rows: range) -> Any:
         return ()
 
-    def draw(
-        self, step_key: jax.Array, row_keys: jax.Array, fed: Any, constants: Any
-    ) -> tuple[Walk, jax.Array]:
+    def draw(self, step_key: jax.Array, row_keys: jax.Array, fed: Any, constants: Any) -> tuple[Walk, jax.Array]:
         """The walks, and the index into `shapes` for each."""
         group = jax.random.choice(step_key, len(self.shapes), p=self._members.sum(1))
 
@@ -58,9 +54,7 @@ class TableSource:
         self._config, self._walks = config, table.walks
         self._groups = group_walks(table.walks, config.data.length_groups, is_trace=config.is_text)
         self.shapes = [group.shape for group in self._groups]
-        self._resident = (
-            sum(x.nbytes for x in jax.tree.leaves(table.walks)) <= config.data.device_megabytes << 20
-        )
+        self._resident = sum(x.nbytes for x in jax.tree.leaves(table.walks)) <= config.data.device_megabytes << 20
         self._plans: dict[range, Any] = {}
 
     def constants(self) -> Any:
@@ -72,17 +66,13 @@ class TableSource:
         planned = self._plans[rows][steps.start : steps.stop].batch(len(steps))[0]
         return planned if self._resident else planned | {"walks": take(self._walks, planned["index"])}
 
-    def draw(
-        self, step_key: jax.Array, row_keys: jax.Array, fed: Any, constants: Any
-    ) -> tuple[Walk, jax.Array]:
+    def draw(self, step_key: jax.Array, row_keys: jax.Array, fed: Any, constants: Any) -> tuple[Walk, jax.Array]:
         return take(constants, fed["index"]) if self._resident else fed["walks"], fed["group"]
 
 
 def generated_table(stream: Stream, count: int, seed: int, split: Split) -> Table:
     names = np.array([family.name for family in stream.sets], object)[np.arange(count) % len(stream.sets)]
-    return Table(
-        stream.first(count, seed, split), lambda row: f"generated {names[row]} record {row + 1}", names
-    )
+    return Table(stream.first(count, seed, split), lambda row: f"generated {names[row]} record {row + 1}", names)
 
 
 def files_for(config: WorldConfig, split: Literal["train", "valid", "test"]) -> list[str]:

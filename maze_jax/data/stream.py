@@ -46,9 +46,7 @@ class Stream:
         elif self.policy == "goal":
             greed = jax.random.uniform(extra_key, maxval=_MOST_GREED)
         is_trace = self.task == "text"
-        actions, trajectory = policies.walk(
-            walk_key, maze, int(horizons.max()), may_win=is_trace, greed=greed
-        )
+        actions, trajectory = policies.walk(walk_key, maze, int(horizons.max()), may_win=is_trace, greed=greed)
         length = jnp.minimum(length, jnp.sum(~trajectory.states.won) + 1)
         active = jnp.arange(len(actions)) < length
         return Walk(
@@ -68,9 +66,7 @@ class Stream:
         """The first walks of that set, as NumPy arrays."""
         chunk = self.chunk
         parts = [
-            jax.device_get(
-                _numbered_walks(self, seed, int(split), np.arange(begin, begin + chunk, dtype=np.int32))
-            )
+            jax.device_get(_numbered_walks(self, seed, int(split), np.arange(begin, begin + chunk, dtype=np.int32)))
             for begin in range(0, count, chunk)
         ]
         return jax.tree.map(lambda *arrays: np.concatenate(arrays)[:count], *parts)

@@ -101,7 +101,8 @@ def replay(walk: Walk, *, is_trace: bool) -> tuple[Walk, Trajectory]:
 def stack_records(records: Sequence[Record], shape: Shape | None = None, count: int = 0) -> Walk:
     """Records as NumPy arrays, padded to `shape` and to `count` rows where those are given."""
     sizes = np.array([record.maze.size for record in records], np.int32)
-    shape = shape or Shape(*sizes.max(0).tolist(), max(len(record.actions) for record in records))
+    most_rows, most_columns = sizes.max(0).tolist()
+    shape = shape or Shape(most_rows, most_columns, max(len(record.actions) for record in records))
     count = max(count, len(records))
     sides = np.zeros((count, shape.rows, shape.columns, 4), np.int8)
     tiles = np.zeros((count, shape.rows, shape.columns), np.int8)

@@ -19,7 +19,7 @@ def distances(sides_HW4: jax.Array, origin: jax.Array) -> jax.Array:
         beyond = jnp.where(passable, neighbours(distance_HW, UNREACHABLE), UNREACHABLE)
         return jnp.minimum(distance_HW, beyond.min(-1) + 1)
 
-    return until_settled(relax, jnp.where(only(origin, sides_HW4.shape[:2]), 0, UNREACHABLE))
+    return until_settled(relax, jnp.where(only(origin, (sides_HW4.shape[0], sides_HW4.shape[1])), 0, UNREACHABLE))
 
 
 def transitions(maze: Maze) -> jax.Array:
@@ -30,7 +30,7 @@ def transitions(maze: Maze) -> jax.Array:
         row, column = step(maze, state.replace(position=cell), action)[0].position
         return row * maze.canvas[1] + column
 
-    cells = cell_grid(maze.canvas).reshape(-1, 2)
+    cells = jnp.asarray(cell_grid(maze.canvas)).reshape(-1, 2)
     return jax.vmap(jax.vmap(destination, (None, 0)), (0, None))(cells, jnp.arange(4))
 
 

@@ -21,9 +21,7 @@ def walk(
     greedy = jnp.zeros(length, bool) if greed is None else jax.random.bernoulli(greed_key, greed, (length,))
     costs = None if greed is None else _costs_to_goals(maze)
 
-    def advance(
-        state: State, choice: tuple[jax.Array, jax.Array]
-    ) -> tuple[State, tuple[jax.Array, Trajectory]]:
+    def advance(state: State, choice: tuple[jax.Array, jax.Array]) -> tuple[State, tuple[jax.Array, Trajectory]]:
         preference, is_greedy = choice
         if costs is not None:
             goal = jnp.argmin(jnp.stack([state.has_key, state.has_treasure, state.has_exit_key, False]))
@@ -43,9 +41,7 @@ def _costs_to_goals(maze: Maze) -> jax.Array:
     """For each goal, cell and action, the actions still needed afterwards: [4, H, W, 4]."""
     table = transitions(maze)
     is_exit = maze.sides == Side.EXIT
-    goals = jnp.stack(
-        [*(maze.tiles == tile for tile in (Tile.KEY, Tile.CHEST, Tile.EXIT_KEY)), is_exit.any(-1)]
-    )
+    goals = jnp.stack([*(maze.tiles == tile for tile in (Tile.KEY, Tile.CHEST, Tile.EXIT_KEY)), is_exit.any(-1)])
     needed = jax.vmap(actions_to, (0, None))(goals.reshape(4, -1), table)
     costs = jnp.minimum(needed[:, table], UNREACHABLE).reshape(4, *maze.sides.shape)
     return costs.at[3].set(jnp.where(is_exit, -1, costs[3]))

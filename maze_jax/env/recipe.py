@@ -67,9 +67,7 @@ def stack_recipes(families: Sequence[Family]) -> Recipe:
     rows = [_settings(family) for family in families]
     columns: dict[str, Any] = {name: np.array([row[name] for row in rows]) for name in rows[0]}
     height, width = columns["size"].max(0).tolist()
-    bounds: dict[str, Any] = {
-        f"most_{name}": int(columns[name].max()) for name in ("rivers", "arrows", "pits")
-    }
+    bounds: dict[str, Any] = {f"most_{name}": int(columns[name].max()) for name in ("rivers", "arrows", "pits")}
     return Recipe(**columns, canvas=(height, width), **bounds)
 
 

@@ -31,9 +31,7 @@ def lay_rivers(key: jax.Array, recipe: Recipe) -> jax.Array:
             free = jnp.all((ahead >= 0) & (ahead < recipe.size), -1) & (laid[*ahead.T] == Tile.EMPTY)
             flows = free.any() & (arrows < length)
             direction = jnp.argmax(jnp.where(free, turn, -1))
-            laid = jnp.where(
-                flows & only(cell, recipe.canvas), (Tile.RIVER + direction).astype(jnp.int8), laid
-            )
+            laid = jnp.where(flows & only(cell, recipe.canvas), (Tile.RIVER + direction).astype(jnp.int8), laid)
             cell, arrows = jnp.where(flows, ahead[direction], cell), arrows + flows
         laid = jnp.where(only(cell, recipe.canvas), int(Tile.MOUTH), laid)
         return jnp.where(arrows >= jnp.maximum(recipe.arrows[0], 1), laid, tiles), None
@@ -47,9 +45,7 @@ def dig_pits(key: jax.Array, recipe: Recipe, tiles: jax.Array) -> tuple[jax.Arra
     if not recipe.most_pits:
         return tiles, cells
     place_key, count_key = jax.random.split(key)
-    appeal = jax.random.uniform(place_key, recipe.canvas, minval=1, maxval=2) * on_board(
-        recipe.size, recipe.canvas
-    )
+    appeal = jax.random.uniform(place_key, recipe.canvas, minval=1, maxval=2) * on_board(recipe.size, recipe.canvas)
     count = _between(count_key, recipe.pits)
     for pit in range(recipe.most_pits):
         cell = best_cell(appeal * (tiles == Tile.EMPTY))

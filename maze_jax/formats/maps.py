@@ -31,7 +31,7 @@ Cell = tuple[int, int]
 
 def draw_map(maze: Maze) -> jax.Array:
     """The map's characters as uint8 [2H+1, 4W+1], with spaces beyond the board."""
-    height, width = maze.canvas
+    height = maze.canvas[0]
     closed = (maze.sides == Side.WALL) | (maze.sides == Side.MONOLITH)
     above = jnp.concatenate([closed[:1, :, Action.UP], closed[:, :, Action.DOWN]], 0)
     beside = jnp.concatenate([closed[:, :1, Action.LEFT], closed[:, :, Action.RIGHT]], 1)
@@ -104,9 +104,7 @@ def _aligned_lines(text: str) -> list[str]:
         holds_walls = number % 2 == 1
         if line.startswith("+") != holds_walls:
             expected = "walls, starting with '+'" if holds_walls else "cells"
-            raise InputError(
-                f"a line of the map is missing: its line {number} should be a line of {expected}"
-            )
+            raise InputError(f"a line of the map is missing: its line {number} should be a line of {expected}")
         if len(line) > width or (holds_walls and len(line) < width):
             raise InputError(f"the map is ragged: its line {number} has {len(line)} characters, not {width}")
         line = lines[number - 1] = line.ljust(width)
@@ -126,9 +124,7 @@ def _sides(characters: np.ndarray) -> np.ndarray:
         border[:] = np.where(border == int(Side.OPEN), int(Side.EXIT), int(Side.MONOLITH))
     sides = np.stack([above[:-1], above[1:], beside[:, :-1], beside[:, 1:]], -1)
     if (exits := np.count_nonzero(sides == int(Side.EXIT))) > 1:
-        raise InputError(
-            f"the map has {exits} gaps in its outer wall, but a maze has one exit; is a line ragged?"
-        )
+        raise InputError(f"the map has {exits} gaps in its outer wall, but a maze has one exit; is a line ragged?")
     return sides
 
 

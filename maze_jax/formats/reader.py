@@ -67,9 +67,7 @@ def find_files(paths: Iterable[str]) -> list[str]:
         else:
             found = glob.glob(str(path))  # noqa: PTH207 (Path.glob takes no absolute pattern)
         if not found:
-            raise InputError(
-                f"{given}: {'the folder has no .jsonl file' if path.is_dir() else 'no such file'}"
-            )
+            raise InputError(f"{given}: {'the folder has no .jsonl file' if path.is_dir() else 'no such file'}")
         files += sorted(found)
     return files
 
@@ -167,9 +165,7 @@ class _JsonStream:
     def _read_more(self) -> bool:
         pending = self._buffer[self._at :]
         if len(pending) > MAX_RECORD_CHARACTERS:
-            raise InputError(
-                f"{self._place()}: the record is longer than {MAX_RECORD_CHARACTERS:,} characters"
-            )
+            raise InputError(f"{self._place()}: the record is longer than {MAX_RECORD_CHARACTERS:,} characters")
         more = self._text.read(max(1 << 18, len(pending)))
         self._buffer, self._at = pending + more, 0
         return bool(more)

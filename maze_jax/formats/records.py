@@ -126,9 +126,7 @@ def _parse_trace(text: str) -> Record:
         raise InputError("a trace needs a <START> block after its map")
     start = _START.fullmatch(blocks[0][1].strip())
     if not start or [int(number) for number in start.groups()] != [*maze.size, *maze.start]:
-        raise InputError(
-            "the <START> block should say board: {}x{}, start: ({}, {})".format(*maze.size, *maze.start)
-        )
+        raise InputError("the <START> block should say board: {}x{}, start: ({}, {})".format(*maze.size, *maze.start))
     ends = blocks[-1][0] == "END"
     steps = blocks[1 : len(blocks) - ends]
     sentences: list[int] = []
@@ -138,7 +136,5 @@ def _parse_trace(text: str) -> Record:
         elif tag == "TXT" and previous == "ACT":
             sentences[-1] = sentence_number(body) if body.strip() else ABSENT
         else:
-            raise InputError(
-                f"<{tag}> cannot follow <{previous}> here: a trace has <ACT>, <TXT> pairs, then <END>"
-            )
+            raise InputError(f"<{tag}> cannot follow <{previous}> here: a trace has <ACT>, <TXT> pairs, then <END>")
     return Record(maze, _actions(steps), sentences=sentences, ends_in_win=ends)

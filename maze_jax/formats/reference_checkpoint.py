@@ -64,16 +64,12 @@ def _read_torch(path: Path) -> ReferenceCheckpoint:
     try:
         saved = torch.load(path, map_location="cpu", weights_only=True)
     except Exception as error:  # PyTorch has no one error for a file that it will not load.
-        raise InputError(
-            f"PyTorch cannot load it as plain weights: {str(error).splitlines()[0][:200]}"
-        ) from None
+        raise InputError(f"PyTorch cannot load it as plain weights: {str(error).splitlines()[0][:200]}") from None
     kind = saved.get("format") if isinstance(saved, dict) else None
     if kind not in _FORMATS:
         raise InputError(f"its format is {kind!r}, not one of {', '.join(_FORMATS)}")
     try:
         arrays = {name: tensor.detach().float().numpy() for name, tensor in saved["model_state_dict"].items()}
-        return ReferenceCheckpoint(
-            dict(saved["model_config"]), arrays, kind == _TRACE_FORMAT, saved.get("rollout")
-        )
+        return ReferenceCheckpoint(dict(saved["model_config"]), arrays, kind == _TRACE_FORMAT, saved.get("rollout"))
     except (KeyError, AttributeError, TypeError, ValueError) as error:
         raise InputError(f"it lacks a usable model_config or model_state_dict: {error!r}") from None

@@ -65,9 +65,7 @@ class ShardedSet:
         elif manifest.exists():
             stored = read_versioned(manifest, FORMAT_VERSION)
             if changed := [key for key, value in self._header().items() if stored.get(key) != value]:
-                raise InputError(
-                    f"{self.folder} holds a set with another {', '.join(changed)}; add --overwrite"
-                )
+                raise InputError(f"{self.folder} holds a set with another {', '.join(changed)}; add --overwrite")
             return [shard["sha256"] for shard in stored.get("shards", [])]
         elif any(self.folder.glob(_SHARDS)):
             raise InputError(f"{self.folder} holds shards without a manifest; add --overwrite")

@@ -118,15 +118,11 @@ class ByteModel(WorldModel):
         return jax.vmap(force)(jnp.arange(len(example.answers)), self.targets(example))
 
     def score(self, example: Example, key: jax.Array | None = None) -> Score:
-        return score_bytes(
-            self.logits(example, Dropout(self.config.model.dropout, key)), self.targets(example)
-        )
+        return score_bytes(self.logits(example, Dropout(self.config.model.dropout, key)), self.targets(example))
 
     def decode(self, example: Example) -> jax.Array:
         writer = self.writers(example, NO_DROPOUT)(example.last_answer, NO_DROPOUT)
-        return jnp.concatenate(
-            [to_tokens([self.prompt(example)])[0], writer.write(self.targets(example).shape[1])]
-        )
+        return jnp.concatenate([to_tokens([self.prompt(example)])[0], writer.write(self.targets(example).shape[1])])
 
 
 def score_bytes(logits_ANV: jax.Array, targets_AN: jax.Array) -> Score:

@@ -35,9 +35,7 @@ def spread(belief_HW: jax.Array, ways_MHW: jax.Array, jumps: Jumps | None, board
         return arrived
     # All that jumps shares one mean query, which keeps the cost linear in the cells. From one cell it is exact.
     jumping = sent[-1].sum()
-    return arrived + jumping * jumps.landing(
-        jnp.sum(sent[-1] * jumps.queries_JHW, (1, 2)) / (jumping + 1e-9), board_HW
-    )
+    return arrived + jumping * jumps.landing(jnp.sum(sent[-1] * jumps.queries_JHW, (1, 2)) / (jumping + 1e-9), board_HW)
 
 
 def likeliest(ways_MHW: jax.Array, jumps: Jumps | None, board_HW: jax.Array) -> jax.Array:
@@ -52,9 +50,7 @@ def likeliest(ways_MHW: jax.Array, jumps: Jumps | None, board_HW: jax.Array) -> 
     if jumps is None:
         return near
     queries = jumps.queries_JHW.reshape(-1, height * width).T
-    far = jax.lax.map(
-        lambda query: jumps.landing(query, board_HW).argmax(), queries, batch_size=_QUERIES_AT_ONCE
-    )
+    far = jax.lax.map(lambda query: jumps.landing(query, board_HW).argmax(), queries, batch_size=_QUERIES_AT_ONCE)
     return jnp.where((ways_MHW[-1] > shares.max(0)).ravel(), far, near)
 
 

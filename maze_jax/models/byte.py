@@ -82,7 +82,5 @@ class ByteTransformer(ByteModel):
     def next_memory(self, layer: int, memory: Any, x_LD: jax.Array, dropout: Dropout) -> Any:
         return None
 
-    def reader(
-        self, layer: int, memory: Any, places: jax.Array, text: Transcript, dropout: Dropout
-    ) -> Read | None:
+    def reader(self, layer: int, memory: Any, places: jax.Array, text: Transcript, dropout: Dropout) -> Read | None:
         return None

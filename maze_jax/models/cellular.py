@@ -47,9 +47,7 @@ class Cellular(ByteModel):
         target = example.position[0] * example.canvas[1] + example.position[1]
         # Training shows the accuracy of the soft belief, which is at hand. Answers come from the automaton.
         answer = belief_HW.argmax() if key is not None else self._last_cell(example, reading)
-        return Score(
-            -jnp.log(belief_HW.ravel()[target] + _NEVER)[None], jnp.ones(1), (answer == target)[None]
-        )
+        return Score(-jnp.log(belief_HW.ravel()[target] + _NEVER)[None], jnp.ones(1), (answer == target)[None])
 
     def decode(self, example: Example) -> jax.Array:
         if self.config.readout != "pointer":
@@ -63,9 +61,7 @@ class Cellular(ByteModel):
             states = self.listener(example, reading)
         else:
             belief_HW, (height, width) = self.last_belief(example, reading), example.canvas
-            states = (
-                belief_HW.sum(1) @ self.rows.first(height) + belief_HW.sum(0) @ self.columns.first(width)
-            )[None]
+            states = (belief_HW.sum(1) @ self.rows.first(height) + belief_HW.sum(0) @ self.columns.first(width))[None]
 
         def writer(index: jax.Array, dropout: Dropout) -> Writer:
             plain = self.decoder.writer(self.tokens, CLOSING_BRACKET, [None])

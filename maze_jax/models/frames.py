@@ -30,9 +30,7 @@ class SpatialMemory(nnx.Module):
         )
         self.temporal_blocks = blocks(make, model.temporal_layers, width)
 
-    def __call__(
-        self, characters: jax.Array, writes_TD: jax.Array, active_T: jax.Array, dropout: Dropout
-    ) -> jax.Array:
+    def __call__(self, characters: jax.Array, writes_TD: jax.Array, active_T: jax.Array, dropout: Dropout) -> jax.Array:
         """The first frame and the frame after each action: [T+1, C, D]."""
         first_CD = self._mix_cells(dropout(self._embed(characters)), dropout)
         steps = (jnp.arange(len(writes_TD)), writes_TD, active_T)
@@ -63,9 +61,7 @@ class SpatialMemory(nnx.Module):
             return jnp.concatenate([window_CWD[:, 1:], frame_CD[:, None]], 1), frame_CD
 
         caches = [block.attention.empty_keys(len(first_CD), cached + 1) for block in self.temporal_blocks]
-        early = scan(with_cache, (first_CD, caches), [column[:cached] for column in steps], remat=self.remat)[
-            1
-        ]
+        early = scan(with_cache, (first_CD, caches), [column[:cached] for column in steps], remat=self.remat)[1]
         frames = [first_CD[None], early]
         if cached < len(writes_TD):
             later = [column[cached:] for column in steps]

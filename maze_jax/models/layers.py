@@ -60,9 +60,7 @@ class Maker:
         return nnx.LayerNorm(width, epsilon=1e-5, rngs=self.rngs)
 
     def table(self, rows: int, width: int, deviation: float = 0.02) -> "Table":
-        return Table(
-            deviation * jax.random.normal(self.rngs.params(), (rows, width)), compute_dtype(self.config)
-        )
+        return Table(deviation * jax.random.normal(self.rngs.params(), (rows, width)), compute_dtype(self.config))
 
     def gate(self) -> nnx.Param:
         """The logit of a gate that starts at `gate_init`."""
@@ -99,15 +97,11 @@ class Keys(NamedTuple):
 
     def written(self, new: "Keys", at: jax.Array) -> "Keys":
         """This cache with `new` from slot `at` on."""
-        return Keys(
-            *(jax.lax.dynamic_update_slice_in_dim(a, b, at, -3) for a, b in zip(self, new, strict=True))
-        )
+        return Keys(*(jax.lax.dynamic_update_slice_in_dim(a, b, at, -3) for a, b in zip(self, new, strict=True)))
 
 
 class Attention(nnx.Module):
-    def __init__(
-        self, make: Maker, width: int, source_width: int, init: nnx.Initializer | None = None
-    ) -> None:
+    def __init__(self, make: Maker, width: int, source_width: int, init: nnx.Initializer | None = None) -> None:
         self.heads = make.config.model.heads
         self.query = make.linear(width, width, init)
         self.key_value = make.linear(source_width, 2 * width, init)
@@ -120,17 +114,13 @@ class Attention(nnx.Module):
         zeros = self._split_heads(jnp.zeros((*shape, self.out.in_features), self.out.dtype))
         return Keys(zeros, zeros)
 
-    def __call__(
-        self, x_QD: jax.Array, source: Keys, mask_QK: jax.Array | None, dropout: Dropout
-    ) -> jax.Array:
+    def __call__(self, x_QD: jax.Array, source: Keys, mask_QK: jax.Array | None, dropout: Dropout) -> jax.Array:
         queries = self._split_heads(self.query(x_QD))
         queries *= queries.shape[-1] ** -0.5
         # Thousands of tiny matrix products, as over each cell's history, run far faster as fused sums.
         tiny = source.keys.shape[-3] <= _FEW_KEYS
         if tiny:
-            scores = jnp.moveaxis(
-                jnp.sum(queries[..., None, :, :] * source.keys[..., None, :, :, :], -1), -1, -3
-            )
+            scores = jnp.moveaxis(jnp.sum(queries[..., None, :, :] * source.keys[..., None, :, :, :], -1), -1, -3)
         else:
             scores = jnp.einsum("...qhe,...khe->...hqk", queries, source.keys)
         scores = scores.astype(jnp.float32)

@@ -28,11 +28,7 @@ class Listener(nnx.Module):
 
     def __call__(self, example: Example, reading: Reading) -> jax.Array:
         """For each action, a vector [T, D] from which its sentence is written. It uses earlier sentences only."""
-        placed = (
-            self.bytes(example.answers)
-            * self.places.first(SENTENCE_BYTES)
-            * (example.answers != PAD)[..., None]
-        )
+        placed = self.bytes(example.answers) * self.places.first(SENTENCE_BYTES) * (example.answers != PAD)[..., None]
         heard_TD = jax.nn.gelu(self.hear(normalise(placed.sum(1)))).astype(jnp.float32)
         chosen_T4 = jax.nn.one_hot(example.actions, 4)
         steering_TM = jnp.sum(self.steer(heard_TD).reshape(*chosen_T4.shape, -1) * chosen_T4[..., None], 1)

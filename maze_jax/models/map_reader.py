@@ -27,11 +27,13 @@ class Reading(NamedTuple):
     board_HW: jax.Array
     first_belief_HW: jax.Array
     way_logits_4MHW: jax.Array
-    queries_4JHW: jax.Array
-    keys_JHW: jax.Array
+    queries_4JHW: jax.Array | None
+    keys_JHW: jax.Array | None
 
     def jumps(self, action: jax.Array) -> Jumps | None:
-        return Jumps(self.queries_4JHW[action], self.keys_JHW) if len(self.keys_JHW) else None
+        if self.queries_4JHW is None or self.keys_JHW is None:
+            return None
+        return Jumps(self.queries_4JHW[action], self.keys_JHW)
 
 
 class MapReader(nnx.Module):
@@ -46,34 +48,39 @@ class MapReader(nnx.Module):
         self.gather = nnx.List([make.linear(9 * model.width, model.width) for _ in range(model.layers)])
         self.up = nnx.List([make.linear(model.width, 2 * hidden) for _ in range(model.layers)])
         self.down = nnx.List([make.linear(hidden, model.width) for _ in range(model.layers)])
-        self.head = make.linear(model.width, 1 + 4 * self.ways + 5 * model.jump_width)
+        self.head = make.linear(model.width, 1 + 4 * self.ways)
+        if model.jump_width:
+            self.queries = make.linear(9 * model.width, 4 * model.jump_width)
+            self.keys = make.linear(model.width, model.jump_width)
 
     def __call__(self, example: Example) -> Reading:
         height, width = example.canvas
         board = on_board(example.size, example.canvas)
-        patches = jnp.stack(
-            [example.characters[r : r + 2 * height : 2, c : c + 4 * width : 4] for r, c in _PATCH], -1
-        )
-        x = self.embed((patches[..., None] == _ALPHABET).reshape(height, width, -1)).astype(jnp.float32)
+        patches = jnp.stack([example.characters[r : r + 2 * height : 2, c : c + 4 * width : 4] for r, c in _PATCH], -1)
+        x = embedded = self.embed((patches[..., None] == _ALPHABET).reshape(height, width, -1)).astype(jnp.float32)
         for gather, up, down in zip(self.gather, self.up, self.down, strict=True):
-            # Zero beyond the board, so that the canvas makes no difference.
-            padded = jnp.pad(normalise(x) * board[..., None], ((1, 1), (1, 1), (0, 0)))
-            around = jnp.concatenate(
-                [padded[r : r + height, c : c + width] for r in range(3) for c in range(3)], -1
-            )
-            gate, value = jnp.split(up(normalise(x) + gather(around)), 2, -1)
+            gate, value = jnp.split(up(normalise(x) + gather(_around(x, board))), 2, -1)
             x += down(jax.nn.relu(gate) * value)
         x = normalise(x)
-        outputs = jnp.moveaxis(self.head(x).astype(jnp.float32), -1, 0)
-        first, ways, queries, keys = jnp.split(outputs, np.cumsum([1, 4 * self.ways, 4 * self.jump_width]))
-        return Reading(
-            features_HWD=x,
-            board_HW=board,
-            first_belief_HW=jax.nn.softmax(first[0], (0, 1), where=board),
-            way_logits_4MHW=ways.reshape(4, self.ways, height, width),
-            queries_4JHW=queries.reshape(4, self.jump_width, height, width) / max(self.jump_width, 1) ** 0.5,
-            keys_JHW=keys,
-        )
+        logits = _channels_first(self.head(x))
+        queries = keys = None
+        if self.jump_width:
+            # Straight from the characters: through the blocks, which cell matches which is never picked up.
+            queries = _channels_first(self.queries(_around(embedded, board))).reshape(4, -1, height, width)
+            keys = _channels_first(self.keys(normalise(embedded))) * self.jump_width**-0.5
+        first_belief = jax.nn.softmax(logits[0], (0, 1), where=board)
+        return Reading(x, board, first_belief, logits[1:].reshape(4, -1, height, width), queries, keys)
+
+
+def _around(x_HWD: jax.Array, board_HW: jax.Array) -> jax.Array:
+    """Each cell's 3x3 neighbourhood. It is zero beyond the board, so that the canvas makes no difference."""
+    height, width = board_HW.shape
+    padded = jnp.pad(normalise(x_HWD) * board_HW[..., None], ((1, 1), (1, 1), (0, 0)))
+    return jnp.concatenate([padded[r : r + height, c : c + width] for r in range(3) for c in range(3)], -1)
+
+
+def _channels_first(x_HWD: jax.Array) -> jax.Array:
+    return jnp.moveaxis(x_HWD.astype(jnp.float32), -1, 0)
 
 
 def normalise(x: jax.Array) -> jax.Array:

@@ -65,9 +65,7 @@ _RENAMES = [
 def model_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
     """The `model` group of a config."""
     if unknown := [name for name in settings if name not in _SETTINGS and name not in _OTHER_SETTINGS]:
-        raise InputError(
-            f"its model_config has settings that none of the paper's models has: {', '.join(unknown)}"
-        )
+        raise InputError(f"its model_config has settings that none of the paper's models has: {', '.join(unknown)}")
     model = {ours: settings[theirs] for theirs, ours in _SETTINGS.items() if theirs in settings}
     if "canvas_height" in settings:
         canvas = settings["canvas_height"], settings.get("canvas_width")
@@ -75,24 +73,16 @@ def model_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
     return {"name": "aux" if "gate_mode" in model else "byte"} | model
 
 
-def convert(
-    arrays: Mapping[str, np.ndarray], config: WorldConfig, shapes: Mapping[str, Any]
-) -> dict[str, np.ndarray]:
+def convert(arrays: Mapping[str, np.ndarray], config: WorldConfig, shapes: Mapping[str, Any]) -> dict[str, np.ndarray]:
     """Our parameters from a state dict. Anything missing, left over or of another shape is refused."""
     ours = dict(_restacked(dict(_renamed(arrays, config))))
     if missing := sorted(set(shapes) - set(ours)):
-        raise InputError(
-            f"it lacks {len(missing)} weights that its model_config calls for, such as {missing[0]}"
-        )
+        raise InputError(f"it lacks {len(missing)} weights that its model_config calls for, such as {missing[0]}")
     if extra := sorted(set(ours) - set(shapes)):
-        raise InputError(
-            f"it has {len(extra)} weights that its model_config has no place for, such as {extra[0]}"
-        )
+        raise InputError(f"it has {len(extra)} weights that its model_config has no place for, such as {extra[0]}")
     for name, array in ours.items():
         if array.shape != shapes[name].shape:
-            raise InputError(
-                f"{name} has shape {array.shape}, but its model_config calls for {shapes[name].shape}"
-            )
+            raise InputError(f"{name} has shape {array.shape}, but its model_config calls for {shapes[name].shape}")
         if not np.isfinite(array).all():
             raise InputError(f"{name} holds NaN or infinite values")
     return {name: np.array(array, order="C") for name, array in ours.items()}

@@ -56,12 +56,8 @@ class SpatialTransformer(ByteModel):
     def writers(self, example: Example, dropout: Dropout) -> Callable[[jax.Array, Dropout], Writer]:
         frames_FCD, text, embedded = self.frames(example, dropout)
         full_text = self.config.readout == "full_text"
-        gates = (
-            [jax.nn.sigmoid(gate[...]) for gate in self.gates]
-            if full_text
-            else [1.0] * len(self.readout.blocks)
-        )
-        layers = list(zip(self.readout.blocks, gates, strict=True))
+        gates = [jax.nn.sigmoid(gate[...]) for gate in self.gates] if full_text else [1.0] * len(self.readout.blocks)
+        layers: list[tuple[Block, Any]] = list(zip(self.readout.blocks, gates, strict=True))
         past = self._read_source(example, text, embedded, frames_FCD, layers, dropout) if full_text else []
         # In a trace no newline parts the source from its target: the action's last byte predicts the first.
         firsts = text.action_ends if example.is_trace else text.answer_starts + len(POSITION_PROMPT) - 1
@@ -69,9 +65,7 @@ class SpatialTransformer(ByteModel):
         def writer(index: jax.Array, dropout: Dropout) -> Writer:
             frame_CD = frames_FCD[index + 1] if example.is_trace else frames_FCD[-1]
             reads = [block.reader(frame_CD, dropout, gate=gate) for block, gate in layers]
-            return self.readout.writer(
-                self.tokens, CLOSING_BRACKET, reads, past, firsts[index] if full_text else 0
-            )
+            return self.readout.writer(self.tokens, CLOSING_BRACKET, reads, past, firsts[index] if full_text else 0)
 
         return writer
 

@@ -48,9 +48,7 @@ def _facts(walks: Walk, is_trace: bool) -> tuple[jax.Array, ...]:
     def of_one(walk: Walk) -> tuple[jax.Array, ...]:
         replayed, trajectory = replay(walk, is_trace=is_trace)
         (rows, columns), steps = walk.maze.canvas, jnp.arange(len(walk.actions))
-        cells = jnp.concatenate([walk.maze.start[None], trajectory.states.position]) @ np.array(
-            [columns, 1], np.int32
-        )
+        cells = jnp.concatenate([walk.maze.start[None], trajectory.states.position]) @ np.array([columns, 1], np.int32)
         visited = jnp.zeros(rows * columns, bool).at[cells].max(jnp.arange(len(cells)) <= walk.length)
         moves = 4 * cells[:-1] + walk.actions
         first_try = jnp.full(4 * rows * columns, len(steps)).at[moves].min(steps)

@@ -21,9 +21,7 @@ from maze_jax.training.signals import stop_at_once
 class RecordMaker:
     """`make` gives the arrays of the record with a number; `to_fields` turns a batch of those into JSON objects."""
 
-    def __init__(
-        self, make: Callable[[jax.Array], Any], to_fields: Callable[[Any], list[dict]], chunk: int
-    ) -> None:
+    def __init__(self, make: Callable[[jax.Array], Any], to_fields: Callable[[Any], list[dict]], chunk: int) -> None:
         self._make, self._to_fields = jax.jit(jax.vmap(make)), to_fields
         self._chunk = chunk * jax.local_device_count()
 
@@ -56,7 +54,7 @@ def write_file(maker: RecordMaker, out: epath.Path | IO[bytes], count: int, *, o
 
 
 def write_shards(maker: RecordMaker, shards: ShardedSet, *, overwrite: bool) -> None:
-    """The hosts take the shards in turn, and keep each one that is there already and undamaged."""
+    """The hosts take the shards in turn, and keep each one that is there already."""
     with contextlib.ExitStack() as stack:
 
         def claim() -> list[str]:
@@ -71,12 +69,12 @@ def write_shards(maker: RecordMaker, shards: ShardedSet, *, overwrite: bool) -> 
         for first in range(0, len(shards), hosts):
             shard, digest = first + jax.process_index(), bytes(32)
             if shard < len(shards):
-                if shards.path(shard).exists() and (
-                    not recorded or shards.checksum(shard) == recorded[shard]
-                ):
+                if shards.path(shard).exists():
                     bar.update(len(shards.numbers(shard)))
                 else:
                     write_records(shards.path(shard), maker.lines(shards.numbers(shard), bar))
                 digest = bytes.fromhex(shards.checksum(shard))
             checksums += [bytes(row.tolist()).hex() for row in cluster.gather(*digest)]
+        if changed := [shard for shard, checksum in enumerate(recorded) if checksum != checksums[shard]]:
+            raise InputError(f"{shards.path(changed[0])} differs from the manifest; delete it, or add --overwrite")
         cluster.on_leader(lambda: shards.finish(checksums[: len(shards)]))

@@ -33,9 +33,7 @@ PerWalk = Callable[[WorldModel, Walk, int], Any]
 class Predictor:
     def __init__(self, config: WorldConfig) -> None:
         self.config = config
-        self.blueprint: Blueprint[WorldModel] = Blueprint(
-            functools.partial(model_class(config.model.name), config)
-        )
+        self.blueprint: Blueprint[WorldModel] = Blueprint(functools.partial(model_class(config.model.name), config))
         self._programs: dict[tuple, RowMap] = {}
 
     def encode(self, walk: Walk, sentence_bytes: int = 0, has_map: Any = None) -> Example:
@@ -53,10 +51,7 @@ class Predictor:
         """Refuses families whose longest possible walk the model could not take whole."""
         for family in families:
             problem = self.config.canvas_problem(family.rows, family.columns)
-            if (
-                problem := problem
-                or self._context_problem(lengths.longest(family, is_trace=self.config.is_text))[1]
-            ):
+            if problem := problem or self._context_problem(lengths.longest(family, is_trace=self.config.is_text))[1]:
                 raise InputError(f"{family.name} with {family.horizon} actions: {problem}")
 
     def check_table(self, table: Table) -> None:
@@ -100,9 +95,7 @@ class Predictor:
         """Each walk's answers. In a trace the model reads the given earlier sentences, or its own where absent."""
         tokens = self.apply(self._decode, parameters, walks, PAD)
         counts = np.asarray(walks.length) if self.config.is_text else np.ones(len(tokens), int)
-        return [
-            list(map(answer_text, rows[:count].tolist())) for rows, count in zip(tokens, counts, strict=True)
-        ]
+        return [list(map(answer_text, rows[:count].tolist())) for rows, count in zip(tokens, counts, strict=True)]
 
     def true_answers(self, walks: Walk) -> list[list[str]]:
         if not self.config.is_text:
@@ -122,11 +115,10 @@ class Predictor:
             ]
 
         def in_order(*parts: np.ndarray) -> np.ndarray:
-            whole = np.full(
-                (len(walks.length), *np.max([part.shape for part in parts], 0)[1:]), fill, parts[0].dtype
-            )
+            whole = np.full((len(walks.length), *np.max([part.shape for part in parts], 0)[1:]), fill, parts[0].dtype)
             for part, group in zip(parts, groups, strict=True):
-                whole[group.members, *map(slice, part.shape[1:])] = part
+                corner: Any = (group.members, *map(slice, part.shape[1:]))
+                whole[corner] = part
             return whole
 
         return jax.tree.map(in_order, *results)
@@ -170,9 +162,7 @@ class Predictor:
                 jnp.where(walk.sentences[step] == ABSENT, decoded, example.answers[step])
             ), decoded
 
-        return jax.lax.scan(
-            next_sentence, jnp.full_like(example.answers, PAD), jnp.arange(len(walk.actions))
-        )[1]
+        return jax.lax.scan(next_sentence, jnp.full_like(example.answers, PAD), jnp.arange(len(walk.actions)))[1]
 
     def _context_problem(self, text: lengths.TextLengths) -> tuple[int, str | None]:
         """The first row that exceeds the model's context, and by how much."""

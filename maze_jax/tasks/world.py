@@ -22,9 +22,7 @@ from maze_jax.training.task import Draw, HeldOut, Loss, Task, Weights
 class WorldTask(Task):
     config: WorldConfig
     metric_names = ("accuracy",)
-    lookahead = (
-        16  # The generator is many small operations, which cost little more for 16 batches than for one.
-    )
+    lookahead = 16  # The generator is many small operations, which cost little more for 16 batches than for one.
 
     def __init__(self, config: WorldConfig) -> None:
         super().__init__(config)
@@ -52,12 +50,8 @@ class WorldTask(Task):
                 "data_digest": train.digest(),
             }
         if data.train_shards:
-            reason = (
-                f"{data.root} lacks the released shards" if data.root else "No --config.data.root was given"
-            )
-            logging.warning(
-                "%s, so this run generates sets of the same size. It is not a reproduction.", reason
-            )
+            reason = f"{data.root} lacks the released shards" if data.root else "No --config.data.root was given"
+            logging.warning("%s, so this run generates sets of the same size. It is not a reproduction.", reason)
         if data.size:
             stream = Stream(tuple(config.sets("families")), config.task, data.policy)
             self._source = TableSource(config, generated_table(stream, data.size, data.seed, Split.TRAIN))
@@ -113,9 +107,7 @@ class WorldTask(Task):
     def evaluate(self, weights: Weights, split: HeldOut) -> dict[str, Any]:
         return self.predictor.evaluate(weights.trainable, self.held_out(split))
 
-    def _loss(
-        self, shape: Shape, weights: Weights, batch: tuple[Walk, jax.Array], row_keys: jax.Array
-    ) -> Loss:
+    def _loss(self, shape: Shape, weights: Weights, batch: tuple[Walk, jax.Array], row_keys: jax.Array) -> Loss:
         model = self.predictor.blueprint.bind(weights.trainable)
 
         def score(walk: Walk, key: jax.Array) -> Any:
@@ -125,6 +117,4 @@ class WorldTask(Task):
 
         scores = jax.vmap(score)(crop(batch[0], shape), row_keys)
         accuracy = scores.correct.sum(), jnp.count_nonzero(scores.weight)
-        return Loss(
-            scores.nll.sum() + jnp.sum(scores.extra_loss), scores.weight.sum(), {"accuracy": accuracy}
-        )
+        return Loss(scores.nll.sum() + jnp.sum(scores.extra_loss), scores.weight.sum(), {"accuracy": accuracy})

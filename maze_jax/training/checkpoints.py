@@ -40,9 +40,7 @@ class Checkpoints:
         items = {name: ocp.args.StandardSave(arrays) for name, arrays in groups.items()}
         try:
             with self._manager() as manager:
-                manager.save(
-                    checkpoint.step, args=ocp.args.Composite(record=ocp.args.JsonSave(record), **items)
-                )
+                manager.save(checkpoint.step, args=ocp.args.Composite(record=ocp.args.JsonSave(record), **items))
         except (OSError, ValueError) as error:  # TensorStore raises ValueError for a fault of the disk.
             raise RunError(
                 f"cannot save step {checkpoint.step} in {self._path}: {_cause(error)}. Earlier checkpoints are intact"
@@ -64,9 +62,7 @@ class Checkpoints:
             raise InputError(f"every checkpoint in {self._path} is damaged; move it away to start again")
         return None
 
-    def _try_restore(
-        self, manager: ocp.CheckpointManager, step: int, names: Sequence[str] | None
-    ) -> Checkpoint | None:
+    def _try_restore(self, manager: ocp.CheckpointManager, step: int, names: Sequence[str] | None) -> Checkpoint | None:
         try:
             record = manager.restore(step, args=ocp.args.Composite(record=ocp.args.JsonRestore()))["record"]
             names = [name for name in record["checksums"] if names is None or name in names]
@@ -78,9 +74,7 @@ class Checkpoints:
         except MemoryError:
             raise
         except Exception as error:  # Damage shows as almost any error, deep in Orbax or TensorStore.
-            logging.warning(
-                "The checkpoint of step %d is damaged (%s); trying the one before.", step, _cause(error)
-            )
+            logging.warning("The checkpoint of step %d is damaged (%s); trying the one before.", step, _cause(error))
             return None
         return Checkpoint(step, groups, record["progress"])
 
@@ -98,10 +92,7 @@ class Checkpoints:
 
 def flatten(tree: Any) -> Arrays:
     """Any pytree as named arrays, so that what is stored does not depend on a library's classes."""
-    return {
-        jax.tree_util.keystr(path, simple=True, separator="."): x
-        for path, x in jax.tree.leaves_with_path(tree)
-    }
+    return {jax.tree_util.keystr(path, simple=True, separator="."): x for path, x in jax.tree.leaves_with_path(tree)}
 
 
 def unflatten(like: Any, arrays: Arrays) -> Any:
@@ -117,8 +108,4 @@ def _checksum(arrays: Arrays) -> int:
 
 def _cause(error: BaseException) -> str:
     known = re.search(r"No space left on device|Disk quota exceeded|File too large", str(error))
-    return (
-        known[0]
-        if known
-        else f"{type(error).__name__}: {str(error).splitlines()[0][:160] if str(error) else ''}"
-    )
+    return known[0] if known else f"{type(error).__name__}: {str(error).splitlines()[0][:160] if str(error) else ''}"

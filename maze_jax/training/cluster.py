@@ -16,9 +16,7 @@ from maze_jax.errors import InputError, MazeJaxError, RunError
 T = TypeVar("T")
 
 
-def join(
-    coordinator: str | None, num_processes: int | None, process_id: int | None, heartbeat_timeout: int
-) -> None:
+def join(coordinator: str | None, num_processes: int | None, process_id: int | None, heartbeat_timeout: int) -> None:
     """Joins a cluster at the given address or, without one, wherever JAX detects it."""
     # Gloo prints to standard output, which is for results.
     sys.stdout.flush()
@@ -67,9 +65,7 @@ def on_leader(action: Callable[[], T]) -> T:
     message = np.frombuffer(json.dumps(outcome).encode(), np.uint8)
     padded = np.zeros(1 << int(gather(len(message))[0, 0]).bit_length(), np.int32)
     padded[: len(message)] = message
-    outcome = json.loads(
-        multihost_utils.broadcast_one_to_all(padded).astype(np.uint8).tobytes().rstrip(b"\0")
-    )
+    outcome = json.loads(multihost_utils.broadcast_one_to_all(padded).astype(np.uint8).tobytes().rstrip(b"\0"))
     if "error" in outcome:
         raise (InputError if outcome["is_input"] else RunError)(outcome["error"])
     return outcome["result"]

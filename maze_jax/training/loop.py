@@ -112,9 +112,7 @@ class _Training:
         trainable, self._best = saved.groups["last"], saved.groups.get("best")
         like = jax.eval_shape(make_optimizer(self._config).init, trainable)
         step: Any = np.int32(saved.step)
-        return State(step, trainable, checkpoints.unflatten(like, saved.groups["optimizer"])), load_frozen(
-            self._folder
-        )
+        return State(step, trainable, checkpoints.unflatten(like, saved.groups["optimizer"])), load_frozen(self._folder)
 
     def _advance(self, count: int, compile_first: bool) -> float:
         """Takes the steps, and gives the seconds that they took without compiling."""
@@ -170,7 +168,7 @@ class _Training:
         groups = {"last": self._checked_trainable(), "optimizer": checkpoints.flatten(self._state.optimizer)}
         if self._best is not None:
             groups["best"] = self._best
-        cluster.on_leader(lambda: self._log and self._log.flush())
+        cluster.on_leader(lambda: self._log.flush() if self._log else None)
         progress = dataclasses.asdict(self._progress) | {"window": np.asarray(self._progress.window).tolist()}
         self._checkpoints.save(Checkpoint(self._step, groups, progress))
         self._saved_step = self._step
@@ -183,11 +181,7 @@ class _Training:
         return trainable
 
     def _diverged(self, what: str) -> RunError:
-        kept = (
-            f"The checkpoint of step {self._saved_step} is kept"
-            if self._saved_step
-            else "Nothing was saved yet"
-        )
+        kept = f"The checkpoint of step {self._saved_step} is kept" if self._saved_step else "Nothing was saved yet"
         return RunError(f"{what} NaN or infinite at step {self._step}. {kept}; try a lower learning rate")
 
     def _result(self) -> dict[str, Any]:

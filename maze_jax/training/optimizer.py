@@ -16,9 +16,7 @@ def make_schedule(config: Config) -> optax.Schedule:
     }[config.optimizer.schedule]
     if not warmup:
         return after_warmup
-    return optax.join_schedules(
-        [optax.linear_schedule(peak / (warmup + 1), peak, warmup), after_warmup], [warmup]
-    )
+    return optax.join_schedules([optax.linear_schedule(peak / (warmup + 1), peak, warmup), after_warmup], [warmup])
 
 
 def make_optimizer(config: Config) -> optax.GradientTransformation:
@@ -39,6 +37,4 @@ def make_optimizer(config: Config) -> optax.GradientTransformation:
 
 def _matrices(parameters: Parameters) -> dict[str, optax.contrib.MuonDimensionNumbers | None]:
     """Muon takes the layers' matrices. Embeddings, biases and norms go to Adam."""
-    return {
-        name: optax.contrib.MuonDimensionNumbers() if name.endswith("kernel") else None for name in parameters
-    }
+    return {name: optax.contrib.MuonDimensionNumbers() if name.endswith("kernel") else None for name in parameters}

@@ -32,12 +32,9 @@ def check_batch(batch_size: int, microbatches: int) -> None:
     unit = jax.device_count() * microbatches
     if batch_size % unit:
         nearest = [size for size in (batch_size // unit * unit, (batch_size // unit + 1) * unit) if size]
-        parts = f"{jax.device_count()} devices" + (
-            f" times {microbatches} microbatches" if microbatches > 1 else ""
-        )
+        parts = f"{jax.device_count()} devices" + (f" times {microbatches} microbatches" if microbatches > 1 else "")
         raise InputError(
-            f"config.batch_size is {batch_size}, which {parts} do not divide; "
-            f"use {' or '.join(map(str, nearest))}"
+            f"config.batch_size is {batch_size}, which {parts} do not divide; use {' or '.join(map(str, nearest))}"
         )
 
 
@@ -75,9 +72,7 @@ class RowMap:
         shared, own = replicate(shared), np.array(host_rows(chunk)).reshape(-1, rows_per_device)
         results = []
         for begin in range(0, count, chunk):
-            index = np.minimum(
-                begin + own, count - 1
-            )  # The last row fills the last chunk, and is cut off below.
+            index = np.minimum(begin + own, count - 1)  # The last row fills the last chunk, and is cut off below.
             rows = jax.tree.map(lambda column, index=index: column[index], table)
             results.append(jax.device_get(self._call(shared, distribute(rows))))
             if progress:

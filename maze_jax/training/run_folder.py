@@ -39,9 +39,7 @@ class RunFolder:
         """Refuses a folder that holds anything but this run, or an earlier part of it."""
         if not self.exists():
             if taken := next((name for name in _ENTRIES if (self.path / name).exists()), None):
-                raise InputError(
-                    f"{self.path} has a {taken} that is not from a run of ours. Choose another --workdir"
-                )
+                raise InputError(f"{self.path} has a {taken} that is not from a run of ours. Choose another --workdir")
             return
         stored = self.description().get("facts", {})
         if "imported_from" in stored:
@@ -51,14 +49,10 @@ class RunFolder:
                 f"{self.path} holds a run with another config: {'; '.join(changes)}. Choose another --workdir"
             )
         if facts is not None and stored.get("data_digest") != facts.get("data_digest"):
-            raise InputError(
-                f"{self.path} holds a run on other data: its files have changed. Choose another --workdir"
-            )
+            raise InputError(f"{self.path} holds a run on other data: its files have changed. Choose another --workdir")
 
     def begin(self, config: Config, facts: dict[str, Any]) -> None:
-        versions = {"maze-jax": maze_jax.__version__} | {
-            name: importlib.metadata.version(name) for name in _LIBRARIES
-        }
+        versions = {"maze-jax": maze_jax.__version__} | {name: importlib.metadata.version(name) for name in _LIBRARIES}
         self._result.unlink(missing_ok=True)
         description = {"config": dataclasses.asdict(config), "facts": facts, "versions": versions}
         write_json(self._description, {"format_version": FORMAT_VERSION, **description})

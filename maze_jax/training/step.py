@@ -34,9 +34,7 @@ class Stepper:
         self._block = min(task.lookahead, self.most_steps)
         self._capacity = -(-self.most_steps // self._block) * self._block
         self._rows = parallel.host_rows(task.config.batch_size)
-        self._device_rows = parallel.distribute(
-            np.array(self._rows, np.int32).reshape(jax.local_device_count(), -1)
-        )
+        self._device_rows = parallel.distribute(np.array(self._rows, np.int32).reshape(jax.local_device_count(), -1))
         self.frozen, self._constants = parallel.replicate((frozen, task.constants()))
         self._call = parallel.pmap_update(self._advance)
 
@@ -67,9 +65,7 @@ class Stepper:
             def draw(step: jax.Array, fed: Any) -> tuple[Any, jax.Array]:
                 step_key, draw_key, loss_key = jax.random.split(jax.random.fold_in(stream, step), 3)
                 for_rows = jax.vmap(jax.random.fold_in, (None, 0))
-                batch = self._task.draw(
-                    Draw(step_key, rows, for_rows(draw_key, rows), fed, constants, weights)
-                )
+                batch = self._task.draw(Draw(step_key, rows, for_rows(draw_key, rows), fed, constants, weights))
                 return batch, for_rows(loss_key, rows)
 
             block_fed = jax.tree.map(lambda x: jax.lax.dynamic_slice_in_dim(x, begin, self._block), fed)
@@ -84,9 +80,7 @@ class Stepper:
         metrics = jnp.zeros((self._capacity, len(self.metric_names), 2))
         return jax.lax.fori_loop(0, -(-count // self._block), run_block, (state, metrics))
 
-    def _step(
-        self, state: State, frozen: Parameters, batch: Any, row_keys: jax.Array
-    ) -> tuple[State, jax.Array]:
+    def _step(self, state: State, frozen: Parameters, batch: Any, row_keys: jax.Array) -> tuple[State, jax.Array]:
         index, losses = self._task.losses(batch)
         branches = [functools.partial(self._accumulate, loss, frozen) for loss in losses]
         gradient, sums = parallel.total(jax.lax.switch(index, branches, state.trainable, batch, row_keys))
@@ -122,8 +116,6 @@ class Stepper:
         def add(sums: tuple, part: tuple) -> tuple[tuple, None]:
             return jax.tree.map(jnp.add, sums, gradient(trainable, part)), None
 
-        parts = jax.tree.map(
-            lambda x: x.reshape(self._config.microbatches, -1, *x.shape[1:]), (batch, row_keys)
-        )
+        parts = jax.tree.map(lambda x: x.reshape(self._config.microbatches, -1, *x.shape[1:]), (batch, row_keys))
         zeros = jax.tree.map(jnp.zeros_like, trainable), jnp.zeros((len(self.metric_names), 2))
         return jax.lax.scan(add, zeros, parts)[0]

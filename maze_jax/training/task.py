@@ -82,9 +82,7 @@ class Task:
         """A batch, with a row axis in front of every array. It runs inside the compiled call."""
         raise NotImplementedError
 
-    def losses(
-        self, batch: Any
-    ) -> tuple[jax.Array | int, Sequence[Callable[[Weights, Any, jax.Array], Loss]]]:
+    def losses(self, batch: Any) -> tuple[jax.Array | int, Sequence[Callable[[Weights, Any, jax.Array], Loss]]]:
         """Which of several compiled losses fits this batch, where batches differ in shape."""
         return 0, [self.loss]
 

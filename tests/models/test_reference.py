@@ -64,7 +64,9 @@ def test_a_pt_file_imports_as_its_safetensors_do_and_predicts(shared, cli, tmp_p
     ]
 
     rollout = {"initial_context": "START", "depth": 2}
-    torch.save(saved | {"format": "agimaze_predict.byte_transformer.txt_trace.v1", "rollout": rollout}, tmp_path / "t.pt")
+    torch.save(
+        saved | {"format": "agimaze_predict.byte_transformer.txt_trace.v1", "rollout": rollout}, tmp_path / "t.pt"
+    )
     assert cli("import", f"--checkpoint={tmp_path}/t.pt", f"--workdir={tmp_path}/text").status == 0
     config = load_run(tmp_path / "text").task.config
     assert (config.task, config.data.depth, config.data.context) == ("text", 2, "start")

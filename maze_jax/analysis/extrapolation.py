@@ -1,0 +1,82 @@
+"""Accuracy against board size and against walk length, on fresh test mazes."""
+
+import io
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from maze_jax.config.families import Family
+from maze_jax.data.files import Table
+from maze_jax.data.sources import generated_table
+from maze_jax.data.stream import Stream
+from maze_jax.data.walks import Shape, crop, take
+from maze_jax.env.splits import Split
+from maze_jax.errors import InputError
+from maze_jax.scoring.intervals import wilson
+from maze_jax.tasks import Run
+from maze_jax.tasks.world import WorldTask
+
+SIDES = (3, 4, 6, 8, 16, 32)
+LENGTHS = (1, 2, 4, 8, 16, 64, 256)
+STAY_PUT = "stay put"
+_LABELS = {"board_size": "Cells a side (8 actions)", "walk_length": "Actions (3x4 board)"}
+
+Curves = dict[str, dict[str, list[dict[str, Any]]]]
+
+
+def measure(runs: Mapping[str, Run], mechanics: str, count: int) -> Curves:
+    """For each axis and run, its points. A model has no point where it cannot take the records."""
+    axes = {
+        "board_size": {side: Family(side, side, mechanics, 8) for side in SIDES},
+        "walk_length": {length: Family(3, 4, mechanics, length) for length in LENGTHS},
+    }
+    curves: Curves = {axis: {name: [] for name in [*runs, STAY_PUT]} for axis in axes}
+    for axis, families in axes.items():
+        mixed = generated_table(Stream(tuple(families.values()), "seq"), count * len(families), 0, Split.TEST)
+        for index, (at, family) in enumerate(families.items()):
+            rows = slice(index, None, len(families))
+            walks = crop(take(mixed.walks, rows), Shape(family.rows, family.columns, family.horizon or 1))
+            table = Table(walks, mixed.source, mixed.parts[rows])
+            right = {name: _correct(run, table) for name, run in runs.items()}
+            right[STAY_PUT] = np.all(walks.position == walks.maze.start, 1)
+            for name, correct in right.items():
+                if correct is not None:
+                    accuracy = float(correct.mean())
+                    curves[axis][name].append({"at": at, "accuracy": accuracy, "interval": wilson(accuracy, count)})
+    return curves
+
+
+def draw(curves: Curves, title: str, file_format: str) -> bytes:
+    figure = Figure(figsize=(9, 3.8), dpi=110, layout="constrained")
+    for axes, (axis, lines) in zip(figure.subplots(1, 2, sharey=True), curves.items(), strict=True):
+        handles = []
+        for number, (name, points) in enumerate(lines.items()):
+            at, colour = [point["at"] for point in points], "grey" if name == STAY_PUT else f"C{number}"
+            style = ":" if name == STAY_PUT else "-" + "os^vDP"[number % 6]
+            handles += axes.plot(at, [point["accuracy"] for point in points], style, color=colour, markersize=4)
+            bounds = np.reshape([point["interval"] for point in points], (-1, 2))
+            axes.fill_between(at, *bounds.T, color=colour, alpha=0.15, linewidth=0)
+        ticks = SIDES if axis == "board_size" else LENGTHS
+        axes.set_xscale("log")
+        axes.set_xticks(ticks, list(map(str, ticks)))
+        axes.minorticks_off()
+        axes.set(xlabel=_LABELS[axis], ylim=(0, 1.03))
+        axes.grid(alpha=0.3)
+    figure.axes[0].set_ylabel("Accuracy, with 95 % interval")
+    for text in figure.legend(handles, list(lines), loc="outside right center", frameon=False).get_texts():
+        text.set_parse_math(False)  # A run's name is text, whatever dollar signs it has.
+    figure.suptitle(title)
+    picture = io.BytesIO()
+    figure.savefig(picture, format=file_format)
+    return picture.getvalue()
+
+
+def _correct(run: Run, table: Table) -> np.ndarray | None:
+    assert isinstance(run.task, WorldTask)
+    try:
+        run.task.predictor.check_table(table)
+    except InputError:
+        return None
+    return run.task.predictor.mark(run.weights.trainable, table).correct

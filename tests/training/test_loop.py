@@ -1,0 +1,191 @@
+import errno
+import json
+import os
+import signal
+import struct
+
+import chex
+import numpy as np
+import orbax.checkpoint as ocp
+import pytest
+from tensorboardX.proto import event_pb2
+
+from maze_jax.errors import InputError, Interrupted, RunError
+from maze_jax.training import lease
+from maze_jax.training.checkpoints import Checkpoints
+from maze_jax.training.loop import train
+from maze_jax.training.run_folder import RunFolder
+from tests.support import logged
+from tests.training.toy import Toy
+
+
+def stored(path):
+    return Checkpoints(RunFolder(path).path, read_only=True).newest()
+
+
+def assert_same_run(path, other):
+    chex.assert_trees_all_equal(stored(path).groups, stored(other).groups)
+    assert logged(path) == logged(other)
+
+
+def interrupt(path, step, changes=(), number=signal.SIGTERM):
+    class Signalled(Toy):
+        def feed(self, steps, rows, weights):
+            if step - 1 in steps:
+                os.kill(os.getpid(), number)
+            return super().feed(steps, rows, weights)
+
+    with pytest.raises(Interrupted, match="run the same command to resume") as stopped:
+        train(Signalled({"steps_per_call": 1, **dict(changes)}), RunFolder(path))
+    assert stopped.value.exit_status == 128 + number
+
+
+@pytest.fixture(scope="module")
+def unbroken(tmp_path_factory):
+    path = tmp_path_factory.mktemp("unbroken")
+    train(Toy({"steps_per_call": 1}), RunFolder(path))
+    return path
+
+
+def test_the_folder_describes_the_run(unbroken):
+    description = json.loads((unbroken / "run.json").read_text())
+    assert (
+        description["format_version"] == 1 and description["config"]["steps"] == 20 and description["versions"]["jax"]
+    )
+    rows = logged(unbroken)
+    assert [row["step"] for row in rows] == [4, 5, 8, 10, 12, 15, 16, 20]
+    assert [row["step"] for row in rows if "valid/loss" in row] == [5, 10, 15, 20]
+    assert rows[-1]["loss"] < rows[0]["loss"] / 2
+
+    events = []
+    for file in sorted((unbroken / "tensorboard").iterdir()):
+        content = file.read_bytes()
+        while content:
+            (length,) = struct.unpack("<Q", content[:8])
+            events.append(event_pb2.Event.FromString(content[12 : 12 + length]))
+            content = content[16 + length :]
+    losses = [(e.step, value.simple_value) for e in events for value in e.summary.value if value.tag == "loss"]
+    np.testing.assert_allclose(losses, [(row["step"], row["loss"]) for row in rows], rtol=1e-6)
+
+
+@pytest.mark.parametrize("changes", [{"microbatches": 4}, {"steps_per_call": 7}])
+def test_how_the_work_is_cut_changes_nothing(changes, unbroken, tmp_path):
+    train(Toy(changes), RunFolder(tmp_path))
+    chex.assert_trees_all_close(stored(tmp_path).groups, stored(unbroken).groups, atol=1e-5)
+    chex.assert_trees_all_close(logged(tmp_path), logged(unbroken), rtol=1e-4)
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+def test_a_signal_saves_and_the_run_resumes_exactly(number, unbroken, tmp_path):
+    interrupt(tmp_path, 7, number=number)
+    assert stored(tmp_path).step == 7
+    train(Toy({"steps_per_call": 1}), RunFolder(tmp_path))
+    assert_same_run(tmp_path, unbroken)
+
+
+def flip_a_bit(step):
+    for file in (step / "last").rglob("*"):
+        if file.is_file() and file.parent.name == "d":
+            content = bytearray(file.read_bytes())
+            content[len(content) // 2] ^= 1
+            file.write_bytes(content)
+
+
+def empty_every_file(step):
+    for file in filter(os.path.isfile, step.rglob("*")):
+        file.write_bytes(b"")
+
+
+@pytest.mark.parametrize("damage", [flip_a_bit, empty_every_file, lambda step: (step / "record/metadata").unlink()])
+def test_a_damaged_checkpoint_gives_way_to_the_one_before(damage, unbroken, tmp_path, caplog):
+    interrupt(tmp_path, 17)
+    damage(tmp_path / "checkpoints/17")
+    with (tmp_path / "metrics.jsonl").open("a") as log:
+        log.write('{"step": 1')
+    assert stored(tmp_path).step == 12
+    train(Toy({"steps_per_call": 1}), RunFolder(tmp_path))
+    assert "step 17 is damaged" in caplog.text
+    assert_same_run(tmp_path, unbroken)
+
+
+def test_a_run_with_only_damaged_checkpoints_is_not_silently_restarted(tmp_path):
+    interrupt(tmp_path, 3)
+    empty_every_file(tmp_path / "checkpoints/3")
+    with pytest.raises(InputError, match="every checkpoint"):
+        train(Toy(), RunFolder(tmp_path))
+    assert (tmp_path / "checkpoints/3").exists()
+
+
+def test_a_nan_stops_the_run_and_keeps_the_last_good_checkpoint(tmp_path):
+    with pytest.raises(RunError, match=r"NaN or infinite at step 10\. The checkpoint of step 6 is kept"):
+        train(Toy(poisoned_at=9), RunFolder(tmp_path))
+    assert stored(tmp_path).step == 6
+
+
+def test_a_full_disk_stops_the_run_and_keeps_the_last_good_checkpoint(unbroken, tmp_path, monkeypatch):
+    interrupt(tmp_path, 7)
+
+    async def full(*args, **kwargs):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    with monkeypatch.context() as patch, pytest.raises(RunError, match=r"step 12 .*No space left on device"):
+        patch.setattr(ocp.StandardCheckpointHandler, "async_save", full)
+        train(Toy({"steps_per_call": 1}), RunFolder(tmp_path))
+    assert stored(tmp_path).step == 7
+    train(Toy({"steps_per_call": 1}), RunFolder(tmp_path))
+    assert_same_run(tmp_path, unbroken)
+
+
+def test_the_best_model_is_chosen_on_validation_and_kept(tmp_path):
+    result = train(Toy(accuracies=[0.1, 0.9, 0.2, 0.3]), RunFolder(tmp_path / "run"))
+    train(Toy({"steps": 10}), RunFolder(tmp_path / "short"))
+    assert (result["selected_step"], result["accuracy"]) == (10, 0.9)
+    chex.assert_trees_all_close(stored(tmp_path / "run").groups["best"], stored(tmp_path / "short").groups["last"])
+
+
+def test_more_steps_continue_a_finished_run(unbroken, tmp_path):
+    first = train(Toy({"steps": 10, "steps_per_call": 1}), RunFolder(tmp_path))
+    assert train(Toy({"steps": 10}), RunFolder(tmp_path)) == first
+    assert train(Toy({"steps_per_call": 1}), RunFolder(tmp_path))["steps"] == 20
+    assert_same_run(tmp_path, unbroken)
+
+
+@pytest.mark.parametrize("name", ["adamw", "muon"])
+def test_a_single_step_works_whatever_the_warm_up(name, tmp_path):
+    changes = {"steps": 1, "optimizer.name": name, "optimizer.schedule": "cosine", "optimizer.warmup_steps": 100}
+    assert train(Toy(changes), RunFolder(tmp_path))["steps"] == 1
+    assert logged(tmp_path)[0]["learning_rate"] == pytest.approx(0.1)
+
+
+def test_another_config_is_refused_with_its_keys(unbroken):
+    with pytest.raises(InputError, match=r"seed was 0, now 1; .*model.width was 128, now 8; .*steps was 20, now 5"):
+        train(Toy({"seed": 1, "model.width": 8, "steps": 5}), RunFolder(unbroken))
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("run.json", '{"format_version": 2}', "format version 2, newer"),
+        ("run.json", "{", "damaged"),
+        ("metrics.jsonl", "mine", "not from a run of ours"),
+    ],
+)
+def test_a_folder_that_we_cannot_continue_is_left_alone(name, content, cause, tmp_path):
+    (tmp_path / name).write_text(content)
+    with pytest.raises(InputError, match=cause):
+        train(Toy(), RunFolder(tmp_path))
+    assert {file.name: file.read_text() for file in tmp_path.iterdir()} == {name: content}
+
+
+def test_a_folder_in_use_is_refused(tmp_path):
+    folder = RunFolder(tmp_path)
+    with lease.exclusive(folder.path), pytest.raises(InputError, match="in use by a live run"):
+        train(Toy(), folder)
+
+
+def test_without_locks_a_heartbeat_tells_a_live_run_from_a_dead_one(tmp_path):
+    path = RunFolder(tmp_path).path
+    (path / ".heartbeat").write_text("left by a killed run")
+    with lease.heartbeat(path, 0.05), pytest.raises(InputError, match="in use"), lease.heartbeat(path, 0.5):
+        pass
+    assert not list(path.iterdir())
