@@ -7,14 +7,23 @@ from ml_collections import ConfigDict
 from maze_jax.config import choose_preset, new_config
 from maze_jax.config.recipes import CELLULAR, PAPER_MODELS, PAPER_TEXT_SIZE
 
-_CELLULAR = CELLULAR | {"steps": 5000, "batch_size": 8, "data.depth": 16, "data.policy": "goal", "data.eval_size": 500}
+_CELLULAR = CELLULAR | {
+    "steps": 3000,
+    "batch_size": 8,
+    "optimizer.weight_decay": 0.01,
+    "data.depth": 16,
+    "data.policy": "goal",
+    "data.eval_size": 500,
+}
+# No sentence names a cell. Short sight and short reach leave the belief nothing to do but follow the player.
+_KEYS = {"model.layers": 1, "model.reach": 1}
 _FOR_A_GPU = _CELLULAR | {"steps": 8000, "batch_size": 64, "eval_every": 2000, "checkpoint_every": 2000}
 
 PRESETS: dict[str, dict[str, Any]] = {
-    "": _CELLULAR | {"model.reach": 1},
+    "": _CELLULAR | _KEYS,
     "rivers": _FOR_A_GPU | {"data.families": ("3x4-rivers", "4x4-varied"), "data.eval_families": ("3x4-rivers",)},
-    "blind": _FOR_A_GPU | {"data.context": "start", "model.notes": True, "model.reach": 1},
-    "mixed": _FOR_A_GPU | {"data.context": "mixed", "model.notes": True, "model.reach": 1},
+    "blind": _FOR_A_GPU | _KEYS | {"data.context": "start", "model.notes": True},
+    "mixed": _FOR_A_GPU | _KEYS | {"data.context": "mixed", "model.notes": True},
 } | {name: PAPER_MODELS[name] | PAPER_TEXT_SIZE | {"steps": 50_000} for name in ("byte", "spatial", "full_text")}
 
 
