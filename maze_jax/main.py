@@ -20,10 +20,10 @@ class _Parser(argparse.ArgumentParser):
         raise InputError(f"{message} (see `{self.prog} --help`)")
 
 
-def _whole(least: int) -> Callable[[str], int]:
+def _whole(least: int, most: int = 2**31 - 1) -> Callable[[str], int]:
     def convert(text: str) -> int:
-        if not text.strip().isdecimal() or not least <= int(text) < 2**31:
-            raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from {least} to {2**31 - 1}")
+        if not text.strip().isdecimal() or not least <= int(text) <= most:
+            raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from {least} to {most}")
         return int(text)
 
     return convert
@@ -61,7 +61,7 @@ def _make_parser() -> _Parser:
     def run_flags(flag: Callable[..., argparse.Action]) -> None:
         flag("--workdir", required=True, metavar="DIR", help="the run's folder")
         flag("--checkpoint", choices=["best", "last"], help="default: the run's config.select")
-        flag("--depth", type=_whole(1), help="traces: use this many actions instead of the run's data.depth")
+        flag("--depth", type=_whole(1), help="traces: use only the first actions (eval's default: data.depth)")
         flag("--context", choices=["map", "start"], help="traces: instead of the run's data.context")
         flag("--free_running", action="store_true", help="traces: the model reads its own earlier sentences")
 
@@ -75,7 +75,7 @@ def _make_parser() -> _Parser:
     flag("--family", help="generate test mazes of these families, such as 16x16-rivers")
     flag("--horizon", type=_whole(1), help="actions in each generated walk")
     flag("--count", type=_whole(1), help="how many records to generate")
-    flag("--seed", type=_whole(0), help="the generated records' seed (default: the run's data.seed)")
+    flag("--seed", type=_whole(0, 2**32 - 1), help="the generated records' seed (default: the run's data.seed)")
     flag("--policy", choices=["random", "goal"], help="how the generated walks choose their actions")
     flag("--split", choices=["valid", "test"], help="the split to score (default: test)")
     flag("--errors", metavar="FILE", help="write each wrong record there")
@@ -100,7 +100,7 @@ def _make_parser() -> _Parser:
     flag("--horizon", type=_whole(1), help="actions in a walk (default: 8 for seq, at most 50 for text)")
     flag("--count", type=_whole(1), required=True)
     flag("--split", choices=["train", "valid", "test"], default="train")
-    flag("--seed", type=_whole(0), default=0)
+    flag("--seed", type=_whole(0, 2**32 - 1), default=0)
     flag("--policy", choices=["random", "goal"], default="random")
     flag(
         "--out",

@@ -41,6 +41,8 @@ def describe_run(folder: RunFolder) -> dict[str, Any]:
             notes.append("generated sets, not the released files")
         elif not result and figures:
             figures[-1]["interval"] = wilson(figures[-1]["value"], config.data.eval_size)
+        if scores.get("precision") == "bfloat16":
+            notes.append("bfloat16")
         published = load_config(f"{_PRESETS}:{preset}")
         theirs, ours = (defining_keys(c) | {"steps": c.steps} for c in (published, config))
         notes += [f"{key}={ours[key]}" for key in ours if ours[key] != theirs[key] and key not in _FREE_KEYS]

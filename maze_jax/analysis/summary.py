@@ -4,22 +4,21 @@ from typing import Any
 
 from maze_jax.analysis.tables import printable, share, table
 from maze_jax.config.schema import Config
+from maze_jax.config.world import WorldConfig
 
 _FAILURES_SHOWN = 10
+_GENERATED = ("stream", "generated")
 
 
-def describe_training(config: Config, result: dict[str, Any]) -> str:
+def describe_training(result: dict[str, Any]) -> str:
     speed = f"{result['examples_per_second']:,.0f} examples a second on {result['devices']}"
     paragraphs = [
         f"Trained {result['parameters']:,} parameters for {result['steps']:,} steps, at {speed}.\n"
         f"Validation accuracy at step {result['selected_step']:,}: {share(result['accuracy'], result['interval'])}",
         "Test:\n" + describe_scores(result["test"]),
     ]
-    data = getattr(config, "data", None)
-    if getattr(config, "paper_run", "") and result["data"] != "released":
-        paragraphs.append("Trained and scored on generated sets, not on the released files: not a reproduction.")
-    elif note := protocol_note(result["data"], scored_on_files=bool(getattr(data, "test_files", ()))):
-        paragraphs.append(note)
+    if "note" in result:
+        paragraphs.append(result["note"])
     return "\n\n".join([*paragraphs, f"Run folder: {printable(result['workdir'])}"])
 
 
@@ -52,17 +51,30 @@ def describe_certificate(certificate: dict[str, Any]) -> str:
     return text + ("\n" + table(["Maze", "Action", "From", "Truth", "Prediction"], rows) if rows else "")
 
 
-def protocol_note(trained_on: str | None, *, scored_on_files: bool) -> str | None:
-    """What a reader must know where the layout split does not stand between training and scoring."""
-    generated = trained_on in ("stream", "generated")
-    if generated and scored_on_files:
-        return (
+def training_note(config: Config, trained_on: str | None) -> str | None:
+    if not isinstance(config, WorldConfig):
+        return None
+    if config.paper_run and trained_on != "released":
+        return "Trained and scored on generated sets, not on the released files: not a reproduction."
+    files = [config.data.valid_files, config.data.test_files]
+    return protocol_note(config, trained_on, on_files=any(files) if trained_on in _GENERATED else bool(files[1]))
+
+
+def protocol_note(config: WorldConfig, trained_on: str | None, *, on_files: bool) -> str | None:
+    """What a reader must know before trusting a score."""
+    notes = []
+    if trained_on in _GENERATED and on_files:
+        notes.append(
             "This run trained on generated mazes. The released files are outside our split by layout, so a score "
             "on them is not a reproduction of the paper's, and training may have seen their layouts."
         )
-    if not generated and not scored_on_files:
-        return "This run trained on files, which may hold layouts of the generated test split."
-    return None
+    if trained_on not in _GENERATED and not on_files:
+        notes.append("This run trained on files, which may hold layouts of the generated test split.")
+    if config.data.context != "map" and config.data.reveal_map and config.model.name != "byte":
+        notes.append(
+            "The text has no map, but the frame is drawn from it (data.reveal_map): this is not a blind score."
+        )
+    return " ".join(notes) or None
 
 
 def _row(name: str, part: dict[str, Any], extra: str) -> list[str]:

@@ -41,11 +41,14 @@ def run(arguments: argparse.Namespace) -> int:
         marks = task.predictor.mark(parameters, table)
     result: dict[str, Any] = task.predictor.summarise(table, marks) | {"step": stored.step}
     text = describe_scores(result)
+    if task.config.is_text:
+        result["depth"] = task.config.data.depth
+        text = f"The first {result['depth']} actions of each trace{', running free' * arguments.free_running}:\n{text}"
     if arguments.certify:
         result["certificate"] = certify(task.predictor, parameters, table)
         result["certified"] = result["certificate"]["certified"]
         text += "\n\n" + describe_certificate(result["certificate"])
-    if note := protocol_note(stored.facts.get("data"), scored_on_files=from_files):
+    if note := protocol_note(task.config, stored.facts.get("data"), on_files=from_files):
         result["note"] = note
         text += "\n\n" + note
     if errors_file:

@@ -9,7 +9,7 @@ from etils import epath
 from maze_jax.commands.output import show
 from maze_jax.commands.process import start_jax
 from maze_jax.config.families import MAX_ACTIONS, Family
-from maze_jax.data.stream import Stream
+from maze_jax.data.stream import GENERATOR_VERSION, Stream
 from maze_jax.data.walks import to_fields
 from maze_jax.env.splits import Split
 from maze_jax.errors import InputError
@@ -30,6 +30,7 @@ def run(arguments: argparse.Namespace) -> int:
     maker = _world_maker(arguments)
     if arguments.shard_size:
         settings = {key: getattr(arguments, key) for key in ("task", "family", "horizon", "split", "seed", "policy")}
+        settings["generator"] = GENERATOR_VERSION
         shards = ShardedSet(out, arguments.count, arguments.shard_size, arguments.gzip, settings)
         write_shards(maker, shards, overwrite=arguments.overwrite)
     else:

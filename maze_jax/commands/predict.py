@@ -13,7 +13,7 @@ def run(arguments: argparse.Namespace) -> int:
     start_jax(arguments)
     stored = load_run(arguments.workdir, arguments.checkpoint)
     task = world_task(stored, arguments)
-    table = task.read(arguments.data, needs_targets=False)
+    table = task.read(arguments.data, needs_targets=False, whole=not arguments.depth)
     if arguments.free_running:
         table = task.predictor.without_sentences(table)
     answers = task.predictor.decode(stored.weights.trainable, table.walks)

@@ -75,7 +75,7 @@ def _number(key: str, kind: type, value: Any, least: float, below: float) -> int
         number = math.nan
     if not math.isfinite(number) or (kind is int and not number.is_integer()):
         raise InputError(f"config.{key} is {value!r}, but must be a {'whole ' * (kind is int)}number")
-    below = min(below, _LARGEST_INT + 1) if kind is int else below
+    below = _LARGEST_INT + 1 if kind is int and below == math.inf else below
     if number < least:
         raise InputError(f"config.{key} is {value}, but must be at least {least}")
     if number >= below:

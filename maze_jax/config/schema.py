@@ -25,7 +25,7 @@ class Config:
 
     task: str = ""
     name: str = ""
-    seed: int = bounded(0, 0)
+    seed: int = bounded(0, 0, 2**32)
     steps: int = bounded(1000, 1)
     batch_size: int = bounded(32, 1)
     microbatches: int = bounded(1, 1)

@@ -51,7 +51,7 @@ class DataConfig:
     horizons: tuple[int, ...] = bounded((1, 2, 4, 8), 1, MAX_ACTIONS + 1)
     policy: Literal["random", "goal"] = "random"
     size: int = bounded(0, 0)
-    seed: int = bounded(0, 0)
+    seed: int = bounded(0, 0, 2**32)
     eval_families: tuple[str, ...] = ()
     eval_size: int = bounded(1000, 1)
     train_files: tuple[str, ...] = ()

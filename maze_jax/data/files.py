@@ -3,10 +3,10 @@
 import dataclasses
 import hashlib
 import itertools
+import json
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-import jax
 import numpy as np
 
 from maze_jax.data.walks import Walk, concatenate, stack_records
@@ -25,22 +25,20 @@ class Table:
     walks: Walk
     source: Callable[[int], str]
     parts: np.ndarray
+    digest: str = ""  # Of the files' text.
 
     def __len__(self) -> int:
         return len(self.walks.length)
-
-    def digest(self) -> str:
-        digest = hashlib.sha256()
-        for array in jax.tree.leaves(self.walks):
-            digest.update(np.ascontiguousarray(array).data)
-        return digest.hexdigest()
 
 
 def load_table(paths: Iterable[str], *, is_trace: bool, depth: int | None = None, needs_targets: bool = True) -> Table:
     """Reads the files of one kind of task. A trace keeps its first `depth` actions."""
 
+    digest = hashlib.sha256()
+
     def parse(fields: Mapping[str, Any]) -> Record:
         record = parse_record(fields)
+        digest.update(json.dumps([fields.get(key) for key in ("input", "target", "trace")]).encode())
         if record.is_trace != is_trace:
             kinds = "a position record", "a text trace"
             raise InputError(f"this is {kinds[record.is_trace]}, but the task needs {kinds[is_trace]}")
@@ -55,7 +53,8 @@ def load_table(paths: Iterable[str], *, is_trace: bool, depth: int | None = None
     while chunk := list(itertools.islice(records, _CHUNK)):
         places += [place for place, _ in chunk]
         chunks.append(stack_records([record for _, record in chunk]))
-    return Table(concatenate(chunks), lambda row: str(places[row]), np.array([place.file for place in places], object))
+    files = np.array([place.file for place in places], object)
+    return Table(concatenate(chunks), lambda row: str(places[row]), files, digest.hexdigest())
 
 
 def _check_targets(record: Record, needed: bool) -> None:

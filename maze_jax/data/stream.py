@@ -16,6 +16,9 @@ from maze_jax.env.recipe import stack_recipes
 from maze_jax.env.splits import Split
 from maze_jax.formats.sentences import ABSENT, sentence_for
 
+# Raise it with any change to the walk that a key gives, so that no run or set continues on other data.
+GENERATOR_VERSION = 1
+
 _WANDER = 50  # A per-step record starts somewhere on a walk as long as the released ones.
 _MOST_GREED = 0.9
 
@@ -66,7 +69,9 @@ class Stream:
         """The first walks of that set, as NumPy arrays."""
         chunk = self.chunk
         parts = [
-            jax.device_get(_numbered_walks(self, seed, int(split), np.arange(begin, begin + chunk, dtype=np.int32)))
+            jax.device_get(
+                _numbered_walks(self, np.uint32(seed), int(split), np.arange(begin, begin + chunk, dtype=np.int32))
+            )
             for begin in range(0, count, chunk)
         ]
         return jax.tree.map(lambda *arrays: np.concatenate(arrays)[:count], *parts)

@@ -28,13 +28,25 @@ def write_records(path: epath.Path, chunks: Iterable[bytes]) -> None:
 
 
 def listed_shards(folder: epath.Path) -> list[epath.Path]:
-    """The shards in a folder's manifest, if it has one. An unfinished set is refused."""
+    """The shards in a folder's manifest, if it has one. An unfinished or damaged set is refused."""
     if not (folder / _MANIFEST).exists():
         return []
     shards = read_versioned(folder / _MANIFEST, FORMAT_VERSION).get("shards")
     if not shards:
         raise InputError(f"{folder} is unfinished: run the same `generate` command again")
-    return [folder / shard["file"] for shard in shards]
+    try:
+        checksums = {folder / shard["file"]: shard["sha256"] for shard in shards}
+    except (KeyError, TypeError) as error:
+        raise InputError(f"{folder / _MANIFEST} is damaged: {error!r}") from None
+    for path, expected in checksums.items():
+        if not path.exists() or checksum(path) != expected:
+            raise InputError(f"{path} is missing, or differs from its checksum in {_MANIFEST}")
+    return list(checksums)
+
+
+def checksum(path: epath.Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -59,6 +71,8 @@ class ShardedSet:
     def begin(self, *, overwrite: bool) -> list[str]:
         """Claims the folder. Gives the checksums of an earlier run of the same command, if that one finished."""
         manifest = self.folder / _MANIFEST
+        for leftover in list(self.folder.glob(".shard-*.partial")):
+            leftover.unlink()
         if overwrite:
             for shard in list(self.folder.glob(_SHARDS)):
                 shard.unlink()
@@ -72,17 +86,10 @@ class ShardedSet:
         write_json(manifest, self._header())
         return []
 
-    def checksum(self, shard: int) -> str:
-        digest = hashlib.sha256()
-        with self.path(shard).open("rb") as file:
-            while block := file.read(1 << 20):
-                digest.update(block)  # type: ignore[arg-type]
-        return digest.hexdigest()
-
     def finish(self, checksums: Sequence[str]) -> None:
         shards = [
-            {"file": self.path(shard).name, "records": len(self.numbers(shard)), "sha256": checksum}
-            for shard, checksum in enumerate(checksums)
+            {"file": self.path(shard).name, "records": len(self.numbers(shard)), "sha256": sha256}
+            for shard, sha256 in enumerate(checksums)
         ]
         write_json(self.folder / _MANIFEST, self._header() | {"shards": shards})
 

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import uuid
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
@@ -19,7 +20,13 @@ def is_remote(path: epath.PathLike) -> bool:
 @contextlib.contextmanager
 def whole_file(path: epath.Path) -> Iterator[IO[bytes]]:
     """Writes beside the file and then renames, so that a reader or a crash never meets a part of it."""
-    partial = path.with_name(f".{path.name}.partial")
+    if not is_remote(path):
+        path = epath.Path(os.path.realpath(path)) if Path(path).is_file() else path  # A link stays a link.
+        if Path(path).is_fifo() or Path(path).is_char_device():
+            with Path(path).open("wb") as stream:
+                yield stream
+            return
+    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with partial.open("wb") if is_remote(path) else Path(partial).open("wb") as file:

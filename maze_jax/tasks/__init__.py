@@ -36,7 +36,7 @@ def load_run(workdir: str, checkpoint: str | None = None) -> Run:
     folder = RunFolder(workdir)
     config = folder.config()
     task = make_task(config)
-    saved = Checkpoints(folder.path, read_only=True).newest(["best", "last"])
+    saved = Checkpoints(folder.path).newest(["best", "last"])
     if saved is None:
         raise InputError(f"{folder.path} has no checkpoint yet")
     best = (checkpoint or config.select) == "best" and "best" in saved.groups

@@ -11,7 +11,7 @@ from tqdm import tqdm
 
 from maze_jax.data.walks import take
 from maze_jax.errors import InputError
-from maze_jax.formats.shards import ShardedSet, write_records
+from maze_jax.formats.shards import ShardedSet, checksum, write_records
 from maze_jax.formats.storage import json_lines
 from maze_jax.training import cluster, lease, parallel
 from maze_jax.training.progress import progress_bar
@@ -73,8 +73,8 @@ def write_shards(maker: RecordMaker, shards: ShardedSet, *, overwrite: bool) -> 
                     bar.update(len(shards.numbers(shard)))
                 else:
                     write_records(shards.path(shard), maker.lines(shards.numbers(shard), bar))
-                digest = bytes.fromhex(shards.checksum(shard))
+                digest = bytes.fromhex(checksum(shards.path(shard)))
             checksums += [bytes(row.tolist()).hex() for row in cluster.gather(*digest)]
-        if changed := [shard for shard, checksum in enumerate(recorded) if checksum != checksums[shard]]:
+        if changed := [shard for shard, earlier in enumerate(recorded) if earlier != checksums[shard]]:
             raise InputError(f"{shards.path(changed[0])} differs from the manifest; delete it, or add --overwrite")
         cluster.on_leader(lambda: shards.finish(checksums[: len(shards)]))

@@ -11,7 +11,7 @@ from absl import logging
 from maze_jax.config.world import WorldConfig
 from maze_jax.data.files import Table, load_table
 from maze_jax.data.sources import StreamSource, TableSource, files_for, generated_table
-from maze_jax.data.stream import Stream
+from maze_jax.data.stream import GENERATOR_VERSION, Stream
 from maze_jax.data.walks import Shape, Walk, crop
 from maze_jax.env.splits import Split
 from maze_jax.scoring.facts import facts_of, mislabelled
@@ -42,28 +42,27 @@ class WorldTask(Task):
             self.warn_of_wrong_labels(table)
         train = tables.pop("train", None)
         self._held_out |= tables
+        origins = (
+            table.digest if table else f"generator {GENERATOR_VERSION}" for table in (train, tables.get("valid"))
+        )
+        facts: dict[str, Any] = {"data_digest": ", ".join(origins)}
         if train is not None:
             self._source = TableSource(config, train)
-            return {
-                "data": "released" if data.root else "files",
-                "examples": len(train),
-                "data_digest": train.digest(),
-            }
+            return facts | {"data": "released" if data.root else "files", "examples": len(train)}
         if data.train_shards:
             reason = f"{data.root} lacks the released shards" if data.root else "No --config.data.root was given"
             logging.warning("%s, so this run generates sets of the same size. It is not a reproduction.", reason)
         if data.size:
             stream = Stream(tuple(config.sets("families")), config.task, data.policy)
             self._source = TableSource(config, generated_table(stream, data.size, data.seed, Split.TRAIN))
-            return {"data": "generated", "examples": data.size}
+            return facts | {"data": "generated", "examples": data.size}
         self._source = StreamSource(config)
-        return {"data": "stream"}
+        return facts | {"data": "stream"}
 
-    def read(self, paths: Sequence[str], *, needs_targets: bool = True) -> Table:
-        """The files' records, refused unless the model can take every one whole."""
-        table = load_table(
-            paths, is_trace=self.config.is_text, depth=self.config.data.depth, needs_targets=needs_targets
-        )
+    def read(self, paths: Sequence[str], *, needs_targets: bool = True, whole: bool = False) -> Table:
+        """The files' records, refused unless the model can take every one. Unless `whole`, traces end at the depth."""
+        depth = None if whole else self.config.data.depth
+        table = load_table(paths, is_trace=self.config.is_text, depth=depth, needs_targets=needs_targets)
         self.predictor.check_table(table)
         return table
 
@@ -95,7 +94,7 @@ class WorldTask(Task):
     def constants(self) -> Any:
         return self._source.constants()
 
-    def feed(self, steps: range, rows: range, weights: Weights) -> Any:
+    def feed(self, steps: range, rows: range) -> Any:
         return self._source.feed(steps, rows)
 
     def draw(self, draw: Draw) -> tuple[Walk, jax.Array]:

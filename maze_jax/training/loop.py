@@ -3,13 +3,15 @@
 import contextlib
 import dataclasses
 import time
+import zlib
 from typing import Any
 
 import jax
 import numpy as np
 from absl import logging
 
-from maze_jax.errors import Interrupted, RunError
+from maze_jax.errors import InputError, Interrupted, RunError
+from maze_jax.models.base import compute_dtype
 from maze_jax.training import checkpoints, cluster, lease, parallel
 from maze_jax.training.checkpoints import Checkpoint, Checkpoints
 from maze_jax.training.logs import MetricLog
@@ -40,6 +42,9 @@ def train(task: Task, folder: RunFolder) -> dict[str, Any]:
     parallel.check_batch(config.batch_size, config.microbatches)
     folder.check_usable(config)
     facts = task.prepare()
+    fingerprint = zlib.crc32(repr((dataclasses.replace(config, name=""), facts)).encode()) >> 1
+    if len(set(cluster.gather(fingerprint).ravel())) > 1:
+        raise InputError("the hosts were given different configs or files")
     with contextlib.ExitStack() as stack:
 
         def claim() -> dict[str, Any] | None:
@@ -64,7 +69,7 @@ class _Training:
         self._task, self._config, self._folder = task, task.config, folder
         self._checkpoints = Checkpoints(folder.path)
         self._best: dict[str, Any] | None = None
-        saved = self._checkpoints.newest()
+        saved = self._checkpoints.newest(resuming=True)
         state, frozen = self._resume(saved) if saved else self._start()
         self._step = self._saved_step = saved.step if saved else 0
         self._progress = Progress(**saved.progress) if saved else Progress()
@@ -79,7 +84,7 @@ class _Training:
         count, compiled = 1, False
         with stop_requests() as stop, progress_bar(config.steps, "step", initial=self._step) as bar:
             while self._step < config.steps:
-                count = min(count, self._stepper.most_steps, config.steps - self._step)
+                count = min(count, config.steps_per_call, config.steps - self._step)
                 taken = min(count, *(period - self._step % period for period in self._periods()))
                 seconds = self._advance(taken, compile_first=not compiled)
                 compiled = True
@@ -117,7 +122,7 @@ class _Training:
     def _advance(self, count: int, compile_first: bool) -> float:
         """Takes the steps, and gives the seconds that they took without compiling."""
         began = time.perf_counter()
-        fed = self._stepper.feed(self._state, range(self._step, self._step + count))
+        fed = self._stepper.feed(range(self._step, self._step + count))
         if compile_first:
             self._state, _ = self._stepper(self._state, fed, 0)
             began = time.perf_counter()
@@ -197,13 +202,14 @@ class _Training:
             "training_seconds": progress.seconds,
             "parameters": sum(array.size for array in trainable.values()),
             "devices": f"{jax.device_count()} x {jax.devices()[0].device_kind}",
+            "precision": compute_dtype(config).name,
             "test": self._task.evaluate(Weights(trainable, self._stepper.frozen), "test"),
         }
 
 
 def load_frozen(folder: RunFolder) -> dict[str, Any]:
     """The weights that a run never changes, which it stores once."""
-    saved = Checkpoints(folder.path, read_only=True, name="frozen").newest()
+    saved = Checkpoints(folder.path, name="frozen").newest()
     return saved.groups["frozen"] if saved else {}
 
 

@@ -49,7 +49,9 @@ class RunFolder:
                 f"{self.path} holds a run with another config: {'; '.join(changes)}. Choose another --workdir"
             )
         if facts is not None and stored.get("data_digest") != facts.get("data_digest"):
-            raise InputError(f"{self.path} holds a run on other data: its files have changed. Choose another --workdir")
+            raise InputError(
+                f"{self.path} holds a run on other data: its files or the generator changed. Choose another --workdir"
+            )
 
     def begin(self, config: Config, facts: dict[str, Any]) -> None:
         versions = {"maze-jax": maze_jax.__version__} | {name: importlib.metadata.version(name) for name in _LIBRARIES}

@@ -30,22 +30,21 @@ class Stepper:
         self._task, self._config = task, task.config
         self._optimizer = make_optimizer(task.config)
         self.metric_names = ("loss", "grad_norm", *task.metric_names)
-        self.most_steps = 1 if task.feeds_every_step else task.config.steps_per_call
-        self._block = min(task.lookahead, self.most_steps)
-        self._capacity = -(-self.most_steps // self._block) * self._block
+        self._block = min(task.lookahead, task.config.steps_per_call)
+        self._capacity = -(-task.config.steps_per_call // self._block) * self._block
         self._rows = parallel.host_rows(task.config.batch_size)
         self._device_rows = parallel.distribute(np.array(self._rows, np.int32).reshape(jax.local_device_count(), -1))
         self.frozen, self._constants = parallel.replicate((frozen, task.constants()))
         self._call = parallel.pmap_update(self._advance)
 
-    def feed(self, state: State, steps: range) -> Any:
+    def feed(self, steps: range) -> Any:
         """The host's part of these steps' batches, on the devices."""
 
         def by_device(column: np.ndarray) -> np.ndarray:
             column = column[np.minimum(np.arange(self._capacity), len(steps) - 1)]
             return column.reshape(self._capacity, *self._device_rows.shape, *column.shape[2:]).swapaxes(0, 1)
 
-        fed = self._task.feed(steps, self._rows, Weights(state.trainable, self.frozen))
+        fed = self._task.feed(steps, self._rows)
         return parallel.distribute(jax.tree.map(by_device, fed))
 
     def __call__(self, state: State, fed: Any, count: int) -> tuple[State, np.ndarray]:

@@ -54,8 +54,6 @@ class Task:
     metric_names: tuple[str, ...] = ()
     # How many steps' batches are drawn at once. Above 1, `draw` sees weights up to that many steps old.
     lookahead = 1
-    # Set where `feed` needs the newest weights.
-    feeds_every_step = False
 
     def __init__(self, config: Config) -> None:
         self.config = config
@@ -74,7 +72,7 @@ class Task:
         """Arrays that stay on every device, such as a small training set."""
         return ()
 
-    def feed(self, steps: range, rows: range, weights: Weights) -> Any:
+    def feed(self, steps: range, rows: range) -> Any:
         """What the host adds to its rows of these steps: NumPy arrays of shape [steps, rows, ...]."""
         return ()
 

@@ -103,6 +103,7 @@ def test_an_interrupted_set_is_refused_until_it_is_continued(cli, tmp_path, monk
     assert cli(*command).status == 0 and contents("set") == contents("whole") and first.stat().st_ino == inode
 
     first.write_text("edited")
+    assert "differs from its checksum" in cli("check", tmp_path / "set").err
     refused = cli(*command)
     assert refused.status == 2 and "--overwrite" in refused.err and first.read_text() == "edited"
 
@@ -111,6 +112,9 @@ def test_nothing_is_replaced_without_overwrite(cli, tmp_path):
     (tmp_path / "mine").write_text("mine")
     assert cli(*SEQ, f"--out={tmp_path}/mine").status == 2 and (tmp_path / "mine").read_text() == "mine"
     assert cli(*SEQ, f"--out={tmp_path}/mine", "--overwrite").status == 0 and len(read_lines(tmp_path / "mine")) == 2500
+    (tmp_path / "link").symlink_to("mine")
+    cli(*SEQ, f"--out={tmp_path}/link", "--overwrite", "--count=3")
+    assert (tmp_path / "link").is_symlink() and len(read_lines(tmp_path / "mine")) == 3
     cli(*SEQ, f"--out={tmp_path}/set", "--shard_size=1100")
     assert "another shard_size" in cli(*SEQ, f"--out={tmp_path}/set", "--shard_size=2000").err
     assert cli(*SEQ, f"--out={tmp_path}/set", "--shard_size=2000", "--overwrite").status == 0

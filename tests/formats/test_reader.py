@@ -3,6 +3,7 @@ import io
 import json
 import sys
 
+import chex
 import pytest
 
 from maze_jax.data.files import load_table
@@ -22,7 +23,7 @@ def test_files_as_people_save_them_give_the_same_walks(shared):
     outcomes = json.loads((shared / "inputs/expected.json").read_text())
     same = [name for name, outcome in outcomes.items() if outcome.startswith("the same")]
     assert len(same) == 12
-    assert len({load_table([str(shared / "inputs" / name)], is_trace=False).digest() for name in same}) == 1
+    chex.assert_trees_all_equal(*(load_table([str(shared / "inputs" / name)], is_trace=False).walks for name in same))
 
 
 @pytest.mark.parametrize(

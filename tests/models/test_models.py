@@ -31,7 +31,10 @@ def build(task, settings):
     predictor = Predictor(config_for(task, TINY, {"model.context_length": 1024}, settings))
     random = np.random.default_rng(0)
     shapes = predictor.blueprint.shapes
-    return predictor, {name: random.normal(0, 0.5, like.shape).astype(np.float32) for name, like in shapes.items()}
+    parameters = {name: random.normal(0, 0.5, like.shape).astype(np.float32) for name, like in shapes.items()}
+    if "tokens.embedding" in parameters:
+        parameters["tokens.embedding"][PAD] = 0  # Else an answer may end before it begins.
+    return predictor, parameters
 
 
 def example_for(predictor, actions=(3, 0, 2, 1), sentences=(5, 9, 30, 2), shape=None, map_text=RIVER_MAP):
@@ -51,7 +54,8 @@ def test_no_target_byte_changes_an_earlier_output(task, name):
     example, answer = example_for(predictor), 1 if task == "text" else 0
     before, after = logits(example), logits(example.replace(answers=example.answers.at[answer, 9].set(ord("#"))))
     place = 9 - (example.answers.shape[1] - before.shape[1])
-    np.testing.assert_array_equal(before[:answer], after[:answer])
+    counted = np.array(example.answers[:answer, -before.shape[1] :] != PAD)
+    np.testing.assert_array_equal(before[:answer][counted], after[:answer][counted])
     np.testing.assert_array_equal(before[answer, : place + 1], after[answer, : place + 1])
     assert np.abs(before[answer, place + 1] - after[answer, place + 1]).max() > 1e-3
 
@@ -71,7 +75,7 @@ def test_padding_changes_nothing(task, name):
     predictor, logits = logits_of(task, name)
     tight = example_for(predictor, (3, 0))
     padded = example_for(predictor, (3, 0), shape=Shape(4, 5, 4))
-    padded = padded.replace(actions=padded.actions.at[2:].set(1))
+    padded = padded.replace(actions=np.int32([3, 0, 1, 2]))
     expected = logits(tight)
     counted = np.array(tight.answers[:, -expected.shape[1] :] != PAD)
     np.testing.assert_allclose(logits(padded)[: len(expected)][counted], expected[counted], atol=2e-4)

@@ -117,7 +117,7 @@ def test_no_walk_fails_on_a_certified_maze(learnt):
         walks = jax.device_get(answer(walks))
         always_right = predictor.mark(run.weights.trainable, Table(walks, str, mazes.parts)).correct.all()
         outcomes.add((certify(predictor, run.weights.trainable, one)["certified"] == 1, bool(always_right)))
-    assert (True, False) not in outcomes and (False, False) in outcomes
+    assert (True, False) not in outcomes and {(True, True), (False, False)} <= outcomes
 
 
 @pytest.mark.parametrize(
@@ -161,7 +161,7 @@ def test_the_generated_loop_compiles_once_and_moves_nothing_from_the_host():
     stepper = Stepper(task, frozen)
     with jax.transfer_guard("disallow"):
         for count in (1, 5, 20):
-            fed = stepper.feed(state, range(count))
+            fed = stepper.feed(range(count))
             state, metrics = stepper(state, fed, count)
             assert not jax.tree.leaves(fed) and len(metrics) == count and np.isfinite(metrics).all()
     assert state.step == 26 and stepper._call._cache_size() == 1
@@ -192,7 +192,7 @@ def test_wrong_labels_are_warned_of_and_changed_files_end_the_run(cli, tmp_path,
     assert "1 of 2 records disagree" in caplog.text and "line 2" in caplog.text
     write_lines(data, [position_record()] * 2)
     refused = train(cli, "seq.py", tmp_path / "run", QUICK, files, {"steps": 20})
-    assert refused.status == 2 and "its files have changed" in refused.err
+    assert refused.status == 2 and "a run on other data" in refused.err
 
 
 def test_report_sets_a_run_beside_the_paper_and_says_how_it_differs(learnt, cli, tmp_path, caplog, monkeypatch):

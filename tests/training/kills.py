@@ -40,7 +40,7 @@ def run_with_kills(folder, changes, kills, seed):
             assert steps == list(range(5, 5 * len(steps) + 1, 5))
     for name in ("broken", "unbroken"):
         finish(train_words(folder / name, changes))
-    ends = [Checkpoints(epath.Path(folder / name), read_only=True).newest() for name in ("broken", "unbroken")]
+    ends = [Checkpoints(epath.Path(folder / name)).newest() for name in ("broken", "unbroken")]
     chex.assert_trees_all_equal(*(end.groups for end in ends))
     assert logged(broken) == logged(folder / "unbroken")
     return mid_save

@@ -20,7 +20,7 @@ from tests.training.toy import Toy
 
 
 def stored(path):
-    return Checkpoints(RunFolder(path).path, read_only=True).newest()
+    return Checkpoints(RunFolder(path).path).newest()
 
 
 def assert_same_run(path, other):
@@ -30,10 +30,10 @@ def assert_same_run(path, other):
 
 def interrupt(path, step, changes=(), number=signal.SIGTERM):
     class Signalled(Toy):
-        def feed(self, steps, rows, weights):
+        def feed(self, steps, rows):
             if step - 1 in steps:
                 os.kill(os.getpid(), number)
-            return super().feed(steps, rows, weights)
+            return super().feed(steps, rows)
 
     with pytest.raises(Interrupted, match="run the same command to resume") as stopped:
         train(Signalled({"steps_per_call": 1, **dict(changes)}), RunFolder(path))
@@ -104,7 +104,7 @@ def test_a_damaged_checkpoint_gives_way_to_the_one_before(damage, unbroken, tmp_
         log.write('{"step": 1')
     assert stored(tmp_path).step == 12
     train(Toy({"steps_per_call": 1}), RunFolder(tmp_path))
-    assert "step 17 is damaged" in caplog.text
+    assert "step 17 is damaged" in caplog.text and len(list(tmp_path.glob("damaged-17-*"))) == 1
     assert_same_run(tmp_path, unbroken)
 
 

@@ -22,7 +22,7 @@ class Toy(Task):
     def init(self, key):
         return Weights({"line.kernel": jax.random.normal(key, (3, 2))}, {"offset": np.float32([1, 2])})
 
-    def feed(self, steps, rows, weights):
+    def feed(self, steps, rows):
         return np.float32([[np.nan if step >= self.poisoned_at else 1 + row % 3 for row in rows] for step in steps])
 
     def draw(self, draw):
