@@ -12,6 +12,7 @@ import numpy as np
 from jax.experimental import multihost_utils
 
 from maze_jax.errors import InputError, MazeJaxError, RunError
+from maze_jax.training import parallel
 
 T = TypeVar("T")
 
@@ -39,6 +40,8 @@ def join(coordinator: str | None, num_processes: int | None, process_id: int | N
         raise InputError(
             f"cannot join a cluster ({error}); give --coordinator, --num_processes and --process_id"
         ) from None
+    # Gloo connects at the first collective and waits only 30 s, by which one host may compile longer than another.
+    parallel.RowMap(lambda shared, rows: rows)((), np.arange(jax.device_count()), 1)
 
 
 def is_leader() -> bool:

@@ -64,8 +64,8 @@ def learnt(tmp_path_factory):
 
     workdir = tmp_path_factory.mktemp("learnt")
     changes = {
-        "steps": 500,
-        "model.width": 24,
+        "steps": 1200,
+        "model.width": 32,
         "data.families": "3x4-rivers",
         "data.horizons": "1,2",
         "data.eval_size": 300,
@@ -78,7 +78,7 @@ def test_a_short_run_learns_and_its_folder_is_all_that_eval_needs(learnt, cli):
     result = json.loads((learnt / "result.json").read_text())
     assert result["test"]["accuracy"] > 0.85 > 0.5 > result["test"]["baselines"]["stay_put"]
     scores = cli("eval", f"--workdir={learnt}", "--json").json
-    assert scores == result["test"] | {"step": 500}
+    assert scores == result["test"] | {"step": result["selected_step"]}
 
 
 def test_a_larger_board_a_certificate_and_the_wrong_records(learnt, cli, tmp_path):
