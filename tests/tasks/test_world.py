@@ -150,7 +150,7 @@ def test_scoring_in_one_pass_agrees_with_decoding_on_a_half_trained_model(spec, 
         assert free["trace_accuracy"] == scores["trace_accuracy"] and free["accuracy"] != scores["accuracy"]
 
 
-def test_the_generated_loop_compiles_once_and_moves_nothing_from_the_host():
+def test_the_generated_loop_compiles_once_and_moves_nothing_from_the_host(caplog):
     changes = {"data.horizons": "1,4", "data.context": "map", "model.name": "byte", "model.dropout": 0.1}
     task = make_task(config_for("seq", QUICK, changes, {"precision": "bfloat16"}))
     task.prepare()
@@ -159,12 +159,15 @@ def test_the_generated_loop_compiles_once_and_moves_nothing_from_the_host():
     trainable, frozen = task.init(jax.random.key(0))
     state = parallel.replicate(State(np.int32(0), trainable, make_optimizer(task.config).init(trainable)))
     stepper = Stepper(task, frozen)
-    with jax.transfer_guard("disallow"):
+    compilations = []
+    with jax.transfer_guard("disallow"), jax.log_compiles():
         for count in (1, 5, 20):
+            caplog.clear()
             fed = stepper.feed(range(count))
             state, metrics = stepper(state, fed, count)
             assert not jax.tree.leaves(fed) and len(metrics) == count and np.isfinite(metrics).all()
-    assert state.step == 26 and stepper._call._cache_size() == 1
+            compilations.append(caplog.text.count("Finished XLA compilation"))
+    assert state.step == 26 and compilations[0] > 0 and compilations[1:] == [0, 0]
 
 
 def test_files_that_a_model_cannot_take_are_refused_before_a_folder_is_made(cli, tmp_path):
@@ -198,7 +201,7 @@ def test_wrong_labels_are_warned_of_and_changed_files_end_the_run(cli, tmp_path,
 def test_report_sets_a_run_beside_the_paper_and_says_how_it_differs(learnt, cli, tmp_path, caplog, monkeypatch):
     from maze_jax.analysis import extrapolation
 
-    changes = {"steps": 2, "model.width": 8, "model.layers": 1, "model.context_length": 256, "data.eval_size": 20}
+    changes = {"steps": 2, "model.width": 8, "model.layers": 1, "model.context_length": 300, "data.eval_size": 20}
     trained = cli("--config=configs/paper.py:t1-3x3-keys", f"--workdir={tmp_path}/$a|b_", *as_flags(changes))
     assert "generates sets of the same size" in caplog.text and "not a reproduction" in trained.out
     monkeypatch.setattr(extrapolation, "SIDES", (3, 8))
