@@ -42,9 +42,9 @@ t4-full-text-c     4     full_text 3x4-rivers-2step C            128   5      0 
 t4-spatial-a       4     spatial   3x3-keys-4step   A            128   4      0       2e-4 300    111  1.000
 t4-spatial-b       4     spatial   4x4-keys-2step   B            128   4      0       2e-4 300    111  1.000
 t4-spatial-c       4     spatial   3x4-rivers-2step C            128   5      0       2e-4 300    111  .973
-t4-cellular-a      4     cellular  3x3-keys-4step   A            48    2      0       5e-3 40     111  -
-t4-cellular-b      4     cellular  4x4-keys-2step   B            48    2      0       5e-3 40     111  -
-t4-cellular-c      4     cellular  3x4-rivers-2step C            48    2      0       5e-3 40     111  -
+t4-cellular-a      4     cellular  3x3-keys-4step   A            48    2      0       5e-3 20     111  -
+t4-cellular-b      4     cellular  4x4-keys-2step   B            48    2      0       5e-3 20     111  -
+t4-cellular-c      4     cellular  3x4-rivers-2step C            48    2      0       5e-3 20     111  -
 text-byte-d4       text  byte      3x3-keys         1            256   5      0       2e-4 250    111  .9105/.701
 text-byte-d8       text  byte      3x3-keys         2            256   5      0       2e-4 250    111  .9809/.869
 text-spatial-d8    text  spatial   3x3-keys         2            256   5      0       2e-4 250    111  .9996/.997
@@ -70,7 +70,7 @@ _PER_STEP_SIZES = {
     "3x4-rivers": ((2051, 2007), 542),
 }
 _OTHER_SIZES = ((2000, 2000), 1000)
-_MODELS = PAPER_MODELS | {"cellular": CELLULAR | {"model.readout": "bytes", "batch_size": 64}}
+_MODELS = PAPER_MODELS | {"cellular": CELLULAR | {"model.readout": "bytes", "model.head_weight": 1.0, "batch_size": 64}}
 
 
 class Row(NamedTuple):

@@ -109,7 +109,10 @@ class ByteModel(WorldModel):
 
     def logits(self, example: Example, dropout: Dropout = NO_DROPOUT) -> jax.Array:
         """The logits [A, N, V] for `targets`."""
-        writer, dropout_for = self.writers(example, dropout), dropout.fork()
+        return self.force(self.writers(example, dropout), example, dropout)
+
+    def force(self, writer: Callable[[jax.Array, Dropout], Writer], example: Example, dropout: Dropout) -> jax.Array:
+        dropout_for = dropout.fork()
 
         def force(index: jax.Array, target: jax.Array) -> jax.Array:
             own_dropout = dropout_for(index)

@@ -15,7 +15,7 @@ from maze_jax.config.world import WorldConfig
 from maze_jax.formats.maps import MAX_SIDE
 from maze_jax.formats.tokens import SENTENCE_BYTES, VOCABULARY, Example, position_tokens
 from maze_jax.models import belief
-from maze_jax.models.answers import CLOSING_BRACKET, ByteModel, Decoder, Writer
+from maze_jax.models.answers import CLOSING_BRACKET, ByteModel, Decoder, Writer, score_bytes
 from maze_jax.models.base import Score
 from maze_jax.models.layers import Dropout, Maker, scan
 from maze_jax.models.listener import Listener
@@ -40,14 +40,18 @@ class Cellular(ByteModel):
             self.columns = make.table(MAX_SIDE, model.width, 1.0)
 
     def score(self, example: Example, key: jax.Array | None = None) -> Score:
-        if self.config.readout != "pointer":
+        if example.is_trace:
             return super().score(example, key)
-        reading = self.reader(example)
+        model, reading = self.config.model, self.reader(example)
         belief_HW = self.last_belief(example, reading)
         target = example.position[0] * example.canvas[1] + example.position[1]
+        pointer_nll = -jnp.log(belief_HW.ravel()[target] + _NEVER)
+        if self.config.readout == "bytes":
+            logits = self.force(self._writers_from(self._name(belief_HW)), example, Dropout(model.dropout, key))
+            return score_bytes(logits, self.targets(example))._replace(extra_loss=model.head_weight * pointer_nll)
         # Training shows the accuracy of the soft belief, which is at hand. Answers come from the automaton.
         answer = belief_HW.argmax() if key is not None else self._last_cell(example, reading)
-        return Score(-jnp.log(belief_HW.ravel()[target] + _NEVER)[None], jnp.ones(1), (answer == target)[None])
+        return Score(pointer_nll[None], jnp.ones(1), (answer == target)[None])
 
     def decode(self, example: Example) -> jax.Array:
         if self.config.readout != "pointer":
@@ -57,18 +61,8 @@ class Cellular(ByteModel):
 
     def writers(self, example: Example, dropout: Dropout) -> Callable[[jax.Array, Dropout], Writer]:
         reading = self.reader(example)
-        if example.is_trace:
-            states = self.listener(example, reading)
-        else:
-            belief_HW, (height, width) = self.last_belief(example, reading), example.canvas
-            states = (belief_HW.sum(1) @ self.rows.first(height) + belief_HW.sum(0) @ self.columns.first(width))[None]
-
-        def writer(index: jax.Array, dropout: Dropout) -> Writer:
-            plain = self.decoder.writer(self.tokens, CLOSING_BRACKET, [None])
-            state = normalise(states[index].astype(jnp.float32)) * self.config.model.width**-0.5
-            return dataclasses.replace(plain, embed=lambda token, offset: plain.embed(token, offset) + state)
-
-        return writer
+        states = self.listener(example, reading) if example.is_trace else self._name(self.last_belief(example, reading))
+        return self._writers_from(states)
 
     def last_belief(self, example: Example, reading: Reading) -> jax.Array:
         """The belief after the last action. This scan is the frame update."""
@@ -90,6 +84,19 @@ class Cellular(ByteModel):
             return belief.likeliest(ways_4MHW[action], reading.jumps(action), reading.board_HW)
 
         return reading.first_belief_HW.argmax(), jax.vmap(next_cells, out_axes=1)(jnp.arange(4))
+
+    def _name(self, belief_HW: jax.Array) -> jax.Array:
+        """The state [1, D] from which a position is written."""
+        height, width = belief_HW.shape
+        return (belief_HW.sum(1) @ self.rows.first(height) + belief_HW.sum(0) @ self.columns.first(width))[None]
+
+    def _writers_from(self, states: jax.Array) -> Callable[[jax.Array, Dropout], Writer]:
+        def writer(index: jax.Array, dropout: Dropout) -> Writer:
+            plain = self.decoder.writer(self.tokens, CLOSING_BRACKET, [None])
+            state = normalise(states[index].astype(jnp.float32)) * self.config.model.width**-0.5
+            return dataclasses.replace(plain, embed=lambda token, offset: plain.embed(token, offset) + state)
+
+        return writer
 
     def _last_cell(self, example: Example, reading: Reading) -> jax.Array:
         first, table = self.automaton(reading)
