@@ -1,5 +1,10 @@
 """The failures that reach a user as one plain message."""
 
+import contextlib
+import importlib
+from collections.abc import Iterator
+from typing import Any
+
 
 class MazeJaxError(Exception):
     """A failure whose message is all a user needs."""
@@ -23,3 +28,20 @@ class Interrupted(MazeJaxError):
     def __init__(self, message: str, signal_number: int) -> None:
         super().__init__(message)
         self.exit_status = 128 + signal_number
+
+
+def optional_module(name: str, extra: str) -> Any:
+    """Imports a module that only an extra installs."""
+    try:
+        return importlib.import_module(name)
+    except ImportError:
+        raise InputError(f"this needs {name}: in maze-jax's folder, run `pip install '.[{extra}]'`") from None
+
+
+@contextlib.contextmanager
+def about(subject: object) -> Iterator[None]:
+    """Puts the subject in front of any refusal."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{subject}: {error}") from None

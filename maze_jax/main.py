@@ -60,7 +60,11 @@ def _make_parser() -> _Parser:
 
     def run_flags(flag: Callable[..., argparse.Action]) -> None:
         flag("--workdir", required=True, metavar="DIR", help="the run's folder")
-        flag("--checkpoint", choices=["best", "last"], help="default: the run's config.select")
+        flag("--checkpoint", choices=["best", "last", "first"], help="default: config.select; first is before training")
+
+    def answer_flags(flag: Callable[..., argparse.Action]) -> None:
+        run_flags(flag)
+        flag("--temperature", type=float, help="AlphaMaze: instead of the run's data.temperature; 0 is greedy")
         flag("--depth", type=_whole(1), help="traces: use only the first actions (eval's default: data.depth)")
         flag("--context", choices=["map", "start"], help="traces: instead of the run's data.context")
         flag("--free_running", action="store_true", help="traces: the model reads its own earlier sentences")
@@ -70,7 +74,7 @@ def _make_parser() -> _Parser:
     flag("--workdir", metavar="DIR", help="the run's folder (default: under runs/)")
 
     flag = verb("eval", "Score a run on files, or on its own test split.", module="evaluate", joins=True)
-    run_flags(flag)
+    answer_flags(flag)
     flag("--data", nargs="+", action="extend", metavar="FILE", help="files, globs or folders of records")
     flag("--family", help="generate test mazes of these families, such as 16x16-rivers")
     flag("--horizon", type=_whole(1), help="actions in each generated walk")
@@ -80,10 +84,11 @@ def _make_parser() -> _Parser:
     flag("--split", choices=["valid", "test"], help="the split to score (default: test)")
     flag("--errors", metavar="FILE", help="write each wrong record there")
     flag("--overwrite", action="store_true", help="replace an existing --errors file")
+    flag("--any_level", action="store_true", help="AlphaMaze: take mazes as they come, not in MazeBench's shares")
     flag("--certify", action="store_true", help="check every cell and action of each maze")
 
     flag = verb("predict", "Decode an answer for each record: one JSON line each, in order.", joins=True)
-    run_flags(flag)
+    answer_flags(flag)
     flag(
         "--data",
         nargs="+",
@@ -95,13 +100,15 @@ def _make_parser() -> _Parser:
     flag("--json", action="store_true", help="print one JSON object that holds all the lines")
 
     flag = verb("generate", "Write records in the released format.", joins=True)
-    flag("--family", required=True, help="such as 3x4-rivers; several, with commas, take turns")
-    flag("--task", choices=["seq", "per_step", "text"], default="seq")
+    flag("--family", required=True, help="such as 3x4-rivers (several, with commas, take turns) or 5x5-dfs")
+    flag("--task", choices=["seq", "per_step", "text", "alphamaze"], default="seq")
     flag("--horizon", type=_whole(1), help="actions in a walk (default: 8 for seq, at most 50 for text)")
     flag("--count", type=_whole(1), required=True)
     flag("--split", choices=["train", "valid", "test"], default="train")
     flag("--seed", type=_whole(0, 2**32 - 1), default=0)
-    flag("--policy", choices=["random", "goal"], default="random")
+    flag("--policy", choices=["random", "goal"], help="how walks choose their actions (default: random)")
+    flag("--reply", choices=["direct", "step_by_step", "reset"], help="AlphaMaze (default: step_by_step)")
+    flag("--spelling", choices=["bars", "blog"], help="AlphaMaze: <|up|>, the default, or <up>")
     flag(
         "--out",
         required=True,
@@ -124,6 +131,19 @@ def _make_parser() -> _Parser:
     flag("--checkpoint", required=True, metavar="FILE", help="a .pt or safetensors file")
     flag("--workdir", required=True, metavar="DIR")
     flag("--task", choices=["seq", "per_step", "text"], help="default: what the file says, or else seq")
+
+    flag = verb("solve", "Have an AlphaMaze run solve one maze, and judge its answer.")
+    run_flags(flag)
+    flag("maze", nargs="?", metavar="FILE", help="a grid, a prompt or one record; - for standard input")
+    flag("--seed", type=_whole(0, 2**32 - 1), help="picks the generated maze, if no file is given, and the samples")
+    flag("--temperature", type=float, help="instead of the run's data.temperature; 0 is greedy")
+    flag("--animate", metavar="FILE.gif", help="draw the walk, move by move")
+    flag("--overwrite", action="store_true", help="replace an existing animation")
+
+    flag = verb("export", "Write an AlphaMaze run's model as a folder that `transformers` loads.")
+    run_flags(flag)
+    flag("--out", required=True, metavar="DIR")
+    flag("--overwrite", action="store_true", help="replace a model that is there")
 
     flag = verb("report", "Print the paper's tables beside our runs, and plot how runs extrapolate.")
     flag("folders", nargs="+", metavar="DIR", help="run folders, or folders of them")

@@ -1,6 +1,5 @@
 """Accuracy against board size and against walk length, on fresh test mazes."""
 
-import io
 from collections.abc import Mapping
 from typing import Any
 
@@ -48,7 +47,7 @@ def measure(runs: Mapping[str, Run], mechanics: str, count: int) -> Curves:
     return curves
 
 
-def draw(curves: Curves, title: str, file_format: str) -> bytes:
+def draw(curves: Curves, title: str) -> Figure:
     figure = Figure(figsize=(9, 3.8), dpi=110, layout="constrained")
     for axes, (axis, lines) in zip(figure.subplots(1, 2, sharey=True), curves.items(), strict=True):
         handles = []
@@ -68,9 +67,7 @@ def draw(curves: Curves, title: str, file_format: str) -> bytes:
     for text in figure.legend(handles, list(lines), loc="outside right center", frameon=False).get_texts():
         text.set_parse_math(False)  # A run's name is text, whatever dollar signs it has.
     figure.suptitle(title)
-    picture = io.BytesIO()
-    figure.savefig(picture, format=file_format)
-    return picture.getvalue()
+    return figure
 
 
 def _correct(run: Run, table: Table) -> np.ndarray | None:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from maze_jax.analysis.mazebench import describe_mazebench
 from maze_jax.analysis.tables import printable, share, table
 from maze_jax.config.schema import Config
 from maze_jax.config.world import WorldConfig
@@ -23,6 +24,8 @@ def describe_training(result: dict[str, Any]) -> str:
 
 
 def describe_scores(scores: dict[str, Any]) -> str:
+    if "by_level" in scores:
+        return describe_mazebench(scores)
     parts = scores["by_part"] | ({"all": scores} if len(scores["by_part"]) > 1 else {})
     if "trace_accuracy" not in scores:
         header = ["Mazes", "Records", "Accuracy (95 % interval)", "Stay put", "Cells visited"]

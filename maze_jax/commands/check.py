@@ -1,14 +1,16 @@
 """The `check` verb."""
 
 import argparse
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 from maze_jax.analysis.tables import printable
 from maze_jax.commands.output import show
 from maze_jax.commands.process import start_jax
+from maze_jax.formats.alphamaze.parse import is_puzzle_record, parse_puzzle_record
 from maze_jax.formats.reader import Place, read
 from maze_jax.formats.records import parse_record
-from maze_jax.scoring.mismatches import Replayer
+from maze_jax.scoring.mismatches import AnyRecord, Replayer
 from maze_jax.training.progress import progress_bar
 
 _LISTED = 20
@@ -22,7 +24,7 @@ def run(arguments: argparse.Namespace) -> int:
         nonlocal records, unanswered
         replayer = Replayer()
         with progress_bar(None, "record", delay=2) as bar:
-            for place, record in read(arguments.files, parse_record):
+            for place, record in read(arguments.files, _parse):
                 records += 1
                 unanswered += not record.is_answered
                 bar.update()
@@ -46,3 +48,7 @@ def run(arguments: argparse.Namespace) -> int:
     }
     show(arguments, result, "\n".join(lines))
     return 1 if mismatches else 0
+
+
+def _parse(fields: Mapping[str, Any]) -> AnyRecord:
+    return parse_puzzle_record(fields) if is_puzzle_record(fields) else parse_record(fields)

@@ -4,10 +4,11 @@ import argparse
 from typing import Any
 
 import numpy as np
-from etils import epath
 
 from maze_jax.analysis.summary import describe_certificate, describe_scores, protocol_note
-from maze_jax.commands.output import show
+from maze_jax.commands import mazebench
+from maze_jax.commands.flags import given_flags, refuse_flags
+from maze_jax.commands.output import new_file, show
 from maze_jax.commands.process import start_jax
 from maze_jax.commands.runs import world_task
 from maze_jax.data.files import Table
@@ -18,6 +19,7 @@ from maze_jax.formats.sentences import ACTION_WORDS
 from maze_jax.formats.storage import json_lines, write_whole
 from maze_jax.scoring.metrics import Marks
 from maze_jax.tasks import Run, load_run
+from maze_jax.tasks.alphamaze.base import AlphaMazeTask
 from maze_jax.tasks.certify import certify, check_certifiable
 from maze_jax.tasks.world import WorldTask
 from maze_jax.training import cluster
@@ -27,11 +29,20 @@ _GENERATOR_FLAGS = ("family", "horizon", "count", "seed", "policy")
 
 
 def run(arguments: argparse.Namespace) -> int:
+    if arguments.data:
+        refuse_flags(arguments, (*_GENERATOR_FLAGS, "split", "any_level"), "--data, which names the records")
+    errors_file = new_file(arguments.errors, arguments) if arguments.errors else None
     start_jax(arguments)
     stored = load_run(arguments.workdir, arguments.checkpoint)
-    errors_file = epath.Path(arguments.errors).expanduser() if arguments.errors else None
-    if errors_file and errors_file.exists() and not arguments.overwrite:
-        raise InputError(f"{errors_file} exists; add --overwrite to replace it")
+    evaluate = mazebench.evaluate if isinstance(stored.task, AlphaMazeTask) else _evaluate
+    result, text, wrong = evaluate(stored, arguments)
+    if errors_file:
+        cluster.on_leader(lambda: write_whole(errors_file, json_lines(wrong)))
+    show(arguments, result, text)
+    return 0
+
+
+def _evaluate(stored: Run, arguments: argparse.Namespace) -> tuple[dict[str, Any], str, list[dict[str, Any]]]:
     task = _task(stored, arguments)
     table, from_files = _records(task, arguments)
     parameters, answers = stored.weights.trainable, None
@@ -51,11 +62,7 @@ def run(arguments: argparse.Namespace) -> int:
     if note := protocol_note(task.config, stored.facts.get("data"), on_files=from_files):
         result["note"] = note
         text += "\n\n" + note
-    if errors_file:
-        lines = json_lines(_wrong_records(task, parameters, table, marks, answers))
-        cluster.on_leader(lambda: write_whole(errors_file, lines))
-    show(arguments, result, text)
-    return 0
+    return result, text, _wrong_records(task, parameters, table, marks, answers) if arguments.errors else []
 
 
 def _task(stored: Run, arguments: argparse.Namespace) -> WorldTask:
@@ -72,9 +79,7 @@ def _task(stored: Run, arguments: argparse.Namespace) -> WorldTask:
 
 def _records(task: WorldTask, arguments: argparse.Namespace) -> tuple[Table, bool]:
     """The records to score, and whether they come from files."""
-    generates = [flag for flag in _GENERATOR_FLAGS if getattr(arguments, flag) is not None]
-    if arguments.data and (clashes := generates + ["split"] * bool(arguments.split)):
-        raise InputError(f"--data names the records, so --{clashes[0]} would have no effect")
+    generates = given_flags(arguments, _GENERATOR_FLAGS)
     split: HeldOut = arguments.split or "test"
     if files := arguments.data or ([] if generates else files_for(task.config, split)):
         table = task.read(files)

@@ -6,7 +6,7 @@ from typing import Any
 
 from maze_jax.commands.output import show
 from maze_jax.config.loading import freeze
-from maze_jax.errors import InputError
+from maze_jax.errors import InputError, about
 from maze_jax.formats.reference_checkpoint import ReferenceCheckpoint, read_reference
 from maze_jax.models import reference
 from maze_jax.tasks.predictor import Predictor
@@ -17,12 +17,10 @@ from maze_jax.training.run_folder import RunFolder
 
 def run(arguments: argparse.Namespace) -> int:
     name = Path(arguments.checkpoint).name
-    try:
+    with about(arguments.checkpoint):
         checkpoint = read_reference(arguments.checkpoint)
         config = _config(checkpoint, arguments.task, name)
         parameters = reference.convert(checkpoint.arrays, config, Predictor(config).blueprint.shapes)
-    except InputError as error:
-        raise InputError(f"{arguments.checkpoint}: {error}") from None
     folder = RunFolder(arguments.workdir)
     with lease.exclusive(folder.path):
         if folder.exists():

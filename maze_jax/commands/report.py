@@ -5,7 +5,7 @@ from typing import Any
 
 from etils import epath
 
-from maze_jax.analysis import extrapolation
+from maze_jax.analysis import extrapolation, pictures
 from maze_jax.analysis.paper import describe_run, describe_runs
 from maze_jax.commands.output import show
 from maze_jax.commands.process import start_jax
@@ -14,12 +14,10 @@ from maze_jax.formats.storage import write_whole
 from maze_jax.tasks import load_run
 from maze_jax.training.run_folder import RunFolder
 
-_PICTURES = (".png", ".svg", ".pdf")
-
 
 def run(arguments: argparse.Namespace) -> int:
-    if arguments.plot and not arguments.plot.endswith(_PICTURES):
-        raise InputError(f"--plot must end in one of {', '.join(_PICTURES)}")
+    if arguments.plot:
+        pictures.picture_format("--plot", arguments.plot, pictures.STILLS)
     folders = []
     for given in arguments.folders:
         if not (found := _runs_under(epath.Path(given).expanduser())):
@@ -29,7 +27,7 @@ def run(arguments: argparse.Namespace) -> int:
     result: dict[str, Any] = {"runs": runs}
     text = describe_runs(runs)
     if arguments.plot:
-        result["curves"] = _plot([run["workdir"] for run in runs if run["task"] != "text"], arguments)
+        result["curves"] = _plot([run["workdir"] for run in runs if run["task"] in ("seq", "per_step")], arguments)
         text += f"\n\nDrew {arguments.plot}"
     show(arguments, result, text)
     return 0
@@ -52,5 +50,5 @@ def _plot(workdirs: list[str], arguments: argparse.Namespace) -> extrapolation.C
     curves = extrapolation.measure(runs, arguments.family, arguments.count)
     path = epath.Path(arguments.plot).expanduser()
     title = f"Test layouts, {arguments.family}, {arguments.count:,} mazes a point"
-    write_whole(path, extrapolation.draw(curves, title, path.suffix[1:]))
+    write_whole(path, pictures.still(extrapolation.draw(curves, title), path.suffix[1:]))
     return curves

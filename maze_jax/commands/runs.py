@@ -1,24 +1,45 @@
-"""Opening a run with the flags that `eval` and `predict` share."""
+"""Opening a run with the flags that the verbs share."""
 
 import argparse
 import dataclasses
+from collections.abc import Sequence
 from typing import Any
 
+from maze_jax.commands.flags import refuse_flags
 from maze_jax.config.loading import freeze
 from maze_jax.errors import InputError
-from maze_jax.tasks import Run
+from maze_jax.tasks import Run, make_task
+from maze_jax.tasks.alphamaze.base import AlphaMazeTask
 from maze_jax.tasks.world import WorldTask
+
+_TRACE_FLAGS = ("depth", "context", "free_running")
+_WORLD_FLAGS = (*_TRACE_FLAGS, "horizon", "policy", "certify")
+_ALPHAMAZE_FLAGS = ("temperature", "any_level")
 
 
 def world_task(run: Run, arguments: argparse.Namespace, **data: Any) -> WorldTask:
     """The run's task, with those keys of `config.data` replaced that the flags or `data` give."""
-    if not isinstance(run.task, WorldTask):
+    _check(run, WorldTask, arguments, _ALPHAMAZE_FLAGS + _TRACE_FLAGS * (run.task.config.task != "text"))
+    return _with_data(run, {flag: getattr(arguments, flag, None) for flag in ("depth", "context")} | data)
+
+
+def alphamaze_task(run: Run, arguments: argparse.Namespace, **data: Any) -> AlphaMazeTask:
+    _check(run, AlphaMazeTask, arguments, _WORLD_FLAGS)
+    return _with_data(run, {"temperature": getattr(arguments, "temperature", None)} | data)
+
+
+def _check(run: Run, kind: type, arguments: argparse.Namespace, foreign_flags: Sequence[str]) -> None:
+    if not isinstance(run.task, kind):
         raise InputError(f"{arguments.verb} does not take a run of the {run.task.config.task} task")
-    for flag in ("depth", "context", "free_running"):
-        if getattr(arguments, flag) and not run.task.config.is_text:
-            raise InputError(f"--{flag} is for text traces, but this run predicts positions")
+    refuse_flags(arguments, foreign_flags, f"a run of the {run.task.config.task} task")
+
+
+def _with_data(run: Run, data: dict[str, Any]) -> Any:
     values = dataclasses.asdict(run.task.config)
-    data |= {"depth": arguments.depth, "context": arguments.context}
     values["data"] |= {key: value for key, value in data.items() if value is not None}
-    config: Any = freeze(values)
-    return run.task if config == run.task.config else WorldTask(config)
+    config = freeze(values)
+    if config == run.task.config:
+        return run.task
+    task = make_task(config)
+    task.stored_assets = run.task.stored_assets
+    return task

@@ -22,12 +22,12 @@ class Family:
         return f"{self.rows}x{self.columns}-{self.mechanics}"
 
     @classmethod
-    def parse(cls, text: str) -> "Family":
+    def parse(cls, text: str, mechanics: tuple[str, ...] = MECHANICS) -> "Family":
         match = re.fullmatch(r"([0-9]{1,6})x([0-9]{1,6})-([a-z]+)(?:-([0-9]{1,9})step)?", text.strip().lower())
-        if not match or match[3] not in MECHANICS:
+        if not match or match[3] not in mechanics:
             raise InputError(
-                f"{text!r} is not a maze family: write ROWSxCOLUMNS-MECHANICS, such as 3x4-rivers, "
-                f"with one of {', '.join(MECHANICS)}"
+                f"{text!r} is not a maze family: write ROWSxCOLUMNS-MECHANICS, such as 3x4-{mechanics[0]}, "
+                f"with one of {', '.join(mechanics)}"
             )
         family = cls(int(match[1]), int(match[2]), match[3], int(match[4]) if match[4] else None)
         if min(family.rows, family.columns) < 2 or family.rows + family.columns < 5:

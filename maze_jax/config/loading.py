@@ -10,11 +10,18 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from maze_jax.config import fields
+from maze_jax.config.alphamaze import AlphaMazeConfig, GrpoConfig
 from maze_jax.config.schema import Config
 from maze_jax.config.world import WorldConfig
 from maze_jax.errors import InputError
 
-SCHEMAS: dict[str, type[Config]] = {"per_step": WorldConfig, "seq": WorldConfig, "text": WorldConfig}
+SCHEMAS: dict[str, type[Config]] = {
+    "per_step": WorldConfig,
+    "seq": WorldConfig,
+    "text": WorldConfig,
+    "alphamaze_sft": AlphaMazeConfig,
+    "alphamaze_grpo": GrpoConfig,
+}
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 

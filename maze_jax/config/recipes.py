@@ -25,3 +25,15 @@ CELLULAR: dict[str, Any] = {
     "optimizer.weight_decay": 0.1,
     "data.length_groups": 1,  # The map costs far more than the walk, so padding is cheap.
 }
+
+SMOLLM2: dict[str, Any] = {
+    "model.pretrained": "HuggingFaceTB/SmolLM2-135M-Instruct",
+    "data.max_reply_tokens": 96,
+}
+R1_DISTILL: dict[str, Any] = {
+    "model.pretrained": "deepseek-ai/DeepSeek-R1-Distill-Qwen-1.5B",
+    "model.remat": True,
+    "data.reply": "reset",
+    "data.temperature": 0.6,
+    "data.length_groups": 3,
+}

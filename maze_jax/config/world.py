@@ -7,7 +7,7 @@ from typing import Literal
 from maze_jax.config.families import MAX_ACTIONS, Family
 from maze_jax.config.fields import bounded
 from maze_jax.config.schema import Config
-from maze_jax.errors import InputError
+from maze_jax.errors import InputError, about
 
 # The readouts of each model; the first is its default.
 _READOUTS = {"byte": (), "aux": (), "spatial": ("visual_only", "full_text"), "cellular": ("pointer", "bytes")}
@@ -89,10 +89,8 @@ class WorldConfig(Config):
         horizons = {"per_step": (1,), "text": (self.data.depth,)}.get(self.task, self.data.horizons)
         sets = []
         for name in getattr(self.data, key) or self.data.families:
-            try:
+            with about(f"config.data.{key}"):
                 family = Family.parse(name)
-            except InputError as error:
-                raise InputError(f"config.data.{key}: {error}") from None
             if family.horizon and self.task != "seq":
                 raise InputError(f"config.data.{key}: {name!r} names a horizon, which only the seq task takes")
             own = (family.horizon,) if family.horizon else horizons
@@ -128,6 +126,8 @@ class WorldConfig(Config):
             raise InputError("config.model.name: the aux model serves the position tasks only")
         if self.is_text and self.readout == "pointer":
             raise InputError("config.model.readout: a pointer cannot write sentences; use bytes")
+        if self.is_text and model.head_weight:
+            raise InputError("config.model.head_weight: the training-only head is for the position tasks")
         for key, width in (("width", model.width), ("frame_width", model.frame_width)):
             if width % model.heads and self.readout != "pointer":
                 raise InputError(f"config.model.heads ({model.heads}) must divide config.model.{key} ({width})")

@@ -6,26 +6,25 @@ from collections.abc import Sequence
 import grain
 import numpy as np
 
-from maze_jax.data.groups import Group
-
 _ENDLESS = 2**40
 
 
-def batch_plan(groups: Sequence[Group], batch_size: int, seed: int, rows: range) -> grain.MapDataset:
-    """For each step, the `group` and the table `index` of this host's `rows` of the batch.
+def batch_plan(groups: Sequence[np.ndarray], batch_size: int, seed: int, rows: range) -> grain.MapDataset:
+    """For each step, the `group` and the table `index` of this host's `rows` of the batch. `groups` holds
+    each group's indices.
 
     The plan depends on the step alone, so a run resumes on any number of hosts without iterator state.
     """
     datasets = [
-        grain.MapDataset.source(_ShuffledBatches(group.members, batch_size, (seed, number))).map(
+        grain.MapDataset.source(_ShuffledBatches(members, batch_size, (seed, number))).map(
             lambda batch, number=number: {
                 "group": np.full(len(rows), number, np.int32),
                 "index": batch[rows.start : rows.stop],
             }
         )
-        for number, group in enumerate(groups)
+        for number, members in enumerate(groups)
     ]
-    return grain.MapDataset.mix(datasets, [len(group.members) for group in groups])
+    return grain.MapDataset.mix(datasets, list(map(len, groups)))
 
 
 class _ShuffledBatches:

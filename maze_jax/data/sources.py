@@ -62,7 +62,8 @@ class TableSource:
 
     def feed(self, steps: range, rows: range) -> Any:
         if rows not in self._plans:
-            self._plans[rows] = batch_plan(self._groups, self._config.batch_size, self._config.seed, rows)
+            members = [group.members for group in self._groups]
+            self._plans[rows] = batch_plan(members, self._config.batch_size, self._config.seed, rows)
         planned = self._plans[rows][steps.start : steps.stop].batch(len(steps))[0]
         return planned if self._resident else planned | {"walks": take(self._walks, planned["index"])}
 

@@ -39,6 +39,11 @@ def split_by_exit(sides_HW4: jax.Array, tiles_HW: jax.Array, size: jax.Array) ->
     return jnp.asarray(_SPLIT_OF_BUCKET)[bucket % 10]
 
 
+def split_by_walls(sides_HW4: jax.Array, size: jax.Array) -> jax.Array:
+    """The split of a maze that has nothing but walls, not even an exit. Its generator must reject."""
+    return jnp.asarray(_SPLIT_OF_BUCKET)[interior_hash(sides_HW4, jnp.zeros(sides_HW4.shape[:2], jnp.int8), size) % 10]
+
+
 def interior_hash(sides_HW4: jax.Array, tiles_HW: jax.Array, size: jax.Array) -> jax.Array:
     """A 32-bit hash of the board's size, inner walls, rivers and pits."""
     canvas = tiles_HW.shape[0], tiles_HW.shape[1]

@@ -5,6 +5,7 @@ import contextlib
 import glob
 import gzip
 import io
+import itertools
 import json
 import re
 import sys
@@ -15,10 +16,11 @@ from typing import IO, Any, NamedTuple, TypeVar
 
 from etils import epath
 
-from maze_jax.errors import InputError
+from maze_jax.errors import InputError, about
 from maze_jax.formats.shards import listed_shards
 
 T = TypeVar("T")
+U = TypeVar("U")
 MAX_RECORD_CHARACTERS = 32 << 20
 STANDARD_INPUT = "-"
 
@@ -38,18 +40,39 @@ class Place(NamedTuple):
 def read(paths: Iterable[str], parse: Callable[[Mapping[str, Any]], T]) -> Iterator[tuple[Place, T]]:
     """Streams every record of the files through `parse`. Any error names its file and line."""
     for file in find_files(paths):
-        records = 0
-        for place, fields in _objects(file):
-            try:
-                if not isinstance(fields, dict):
-                    raise InputError(f"a record must be a JSON object, not {type(fields).__name__}")
-                record = parse(fields)
-            except InputError as error:
-                raise InputError(f"{place}: {error}") from None
-            records += 1
-            yield place, record
-        if not records:
-            raise InputError(f"{file}: the file has no records")
+        yield from _records(file, _objects(file), parse)
+
+
+def read_one(path: str, parse: Callable[[Mapping[str, Any]], T], parse_bare: Callable[[str], U]) -> T | U:
+    """A file that holds one record, or else bare text such as a map."""
+    file, *others = find_files([path])
+    if others:
+        raise InputError(f"{path} names {len(others) + 1} files, but one is needed")
+    with _reading(file) as stream:
+        text = stream.read(MAX_RECORD_CHARACTERS + 1)
+    if len(text) > MAX_RECORD_CHARACTERS:
+        raise InputError(f"{file}: the text is longer than {MAX_RECORD_CHARACTERS:,} characters")
+    if not text.lstrip().startswith(("{", "[")):
+        with about(file):
+            return parse_bare(text)
+    (_, record), *more = itertools.islice(_records(file, _JsonStream(file, io.StringIO(text)), parse), 2)
+    if more:
+        raise InputError(f"{more[0][0]}: this is a second record, but one is needed")
+    return record
+
+
+def _records(
+    file: str, objects: Iterable[tuple[Place, Any]], parse: Callable[[Mapping[str, Any]], T]
+) -> Iterator[tuple[Place, T]]:
+    place = None
+    for place, fields in objects:
+        with about(place):
+            if not isinstance(fields, dict):
+                raise InputError(f"a record must be a JSON object, not {type(fields).__name__}")
+            record = parse(fields)
+        yield place, record
+    if place is None:
+        raise InputError(f"{file}: the file has no records")
 
 
 def find_files(paths: Iterable[str]) -> list[str]:
@@ -73,9 +96,15 @@ def find_files(paths: Iterable[str]) -> list[str]:
 
 
 def _objects(file: str) -> Iterator[tuple[Place, Any]]:
+    with _reading(file) as text:
+        yield from _JsonStream(file, text)
+
+
+@contextlib.contextmanager
+def _reading(file: str) -> Iterator[IO[str]]:
     try:
         with _open_text(file) as text:
-            yield from _JsonStream(file, text)
+            yield text
     except UnicodeError:
         raise InputError(f"{file}: this is not UTF-8 or UTF-16 text") from None
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:

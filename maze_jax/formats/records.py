@@ -43,13 +43,14 @@ class Record:
 
 def parse_record(fields: Mapping[str, Any]) -> Record:
     if "trace" in fields:
-        return _parse_trace(_text(fields, "trace"))
+        return _parse_trace(text_field(fields, "trace"))
     if "input" not in fields:
-        raise InputError("the record has neither an 'input' nor a 'trace' key")
-    maze, blocks = _map_and_blocks(_text(fields, "input"))
+        kind = "; it looks like AlphaMaze's, which this task does not take" * ("Prompt" in fields)
+        raise InputError(f"the record has neither an 'input' nor a 'trace' key{kind}")
+    maze, blocks = _map_and_blocks(text_field(fields, "input"))
     if stray := next((tag for tag, _ in blocks if tag != "ACT"), None):
         raise InputError(f"a position record has only <ACT> blocks after its map, but this one has <{stray}>")
-    position = None if fields.get("target") in (None, "") else _position(_text(fields, "target"))
+    position = None if fields.get("target") in (None, "") else _position(text_field(fields, "target"))
     return Record(maze, _actions(blocks), position)
 
 
@@ -82,7 +83,7 @@ def trace_fields(
     return {"trace": "\n".join(lines) + "\n"}
 
 
-def _text(fields: Mapping[str, Any], key: str) -> str:
+def text_field(fields: Mapping[str, Any], key: str) -> str:
     if not isinstance(fields[key], str):
         raise InputError(f"{key!r} must be a string, not {type(fields[key]).__name__}")
     return fields[key]

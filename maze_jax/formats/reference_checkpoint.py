@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import safetensors
 
-from maze_jax.errors import InputError
+from maze_jax.errors import InputError, optional_module
 
 _TRACE_FORMAT = "agimaze_predict.byte_transformer.txt_trace.v1"
 _FORMATS = (
@@ -57,10 +57,7 @@ def _read_safetensors(path: Path) -> ReferenceCheckpoint:
 
 
 def _read_torch(path: Path) -> ReferenceCheckpoint:
-    try:
-        import torch
-    except ImportError:
-        raise InputError("reading a .pt file needs PyTorch: pip install torch") from None
+    torch = optional_module("torch", "torch")
     try:
         saved = torch.load(path, map_location="cpu", weights_only=True)
     except Exception as error:  # PyTorch has no one error for a file that it will not load.

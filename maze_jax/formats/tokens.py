@@ -112,7 +112,7 @@ def transcribe(example: Example, limit: int, *, with_map: bool, state_tokens: in
     padded = jnp.concatenate([*opening, lines.ravel(), *([] if example.is_trace else example.answers)])
 
     bound = len(padded) - example.answers.size + example.answer_bytes
-    tokens, places = _squeeze(padded, min(bound, len(padded), limit))
+    tokens, places = squeeze(padded, min(bound, len(padded), limit))
     first = sum(map(len, opening))
     places = places[first : first + lines.size].reshape(lines.shape)
     action_ends = jnp.where(example.active, places[:, ACTION_TOKENS.shape[1] - 1], len(tokens))
@@ -121,9 +121,9 @@ def transcribe(example: Example, limit: int, *, with_map: bool, state_tokens: in
 
 
 def position_tokens(position: jax.Array, canvas: tuple[int, int]) -> jax.Array:
-    row, column = (_digits(position[axis], canvas[axis] - 1) for axis in range(2))
+    row, column = (digits(position[axis], canvas[axis] - 1) for axis in range(2))
     padded = _join(POSITION_PROMPT + "(", row, ", ", column, ")</POS>")
-    return _squeeze(padded, len(padded))[0]
+    return squeeze(padded, len(padded))[0]
 
 
 def hide_map(characters: jax.Array, size: jax.Array) -> jax.Array:
@@ -155,21 +155,22 @@ def _map_block(example: Example) -> jax.Array:
 
 
 def _start_block(example: Example) -> jax.Array:
-    rows, columns, row, column = (_digits(n, max(example.canvas)) for n in (*example.size, *example.start))
+    rows, columns, row, column = (digits(n, max(example.canvas)) for n in (*example.size, *example.start))
     return _join("<START>\nboard: ", rows, "x", columns, "\nstart: (", row, ", ", column, ")\n</START>\n")
 
 
-def _digits(number: jax.Array, largest: int) -> jax.Array:
+def digits(number: jax.Array, largest: int, zero: int = ord("0"), pad: int = PAD) -> jax.Array:
+    """The number's decimal digits as tokens, padded on the left to the width of `largest`."""
     powers = 10 ** np.arange(len(str(largest)), dtype=np.int32)[::-1]
-    return jnp.where((number >= powers) | (powers == 1), number // powers % 10 + ord("0"), PAD)
+    return jnp.where((number >= powers) | (powers == 1), number // powers % 10 + zero, pad)
 
 
 def _join(*pieces: str | jax.Array) -> jax.Array:
     return jnp.concatenate([to_tokens([piece])[0] if isinstance(piece, str) else piece for piece in pieces])
 
 
-def _squeeze(padded: jax.Array, length: int) -> tuple[jax.Array, jax.Array]:
-    """The tokens without inner PAD, and for each old index the new index of the last token up to it."""
-    places = jnp.cumsum(padded != PAD) - 1
-    tokens = jnp.full(length, PAD).at[jnp.where(padded != PAD, places, length)].set(padded, mode="drop")
+def squeeze(padded: jax.Array, length: int, pad: int = PAD) -> tuple[jax.Array, jax.Array]:
+    """The tokens without inner padding, and for each old index the new index of the last token up to it."""
+    places = jnp.cumsum(padded != pad) - 1
+    tokens = jnp.full(length, pad).at[jnp.where(padded != pad, places, length)].set(padded, mode="drop")
     return tokens, places

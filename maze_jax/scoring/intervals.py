@@ -1,6 +1,7 @@
 """95 % confidence intervals."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -23,3 +24,12 @@ def clustered(right: np.ndarray, asked: np.ndarray) -> list[float]:
     # Without any spread nothing shows how dependent the answers are, so each record counts once.
     effective = min(share * (1 - share) / variance, total) if variance > 1e-18 else np.count_nonzero(asked)
     return wilson(share, float(effective))
+
+
+def paired_difference(first: np.ndarray, second: np.ndarray) -> dict[str, Any]:
+    """The first share minus the second, from marks on the same records, with Agresti and Min's interval."""
+    won, lost = int(np.sum(first & ~second)), int(np.sum(second & ~first))
+    count = len(first) + 2  # Half a record is added to each of the four outcomes.
+    centre, half = (won - lost) / count, _Z * math.sqrt(won + lost + 1 - (won - lost) ** 2 / count) / count
+    interval = [max(centre - half, -1.0), min(centre + half, 1.0)]
+    return {"difference": (won - lost) / len(first), "interval": interval, "won": won, "lost": lost}

@@ -1,49 +1,76 @@
 """Replaying a stream of records through the environment, in bounded memory."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
+from maze_jax.data.problems import stack_puzzles
 from maze_jax.data.walks import Shape, stack_records
+from maze_jax.formats.alphamaze.parse import PuzzleRecord
 from maze_jax.formats.reader import Place
 from maze_jax.formats.records import Record, position_text
 from maze_jax.formats.sentences import ABSENT, SENTENCES, WIN_SENTENCE
 from maze_jax.scoring.facts import facts_of, mislabelled
+from maze_jax.scoring.judge import Verdict, judge_all, stack_routes
 
 _CELLS_PER_BATCH = 1 << 18
+
+
+AnyRecord = Record | PuzzleRecord
+_Kind = tuple[Shape, Callable[[Sequence[Any], Shape], Iterable[str | None]]]
 
 
 class Replayer:
     """Collects records of like shape, so that a few compiled programs serve any file."""
 
     def __init__(self) -> None:
-        self._waiting: dict[tuple[Shape, bool], list[tuple[Place, Record]]] = defaultdict(list)
+        self._waiting: dict[_Kind, list[tuple[Place, AnyRecord]]] = defaultdict(list)
 
-    def add(self, place: Place, record: Record) -> Iterator[tuple[Place, str]]:
+    def add(self, place: Place, record: AnyRecord) -> Iterator[tuple[Place, str]]:
         """Yields the mismatches of any batch that this record fills."""
-        rows, columns = record.maze.canvas
-        kind = Shape(_round_up(rows), _round_up(columns), _round_up(len(record.actions))), record.is_trace
+        if isinstance(record, PuzzleRecord):
+            kind: _Kind = Shape(*record.puzzle.maze.canvas, _round_up(len(record.moves or ()), 32)), _judge_responses
+        else:
+            shape = Shape(*map(_round_up, (*record.maze.canvas, len(record.actions))))
+            kind = shape, _replay_traces if record.is_trace else _replay_positions
         self._waiting[kind].append((place, record))
         if len(self._waiting[kind]) == _batch_size(kind[0]):
-            yield from self._replay(*kind)
+            yield from self._replay(kind)
 
     def finish(self) -> Iterator[tuple[Place, str]]:
         for kind in list(self._waiting):
-            yield from self._replay(*kind)
+            yield from self._replay(kind)
 
-    def _replay(self, shape: Shape, is_trace: bool) -> Iterator[tuple[Place, str]]:
-        places, records = zip(*self._waiting.pop((shape, is_trace)), strict=True)
-        walks = stack_records(records, shape, _batch_size(shape))
-        facts = facts_of(walks, is_trace=is_trace)
-        wrong = mislabelled(walks, facts, is_trace=is_trace)
-        for row, (place, record) in enumerate(zip(places, records, strict=True)):
-            if record.sentences is not None:
-                if problem := _trace_problem(record, facts.sentences[row], bool(wrong[row])):
-                    yield place, problem
-            elif wrong[row] and record.position is not None:
-                given, true = position_text(record.position), position_text(facts.position[row])
-                yield place, f"the target is {given}, but the environment gives {true}"
+    def _replay(self, kind: _Kind) -> Iterator[tuple[Place, str]]:
+        (shape, problems_of), (places, records) = kind, zip(*self._waiting.pop(kind), strict=True)
+        for place, problem in zip(places, problems_of(records, shape), strict=True):
+            if problem:
+                yield place, problem
+
+
+def _judge_responses(records: Sequence[PuzzleRecord], shape: Shape) -> Iterator[str | None]:
+    routes = stack_routes([record.moves or () for record in records], shape.actions)
+    verdicts = judge_all(stack_puzzles([record.puzzle for record in records]), routes)[0]
+    for record, verdict in zip(records, map(Verdict, verdicts.tolist()), strict=True):
+        fails = record.is_answered and verdict != Verdict.SOLVED
+        yield f"the response does not solve its maze: {verdict.words}" if fails else None
+
+
+def _replay_positions(records: Sequence[Record], shape: Shape) -> Iterator[str | None]:
+    facts = facts_of(stack_records(records, shape, _batch_size(shape)), is_trace=False)
+    for record, true in zip(records, map(tuple, facts.position.tolist()), strict=False):
+        if record.position is None or record.position == true:
+            yield None
+        else:
+            yield f"the target is {position_text(record.position)}, but the environment gives {position_text(true)}"
+
+
+def _replay_traces(records: Sequence[Record], shape: Shape) -> Iterator[str | None]:
+    walks = stack_records(records, shape, _batch_size(shape))
+    facts = facts_of(walks, is_trace=True)
+    return map(_trace_problem, records, facts.sentences, mislabelled(walks, facts, is_trace=True))
 
 
 def _trace_problem(record: Record, true: np.ndarray, is_wrong: bool) -> str | None:
@@ -58,8 +85,8 @@ def _trace_problem(record: Record, true: np.ndarray, is_wrong: bool) -> str | No
     return None
 
 
-def _round_up(size: int) -> int:
-    return max(8, 1 << (size - 1).bit_length())
+def _round_up(size: int, least: int = 8) -> int:
+    return max(least, 1 << (size - 1).bit_length())
 
 
 def _batch_size(shape: Shape) -> int:

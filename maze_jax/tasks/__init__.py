@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from maze_jax.config.schema import Config
 from maze_jax.errors import InputError
 from maze_jax.training.checkpoints import Checkpoints
-from maze_jax.training.loop import load_frozen
+from maze_jax.training.loop import first_weights, load_frozen
 from maze_jax.training.run_folder import RunFolder
 from maze_jax.training.task import Task, Weights
 
@@ -14,6 +14,8 @@ TASKS = {
     "per_step": "maze_jax.tasks.world:WorldTask",
     "seq": "maze_jax.tasks.world:WorldTask",
     "text": "maze_jax.tasks.world:WorldTask",
+    "alphamaze_sft": "maze_jax.tasks.alphamaze.sft:SftTask",
+    "alphamaze_grpo": "maze_jax.tasks.alphamaze.grpo:GrpoTask",
 }
 
 
@@ -32,14 +34,17 @@ def make_task(config: Config) -> Task:
 
 
 def load_run(workdir: str, checkpoint: str | None = None) -> Run:
-    """Loads the `best` or the `last` weights: by default those that the config selects."""
+    """Loads the `best`, the `last` or the `first` weights: by default those that the config selects."""
     folder = RunFolder(workdir)
     config = folder.config()
     task = make_task(config)
+    task.stored_assets, facts = folder.assets(), folder.description().get("facts", {})
+    if checkpoint == "first":
+        return Run(task, first_weights(task), 0, facts)
     saved = Checkpoints(folder.path).newest(["best", "last"])
     if saved is None:
         raise InputError(f"{folder.path} has no checkpoint yet")
     best = (checkpoint or config.select) == "best" and "best" in saved.groups
     weights = Weights(saved.groups["best" if best else "last"], load_frozen(folder))
     step = saved.progress["best_step"] if best else saved.step
-    return Run(task, weights, step, folder.description().get("facts", {}))
+    return Run(task, weights, step, facts)

@@ -42,6 +42,11 @@ class Checkpoints:
         """A step that is stored already is left as it is."""
         cluster.on_leader(lambda: self._write(checkpoint))
 
+    def replace(self, checkpoint: Checkpoint) -> None:
+        """Makes it the only checkpoint."""
+        cluster.on_leader(lambda: self._path.rmtree(missing_ok=True))
+        self.save(checkpoint)
+
     def newest(self, groups: Sequence[str] | None = None, *, resuming: bool = False) -> Checkpoint | None:
         """The newest whole checkpoint, with the given groups or all. `resuming` sets damaged newer ones aside."""
         steps = cluster.on_leader(self._steps)

@@ -41,6 +41,7 @@ def train(task: Task, folder: RunFolder) -> dict[str, Any]:
     config = task.config
     parallel.check_batch(config.batch_size, config.microbatches)
     folder.check_usable(config)
+    task.stored_assets = folder.assets()
     facts = task.prepare()
     fingerprint = zlib.crc32(repr((dataclasses.replace(config, name=""), facts)).encode()) >> 1
     if len(set(cluster.gather(fingerprint).ravel())) > 1:
@@ -54,7 +55,7 @@ def train(task: Task, folder: RunFolder) -> dict[str, Any]:
             if result and result["steps"] == config.steps:
                 logging.warning("%s has finished already.", folder.path)
                 return result
-            folder.begin(config, facts)
+            folder.begin(config, facts, task.assets())
             return None
 
         result = cluster.on_leader(claim)
@@ -104,10 +105,9 @@ class _Training:
         return self._config.log_every, self._config.eval_every, self._config.checkpoint_every
 
     def _start(self) -> tuple[State, dict[str, Any]]:
-        key = jax.random.fold_in(jax.random.key(self._config.seed), INIT_STREAM)
-        trainable, frozen = self._task.init(key)
+        trainable, frozen = first_weights(self._task)
         if frozen:
-            Checkpoints(self._folder.path, name="frozen").save(Checkpoint(0, {"frozen": frozen}, {}))
+            Checkpoints(self._folder.path, name="frozen").replace(Checkpoint(0, {"frozen": frozen}, {}))
         step: Any = np.int32(0)
         return State(step, trainable, jax.jit(make_optimizer(self._config).init)(trainable)), frozen
 
@@ -205,6 +205,10 @@ class _Training:
             "precision": compute_dtype(config).name,
             "test": self._task.evaluate(Weights(trainable, self._stepper.frozen), "test"),
         }
+
+
+def first_weights(task: Task) -> Weights:
+    return task.init(jax.random.fold_in(jax.random.key(task.config.seed), INIT_STREAM))
 
 
 def load_frozen(folder: RunFolder) -> dict[str, Any]:

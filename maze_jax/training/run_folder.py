@@ -3,6 +3,7 @@
 import dataclasses
 import importlib.metadata
 import json
+from collections.abc import Mapping
 from typing import Any
 
 from etils import epath
@@ -12,9 +13,10 @@ from maze_jax.config.loading import freeze
 from maze_jax.config.resuming import differences
 from maze_jax.config.schema import Config
 from maze_jax.errors import InputError
-from maze_jax.formats.storage import read_versioned, write_json
+from maze_jax.formats.storage import read_versioned, write_json, write_whole
 
 FORMAT_VERSION = 1
+_ASSETS = "model_files"
 _ENTRIES = ("checkpoints", "frozen", "metrics.jsonl", "result.json", "tensorboard")
 _LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "grain", "numpy")
 
@@ -35,6 +37,13 @@ class RunFolder:
     def config(self) -> Config:
         return freeze(self.description().get("config", {}))
 
+    def assets(self) -> dict[str, bytes]:
+        names = self.description().get("assets", []) if self.exists() else []
+        try:
+            return {name: (self.path / _ASSETS / name).read_bytes() for name in names}
+        except OSError as error:
+            raise InputError(f"{self.path} is damaged: {error}") from None
+
     def check_usable(self, config: Config, facts: dict[str, Any] | None = None) -> None:
         """Refuses a folder that holds anything but this run, or an earlier part of it."""
         if not self.exists():
@@ -53,10 +62,13 @@ class RunFolder:
                 f"{self.path} holds a run on other data: its files or the generator changed. Choose another --workdir"
             )
 
-    def begin(self, config: Config, facts: dict[str, Any]) -> None:
+    def begin(self, config: Config, facts: dict[str, Any], assets: Mapping[str, bytes] | None = None) -> None:
         versions = {"maze-jax": maze_jax.__version__} | {name: importlib.metadata.version(name) for name in _LIBRARIES}
         self._result.unlink(missing_ok=True)
-        description = {"config": dataclasses.asdict(config), "facts": facts, "versions": versions}
+        for name, content in (assets or {}).items():
+            write_whole(self.path / _ASSETS / name, content)
+        description: dict[str, Any] = {"config": dataclasses.asdict(config), "facts": facts, "versions": versions}
+        description |= {"assets": sorted(assets or {})}
         write_json(self._description, {"format_version": FORMAT_VERSION, **description})
 
     def result(self) -> dict[str, Any] | None:

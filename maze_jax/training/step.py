@@ -35,6 +35,7 @@ class Stepper:
         self._rows = parallel.host_rows(task.config.batch_size)
         self._device_rows = parallel.distribute(np.array(self._rows, np.int32).reshape(jax.local_device_count(), -1))
         self.frozen, self._constants = parallel.replicate((frozen, task.constants()))
+        self._seed = parallel.replicate(np.uint32(task.config.seed))  # An argument, so that seeds share a program.
         self._call = parallel.pmap_update(self._advance)
 
     def feed(self, steps: range) -> Any:
@@ -50,13 +51,13 @@ class Stepper:
     def __call__(self, state: State, fed: Any, count: int) -> tuple[State, np.ndarray]:
         """Takes `count` steps, and gives each step's (sum, weight) of each metric: [count, metrics, 2]."""
         with jax.transfer_guard("disallow"):
-            shared = self.frozen, self._constants, parallel.replicate(np.int32(count))
+            shared = self.frozen, self._constants, self._seed, parallel.replicate(np.int32(count))
             state, metrics = self._call(state, shared, (self._device_rows, fed))
             return state, jax.device_get(metrics)[:count]
 
     def _advance(self, state: State, shared: tuple, own: tuple) -> tuple[State, jax.Array]:
-        (frozen, constants, count), (rows, fed) = shared, own
-        stream = jax.random.fold_in(jax.random.key(self._config.seed), _STEP_STREAM)
+        (frozen, constants, seed, count), (rows, fed) = shared, own
+        stream = jax.random.fold_in(jax.random.key(seed), _STEP_STREAM)
 
         def run_block(block: jax.Array, carry: tuple[State, jax.Array]) -> tuple[State, jax.Array]:
             begin, weights = block * self._block, Weights(carry[0].trainable, frozen)
@@ -68,7 +69,7 @@ class Stepper:
                 return batch, for_rows(loss_key, rows)
 
             block_fed = jax.tree.map(lambda x: jax.lax.dynamic_slice_in_dim(x, begin, self._block), fed)
-            drawn = jax.vmap(draw)(carry[0].step + jnp.arange(self._block), block_fed)
+            drawn = _map_steps(draw, carry[0].step + jnp.arange(self._block), block_fed)
 
             def run_step(offset: jax.Array, carry: tuple[State, jax.Array]) -> tuple[State, jax.Array]:
                 state, metrics = self._step(carry[0], frozen, *jax.tree.map(lambda x: x[offset], drawn))
@@ -80,41 +81,38 @@ class Stepper:
         return jax.lax.fori_loop(0, -(-count // self._block), run_block, (state, metrics))
 
     def _step(self, state: State, frozen: Parameters, batch: Any, row_keys: jax.Array) -> tuple[State, jax.Array]:
-        index, losses = self._task.losses(batch)
-        branches = [functools.partial(self._accumulate, loss, frozen) for loss in losses]
-        gradient, sums = parallel.total(jax.lax.switch(index, branches, state.trainable, batch, row_keys))
+        gradient, sums = parallel.total(self._accumulate(Weights(state.trainable, frozen), batch, row_keys))
         gradient = jax.tree.map(lambda x: x / jnp.maximum(sums[0, 1], 1e-30), gradient)
         updates, optimizer = self._optimizer.update(gradient, state.optimizer, state.trainable)
         trainable: Any = optax.apply_updates(state.trainable, updates)
         metrics = sums.at[1].set(jnp.stack([optax.tree.norm(gradient), 1.0]))
         return State(state.step + 1, trainable, optimizer), metrics
 
-    def _accumulate(
-        self,
-        loss: Callable[..., Loss],
-        frozen: Parameters,
-        trainable: Parameters,
-        batch: Any,
-        row_keys: jax.Array,
-    ) -> tuple[Parameters, jax.Array]:
+    def _accumulate(self, weights: Weights, batch: Any, row_keys: jax.Array) -> tuple[Parameters, jax.Array]:
         """The gradient and the metrics, summed over this device's rows."""
-
-        def objective(trainable: Parameters, part: tuple) -> tuple[jax.Array, jax.Array]:
-            result = loss(Weights(trainable, frozen), *part)
-            pairs = [
-                (result.total, result.weight),
-                (0, 0),
-                *(result.metrics[n] for n in self._task.metric_names),
-            ]
-            return result.total, jnp.array(pairs, jnp.float32)
-
-        gradient = jax.grad(objective, has_aux=True)
         if self._config.microbatches == 1:
-            return gradient(trainable, (batch, row_keys))
+            return self._gradient(weights, batch, row_keys)
 
         def add(sums: tuple, part: tuple) -> tuple[tuple, None]:
-            return jax.tree.map(jnp.add, sums, gradient(trainable, part)), None
+            return jax.tree.map(jnp.add, sums, self._gradient(weights, *part)), None
 
         parts = jax.tree.map(lambda x: x.reshape(self._config.microbatches, -1, *x.shape[1:]), (batch, row_keys))
-        zeros = jax.tree.map(jnp.zeros_like, trainable), jnp.zeros((len(self.metric_names), 2))
+        zeros = jax.tree.map(jnp.zeros_like, weights.trainable), jnp.zeros((len(self.metric_names), 2))
         return jax.lax.scan(add, zeros, parts)[0]
+
+    def _gradient(self, weights: Weights, batch: Any, row_keys: jax.Array) -> tuple[Parameters, jax.Array]:
+        def objective(loss: Callable[..., Loss], trainable: Parameters) -> tuple[jax.Array, jax.Array]:
+            result = loss(Weights(trainable, weights.frozen), batch, row_keys)
+            pairs = [(result.total, result.weight), (0, 0), *(result.metrics[n] for n in self._task.metric_names)]
+            return result.total, jnp.array(pairs, jnp.float32)
+
+        index, losses = self._task.losses(batch)
+        branches = [jax.grad(functools.partial(objective, loss), has_aux=True) for loss in losses]
+        return jax.lax.switch(index, branches, weights.trainable)
+
+
+def _map_steps(draw: Callable[[jax.Array, Any], Any], steps: jax.Array, fed: Any) -> Any:
+    """`vmap`, except for one step: under `vmap`, a sampler's loop would copy its whole cache for every token."""
+    if len(steps) > 1:
+        return jax.vmap(draw)(steps, fed)
+    return jax.tree.map(lambda x: x[None], draw(steps[0], jax.tree.map(lambda x: x[0], fed)))

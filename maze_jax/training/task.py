@@ -57,12 +57,17 @@ class Task:
 
     def __init__(self, config: Config) -> None:
         self.config = config
+        self.stored_assets: Mapping[str, bytes] = {}
 
     def prepare(self) -> dict[str, Any]:
         """Reads and checks the data before training, and gives facts to store with the run.
 
         A run is resumed only while its `data_digest` fact, if it has one, stays the same.
         """
+        return {}
+
+    def assets(self) -> Mapping[str, bytes]:
+        """Files that the run keeps, such as a tokenizer. For a stored run they are `stored_assets`."""
         return {}
 
     def init(self, key: jax.Array) -> Weights:
@@ -81,7 +86,7 @@ class Task:
         raise NotImplementedError
 
     def losses(self, batch: Any) -> tuple[jax.Array | int, Sequence[Callable[[Weights, Any, jax.Array], Loss]]]:
-        """Which of several compiled losses fits this batch, where batches differ in shape."""
+        """Which of several compiled losses fits this microbatch, where they differ in shape."""
         return 0, [self.loss]
 
     def loss(self, weights: Weights, batch: Any, row_keys: jax.Array) -> Loss:

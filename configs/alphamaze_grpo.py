@@ -1,0 +1,71 @@
+"""GRPO on mazes. Each preset starts from the run that the same preset of alphamaze_sft.py leaves under runs/."""
+
+from typing import Any
+
+from ml_collections import ConfigDict
+
+from maze_jax.config import choose_preset, new_config
+from maze_jax.config.recipes import R1_DISTILL, SMOLLM2
+
+_SMALL: dict[str, Any] = {
+    "steps": 800,
+    "log_every": 50,
+    "eval_every": 200,
+    "checkpoint_every": 200,
+    "model.from_run": "runs/alphamaze_sft",
+    "grpo.group_size": 8,
+    "grpo.temperature": 1.0,
+    "grpo.beta": 0.004,
+    "optimizer.learning_rate": 1e-4,
+    "optimizer.schedule": "linear",
+    "optimizer.warmup_steps": 20,
+    "optimizer.weight_decay": 0.0,
+}
+_LARGE = _SMALL | {"steps": 400, "batch_size": 256, "optimizer.learning_rate": 3e-5}
+_PUBLISHED_OPTIMIZER: dict[str, Any] = {
+    "steps": 2000,
+    "batch_size": 8,
+    "log_every": 10,
+    "eval_every": 200,
+    "checkpoint_every": 200,
+    "optimizer.learning_rate": 1e-6,
+    "optimizer.schedule": "cosine",
+    "optimizer.warmup_steps": 200,
+    "optimizer.weight_decay": 0.1,
+    "optimizer.clip_norm": 0.1,
+    "optimizer.b2": 0.99,
+}
+_SMOLLM2 = SMOLLM2 | _PUBLISHED_OPTIMIZER | {"model.lora_rank": 32, "optimizer.learning_rate": 2e-5}
+_PUBLISHED = R1_DISTILL | _PUBLISHED_OPTIMIZER | {"model.lora_rank": 128, "grpo.reward": "paper", "data.size": 150_000}
+
+
+def _after_sft(preset: str) -> dict[str, Any]:
+    return {"model.pretrained": "", "model.from_run": f"runs/alphamaze_sft-{preset}"}
+
+
+PRESETS: dict[str, dict[str, Any]] = {
+    "": _SMALL,
+    "step_by_step": _SMALL
+    | _after_sft("step_by_step")
+    | {
+        "steps": 100,
+        "batch_size": 8,
+        "microbatches": 8,
+        "grpo.group_size": 4,
+        "grpo.reward": "paper",
+        "data.family": "3x4-dfs",
+        "data.reply": "step_by_step",
+        "data.length_groups": 4,
+        "data.eval_size": 500,
+    },
+    "large": _LARGE | _after_sft("large") | {"data.eval_size": 10_000},
+    "large_9x9": _LARGE | _after_sft("large_9x9") | {"batch_size": 96, "data.family": "9x9-dfs"},
+    "smollm2": _SMOLLM2 | _after_sft("smollm2"),
+    "smollm2_no_sft": _SMOLLM2,
+    "published": _PUBLISHED | _after_sft("published") | {"microbatches": 8},
+    "ablation_no_sft": _PUBLISHED | {"microbatches": 8},
+}
+
+
+def get_config(preset: str = "") -> ConfigDict:
+    return new_config("alphamaze_grpo", choose_preset(PRESETS, preset))

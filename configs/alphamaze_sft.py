@@ -1,0 +1,76 @@
+"""A language model learns to solve mazes from model replies. The default starts from scratch."""
+
+from typing import Any
+
+from ml_collections import ConfigDict
+
+from maze_jax.config import choose_preset, new_config
+from maze_jax.config.recipes import R1_DISTILL, SMOLLM2
+
+_SMALL: dict[str, Any] = {
+    "steps": 6000,
+    "microbatches": 4,  # What fits the cache of a CPU.
+    "optimizer.name": "muon",
+    "optimizer.learning_rate": 1e-2,
+    "optimizer.schedule": "linear",
+    "optimizer.warmup_steps": 100,
+    "optimizer.weight_decay": 0.02,
+}
+_LARGE = _SMALL | {
+    "steps": 12_000,
+    "batch_size": 512,
+    "microbatches": 1,
+    "eval_every": 4000,
+    "checkpoint_every": 4000,
+    "model.width": 128,
+    "model.layers": 8,
+    "model.mlp_factor": 3,
+    "data.eval_size": 10_000,
+}
+# The paper's data and the code's one epoch, on eight devices of 16 sequences.
+_PUBLISHED = R1_DISTILL | {
+    "steps": 3906,
+    "batch_size": 128,
+    "microbatches": 16,
+    "optimizer.learning_rate": 1e-5,
+    "optimizer.schedule": "cosine",
+    "optimizer.warmup_steps": 390,
+    "optimizer.weight_decay": 0.0,
+    "data.size": 500_000,
+    "data.reset_chance": 0.6,  # 83 % of mazes qualify, so half the replies have resets.
+}
+# The same mazes in both arms: in plain text, no longer solution fits the limit.
+_TOKEN_ABLATION = _PUBLISHED | {"data.reply": "step_by_step", "data.max_moves": 8}
+
+PRESETS: dict[str, dict[str, Any]] = {
+    "": _SMALL,
+    "step_by_step": _SMALL
+    | {
+        "steps": 3000,
+        "batch_size": 16,
+        "microbatches": 16,
+        "data.family": "3x4-dfs",
+        "data.reply": "step_by_step",
+        "data.length_groups": 4,
+        "data.eval_size": 500,
+    },
+    "large": _LARGE,
+    "large_9x9": _LARGE | {"batch_size": 192, "data.family": "9x9-dfs", "data.eval_size": 2000},
+    "smollm2": SMOLLM2
+    | {
+        "steps": 2000,
+        "batch_size": 16,
+        "model.added_tokens": True,
+        "optimizer.learning_rate": 3e-4,
+        "optimizer.schedule": "cosine",
+        "optimizer.warmup_steps": 100,
+    },
+    "published": _PUBLISHED,
+    "ablation_direct": _PUBLISHED | {"data.reply": "direct", "data.max_reply_tokens": 128},
+    "ablation_plain_text": _TOKEN_ABLATION,
+    "ablation_added_tokens": _TOKEN_ABLATION | {"model.added_tokens": True},
+}
+
+
+def get_config(preset: str = "") -> ConfigDict:
+    return new_config("alphamaze_sft", choose_preset(PRESETS, preset))

@@ -1,0 +1,81 @@
+"""A maze and a walk as a picture, and pictures as a file."""
+
+import io
+from collections.abc import Iterable, Sequence
+from pathlib import PurePath
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.figure import Figure
+from PIL import Image
+
+from maze_jax.env.maze import MOVES, Maze, Side, Tile
+from maze_jax.errors import InputError
+from maze_jax.formats.maps import SYMBOLS
+
+STILLS = (".png", ".svg", ".pdf")
+ANIMATIONS = (".gif",)
+MOST_FRAMES = 300
+_MILLISECONDS_A_FRAME = 700
+_LABELS = {**dict(enumerate(SYMBOLS)), Tile.MOUTH: "~", **dict(enumerate("↑↓←→", Tile.RIVER))}
+_WALK = "#d1495b"
+
+
+def picture_format(flag: str, path: str, allowed: Sequence[str]) -> str:
+    suffix = PurePath(path).suffix.lower()
+    if suffix not in allowed:
+        raise InputError(f"{flag} must end in {' or '.join(allowed)}")
+    return suffix[1:]
+
+
+def draw_maze(axes: Axes, maze: Maze, *, ground: bool = True) -> None:
+    """Cell (row, column) is centred on x = column, y = row. Without `ground`, only walls and symbols are drawn."""
+    rows, columns = np.asarray(maze.size).tolist()
+    sides, tiles = np.asarray(maze.sides)[:rows, :columns], np.asarray(maze.tiles)[:rows, :columns]
+    if ground:
+        colours = np.array([(1, 1, 1), (1, 0.95, 0.75), (0.78, 0.89, 0.98), (0.8, 0.8, 0.8)])
+        axes.imshow(colours[np.searchsorted([Tile.EMPTY, Tile.EXIT_KEY, Tile.PIT - 1], tiles)])
+    closed = np.argwhere((sides == Side.WALL) | (sides == Side.MONOLITH))
+    middles, along = closed[:, :2] + MOVES[closed[:, 2]] / 2, MOVES[closed[:, 2], ::-1] / 2
+    segments = np.stack([middles - along, middles + along], 1)[..., ::-1]
+    axes.add_collection(LineCollection(list(segments), color="black", linewidth=3 * _scale(maze), capstyle="round"))
+    for row, column in np.argwhere(tiles).tolist():
+        axes.text(column, row, _LABELS[tiles[row, column]], ha="center", va="center", size=15 * _scale(maze))
+    axes.set(xlim=(-0.6, columns - 0.4), ylim=(rows - 0.4, -0.6), aspect="equal")
+    axes.set_axis_off()
+
+
+def draw_walk(axes: Axes, maze: Maze, cells: np.ndarray) -> None:
+    """A ring at the first cell, a line through all, and a disc on the last."""
+    rows, columns, size = *np.asarray(cells).T, 20 * _scale(maze)
+    axes.plot(columns, rows, color=_WALK, linewidth=size / 8, alpha=0.45)
+    axes.plot(columns[0], rows[0], "o", color=_WALK, markersize=size, fillstyle="none")
+    axes.plot(columns[-1], rows[-1], "o", color=_WALK, markersize=size, alpha=0.75)
+
+
+def still(figure: Figure, file_format: str) -> bytes:
+    file = io.BytesIO()
+    figure.savefig(file, format=file_format)
+    return file.getvalue()
+
+
+def animation(figures: Iterable[Figure]) -> bytes:
+    """A GIF that rests on its last frame, and then repeats."""
+    frames = [Image.open(io.BytesIO(still(figure, "png"))).convert("RGB") for figure in figures]
+    file, durations = io.BytesIO(), [_MILLISECONDS_A_FRAME] * (len(frames) - 1) + [3 * _MILLISECONDS_A_FRAME]
+    frames[0].save(file, "GIF", save_all=True, append_images=frames[1:], duration=durations, loop=0)
+    return file.getvalue()
+
+
+def walk_figure(maze: Maze, cells: np.ndarray, title: str) -> Figure:
+    figure = Figure(figsize=(4, 4.2), dpi=100)
+    axes = figure.add_axes((0.03, 0.02, 0.94, 0.88))
+    draw_maze(axes, maze)
+    draw_walk(axes, maze, cells)
+    figure.suptitle(title, parse_math=False)
+    return figure
+
+
+def _scale(maze: Maze) -> float:
+    return min(1.0, 5 / int(np.max(maze.size)))

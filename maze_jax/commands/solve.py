@@ -1,0 +1,62 @@
+"""The `solve` verb."""
+
+import argparse
+
+import numpy as np
+
+from maze_jax.analysis import pictures
+from maze_jax.analysis.tables import printable
+from maze_jax.commands.output import new_file, show
+from maze_jax.commands.process import start_jax
+from maze_jax.commands.runs import alphamaze_task
+from maze_jax.data.problems import stack_puzzles
+from maze_jax.data.walks import take
+from maze_jax.env.maze import MOVES, Maze, Tile
+from maze_jax.env.puzzles import Puzzle
+from maze_jax.errors import about
+from maze_jax.formats.alphamaze.parse import parse_puzzle, parse_puzzle_record
+from maze_jax.formats.maps import render_map
+from maze_jax.formats.reader import read_one
+from maze_jax.formats.sentences import ACTION_WORDS
+from maze_jax.formats.storage import write_whole
+from maze_jax.scoring.judge import Verdict
+from maze_jax.tasks import load_run
+from maze_jax.tasks.alphamaze.bench import Answer
+
+
+def run(arguments: argparse.Namespace) -> int:
+    if arguments.animate:
+        pictures.picture_format("--animate", arguments.animate, pictures.ANIMATIONS)
+    gif = new_file(arguments.animate, arguments) if arguments.animate else None
+    given = read_one(arguments.maze, parse_puzzle_record, parse_puzzle) if arguments.maze else None
+    start_jax(arguments)
+    stored = load_run(arguments.workdir, arguments.checkpoint)
+    task = alphamaze_task(stored, arguments, eval_size=1, mazebench=False, seed=arguments.seed)
+    puzzle: Puzzle = getattr(given, "puzzle", given) or take(task.held_out("test"), 0)
+    with about(arguments.maze or "the generated maze"):
+        task.policy.problems(puzzle.maze.canvas)
+    [answer] = task.bench.answer(stored.weights, [stack_puzzles([puzzle])])
+
+    tiles = np.zeros(puzzle.maze.canvas, np.int8)
+    tiles[*puzzle.target] = Tile.CHEST  # Which is drawn as T.
+    maze = puzzle.maze.replace(tiles=tiles)
+    if gif:
+        write_whole(gif, _animate(maze, answer))
+    verdict = f"{_verdict(answer).capitalize()}. The shortest way has {answer.fewest_moves} moves."
+    paragraphs = [render_map(maze), "\n".join(map(printable, answer.completion.split("\n"))), verdict]
+    show(arguments, answer.to_json(), "\n\n".join(paragraphs))
+    return 0
+
+
+def _verdict(answer: Answer) -> str:
+    if answer.verdict == Verdict.HIT_A_WALL:
+        return f"hit a wall at move {answer.moves_made + 1}"
+    return Verdict(answer.verdict).words + (f" after {len(answer.moves)} moves" if answer.moves else "")
+
+
+def _animate(maze: Maze, answer: Answer) -> bytes:
+    moves = answer.moves[: min(answer.moves_made, pictures.MOST_FRAMES)]
+    cells = np.cumsum([maze.start, *MOVES[moves]], 0)
+    titles = ["Start", *(f"Move {number}: {ACTION_WORDS[move]}" for number, move in enumerate(moves, 1))]
+    titles.append(_verdict(answer).capitalize())
+    return pictures.animation(pictures.walk_figure(maze, cells[: at + 1], title) for at, title in enumerate(titles))

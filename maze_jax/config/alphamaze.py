@@ -1,0 +1,113 @@
+"""The keys of AlphaMaze's two tasks. docs/alphamaze.md describes them."""
+
+import dataclasses
+from typing import Literal
+
+from maze_jax.config.families import Family
+from maze_jax.config.fields import bounded
+from maze_jax.config.schema import Config
+from maze_jax.errors import InputError, about
+
+Reply = Literal["direct", "step_by_step", "reset"]
+Spelling = Literal["bars", "blog"]
+_FEWEST_CELLS = 9
+
+
+@dataclasses.dataclass(frozen=True)
+class LanguageModelConfig:
+    pretrained: str = ""
+    from_run: str = ""
+    added_tokens: bool = False
+    lora_rank: int = bounded(0, 0)
+    lora_alpha: float = bounded(0.0, 0)
+    base_bits: int = 32
+    remat: bool = False
+    # From scratch
+    width: int = bounded(64, 1)
+    layers: int = bounded(4, 1)
+    heads: int = bounded(4, 1)
+    kv_heads: int = bounded(0, 0)
+    mlp_factor: int = bounded(2, 1)
+
+    @property
+    def name(self) -> str:
+        return self.pretrained or self.from_run or "decoder"
+
+
+@dataclasses.dataclass(frozen=True)
+class PuzzleDataConfig:
+    family: str = "5x5-dfs"
+    reply: Reply = "direct"
+    reset_chance: float = bounded(1.0, 0)
+    spelling: Spelling = "bars"
+    max_moves: int = bounded(0, 0)
+    max_reply_tokens: int = bounded(4096, 1)
+    size: int = bounded(0, 0)
+    seed: int = bounded(0, 0, 2**32)
+    eval_size: int = bounded(1000, 1)
+    mazebench: bool = True
+    temperature: float = bounded(0.0, 0)
+    length_groups: int = bounded(1, 1)
+
+
+@dataclasses.dataclass(frozen=True)
+class GrpoSettings:
+    reward: Literal["judge", "blog", "blog_as_coded", "paper", "final_code"] = "judge"
+    group_size: int = bounded(4, 2)
+    temperature: float = bounded(0.9, 1e-3)
+    beta: float = bounded(0.04, 0)
+
+
+@dataclasses.dataclass(frozen=True)
+class AlphaMazeConfig(Config):
+    model: LanguageModelConfig = LanguageModelConfig()
+    data: PuzzleDataConfig = PuzzleDataConfig()
+
+    @property
+    def board(self) -> tuple[int, int]:
+        return puzzle_board(self.data.family)
+
+    def check(self) -> None:
+        super().check()
+        model, data = self.model, self.data
+        with about("config.data.family"):
+            puzzle_board(data.family)
+        if data.reset_chance > 1:
+            raise InputError(f"config.data.reset_chance is {data.reset_chance}, but must be at most 1")
+        if model.pretrained and model.from_run:
+            raise InputError("config.model.pretrained and config.model.from_run both name the model to start from")
+        if model.added_tokens and not model.pretrained:
+            raise InputError("config.model.added_tokens needs config.model.pretrained; a run keeps its own tokens")
+        if model.lora_rank and not (model.pretrained or model.from_run):
+            raise InputError("config.model.lora_rank needs a model to adapt: set model.pretrained or model.from_run")
+        if model.base_bits not in (4, 8, 16, 32):
+            raise InputError(f"config.model.base_bits is {model.base_bits}, but must be 4, 8, 16 or 32")
+        if model.base_bits < 32 and not model.lora_rank:
+            raise InputError("config.model.base_bits needs config.model.lora_rank: only a frozen base can be rounded")
+        if model.width % (2 * model.heads):
+            raise InputError(f"config.model.width ({model.width}) must be an even multiple of config.model.heads")
+        if model.kv_heads and model.heads % model.kv_heads:
+            raise InputError(f"config.model.kv_heads ({model.kv_heads}) must divide config.model.heads")
+
+
+@dataclasses.dataclass(frozen=True)
+class GrpoConfig(AlphaMazeConfig):
+    grpo: GrpoSettings = GrpoSettings()
+
+    def check(self) -> None:
+        super().check()
+        if self.grpo.reward != "judge" and self.data.reply == "direct":
+            raise InputError(
+                f"config.grpo.reward: {self.grpo.reward} reads the answer after </think>, "
+                "which a direct reply lacks; use judge, or another config.data.reply"
+            )
+
+
+def puzzle_board(family: str) -> tuple[int, int]:
+    """The rows and columns of a family such as `5x5-dfs`."""
+    parsed = Family.parse(family, ("dfs",))
+    if parsed.horizon:
+        raise InputError(f"{family!r} names a horizon, but a solution is as long as its maze needs")
+    if parsed.rows * parsed.columns < _FEWEST_CELLS:
+        raise InputError(f"{family!r} has too few layouts to split: it needs {_FEWEST_CELLS} cells or more")
+    return parsed.rows, parsed.columns

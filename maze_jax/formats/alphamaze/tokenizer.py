@@ -1,0 +1,122 @@
+"""A pretrained model's tokenizer and chat framing, on the host."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from maze_jax.errors import InputError, optional_module
+from maze_jax.formats.alphamaze import words
+from maze_jax.formats.alphamaze.pieces import NOTHING, Pieces
+from maze_jax.formats.alphamaze.pretrained import CHAT_TEMPLATE, GENERATION_CONFIG, settings_in
+from maze_jax.formats.alphamaze.vocabulary import (
+    OWN_KEY,
+    TOKENIZER,
+    TOKENIZER_CONFIG,
+    Files,
+    MazeVocabulary,
+    Vocabulary,
+)
+
+_PLACEHOLDER = "MAZEJAXPROMPT"
+_SLACK = 4  # Tokens, in case the two marked cells split otherwise than blank ones.
+
+
+def load_vocabulary(files: Files, spelling: str) -> Vocabulary:
+    if board := settings_in(files, TOKENIZER_CONFIG).get(OWN_KEY):
+        return MazeVocabulary(Pieces((board[0], board[1]), spelling))
+    return PretrainedVocabulary(files, spelling)
+
+
+def add_tokens(files: Files, tokens: Sequence[str]) -> tuple[dict[str, bytes], list[int]]:
+    """The files with a tokenizer that has these as ordinary tokens, and the ids of those that it lacked."""
+    tokenizer = _tokenizer(files)
+    new = [token for token in tokens if tokenizer.token_to_id(token) is None]
+    tokenizer.add_tokens([optional_module("tokenizers", "pretrained").AddedToken(t, normalized=False) for t in new])
+    return {**files, TOKENIZER: tokenizer.to_str().encode()}, list(map(tokenizer.token_to_id, new))
+
+
+class PretrainedVocabulary(Vocabulary):
+    def __init__(self, files: Files, spelling: str) -> None:
+        self._tokenizer, self._spelling = _tokenizer(files), spelling
+        settings = settings_in(files, TOKENIZER_CONFIG)
+        special = {key: _content(settings.get(key)) for key in ("bos_token", "eos_token")}
+        self._end = self._tokenizer.token_to_id(special["eos_token"])
+        if self._end is None:
+            raise InputError(f"its {TOKENIZER_CONFIG} names no eos_token that its tokenizer has")
+        others = np.ravel(settings_in(files, GENERATION_CONFIG).get("eos_token_id") or []).tolist()
+        self.stops = tuple(dict.fromkeys([self._end, *others]))
+        template = files[CHAT_TEMPLATE].decode() if CHAT_TEMPLATE in files else settings.get("chat_template")
+        self._before, self._after = _framing(template, special)
+
+    @property
+    def size(self) -> int:
+        return self._tokenizer.get_vocab_size()
+
+    def pieces_for(self, board: tuple[int, int]) -> Pieces:
+        return Pieces(board, self._spelling)
+
+    def prompt_width(self, board: tuple[int, int]) -> int:
+        def grid(wall: str) -> str:
+            rows = np.reshape(words.coordinates(board), board)
+            cells = ([name for place in row for name in (place, wall, "blank")] for row in rows)
+            return "\n".join("".join(words.token(name, self._spelling) for name in row) for row in cells)
+
+        return max(map(len, self._encode([self._frame(grid(wall)) for wall in words.WALLS.values()]))) + _SLACK
+
+    def prompts(self, board: tuple[int, int], grids: Any, width: int = 0) -> np.ndarray:
+        encoded = self._encode(list(map(self._frame, self._texts(board, grids))))
+        width = max(width, *map(len, encoded))
+        return np.array([[NOTHING] * (width - len(row)) + row for row in encoded], np.int32)
+
+    def replies(self, board: tuple[int, int], pieces: Any, width: int) -> np.ndarray:
+        rows = ([*row, self._end] * (len(row) < width) for row in self._encode(self._texts(board, pieces)))
+        return np.array([row + [NOTHING] * (width - len(row)) for row in rows], np.int32)
+
+    def decode(self, tokens: Sequence[int]) -> str:
+        return self._tokenizer.decode(tokens, skip_special_tokens=False)
+
+    def _texts(self, board: tuple[int, int], pieces: Any) -> list[str]:
+        return list(map(self.pieces_for(board).text, np.asarray(pieces).tolist()))
+
+    def _frame(self, grid: str) -> str:
+        return self._before + words.instruction(self._spelling) + grid + self._after
+
+    def _encode(self, texts: list[str]) -> list[list[int]]:
+        return [encoding.ids for encoding in self._tokenizer.encode_batch(texts, add_special_tokens=False)]
+
+
+def _tokenizer(files: Files) -> Any:
+    tokenizers = optional_module("tokenizers", "pretrained")
+    try:
+        tokenizer = tokenizers.Tokenizer.from_buffer(files[TOKENIZER])
+    except ValueError as error:
+        raise InputError(f"its {TOKENIZER} is damaged: {error}") from None
+    tokenizer.no_truncation()
+    tokenizer.no_padding()
+    return tokenizer
+
+
+def _content(token: Any) -> str:
+    return token["content"] if isinstance(token, dict) else token or ""
+
+
+def _framing(template: Any, special: dict[str, str]) -> tuple[str, str]:
+    """What the chat template puts before and after a user's message. Replies never pass through it: R1's template
+    would drop their reasoning. Where it opens the reasoning itself, that is left to the model.
+    """
+    if isinstance(template, list):
+        template = next((named["template"] for named in template if named["name"] == "default"), None)
+    if not template:
+        return special["bos_token"], "\n"
+    jinja2, sandbox = (optional_module(name, "pretrained") for name in ("jinja2", "jinja2.sandbox"))
+    environment = sandbox.ImmutableSandboxedEnvironment(trim_blocks=True, lstrip_blocks=True)
+    environment.filters["tojson"] = json.dumps
+    try:
+        messages = [{"role": "user", "content": _PLACEHOLDER}]
+        text = environment.from_string(template).render(messages=messages, add_generation_prompt=True, **special)
+        before, after = text.split(_PLACEHOLDER)
+    except (jinja2.TemplateError, ValueError) as error:
+        raise InputError(f"its chat template cannot frame one message: {error}") from None
+    return before, after.removesuffix(words.THINK)

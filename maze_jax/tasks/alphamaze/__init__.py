@@ -1,0 +1,1 @@
+"""AlphaMaze: a language model learns to solve mazes by SFT, then by GRPO."""

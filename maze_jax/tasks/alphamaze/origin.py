@@ -1,0 +1,99 @@
+"""What a run starts from: nothing, a pretrained model, or another run."""
+
+import dataclasses
+import json
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+
+from maze_jax.config.alphamaze import AlphaMazeConfig
+from maze_jax.errors import InputError, about
+from maze_jax.formats.alphamaze import pretrained, words
+from maze_jax.formats.alphamaze.architecture import Architecture
+from maze_jax.formats.alphamaze.pieces import END, Pieces
+from maze_jax.formats.alphamaze.tokenizer import PretrainedVocabulary, add_tokens, load_vocabulary
+from maze_jax.formats.alphamaze.vocabulary import Files, MazeVocabulary
+from maze_jax.models.language import weights
+from maze_jax.models.language.decoder import Options
+from maze_jax.models.parameters import Parameters
+from maze_jax.tasks import load_run
+from maze_jax.training.run_folder import RunFolder
+
+
+class Origin(NamedTuple):
+    """The files of a Hugging Face folder, and a function from a key to the plain weights."""
+
+    files: Files
+    weights: Callable[[jax.Array], Parameters]
+
+
+def origin_of(config: AlphaMazeConfig) -> Origin:
+    if config.model.pretrained:
+        return _pretrained(config)
+    return _from_run(config) if config.model.from_run else _from_scratch(config)
+
+
+def architecture_in(files: Files) -> Architecture:
+    return Architecture.from_json(pretrained.settings_in(files, pretrained.CONFIG))
+
+
+def _from_scratch(config: AlphaMazeConfig) -> Origin:
+    model, pieces = config.model, Pieces(config.board, config.data.spelling)
+    architecture = Architecture(
+        vocabulary=len(pieces.texts),
+        width=model.width,
+        mlp_width=model.mlp_factor * model.width,
+        layers=model.layers,
+        heads=model.heads,
+        kv_heads=model.kv_heads or model.heads,
+        head_width=model.width // model.heads,
+    )
+    settings = architecture.to_json() | {"bos_token_id": None, "eos_token_id": END}
+    files = MazeVocabulary(pieces).files() | {pretrained.CONFIG: json.dumps(settings).encode()}
+    return Origin(files, jax.jit(weights.blueprint(architecture, Options()).init))
+
+
+def _pretrained(config: AlphaMazeConfig) -> Origin:
+    key = f"config.model.pretrained ({config.model.pretrained})"
+    new: list[int] = []
+    with about(key):
+        folder = pretrained.locate(config.model.pretrained)
+        files = pretrained.read_files(folder)
+        stored = architecture_in(files)
+        vocabulary = load_vocabulary(files, config.data.spelling)
+        if isinstance(vocabulary, PretrainedVocabulary):
+            if vocabulary.size > stored.vocabulary:
+                raise InputError(f"its tokenizer has {vocabulary.size:,} tokens, more than the model")
+            if config.model.added_tokens:
+                files, new = add_tokens(files, words.added_tokens(config.board, config.data.spelling))
+    grown = dataclasses.replace(stored, vocabulary=max(stored.vocabulary, max(new, default=0) + 1))
+    settings = pretrained.settings_in(files, pretrained.CONFIG) | {"vocab_size": grown.vocabulary}
+    settings = {name: "float32" if name.endswith("dtype") else value for name, value in settings.items()}
+
+    def load(_: jax.Array) -> Parameters:
+        with about(key):
+            plain = weights.from_transformers(pretrained.read_weights(folder), stored)
+        return weights.with_new_tokens(plain, new, min(new), config.seed) if new else plain
+
+    return Origin(files | {pretrained.CONFIG: json.dumps(settings).encode()}, load)
+
+
+def _from_run(config: AlphaMazeConfig) -> Origin:
+    folder = RunFolder(config.model.from_run)
+    with about("config.model.from_run"):
+        if not folder.exists():
+            raise InputError(f"{folder.path} holds no run; train one with configs/alphamaze_sft.py first")
+        earlier = folder.config()
+        if not isinstance(earlier, AlphaMazeConfig):
+            raise InputError(f"{folder.path} is a run of the {earlier.task} task, not of AlphaMaze")
+        if earlier.data.spelling != config.data.spelling:
+            raise InputError(f"that run has data.spelling={earlier.data.spelling}, which this one must keep")
+        if config.task == "alphamaze_grpo" and earlier.data.reply != config.data.reply:
+            raise InputError(f"that run has data.reply={earlier.data.reply}, which GRPO must keep")
+
+    def load(_: jax.Array) -> Parameters:
+        run: Any = load_run(config.model.from_run)
+        return run.task.policy.plain(run.weights)
+
+    return Origin(folder.assets(), load)

@@ -1,0 +1,93 @@
+"""A run's language model with its vocabulary: how it is held, prompted and sampled."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+
+from maze_jax.config.alphamaze import AlphaMazeConfig
+from maze_jax.data.problems import Problems
+from maze_jax.env.splits import Split
+from maze_jax.errors import InputError
+from maze_jax.formats.alphamaze.parse import answer_of, moves_in
+from maze_jax.formats.alphamaze.tokenizer import load_vocabulary
+from maze_jax.formats.alphamaze.vocabulary import Files
+from maze_jax.models.base import compute_dtype
+from maze_jax.models.language import weights as forms
+from maze_jax.models.language.decoder import LanguageModel, Options
+from maze_jax.models.language.sampler import Sampler
+from maze_jax.models.parameters import Parameters
+from maze_jax.tasks.alphamaze.origin import architecture_in
+from maze_jax.training.task import Weights
+
+Board = tuple[int, int]
+
+
+class Policy:
+    def __init__(self, config: AlphaMazeConfig, files: Files) -> None:
+        model = config.model
+        self.config, self.architecture = config, architecture_in(files)
+        self.vocabulary = load_vocabulary(files, config.data.spelling)
+        scale = model.lora_alpha / model.lora_rank if model.lora_alpha and model.lora_rank else 1.0
+        self.options = Options(compute_dtype(config), model.lora_rank, scale, model.base_bits, model.remat)
+        self.blueprint = forms.blueprint(self.architecture, self.options)
+
+    def hold(self, plain: Parameters) -> Weights:
+        """Plain weights as a run holds them."""
+        adapted = forms.adapt(plain, self.options, self.config.seed)
+        return Weights(*({n: x for n, x in adapted.items() if self.trains(n) == wanted} for wanted in (True, False)))
+
+    def trains(self, name: str) -> bool:
+        """Under LoRA only the adapters train and, where tokens were added, the tokens' rows."""
+        model = self.config.model
+        return not model.lora_rank or forms.is_adapter(name) or (model.added_tokens and name in forms.TOKEN_ROWS)
+
+    def plain(self, weights: Weights) -> Parameters:
+        held = weights.frozen | weights.trainable
+        return forms.merge({name: held[name] for name in self.blueprint.shapes}, self.options)
+
+    def bind(self, weights: Weights) -> LanguageModel:
+        return self.blueprint.bind(weights.frozen | weights.trainable)
+
+    def problems(self, board: Board, most_moves: int = 0) -> Problems:
+        """Refuses a board that the model cannot take."""
+        pieces, data = self.vocabulary.pieces_for(board), self.config.data
+        if pieces is None:
+            raise InputError("a {}x{} maze has coordinates that this model's vocabulary lacks".format(*board))
+        stream = Problems(board, pieces, data.reply, data.reset_chance, most_moves)
+        if (tokens := self.vocabulary.prompt_width(board) + self.reply_width(stream)) > self.architecture.positions:
+            raise InputError(
+                f"the prompt of a {board[0]}x{board[1]} maze and config.data.max_reply_tokens make {tokens:,} tokens, "
+                f"more than the model's {self.architecture.positions:,}"
+            )
+        return stream
+
+    def reply_width(self, stream: Problems) -> int:
+        limit = self.config.data.max_reply_tokens
+        return min(limit, _most_pieces(stream) + 1) if self.vocabulary.runs_on_device else limit
+
+    def sampler(self, board: Board, temperature: float, samples: int = 1) -> Sampler:
+        return Sampler(self.reply_width(self.problems(board)), self.vocabulary.stops, temperature, samples)
+
+    def prompts(self, board: Board, grids: jax.Array) -> jax.Array:
+        """For use inside a compiled call, as is `replies`."""
+        return self._compiled(self.vocabulary.prompts, board, grids, self.vocabulary.prompt_width(board))
+
+    def replies(self, stream: Problems, pieces: jax.Array) -> jax.Array:
+        return self._compiled(self.vocabulary.replies, stream.board, pieces, self.reply_width(stream))
+
+    def moves(self, completion: str) -> list[int]:
+        return moves_in(answer_of(completion, needs_thinking=self.config.data.reply != "direct"))
+
+    def _compiled(self, encode: Callable[..., Any], board: Board, pieces: jax.Array, width: int) -> jax.Array:
+        if self.vocabulary.runs_on_device:
+            return encode(board, pieces, width)
+        shape = jax.ShapeDtypeStruct((len(pieces), width), np.int32)
+        return jax.pure_callback(lambda rows: encode(board, rows, width), shape, pieces, vmap_method="sequential")
+
+
+@functools.cache
+def _most_pieces(stream: Problems) -> int:
+    return len(jax.eval_shape(lambda: stream.draw(jax.random.key(0), Split.TRAIN)).reply)
