@@ -4,6 +4,9 @@ import json
 from pathlib import Path
 from typing import NamedTuple
 
+import jax
+import numpy as np
+
 from maze_jax.config.loading import freeze, new_config
 
 ROOT = Path(__file__).parents[1]
@@ -16,6 +19,11 @@ RIVER_MAP = """\
 +---+   +   +   +
 |       | m     |
 +---+---+---+---+"""
+
+SNAKE = """\
+<|0-0|><|up_down_left_wall|><|origin|><|0-1|><|up_down_wall|><|blank|><|0-2|><|up_right_wall|><|blank|>
+<|1-0|><|up_left_wall|><|blank|><|1-1|><|up_down_wall|><|blank|><|1-2|><|down_right_wall|><|target|>
+<|2-0|><|down_left_wall|><|blank|><|2-1|><|up_down_wall|><|blank|><|2-2|><|up_down_right_wall|><|blank|>"""
 
 TINY = {"model.width": 8, "model.layers": 2, "model.heads": 2, "model.mlp_factor": 2, "model.canvas": (7, 17)}
 
@@ -57,3 +65,24 @@ def logged(workdir):
     """A run's `metrics.jsonl`, without the timings."""
     rows = read_lines(Path(workdir, "metrics.jsonl"))
     return [{key: value for key, value in row.items() if key != "examples_per_second"} for row in rows]
+
+
+def our_logits(policy, weights, tokens, last=16):
+    """Of the last tokens, with those before them read as the prompt."""
+
+    def logits(weights, tokens):
+        model = policy.bind(weights)
+        return model.logits(
+            model.extend(model.read(tokens[None, : len(tokens) - last + 1]), tokens[None, None, -last:])[0]
+        )
+
+    return np.asarray(jax.jit(logits)(weights, np.array(tokens)))[0, 0]
+
+
+def their_logits(folder, tokens):
+    import torch
+    import transformers
+
+    with torch.no_grad():
+        model = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
+        return model(torch.tensor([tokens])).logits[0].numpy()

@@ -12,10 +12,11 @@ from maze_jax.tasks import make_task
 from tests.support import ROOT
 
 PRESETS = {file.name: runpy.run_path(str(file))["PRESETS"] for file in (ROOT / "configs").glob("*.py")}
+WORLD_FILES = [file for file in sorted(PRESETS) if not file.startswith("alphamaze")]
 PUBLISHED = [name for name, row in PRESETS["paper.py"].items() if row.published != "-"]
 
 
-@pytest.mark.parametrize("spec", [f"configs/{file}:{name}" for file, names in PRESETS.items() for name in names])
+@pytest.mark.parametrize("spec", [f"configs/{file}:{name}" for file in WORLD_FILES for name in PRESETS[file]])
 def test_every_preset_builds_a_model_that_fits_its_data(spec):
     config = load_config(spec)
     predictor = make_task(config).predictor

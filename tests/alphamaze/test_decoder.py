@@ -1,0 +1,130 @@
+"""The decoder against `transformers`, and its weights, sampler and tokenizer."""
+
+import json
+import shutil
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from maze_jax.config.recipes import SMOLLM2
+from maze_jax.errors import InputError
+from maze_jax.formats.alphamaze import pretrained, words
+from maze_jax.formats.alphamaze.architecture import Architecture
+from maze_jax.formats.alphamaze.parse import parse_puzzle
+from maze_jax.models.language import rounding, weights
+from maze_jax.models.language.decoder import Options
+from maze_jax.models.language.sampler import Sampler
+from maze_jax.tasks import make_task
+from tests.support import SNAKE, config_for, our_logits, their_logits
+
+
+def task_on(model, changes=None):
+    return make_task(
+        config_for("alphamaze_sft", {"model.pretrained": str(model), "data.family": "3x3-dfs"}, changes or {})
+    )
+
+
+def prompt_of(task):
+    grid = task.stream.pieces.grid(parse_puzzle(SNAKE))
+    return task.policy.vocabulary.prompts((3, 3), grid[None])[0].tolist()
+
+
+def test_logits_match_a_random_qwen2(tiny_qwen):
+    task, tokens = task_on(tiny_qwen), np.random.default_rng(0).integers(0, 400, 40).tolist()
+    ours = our_logits(task.policy, task.init(None), tokens)
+    np.testing.assert_allclose(ours, their_logits(tiny_qwen, tokens)[-len(ours) :], atol=1e-4)
+
+
+def test_prompt_and_logits_match_smollm2():
+    transformers, name = pytest.importorskip("transformers"), SMOLLM2["model.pretrained"]
+    try:
+        folder = pretrained.locate(name)
+    except InputError as error:
+        pytest.skip(f"{name}: {error}")
+    task, message = task_on(name), {"role": "user", "content": words.instruction("bars") + SNAKE}
+    tokens = transformers.AutoTokenizer.from_pretrained(folder).apply_chat_template(
+        [message], add_generation_prompt=True
+    )
+    assert prompt_of(task) == tokens["input_ids"] and len(prompt_of(task)) <= task.policy.vocabulary.prompt_width(
+        (3, 3)
+    )
+    ours = our_logits(task.policy, task.init(None), prompt_of(task))
+    np.testing.assert_allclose(ours, their_logits(folder, prompt_of(task))[-len(ours) :], atol=1e-3)
+
+
+def test_the_published_model_has_its_size_and_memory():
+    """R1-Distill-Qwen-1.5B, by shapes alone."""
+    shape = Architecture(151_936, 1536, 8960, layers=28, heads=12, kv_heads=2, head_width=128, kind="qwen2")
+    plain, adapted = (
+        weights.blueprint(shape, o) for o in (Options(), Options(jnp.bfloat16, 128, base_bits=4, remat=True))
+    )
+    assert sum(array.size for array in plain.shapes.values()) == 1_777_088_000
+    adapters = sum(array.size for name, array in adapted.shapes.items() if weights.is_adapter(name))
+    assert adapters == 128 * 28 * (2 * 2 * 1536 + 2 * (1536 + 256) + 3 * (1536 + 8960))
+    assert 3.0 < sum(array.size * array.dtype.itemsize for array in adapted.shapes.values()) / 2**30 < 3.1
+
+    def log_probabilities(parameters):
+        model = adapted.bind(parameters)
+        return model.log_probabilities(model.read(jnp.zeros((1, 612), int)), jnp.zeros((1, 4, 4096), int))[0]
+
+    assert jax.eval_shape(log_probabilities, adapted.shapes).shape == (1, 4, 4096)
+
+
+def test_cached_decoding_agrees_with_uncached_whatever_the_padding(tiny_qwen):
+    task = task_on(tiny_qwen)
+    held, keys = task.init(None), jax.random.split(jax.random.key(0), 2)
+    prompts = np.array([[-1, -1, -1, 7, 8, 9], [3, 4, 5, 6, 7, 8]])
+
+    def sample(sampler, prompts, keys):
+        return np.array(jax.jit(lambda w: sampler(m := task.policy.bind(w), m.read(prompts), keys))(held))
+
+    greedy = sample(Sampler(8, (1,)), prompts, keys)[:, 0]
+    for prompt, completion in zip(prompts.tolist(), greedy.tolist(), strict=True):
+        logits = our_logits(task.policy, held, [token for token in prompt if token >= 0] + completion[:-1], 8)
+        assert logits.argmax(-1).tolist() == completion
+
+    stopped = sample(Sampler(8, (1, int(greedy[0, 2]))), prompts, keys)[0, 0].tolist()
+    end = greedy[0].tolist().index(greedy[0, 2]) + 1
+    assert stopped == [*greedy[0, :end], *[-1] * (8 - end)]
+
+    drawn = sample(Sampler(1, (1,), temperature=0.2, samples=4000), prompts, keys)[1].ravel()
+    expected = jax.nn.softmax(our_logits(task.policy, held, prompts[1].tolist(), 1)[0] / 0.2)
+    np.testing.assert_allclose(np.bincount(drawn, minlength=408) / 4000, expected, atol=0.025)
+
+
+@pytest.mark.parametrize("bits", [4, 8])
+def test_rounding_is_within_half_a_step_and_takes_its_bits(bits):
+    kernel = np.random.default_rng(0).normal(size=(70, 5)).astype(np.float32)
+    held = rounding.pack(kernel, bits)
+    assert held["codes"].nbytes == 96 * 5 * bits // 8
+    assert np.abs(rounding.unpack(held, 70) - kernel).max() <= np.abs(kernel).max() / (2**bits - 2) + 1e-6
+
+
+def test_new_tokens_start_near_the_mean_in_both_matrices(tiny_qwen):
+    before, task = task_on(tiny_qwen).init(None).trainable, task_on(tiny_qwen, {"model.added_tokens": True})
+    after, new = task.init(None).trainable, [token for token in prompt_of(task) if token >= 400]
+    assert task.policy.architecture.vocabulary == 432 and len(new) > 27
+    assert task.policy.vocabulary.decode(prompt_of(task)) == f"<s>User: {words.instruction('bars')}{SNAKE} Bot:"
+    for name in weights.TOKEN_ROWS:
+        np.testing.assert_array_equal(after[name][:400], before[name][:400])
+        assert np.std(after[name][400:] - before[name][:400].mean(0)) == pytest.approx(0.3 * 1e-5**0.5, rel=0.15)
+
+
+@pytest.mark.parametrize(
+    ("file", "change", "message"),
+    [
+        ("config.json", {"model_type": "gpt2"}, "model_type is 'gpt2'"),
+        ("config.json", {"rope_parameters": {"rope_type": "yarn"}}, "scaled rotary"),
+        ("config.json", {"num_key_value_heads": 4}, "does not fit its config.json"),
+        ("tokenizer_config.json", {"chat_template": "{% if %}"}, "chat template"),
+        ("tokenizer.json", {"model": 3}, "tokenizer.json is damaged"),
+        ("model.safetensors", None, "model.safetensors is damaged"),
+    ],
+)
+def test_a_model_that_we_cannot_take_is_refused(tiny_qwen, tmp_path, file, change, message):
+    folder = shutil.copytree(tiny_qwen, tmp_path / "model", ignore=shutil.ignore_patterns("*.jinja"))
+    (folder / file).write_text(json.dumps(json.loads((folder / file).read_text()) | change) if change else "version")
+    with pytest.raises(InputError, match=f"config.model.pretrained .*{message}"):
+        task_on(folder).init(None)

@@ -1,0 +1,146 @@
+"""SFT and GRPO, and the verbs on their runs."""
+
+import math
+import runpy
+import shutil
+
+import jax
+import numpy as np
+import pytest
+from PIL import Image
+
+from maze_jax.config import load_config
+from maze_jax.formats.alphamaze import words
+from maze_jax.main import main
+from maze_jax.tasks import load_run
+from maze_jax.tasks.alphamaze.grpo import grpo_loss
+from tests.support import ROOT, SNAKE, as_flags, logged, our_logits, read_lines, their_logits, write_lines
+from tests.training.processes import finish
+
+SMALL = {"data.family": "3x3-dfs", "data.eval_size": 40, "microbatches": 1, "log_every": 20}
+MODEL = {"model.width": 32, "model.layers": 2, "model.heads": 2, "model.kv_heads": 1}
+
+
+def words_for(task, workdir, *changes):
+    flags = [flag for change in (SMALL, *changes) for flag in as_flags(change)]
+    return [f"--config=configs/alphamaze_{task}.py", f"--workdir={workdir}", "--json", *flags]
+
+
+@pytest.fixture(scope="module")
+def half_trained(tmp_path_factory):
+    workdir = tmp_path_factory.mktemp("sft")
+    assert main(words_for("sft", workdir, MODEL, {"steps": 200})) == 0
+    return workdir
+
+
+@pytest.mark.parametrize("file", ["configs/alphamaze_sft.py", "configs/alphamaze_grpo.py"])
+def test_every_preset_is_valid_and_grpo_fits_the_run_that_it_names(file):
+    for name in runpy.run_path(str(ROOT / file))["PRESETS"]:
+        config = load_config(f"{file}:{name}")
+        assert bool(config.model.from_run) == ("grpo" in file and "no_sft" not in name)
+        if config.model.from_run:
+            sft = load_config(f"configs/alphamaze_sft.py:{name}")
+            assert config.model.from_run == f"runs/{sft.name}"
+            assert (config.data.family, config.data.reply) == (sft.data.family, sft.data.reply)
+
+
+def test_the_grpo_loss_equals_plain_arithmetic():
+    own = np.log([[[0.5, 0.25], [0.1, 0.9]]])
+    reference = np.log([[[0.25, 0.25], [0.2, 0.001]]])
+    counted, rewards, beta = np.array([[[True, True], [True, False]]]), np.array([[3.0, 1.0]]), 0.04
+    advantage = 1 / (math.sqrt(2) + 1e-4)
+    kl = [(0.5 + math.log(2) - 1 + 0) / 2, 2 - math.log(2) - 1]
+    losses, estimates = grpo_loss(own, reference, counted, rewards, beta)
+    np.testing.assert_allclose(estimates, [kl], rtol=1e-5)
+    np.testing.assert_allclose(losses, [[beta * kl[0] - advantage, beta * kl[1] + advantage]], rtol=1e-5)
+    gradient = jax.grad(lambda own: grpo_loss(own, reference, counted, rewards, beta)[0].sum())(own)
+    expected = [[(beta * (1 - 0.5) - advantage) / 2, -advantage / 2], [beta * (1 - 2) + advantage, 0]]
+    np.testing.assert_allclose(gradient, [expected], rtol=1e-5)
+
+
+def test_sft_learns_and_every_verb_agrees_on_its_answers(half_trained, cli, tmp_path):
+    run, errors = f"--workdir={half_trained}", tmp_path / "errors.jsonl"
+    scores = cli("eval", run, "--json", f"--errors={errors}").json
+    assert cli("eval", run, "--json", "--checkpoint=first").json["solved"] + 0.2 < scores["solved"] < 1
+    wrong = read_lines(errors)
+    assert len(wrong) == sum(scores["failures"].values()) == round(40 * (1 - scores["solved"]))
+    assert cli("eval", run, f"--data={errors}", "--json").json["solved"] == 0
+    predictions = cli("predict", run, f"--data={errors}", "--json").json["predictions"]
+    assert [line["prediction"] for line in predictions] == [line["prediction"] for line in wrong]
+
+    (tmp_path / "maze.txt").write_text(words.instruction("bars") + wrong[0]["Prompt"], "utf-16")
+    solved = cli("solve", run, tmp_path / "maze.txt", "--json", f"--animate={tmp_path / 'walk.gif'}").json
+    assert solved == {key: wrong[0][key] for key in solved}
+    assert Image.open(tmp_path / "walk.gif").n_frames >= 2
+
+
+def test_what_a_run_cannot_take_is_refused(half_trained, cli, tmp_path):
+    run, bad = f"--workdir={half_trained}", write_lines(tmp_path / "bad.jsonl", [{"Prompt": SNAKE}, {"input": ""}])
+    (tmp_path / "maze.txt").write_text(SNAKE.replace("<|1-1|>", "<|0-1|>"))
+    for message, outcome in {
+        "line 2: this is not an AlphaMaze record": cli("eval", run, f"--data={bad}"),
+        "line 2: this is not an": cli("solve", run, bad),
+        "maze.txt: cell (0, 1) is given twice": cli("solve", run, tmp_path / "maze.txt"),
+        "vocabulary lacks": cli("eval", run, "--family=4x4-dfs"),
+        "--certify does not apply": cli("eval", run, "--certify"),
+        "train one with": cli(*words_for("grpo", tmp_path / "a", {"model.from_run": tmp_path})),
+        "data.reply=direct": cli(
+            *words_for("grpo", tmp_path / "a", {"model.from_run": half_trained, "data.reply": "reset"})
+        ),
+        "a direct reply lacks": cli(*words_for("grpo", tmp_path / "a", {"grpo.reward": "paper"})),
+    }.items():
+        assert outcome.status == 2 and message in outcome.err
+
+
+def test_grpo_gains_and_resumes_on_other_devices_without_its_origin(half_trained, cli, tmp_path):
+    origin = shutil.copytree(half_trained, tmp_path / "origin")
+    job = {"model.from_run": origin, "optimizer.learning_rate": 1e-3, "optimizer.schedule": "constant", "steps": 100}
+    result = cli(*words_for("grpo", tmp_path / "whole", job, {"checkpoint_every": 98, "log_every": 1})).json
+    rows = logged(tmp_path / "whole")
+    assert rows[0]["kl"] < 1e-9 < rows[-1]["kl"] and 0 < rows[0]["no_signal"] < 1
+    assert np.mean([row["reward"] for row in rows[-10:]]) > np.mean([row["reward"] for row in rows[:10]]) + 0.1
+    assert rows[0]["reward"] == pytest.approx(rows[0]["reward/solved"] + rows[0]["reward/shortest"])
+    test = result["test"]
+    assert test["start"]["solved"] == cli("eval", f"--workdir={origin}", "--json").json["solved"]
+    assert test["gain"]["difference"] == pytest.approx(test["solved"] - test["start"]["solved"])
+
+    resumed = shutil.copytree(tmp_path / "whole", tmp_path / "resumed", ignore=shutil.ignore_patterns("100", "result*"))
+    shutil.rmtree(origin)
+    finish(words_for("grpo", resumed, job, {"log_every": 1}), devices=2)
+    assert logged(resumed)[98] == pytest.approx(rows[98], rel=1e-3, abs=1e-5)
+
+
+def test_a_model_from_scratch_exports_with_its_tokenizer(half_trained, cli, tmp_path):
+    transformers = pytest.importorskip("transformers")
+    assert cli("export", f"--workdir={half_trained}", f"--out={tmp_path}").status == 0
+    assert "add --overwrite" in cli("export", f"--workdir={half_trained}", f"--out={tmp_path}").err
+    tokenizer, run = transformers.AutoTokenizer.from_pretrained(tmp_path), load_run(str(half_trained))
+    tokens = tokenizer.apply_chat_template([{"role": "user", "content": words.instruction("bars") + SNAKE}])[
+        "input_ids"
+    ]
+    assert run.task.policy.vocabulary.decode(tokens) == tokenizer.decode(tokens) == SNAKE + "<|reply|>"
+    ours = our_logits(run.task.policy, run.weights, tokens)
+    np.testing.assert_allclose(ours, their_logits(tmp_path, tokens)[-len(ours) :], atol=1e-3)
+
+
+def test_a_pretrained_model_goes_through_sft_and_quantised_lora_grpo_to_an_export(tiny_qwen, cli, tmp_path):
+    job = {"steps": 6, "batch_size": 2, "log_every": 1, "data.eval_size": 2, "optimizer.name": "adamw"}
+    job |= {"data.reply": "step_by_step", "data.max_reply_tokens": 150, "optimizer.learning_rate": 1e-2}
+    start = {"model.pretrained": tiny_qwen, "model.added_tokens": True, "data.size": 6, "data.length_groups": 2}
+    assert cli(*words_for("sft", tmp_path / "sft", job, start, {"microbatches": 2})).status == 0
+    assert 0 < np.mean([row["dropped"] for row in logged(tmp_path / "sft")]) < 1
+
+    adapt = {"model.from_run": tmp_path / "sft", "model.lora_rank": 2, "model.lora_alpha": 4, "model.base_bits": 4}
+    reward = {"grpo.reward": "blog", "grpo.group_size": 2, "model.remat": True, "steps": 2}
+    assert cli(*words_for("grpo", tmp_path / "grpo", job, adapt, reward)).status == 0
+    assert {"reward/strict_format", "completion_tokens", "cut_off"} < set(logged(tmp_path / "grpo")[0])
+    run = load_run(str(tmp_path / "grpo"))
+    assert len(run.weights.trainable) == 2 * 7 * 2 and run.weights.frozen["layers.0.q_proj.codes"].dtype == np.int8
+
+    lora = {"model.from_run": tmp_path / "grpo", "model.lora_rank": 2, "model.lora_alpha": 4, "model.base_bits": 8}
+    assert cli(*words_for("sft", tmp_path / "lora", job, lora, {"data.max_moves": 2})).status == 0
+    assert cli("export", f"--workdir={tmp_path / 'lora'}", f"--out={tmp_path / 'out'}").status == 0
+    run, tokens = load_run(str(tmp_path / "lora")), list(range(390, 430))
+    assert np.abs(run.weights.trainable["layers.1.down_proj.lora_b"]).max() > 1e-3
+    ours = our_logits(run.task.policy, run.weights, tokens)
+    np.testing.assert_allclose(ours, their_logits(tmp_path / "out", tokens)[-len(ours) :], atol=1e-3)
