@@ -14,7 +14,7 @@ from maze_jax.data.walks import take
 from maze_jax.env.maze import MOVES, Maze, Tile
 from maze_jax.env.puzzles import Puzzle
 from maze_jax.errors import about
-from maze_jax.formats.alphamaze.parse import parse_puzzle, parse_puzzle_record
+from maze_jax.formats.alphamaze.parse import PuzzleRecord, parse_puzzle, parse_puzzle_record
 from maze_jax.formats.maps import render_map
 from maze_jax.formats.reader import read_one
 from maze_jax.formats.sentences import ACTION_WORDS
@@ -28,11 +28,11 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.animate:
         pictures.picture_format("--animate", arguments.animate, pictures.ANIMATIONS)
     gif = new_file(arguments.animate, arguments) if arguments.animate else None
-    given = read_one(arguments.maze, parse_puzzle_record, parse_puzzle) if arguments.maze else None
+    given = _read(arguments.maze) if arguments.maze else None
     start_jax(arguments)
     stored = load_run(arguments.workdir, arguments.checkpoint)
     task = alphamaze_task(stored, arguments, eval_size=1, mazebench=False, seed=arguments.seed)
-    puzzle: Puzzle = getattr(given, "puzzle", given) or take(task.held_out("test"), 0)
+    puzzle: Puzzle = given or take(task.held_out("test"), 0)
     with about(arguments.maze or "the generated maze"):
         task.policy.problems(puzzle.maze.canvas)
     [answer] = task.bench.answer(stored.weights, [stack_puzzles([puzzle])])
@@ -46,6 +46,11 @@ def run(arguments: argparse.Namespace) -> int:
     paragraphs = [render_map(maze), "\n".join(map(printable, answer.completion.split("\n"))), verdict]
     show(arguments, answer.to_json(), "\n\n".join(paragraphs))
     return 0
+
+
+def _read(file: str) -> Puzzle:
+    found = read_one(file, parse_puzzle_record, parse_puzzle)
+    return found.puzzle if isinstance(found, PuzzleRecord) else found
 
 
 def _verdict(answer: Answer) -> str:

@@ -107,7 +107,8 @@ def wrong_walks(key: jax.Array, puzzle: Puzzle, solution: Route) -> Route:
 
     def follow(moves: jax.Array) -> tuple[jax.Array, jax.Array]:
         """How many of these moves can be made without turning back, and the log-chance of picking them."""
-        cell, going, length, log_chance = origin + jnp.asarray(MOVES)[moves[0]], True, jnp.int32(1), jnp.float32(0)
+        cell, going = origin + jnp.asarray(MOVES)[moves[0]], jnp.array(True)
+        length, log_chance = jnp.int32(1), jnp.float32(0)
         for last, move in itertools.pairwise(moves):
             forks = (sides[*cell] == Side.OPEN) & (jnp.arange(4) != jnp.asarray(OPPOSITE)[last])
             going &= forks[move]

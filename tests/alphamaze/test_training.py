@@ -29,7 +29,7 @@ def words_for(task, workdir, *changes):
 @pytest.fixture(scope="module")
 def half_trained(tmp_path_factory):
     workdir = tmp_path_factory.mktemp("sft")
-    assert main(words_for("sft", workdir, MODEL, {"steps": 200})) == 0
+    assert main(words_for("sft", workdir, MODEL, {"steps": 500})) == 0
     return workdir
 
 

@@ -47,7 +47,7 @@ def settings_in(files: Files, name: str) -> dict[str, Any]:
 
 
 def read_weights(folder: Path) -> dict[str, np.ndarray]:
-    arrays = {}
+    arrays: dict[str, np.ndarray] = {}
     for path in sorted(folder.glob(_WEIGHTS)):
         try:
             arrays |= safetensors.numpy.load_file(path)

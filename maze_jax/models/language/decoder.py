@@ -146,7 +146,7 @@ class LanguageModel(nnx.Module):
 
             return attend
 
-        attends = list(map(attention, context.keys, caches or [None] * len(self.layers)))
+        attends = [attention(keys, caches[layer] if caches else None) for layer, keys in enumerate(context.keys)]
         x, caches = self._stack(tokens_BGT, context.visible_BP.sum(1)[:, None, None] + offsets, attends)
         return self.norm(x), caches
 
