@@ -8,10 +8,10 @@ from maze_jax.config import choose_preset, new_config
 from maze_jax.config.recipes import R1_DISTILL, SMOLLM2
 
 _SMALL: dict[str, Any] = {
-    "steps": 6000,
+    "steps": 8000,
     "microbatches": 4,  # What fits the cache of a CPU.
     "optimizer.name": "muon",
-    "optimizer.learning_rate": 1e-2,
+    "optimizer.learning_rate": 7e-3,
     "optimizer.schedule": "linear",
     "optimizer.warmup_steps": 100,
     "optimizer.weight_decay": 0.02,
