@@ -17,12 +17,13 @@ def run(arguments: argparse.Namespace) -> int:
     start_jax(arguments)
     from maze_jax.analysis.summary import describe_training, training_note
     from maze_jax.commands.output import show
+    from maze_jax.models.cost import match_parameters
     from maze_jax.tasks import make_task
     from maze_jax.training.loop import train
     from maze_jax.training.run_folder import RunFolder
 
     folder = RunFolder(workdir)
-    result = train(make_task(config), folder)
+    result = train(make_task(match_parameters(config)), folder)
     data = folder.description()["facts"].get("data")
     result = result | {"data": data, "workdir": str(folder.path)}
     if note := training_note(config, data):

@@ -12,17 +12,19 @@ PAPER_MODELS: dict[str, dict[str, Any]] = {
 }
 PAPER_TEXT_SIZE: dict[str, Any] = {"model.width": 256, "model.layers": 5, "model.context_length": 2048}
 
-CELLULAR: dict[str, Any] = {
-    "model.name": "cellular",
-    "model.width": 48,
-    "model.layers": 2,
-    "model.mlp_factor": 2,
-    "model.heads": 2,
+MUON: dict[str, Any] = {
     "optimizer.name": "muon",
     "optimizer.learning_rate": 5e-3,
     "optimizer.schedule": "cosine",
     "optimizer.warmup_steps": 100,
     "optimizer.weight_decay": 0.1,
+}
+CELLULAR = MUON | {
+    "model.name": "cellular",
+    "model.width": 48,
+    "model.layers": 2,
+    "model.mlp_factor": 2,
+    "model.heads": 2,
     "data.length_groups": 1,  # The map costs far more than the walk, so padding is cheap.
 }
 

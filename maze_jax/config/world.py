@@ -17,6 +17,7 @@ _READOUTS = {"byte": (), "aux": (), "spatial": ("visual_only", "full_text"), "ce
 class ModelConfig:
     name: str = "cellular"
     width: int = bounded(128, 1)
+    match_params: int = bounded(0, 0)
     layers: int = bounded(4, 1)
     heads: int = bounded(4, 1)
     mlp_factor: int = bounded(4, 1)
@@ -37,8 +38,10 @@ class ModelConfig:
     canvas: tuple[int, ...] = bounded((9, 17), 1)
     frame_width: int = bounded(0, 0)
     spatial_layers: int = bounded(2, 1)
-    temporal_layers: int = bounded(2, 1)
+    temporal_layers: int = bounded(2, 0)
     history: int = bounded(8, 2)
+    memory: Literal["canvas", "shuffled", "slots"] = "canvas"
+    slots: int = bounded(16, 1)
     # cellular
     reach: int = bounded(3, 1, 16)
     jump_width: int = bounded(0, 0)
@@ -120,7 +123,7 @@ class WorldConfig(Config):
                 f"config.model.name is {model.name!r}, but must be one of {', '.join(_READOUTS)}, "
                 "or package.module:Class"
             )
-        if model.name in _READOUTS and model.readout not in ("auto", *_READOUTS[model.name]):
+        if model.readout not in ("auto", *_READOUTS.get(model.name, ())):
             raise InputError(f"config.model.readout: the {model.name} model has no {model.readout} readout")
         if self.is_text and model.name == "aux":
             raise InputError("config.model.name: the aux model serves the position tasks only")
@@ -131,6 +134,8 @@ class WorldConfig(Config):
         for key, width in (("width", model.width), ("frame_width", model.frame_width)):
             if width % model.heads and self.readout != "pointer":
                 raise InputError(f"config.model.heads ({model.heads}) must divide config.model.{key} ({width})")
+        if model.memory != "canvas" and model.name in _READOUTS and model.name != "spatial":
+            raise InputError(f"config.model.memory is a control of the spatial model, not of {model.name}")
         if len(model.canvas) != 2:
             raise InputError("config.model.canvas must be two numbers: lines, characters")
 

@@ -28,6 +28,7 @@ class StreamSource:
         groups = group_shapes(shapes, config.data.length_groups)
         self.shapes = [group.shape for group in groups]
         self._members = np.array([np.isin(np.arange(len(shapes)), group.members) for group in groups], np.float32)
+        self.shares = self._members.sum(1) / len(shapes)
 
     def constants(self) -> Any:
         return ()
@@ -54,6 +55,7 @@ class TableSource:
         self._config, self._walks = config, table.walks
         self._groups = group_walks(table.walks, config.data.length_groups, is_trace=config.is_text)
         self.shapes = [group.shape for group in self._groups]
+        self.shares = np.array([len(group.members) for group in self._groups]) / len(table)
         self._resident = sum(x.nbytes for x in jax.tree.leaves(table.walks)) <= config.data.device_megabytes << 20
         self._plans: dict[range, Any] = {}
 

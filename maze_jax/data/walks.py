@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from flax import struct
 
-from maze_jax.env.maze import Maze, Tile
+from maze_jax.env.maze import MAX_PITS, Maze, Tile
 from maze_jax.env.rules import Trajectory, initial_state, rollout
 from maze_jax.formats import tokens
 from maze_jax.formats.maps import characters_to_text, draw_map
@@ -98,41 +98,42 @@ def replay(walk: Walk, *, is_trace: bool) -> tuple[Walk, Trajectory]:
     return walk.replace(position=trajectory.states.position[walk.length - 1], sentences=sentences), trajectory
 
 
+def blank_walks(shape: Shape, count: int) -> Any:
+    """Rows of nothing but padding, as NumPy arrays."""
+
+    def zeros(dtype: type, *axes: int) -> Any:
+        return np.zeros((count, *axes), dtype)
+
+    board = shape.rows, shape.columns
+    maze = Maze(
+        sides=zeros(np.int8, *board, 4),
+        tiles=zeros(np.int8, *board),
+        size=zeros(np.int32, 2),
+        start=zeros(np.int32, 2),
+        pits=zeros(np.int16, MAX_PITS, 2),
+    )
+    sentences = zeros(np.int16, shape.actions) + ABSENT
+    return Walk(maze, zeros(np.int8, shape.actions), zeros(np.int32), zeros(np.int32, 2), sentences)
+
+
 def stack_records(records: Sequence[Record], shape: Shape | None = None, count: int = 0) -> Walk:
     """Records as NumPy arrays, padded to `shape` and to `count` rows where those are given."""
-    sizes = np.array([record.maze.size for record in records], np.int32)
+    sizes, given = np.array([record.maze.size for record in records], np.int32), slice(len(records))
     most_rows, most_columns = sizes.max(0).tolist()
     shape = shape or Shape(most_rows, most_columns, max(len(record.actions) for record in records))
-    count = max(count, len(records))
-    sides = np.zeros((count, shape.rows, shape.columns, 4), np.int8)
-    tiles = np.zeros((count, shape.rows, shape.columns), np.int8)
-    actions = np.zeros((count, shape.actions), np.int8)
-    sentences = np.full((count, shape.actions), ABSENT, np.int16)
+    walks = blank_walks(shape, max(count, len(records)))
     for index, (record, (rows, columns)) in enumerate(zip(records, sizes.tolist(), strict=True)):
-        sides[index, :rows, :columns] = record.maze.sides
-        tiles[index, :rows, :columns] = record.maze.tiles
-        actions[index, : len(record.actions)] = record.actions
+        walks.maze.sides[index, :rows, :columns] = record.maze.sides
+        walks.maze.tiles[index, :rows, :columns] = record.maze.tiles
+        walks.actions[index, : len(record.actions)] = record.actions
         if record.sentences is not None:
-            sentences[index, : len(record.actions)] = record.sentences
-
-    def column(values: Any, dtype: type = np.int32) -> Any:
-        array: np.ndarray = np.array(values, dtype)
-        return np.pad(array, [(0, count - len(array))] + [(0, 0)] * (array.ndim - 1))
-
-    maze = Maze(
-        sides=column(sides, np.int8),
-        tiles=column(tiles, np.int8),
-        size=column(sizes),
-        start=column([record.maze.start for record in records]),
-        pits=column([record.maze.pits for record in records], np.int16),
-    )
-    return Walk(
-        maze=maze,
-        actions=column(actions, np.int8),
-        length=column([len(record.actions) for record in records]),
-        position=column([record.position or (-1, -1) for record in records]),
-        sentences=column(sentences, np.int16),
-    )
+            walks.sentences[index, : len(record.actions)] = record.sentences
+    walks.maze.size[given] = sizes
+    walks.maze.start[given] = [record.maze.start for record in records]
+    walks.maze.pits[given] = [record.maze.pits for record in records]
+    walks.length[given] = [len(record.actions) for record in records]
+    walks.position[given] = [record.position or (-1, -1) for record in records]
+    return walks
 
 
 def concatenate(parts: Sequence[Walk]) -> Walk:

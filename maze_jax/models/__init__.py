@@ -1,11 +1,14 @@
 """The networks. A world model is one file and one line in `MODELS`."""
 
 import importlib
+import sys
 
 from maze_jax.errors import InputError
-from maze_jax.models.base import Score, WorldModel
+from maze_jax.formats.tokens import Example
+from maze_jax.models.base import Edit, Frames, Score, WorldModel, unchanged
+from maze_jax.models.pointer import PointerModel
 
-__all__ = ["Score", "WorldModel", "model_class"]
+__all__ = ["Edit", "Example", "Frames", "PointerModel", "Score", "WorldModel", "model_class", "unchanged"]
 
 MODELS = {
     "byte": "maze_jax.models.byte:ByteTransformer",
@@ -18,6 +21,8 @@ MODELS = {
 def model_class(name: str) -> type[WorldModel]:
     """One of `MODELS`, or a user's own `package.module:Class`."""
     module, _, attribute = MODELS.get(name, name).partition(":")
+    if name not in MODELS and "" not in sys.path:
+        sys.path.append("")  # The `maze-jax` command then finds what `python -m` would: the current folder.
     try:
         found = getattr(importlib.import_module(module), attribute)
     except (ImportError, AttributeError) as error:

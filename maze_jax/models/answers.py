@@ -7,7 +7,8 @@ import jax
 import jax.numpy as jnp
 from flax import nnx
 
-from maze_jax.formats.tokens import PAD, POSITION_PROMPT, VOCABULARY, Example, to_tokens
+from maze_jax.env.maze import cell_grid, on_board
+from maze_jax.formats.tokens import PAD, POSITION_PROMPT, VOCABULARY, Example, position_tokens, to_tokens
 from maze_jax.models.base import Score, WorldModel
 from maze_jax.models.layers import NO_DROPOUT, Block, Dropout, Keys, Maker, Read, Table, blocks, causal
 
@@ -126,6 +127,15 @@ class ByteModel(WorldModel):
     def decode(self, example: Example) -> jax.Array:
         writer = self.writers(example, NO_DROPOUT)(example.last_answer, NO_DROPOUT)
         return jnp.concatenate([to_tokens([self.prompt(example)])[0], writer.write(self.targets(example).shape[1])])
+
+    def chances(self, writer: Writer, example: Example) -> jax.Array:
+        """For each cell of the board, the probability that the writer names it."""
+
+        def chance(cell: jax.Array) -> jax.Array:
+            target = position_tokens(cell, example.canvas)[len(self.prompt(example)) :]
+            return jnp.exp(-score_bytes(writer.force(target, NO_DROPOUT), target).nll)
+
+        return jax.vmap(jax.vmap(chance))(cell_grid(example.canvas)) * on_board(example.size, example.canvas)
 
 
 def score_bytes(logits_ANV: jax.Array, targets_AN: jax.Array) -> Score:

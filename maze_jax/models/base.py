@@ -1,5 +1,6 @@
 """What a world model must do."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -22,6 +23,26 @@ class Score(NamedTuple):
     extra_loss: jax.Array | float = 0.0
 
 
+class Frames(NamedTuple):
+    """A model's memory, at first and after each action.
+
+    Attributes:
+        values: [T + 1, H, W, D], where H by W are the memory's own places.
+        cells: int32 [H, W, 2], the board's cell that each place lies on, or -1 in a memory without geometry.
+    """
+
+    values: jax.Array
+    cells: Any
+
+
+# From the number of a frame and its values [H, W, D] to the values that the model goes on with.
+Edit = Callable[[jax.Array, jax.Array], jax.Array]
+
+
+def unchanged(index: jax.Array, frame: jax.Array) -> jax.Array:
+    return frame
+
+
 class WorldModel(nnx.Module):
     """A model of one example. The task maps it over the batch."""
 
@@ -35,6 +56,14 @@ class WorldModel(nnx.Module):
     def decode(self, example: Example) -> jax.Array:
         """The tokens [N] of the answer to the last action. Only the answers before it may be read."""
         raise NotImplementedError
+
+    def frames(self, example: Example) -> Frames | None:
+        """The memory, for `probe`, `intervene` and `show`, if the model keeps one that each action rewrites."""
+        return None
+
+    def belief(self, example: Example, edit: Edit = unchanged) -> jax.Array | None:
+        """For each cell of `example.canvas`, the probability that the walk ends there, if the model has one."""
+        return None
 
     def context_needed(self, opening: Any, steps: Any, actions: Any) -> Any:
         """The tokens of context for a MAP or START block of `opening` bytes and `steps` bytes of action and answer

@@ -12,12 +12,13 @@ import jax.numpy as jnp
 from flax import nnx
 
 from maze_jax.config.world import WorldConfig
+from maze_jax.env.maze import cell_grid
 from maze_jax.formats.maps import MAX_SIDE
 from maze_jax.formats.tokens import SENTENCE_BYTES, VOCABULARY, Example, position_tokens
-from maze_jax.models import belief
 from maze_jax.models.answers import CLOSING_BRACKET, ByteModel, Decoder, Writer, score_bytes
-from maze_jax.models.base import Score
-from maze_jax.models.layers import Dropout, Maker, scan
+from maze_jax.models.base import Edit, Frames, Score, unchanged
+from maze_jax.models.belief import likeliest, spread
+from maze_jax.models.layers import NO_DROPOUT, Dropout, Maker, scan
 from maze_jax.models.listener import Listener
 from maze_jax.models.map_reader import MapReader, Reading, normalise
 
@@ -61,8 +62,28 @@ class Cellular(ByteModel):
 
     def writers(self, example: Example, dropout: Dropout) -> Callable[[jax.Array, Dropout], Writer]:
         reading = self.reader(example)
-        states = self.listener(example, reading) if example.is_trace else self._name(self.last_belief(example, reading))
-        return self._writers_from(states)
+        if example.is_trace:
+            return self._writers_from(self.listener(example, reading).states_TD)
+        return self._writers_from(self._name(self.last_belief(example, reading)))
+
+    def frames(self, example: Example) -> Frames:
+        """Channel 0 is the belief. The map's features follow and, on traces, the slots, which all cells share."""
+        reading, cells = self.reader(example), cell_grid(example.canvas)
+        if not example.is_trace:
+            return Frames(self._edited_frames(example, reading, unchanged), cells)
+        _, beliefs_THW, carried_TD = self.listener(example, reading)
+        beliefs_FHW = jnp.concatenate([reading.first_belief_HW[None], beliefs_THW])
+        slots_F11D = jnp.pad(carried_TD, ((1, 0), (0, 0)))[:, None, None]
+        shared = jnp.broadcast_arrays(reading.features_HWD, slots_F11D)
+        return Frames(jnp.concatenate([beliefs_FHW[..., None], *shared], -1), cells)
+
+    def belief(self, example: Example, edit: Edit = unchanged) -> jax.Array:
+        if example.is_trace:
+            return self.frames(example).values[example.length, ..., 0]
+        belief_HW = self._edited_frames(example, self.reader(example), edit)[-1, ..., 0]
+        if self.config.readout == "pointer":
+            return belief_HW
+        return self.chances(self._writers_from(self._name(belief_HW))(jnp.int32(0), NO_DROPOUT), example)
 
     def last_belief(self, example: Example, reading: Reading) -> jax.Array:
         """The belief after the last action. This scan is the frame update."""
@@ -70,7 +91,7 @@ class Cellular(ByteModel):
 
         def update(belief_HW: jax.Array, step: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, None]:
             action, active = step
-            moved = belief.spread(belief_HW, ways_4MHW[action], reading.jumps(action), reading.board_HW)
+            moved = spread(belief_HW, ways_4MHW[action], reading.jumps(action), reading.board_HW)
             return jnp.where(active, moved, belief_HW), None
 
         steps = example.actions, example.active
@@ -81,9 +102,23 @@ class Cellular(ByteModel):
         ways_4MHW = jax.nn.softmax(reading.way_logits_4MHW, 1)
 
         def next_cells(action: jax.Array) -> jax.Array:
-            return belief.likeliest(ways_4MHW[action], reading.jumps(action), reading.board_HW)
+            return likeliest(ways_4MHW[action], reading.jumps(action), reading.board_HW)
 
         return reading.first_belief_HW.argmax(), jax.vmap(next_cells, out_axes=1)(jnp.arange(4))
+
+    def _edited_frames(self, example: Example, reading: Reading, edit: Edit) -> jax.Array:
+        """As `last_belief`, but each move is proposed anew from the frame, so that an edit to any channel counts."""
+
+        def update(frame_HWD: jax.Array, step: tuple[jax.Array, ...]) -> tuple[jax.Array, jax.Array]:
+            index, action, active = step
+            ways_MHW = jax.nn.softmax(self.reader.propose(frame_HWD[..., 1:])[1][action], 0)
+            moved = spread(frame_HWD[..., 0], ways_MHW, reading.jumps(action), reading.board_HW)
+            frame_HWD = jnp.where(active, edit(index, frame_HWD.at[..., 0].set(moved)), frame_HWD)
+            return frame_HWD, frame_HWD
+
+        first = edit(jnp.int32(0), jnp.concatenate([reading.first_belief_HW[..., None], reading.features_HWD], -1))
+        steps = jnp.arange(len(example.actions)) + 1, example.actions, example.active
+        return jnp.concatenate([first[None], jax.lax.scan(update, first, steps)[1]])
 
     def _name(self, belief_HW: jax.Array) -> jax.Array:
         """The state [1, D] from which a position is written."""

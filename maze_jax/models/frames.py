@@ -8,19 +8,29 @@ from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import nnx
 
+from maze_jax.env.maze import cell_grid
 from maze_jax.formats.maps import SPACE
-from maze_jax.models.layers import Dropout, Keys, Maker, blocks, causal, scan
+from maze_jax.models.base import Edit
+from maze_jax.models.layers import Attention, Dropout, Keys, Maker, blocks, causal, scan
 
 
 class SpatialMemory(nnx.Module):
     def __init__(self, make: Maker, width: int) -> None:
         model = make.config.model
         self.canvas, self.history, self.remat = model.canvas, model.history, model.remat
+        self.kind, self.shape = model.memory, (1, model.slots) if model.memory == "slots" else model.canvas
         self.characters = make.table(256, width)
-        self.rows = make.table(model.canvas[0], width)
-        self.columns = make.table(model.canvas[1], width)
+        if self.kind == "slots":
+            self.places = make.table(math.prod(model.canvas), width)
+            self.slots = make.table(model.slots, width, 1.0)
+            self.map_norm = make.norm(width)
+            self.read_map = Attention(make, width, width)
+        else:
+            self.rows = make.table(model.canvas[0], width)
+            self.columns = make.table(model.canvas[1], width)
         bound = math.sqrt(6 / (4 * width))  # Xavier's, for the stacked query, key and value matrix.
         self.spatial_blocks = blocks(
             make,
@@ -30,9 +40,15 @@ class SpatialMemory(nnx.Module):
         )
         self.temporal_blocks = blocks(make, model.temporal_layers, width)
 
-    def __call__(self, characters: jax.Array, writes_TD: jax.Array, active_T: jax.Array, dropout: Dropout) -> jax.Array:
+    def __call__(
+        self, characters: jax.Array, writes_TD: jax.Array, active_T: jax.Array, dropout: Dropout, edit: Edit
+    ) -> jax.Array:
         """The first frame and the frame after each action: [T+1, C, D]."""
-        first_CD = self._mix_cells(dropout(self._embed(characters)), dropout)
+
+        def edited(index: jax.Array, frame_CD: jax.Array) -> jax.Array:
+            return edit(index, frame_CD.reshape(*self.shape, -1)).reshape(frame_CD.shape)
+
+        first_CD = edited(jnp.int32(0), self._mix_cells(dropout(self._embed(characters, dropout)), dropout))
         steps = (jnp.arange(len(writes_TD)), writes_TD, active_T)
         dropout_at = dropout.fork()
         # Until the window of history slides, the keys of earlier frames can be kept.
@@ -49,7 +65,7 @@ class SpatialMemory(nnx.Module):
                 return caches[layer]
 
             visible = jnp.arange(cached + 1) <= index + jnp.arange(2)[:, None]
-            frame_CD = jnp.where(active, self._mix_time(pair_C2D, keys, visible, dropout), frame_CD)
+            frame_CD = jnp.where(active, edited(index + 1, self._mix_time(pair_C2D, keys, visible, dropout)), frame_CD)
             return (frame_CD, caches), frame_CD
 
         def with_window(window_CWD: jax.Array, step: tuple) -> tuple[jax.Array, jax.Array]:
@@ -57,7 +73,7 @@ class SpatialMemory(nnx.Module):
             dropout, last_CD = dropout_at(index), window_CWD[:, -1]
             stack = jnp.concatenate([window_CWD, self._mix_cells(last_CD + write_D, dropout)[:, None]], 1)
             frame_CD = self._mix_time(stack, lambda layer, new: new, causal(self.history), dropout)
-            frame_CD = jnp.where(active, frame_CD, last_CD)
+            frame_CD = jnp.where(active, edited(index + 1, frame_CD), last_CD)
             return jnp.concatenate([window_CWD[:, 1:], frame_CD[:, None]], 1), frame_CD
 
         caches = [block.attention.empty_keys(len(first_CD), cached + 1) for block in self.temporal_blocks]
@@ -68,7 +84,11 @@ class SpatialMemory(nnx.Module):
             frames.append(scan(with_window, early.swapaxes(0, 1), later, remat=self.remat)[1])
         return jnp.concatenate(frames)
 
-    def _embed(self, characters: jax.Array) -> jax.Array:
+    def board_cells(self) -> np.ndarray:
+        """The board's cell under each place. A wall goes with the cell below it or to its right."""
+        return np.full((*self.shape, 2), -1) if self.kind == "slots" else cell_grid(self.shape) // (2, 4)
+
+    def _embed(self, characters: jax.Array, dropout: Dropout) -> jax.Array:
         lines, columns = self.canvas
         characters = characters[:lines, :columns]
         canvas = jnp.pad(
@@ -76,8 +96,16 @@ class SpatialMemory(nnx.Module):
             ((0, lines - characters.shape[0]), (0, columns - characters.shape[1])),
             constant_values=SPACE,
         )
-        cells = self.characters(canvas) + self.rows.first(lines)[:, None] + self.columns.first(columns)
-        return cells.reshape(lines * columns, -1)
+        text_CD = self.characters(canvas.ravel())
+        if self.kind == "slots":
+            slots, text = self.slots.embedding[...], self.map_norm(text_CD + self.places.embedding[...])
+            return self.read_map(slots, self.read_map.keys(text), None, dropout) + 0.02 * slots
+        if self.kind == "shuffled":
+            # Attention has no order, so to shuffle the places is to shuffle the cells. RandomState's stream is frozen.
+            places = np.random.RandomState(0).permutation(lines * columns)
+            return text_CD + self.rows(places // columns) + self.columns(places % columns)
+        cells = text_CD.reshape(lines, columns, -1) + self.rows.first(lines)[:, None] + self.columns.first(columns)
+        return cells.reshape(text_CD.shape)
 
     def _mix_cells(self, frame_CD: jax.Array, dropout: Dropout) -> jax.Array:
         for block in self.spatial_blocks:
@@ -93,4 +121,4 @@ class SpatialMemory(nnx.Module):
             if layer == len(self.temporal_blocks) - 1:
                 x_CWD, visible = x_CWD[:, -1:], visible[-1:]
             x_CWD = block(x_CWD, source, visible, dropout)
-        return x_CWD[:, 0]
+        return x_CWD[:, -1]

@@ -3,6 +3,8 @@
 Shapes: H by W cells, T actions, D width, M as in belief.py.
 """
 
+from typing import NamedTuple
+
 import jax
 import jax.numpy as jnp
 from flax import nnx
@@ -11,6 +13,16 @@ from maze_jax.formats.tokens import PAD, SENTENCE_BYTES, VOCABULARY, Example
 from maze_jax.models import belief
 from maze_jax.models.layers import Maker, scan
 from maze_jax.models.map_reader import Reading, normalise
+
+
+class Hearing(NamedTuple):
+    """For each action: the vector from which its sentence is written, which uses earlier sentences only; and the
+    belief and the slots once that sentence has been heard.
+    """
+
+    states_TD: jax.Array
+    beliefs_THW: jax.Array
+    carried_TD: jax.Array
 
 
 class Listener(nnx.Module):
@@ -26,17 +38,16 @@ class Listener(nnx.Module):
         self.combine = make.linear((6 + model.notes) * model.width, 4 * model.width)
         self.conclude = make.linear(4 * model.width, model.width)
 
-    def __call__(self, example: Example, reading: Reading) -> jax.Array:
-        """For each action, a vector [T, D] from which its sentence is written. It uses earlier sentences only."""
+    def __call__(self, example: Example, reading: Reading) -> Hearing:
         placed = self.bytes(example.answers) * self.places.first(SENTENCE_BYTES) * (example.answers != PAD)[..., None]
         heard_TD = jax.nn.gelu(self.hear(normalise(placed.sum(1)))).astype(jnp.float32)
         chosen_T4 = jax.nn.one_hot(example.actions, 4)
         steering_TM = jnp.sum(self.steer(heard_TD).reshape(*chosen_T4.shape, -1) * chosen_T4[..., None], 1)
         # A slot can only rise, so what was picked up stays however long the walk.
         carried_TD = jax.lax.cummax(jax.nn.sigmoid(self.latch(heard_TD).astype(jnp.float32) - 2))
-        carried_TD = jnp.pad(carried_TD[:-1], ((1, 0), (0, 0)))
+        earlier_TD = jnp.pad(carried_TD[:-1], ((1, 0), (0, 0)))
 
-        def update(carry: tuple, step: tuple) -> tuple[tuple, jax.Array]:
+        def update(carry: tuple, step: tuple) -> tuple[tuple, tuple]:
             (belief_HW, notes_4HWD), (action, chosen_4, heard_D, steering_M) = carry, step
             here_D = jnp.sum(belief_HW[..., None] * reading.features_HWD, (0, 1))
             seen = [(chosen_4[:, None] * here_D).ravel()]
@@ -46,10 +57,11 @@ class Listener(nnx.Module):
                 notes_4HWD += pen * (heard_D - notes_4HWD)
             ways = jax.nn.softmax(reading.way_logits_4MHW[action] + steering_M[:, None, None], 0)
             belief_HW = belief.spread(belief_HW, ways, reading.jumps(action), reading.board_HW)
-            return (belief_HW / (belief_HW.sum() + 1e-6), notes_4HWD), jnp.concatenate(seen)
+            belief_HW /= belief_HW.sum() + 1e-6
+            return (belief_HW, notes_4HWD), (jnp.concatenate(seen), belief_HW)
 
         notes = jnp.zeros((4, *reading.features_HWD.shape)) if self.keeps_notes else None
         steps = example.actions, chosen_T4, heard_TD, steering_TM
-        seen = scan(update, (reading.first_belief_HW, notes), steps, remat=self.remat)[1]
-        hidden = self.combine(jnp.concatenate([seen, carried_TD, self.actions(example.actions)], -1))
-        return self.conclude(jax.nn.gelu(hidden))
+        seen, beliefs_THW = scan(update, (reading.first_belief_HW, notes), steps, remat=self.remat)[1]
+        hidden = self.combine(jnp.concatenate([seen, earlier_TD, self.actions(example.actions)], -1))
+        return Hearing(self.conclude(jax.nn.gelu(hidden)), beliefs_THW, carried_TD)

@@ -62,14 +62,18 @@ class MapReader(nnx.Module):
             gate, value = jnp.split(up(normalise(x) + gather(_around(x, board))), 2, -1)
             x += down(jax.nn.relu(gate) * value)
         x = normalise(x)
-        logits = _channels_first(self.head(x))
+        start_logits, way_logits = self.propose(x)
         queries = keys = None
         if self.jump_width:
             # Straight from the characters: through the blocks, which cell matches which is never picked up.
             queries = _channels_first(self.queries(_around(embedded, board))).reshape(4, -1, height, width)
             keys = _channels_first(self.keys(normalise(embedded))) * self.jump_width**-0.5
-        first_belief = jax.nn.softmax(logits[0], (0, 1), where=board)
-        return Reading(x, board, first_belief, logits[1:].reshape(4, -1, height, width), queries, keys)
+        return Reading(x, board, jax.nn.softmax(start_logits, (0, 1), where=board), way_logits, queries, keys)
+
+    def propose(self, features_HWD: jax.Array) -> tuple[jax.Array, jax.Array]:
+        """The logits of the first cell [H, W], and of each action's ways [4, M, H, W]."""
+        logits = _channels_first(self.head(features_HWD))
+        return logits[0], logits[1:].reshape(4, -1, *logits.shape[1:])
 
 
 def _around(x_HWD: jax.Array, board_HW: jax.Array) -> jax.Array:

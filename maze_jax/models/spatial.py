@@ -17,8 +17,9 @@ from maze_jax.formats.tokens import (
     transcribe,
 )
 from maze_jax.models.answers import CLOSING_BRACKET, ByteModel, Decoder, Writer
+from maze_jax.models.base import Edit, Frames, unchanged
 from maze_jax.models.frames import SpatialMemory
-from maze_jax.models.layers import Block, Dropout, Keys, Maker, Read, blocks, causal
+from maze_jax.models.layers import NO_DROPOUT, Block, Dropout, Keys, Maker, Read, blocks, causal
 
 
 class SpatialTransformer(ByteModel):
@@ -41,7 +42,16 @@ class SpatialTransformer(ByteModel):
     def context_needed(self, opening: Any, steps: Any, actions: Any) -> Any:
         return steps + opening * (self.config.data.context != "map")
 
-    def frames(self, example: Example, dropout: Dropout) -> tuple[jax.Array, Transcript, jax.Array]:
+    def frames(self, example: Example) -> Frames:
+        frames_FCD = self._remember(example, NO_DROPOUT, unchanged)[0]
+        return Frames(frames_FCD.reshape(len(frames_FCD), *self.memory.shape, -1), self.memory.board_cells())
+
+    def belief(self, example: Example, edit: Edit = unchanged) -> jax.Array | None:
+        if example.is_trace:
+            return None
+        return self.chances(self.writers(example, NO_DROPOUT, edit)(jnp.int32(0), NO_DROPOUT), example)
+
+    def _remember(self, example: Example, dropout: Dropout, edit: Edit) -> tuple[jax.Array, Transcript, jax.Array]:
         """The frames [F, C, D], with the text and its embedding."""
         text = transcribe(example, self.config.model.context_length, with_map=False)
         positions = self.readout.positions if self.config.readout == "full_text" else self.positions
@@ -51,10 +61,12 @@ class SpatialTransformer(ByteModel):
             x = block(x, block.keys(x), causal(len(x)), dropout)
         visible = jnp.arange(len(x)) <= text.action_ends[:, None]
         x = last(jnp.take(x, text.action_ends, 0, mode="clip"), last.keys(x), visible, dropout)
-        return self.memory(example.characters, self.write(x), example.active, dropout), text, embedded
+        return self.memory(example.characters, self.write(x), example.active, dropout, edit), text, embedded
 
-    def writers(self, example: Example, dropout: Dropout) -> Callable[[jax.Array, Dropout], Writer]:
-        frames_FCD, text, embedded = self.frames(example, dropout)
+    def writers(
+        self, example: Example, dropout: Dropout, edit: Edit = unchanged
+    ) -> Callable[[jax.Array, Dropout], Writer]:
+        frames_FCD, text, embedded = self._remember(example, dropout, edit)
         full_text = self.config.readout == "full_text"
         gates = [jax.nn.sigmoid(gate[...]) for gate in self.gates] if full_text else [1.0] * len(self.readout.blocks)
         layers: list[tuple[Block, Any]] = list(zip(self.readout.blocks, gates, strict=True))

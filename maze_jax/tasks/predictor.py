@@ -19,7 +19,7 @@ from maze_jax.errors import InputError
 from maze_jax.formats.records import position_text, sentence_text
 from maze_jax.formats.sentences import ABSENT
 from maze_jax.formats.tokens import PAD, Example, answer_text, cut_after
-from maze_jax.models import WorldModel, model_class
+from maze_jax.models import PointerModel, WorldModel, model_class
 from maze_jax.models.parameters import Blueprint, Parameters
 from maze_jax.scoring.facts import facts_of
 from maze_jax.scoring.metrics import Marks, summarise
@@ -140,7 +140,7 @@ class Predictor:
     def _mark(self, model: WorldModel, walk: Walk, sentence_bytes: int) -> tuple[jax.Array, ...]:
         example = self.encode(walk, sentence_bytes)
         score = model.score(example)
-        points = self.config.readout == "pointer"
+        points = self.config.readout == "pointer" or isinstance(model, PointerModel)
         return (
             score.nll,
             score.weight,

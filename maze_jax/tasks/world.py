@@ -12,8 +12,9 @@ from maze_jax.config.world import WorldConfig
 from maze_jax.data.files import Table, load_table
 from maze_jax.data.sources import StreamSource, TableSource, files_for, generated_table
 from maze_jax.data.stream import GENERATOR_VERSION, Stream
-from maze_jax.data.walks import Shape, Walk, crop
+from maze_jax.data.walks import Shape, Walk, blank_walks, crop
 from maze_jax.env.splits import Split
+from maze_jax.models.cost import product_flops
 from maze_jax.scoring.facts import facts_of, mislabelled
 from maze_jax.tasks.predictor import Predictor
 from maze_jax.training.task import Draw, HeldOut, Loss, Task, Weights
@@ -102,6 +103,21 @@ class WorldTask(Task):
 
     def losses(self, batch: Any) -> tuple[jax.Array, Sequence[Callable[[Weights, Any, jax.Array], Loss]]]:
         return batch[1][0], [functools.partial(self._loss, shape) for shape in self._source.shapes]
+
+    def flops_by_group(self) -> list[int]:
+        """Of one example's gradient, for each length group."""
+
+        def flops(shape: Shape) -> int:
+            def objective(trainable: Any, walks: Walk, keys: jax.Array) -> jax.Array:
+                return self._loss(shape, Weights(trainable, {}), (walks, keys), keys).total
+
+            walks, keys = blank_walks(shape, 1), jax.eval_shape(lambda: jax.random.key(0)[None])
+            return product_flops(jax.make_jaxpr(jax.grad(objective))(self.predictor.blueprint.shapes, walks, keys).jaxpr)
+
+        return list(map(flops, self._source.shapes))
+
+    def flops_per_example(self) -> float:
+        return float(self._source.shares @ self.flops_by_group())
 
     def evaluate(self, weights: Weights, split: HeldOut) -> dict[str, Any]:
         return self.predictor.evaluate(weights.trainable, self.held_out(split))

@@ -201,6 +201,7 @@ class _Training:
             "examples_per_second": self._step * config.batch_size / progress.seconds,
             "training_seconds": progress.seconds,
             "parameters": sum(array.size for array in trainable.values()),
+            "flops_per_example": self._task.flops_per_example(),
             "devices": f"{jax.device_count()} x {jax.devices()[0].device_kind}",
             "precision": compute_dtype(config).name,
             "test": self._task.evaluate(Weights(trainable, self._stepper.frozen), "test"),

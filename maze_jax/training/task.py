@@ -92,6 +92,10 @@ class Task:
     def loss(self, weights: Weights, batch: Any, row_keys: jax.Array) -> Loss:
         raise NotImplementedError
 
+    def flops_per_example(self) -> float | None:
+        """The mean cost of one example's gradient, if the task can count it."""
+        return None
+
     def evaluate(self, weights: Weights, split: HeldOut) -> dict[str, Any]:
         """Scores as JSON values. The best checkpoint has the highest `accuracy`, then the lowest `loss`."""
         raise NotImplementedError
