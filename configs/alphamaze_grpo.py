@@ -8,6 +8,7 @@ from maze_jax.config import choose_preset, new_config
 from maze_jax.config.recipes import R1_DISTILL, SMOLLM2
 
 _SMALL: dict[str, Any] = {
+    "seed": 1,  # Else it would draw the mazes that SFT began with.
     "steps": 800,
     "log_every": 50,
     "eval_every": 200,
@@ -23,6 +24,7 @@ _SMALL: dict[str, Any] = {
 }
 _LARGE = _SMALL | {"steps": 400, "batch_size": 256, "optimizer.learning_rate": 3e-5}
 _PUBLISHED_OPTIMIZER: dict[str, Any] = {
+    "seed": 1,
     "steps": 2000,
     "batch_size": 8,
     "log_every": 10,

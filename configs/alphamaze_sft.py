@@ -37,6 +37,7 @@ _PUBLISHED = R1_DISTILL | {
     "optimizer.warmup_steps": 390,
     "optimizer.weight_decay": 0.0,
     "data.size": 500_000,
+    "data.max_reply_tokens": 4096 - 612,  # The authors' limit counts the prompt.
     "data.reset_chance": 0.6,  # 83 % of mazes qualify, so half the replies have resets.
 }
 # The same mazes in both arms: in plain text, no longer solution fits the limit.
@@ -66,7 +67,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "optimizer.warmup_steps": 100,
     },
     "published": _PUBLISHED,
-    "ablation_direct": _PUBLISHED | {"data.reply": "direct", "data.max_reply_tokens": 128},
+    "ablation_direct": _PUBLISHED | {"data.reply": "direct", "data.max_eval_tokens": 128, "data.max_reply_tokens": 128},
     "ablation_plain_text": _TOKEN_ABLATION,
     "ablation_added_tokens": _TOKEN_ABLATION | {"model.added_tokens": True},
 }

@@ -18,10 +18,10 @@ def describe_mazebench(scores: dict[str, Any]) -> str:
         ]
         for name, level in levels.items()
     ]
-    text = table(header, rows)
+    text = table(header, rows) + f"\n\nThe mazes have {scores['layouts']:,} distinct layouts."
     if gain := scores.get("gain"):
         text += (
-            f"\n\nGain over the start, paired: {share(gain['difference'], gain['interval'])}; "
+            f" Gain over the start, paired: {share(gain['difference'], gain['interval'])}; "
             f"{gain['won']:,} mazes won, {gain['lost']:,} lost."
         )
     return text

@@ -14,7 +14,7 @@ from maze_jax.tasks.world import WorldTask
 
 _TRACE_FLAGS = ("depth", "context", "free_running")
 _WORLD_FLAGS = (*_TRACE_FLAGS, "horizon", "policy", "certify")
-_ALPHAMAZE_FLAGS = ("temperature", "any_level")
+_ALPHAMAZE_FLAGS = ("temperature", "max_tokens", "any_level")
 
 
 def world_task(run: Run, arguments: argparse.Namespace, **data: Any) -> WorldTask:
@@ -25,7 +25,8 @@ def world_task(run: Run, arguments: argparse.Namespace, **data: Any) -> WorldTas
 
 def alphamaze_task(run: Run, arguments: argparse.Namespace, **data: Any) -> AlphaMazeTask:
     _check(run, AlphaMazeTask, arguments, _WORLD_FLAGS)
-    return _with_data(run, {"temperature": getattr(arguments, "temperature", None)} | data)
+    flags = {"temperature": "temperature", "max_eval_tokens": "max_tokens"}
+    return _with_data(run, {key: getattr(arguments, flag, None) for key, flag in flags.items()} | data)
 
 
 def _check(run: Run, kind: type, arguments: argparse.Namespace, foreign_flags: Sequence[str]) -> None:

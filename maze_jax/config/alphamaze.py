@@ -42,6 +42,7 @@ class PuzzleDataConfig:
     spelling: Spelling = "bars"
     max_moves: int = bounded(0, 0)
     max_reply_tokens: int = bounded(4096, 1)
+    max_eval_tokens: int = bounded(0, 0)
     size: int = bounded(0, 0)
     seed: int = bounded(0, 0, 2**32)
     eval_size: int = bounded(1000, 1)

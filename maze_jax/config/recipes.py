@@ -37,5 +37,6 @@ R1_DISTILL: dict[str, Any] = {
     "model.remat": True,
     "data.reply": "reset",
     "data.temperature": 0.6,
+    "data.max_eval_tokens": 20_000,
     "data.length_groups": 3,
 }

@@ -40,11 +40,12 @@ def load_run(workdir: str, checkpoint: str | None = None) -> Run:
     task = make_task(config)
     task.stored_assets, facts = folder.assets(), folder.description().get("facts", {})
     if checkpoint == "first":
-        return Run(task, first_weights(task), 0, facts)
+        frozen = load_frozen(folder)
+        return Run(task, (task.stored_start(frozen) if frozen else None) or first_weights(task), 0, facts)
     saved = Checkpoints(folder.path).newest(["best", "last"])
     if saved is None:
         raise InputError(f"{folder.path} has no checkpoint yet")
     best = (checkpoint or config.select) == "best" and "best" in saved.groups
-    weights = Weights(saved.groups["best" if best else "last"], load_frozen(folder))
+    weights = Weights(saved.groups["best" if best else "last"], load_frozen(folder, saved))
     step = saved.progress["best_step"] if best else saved.step
     return Run(task, weights, step, facts)

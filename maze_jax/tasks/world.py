@@ -112,7 +112,9 @@ class WorldTask(Task):
                 return self._loss(shape, Weights(trainable, {}), (walks, keys), keys).total
 
             walks, keys = blank_walks(shape, 1), jax.eval_shape(lambda: jax.random.key(0)[None])
-            return product_flops(jax.make_jaxpr(jax.grad(objective))(self.predictor.blueprint.shapes, walks, keys).jaxpr)
+            return product_flops(
+                jax.make_jaxpr(jax.grad(objective))(self.predictor.blueprint.shapes, walks, keys).jaxpr
+            )
 
         return list(map(flops, self._source.shapes))
 

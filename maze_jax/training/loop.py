@@ -31,6 +31,7 @@ class Progress:
 
     window: Any = 0.0
     seconds: float = 0.0
+    has_frozen: bool = False
     best_step: int = 0
     best_scores: dict[str, Any] | None = None
     last_scores: dict[str, Any] | None = None
@@ -73,7 +74,7 @@ class _Training:
         saved = self._checkpoints.newest(resuming=True)
         state, frozen = self._resume(saved) if saved else self._start()
         self._step = self._saved_step = saved.step if saved else 0
-        self._progress = Progress(**saved.progress) if saved else Progress()
+        self._progress = Progress(**saved.progress) if saved else Progress(has_frozen=bool(frozen))
         self._state: State = parallel.replicate(state)
         self._stepper = Stepper(task, frozen)
         self._log = MetricLog(folder.path, self._step) if cluster.is_leader() else None
@@ -117,7 +118,8 @@ class _Training:
         trainable, self._best = saved.groups["last"], saved.groups.get("best")
         like = jax.eval_shape(make_optimizer(self._config).init, trainable)
         step: Any = np.int32(saved.step)
-        return State(step, trainable, checkpoints.unflatten(like, saved.groups["optimizer"])), load_frozen(self._folder)
+        state = State(step, trainable, checkpoints.unflatten(like, saved.groups["optimizer"]))
+        return state, load_frozen(self._folder, saved)
 
     def _advance(self, count: int, compile_first: bool) -> float:
         """Takes the steps, and gives the seconds that they took without compiling."""
@@ -212,9 +214,11 @@ def first_weights(task: Task) -> Weights:
     return task.init(jax.random.fold_in(jax.random.key(task.config.seed), INIT_STREAM))
 
 
-def load_frozen(folder: RunFolder) -> dict[str, Any]:
+def load_frozen(folder: RunFolder, beside: Checkpoint | None = None) -> dict[str, Any]:
     """The weights that a run never changes, which it stores once."""
     saved = Checkpoints(folder.path, name="frozen").newest()
+    if not saved and beside and beside.progress.get("has_frozen"):
+        raise InputError(f"{folder.path} is damaged: its frozen/ folder, which holds part of the model, is missing")
     return saved.groups["frozen"] if saved else {}
 
 

@@ -73,6 +73,10 @@ class Task:
     def init(self, key: jax.Array) -> Weights:
         raise NotImplementedError
 
+    def stored_start(self, frozen: Parameters) -> Weights | None:
+        """The weights that the run began with, if the frozen ones hold them."""
+        return None
+
     def constants(self) -> Any:
         """Arrays that stay on every device, such as a small training set."""
         return ()

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from tests.support import read_lines
@@ -24,6 +26,9 @@ def tiny_qwen(tmp_path_factory):
     transformers.PreTrainedTokenizerFast(
         tokenizer_object=tokenizer._tokenizer, bos_token="<s>", eos_token="</s>", chat_template=template
     ).save_pretrained(folder)
+    settings = json.loads((folder / "tokenizer_config.json").read_text())
+    listed = {str(number): {"content": token, "special": True} for number, token in enumerate(["<s>", "</s>"])}
+    (folder / "tokenizer_config.json").write_text(json.dumps(settings | {"added_tokens_decoder": listed}))
     sizes = {"hidden_size": 24, "intermediate_size": 40, "num_attention_heads": 4, "num_key_value_heads": 2}
     config = transformers.Qwen2Config(vocab_size=408, num_hidden_layers=2, rope_theta=500.0, eos_token_id=1, **sizes)
     torch.manual_seed(0)

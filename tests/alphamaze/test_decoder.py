@@ -3,6 +3,7 @@
 import json
 import shutil
 
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -13,7 +14,7 @@ from maze_jax.errors import InputError
 from maze_jax.formats.alphamaze import pretrained, words
 from maze_jax.formats.alphamaze.architecture import Architecture
 from maze_jax.formats.alphamaze.parse import parse_puzzle
-from maze_jax.models.language import rounding, weights
+from maze_jax.models.language import decoder, rounding, weights
 from maze_jax.models.language.decoder import Options
 from maze_jax.models.language.sampler import Sampler
 from maze_jax.tasks import make_task
@@ -92,6 +93,24 @@ def test_cached_decoding_agrees_with_uncached_whatever_the_padding(tiny_qwen):
     drawn = sample(Sampler(1, (1,), temperature=0.2, samples=4000), prompts, keys)[1].ravel()
     expected = jax.nn.softmax(our_logits(task.policy, held, prompts[1].tolist(), 1)[0] / 0.2)
     np.testing.assert_allclose(np.bincount(drawn, minlength=408) / 4000, expected, atol=0.025)
+
+
+def test_chunked_logits_and_remat_change_nothing_and_bfloat16_little(tiny_qwen, monkeypatch):
+    tokens = np.random.default_rng(0).integers(0, 400, (2, 2, 9))
+
+    def loss_and_gradient(changes):
+        task = task_on(tiny_qwen, changes)
+
+        def loss(trainable):
+            model = task.policy.blueprint.bind(trainable)
+            return model.log_probabilities(model.read(tokens[:, 0]), tokens)[0].mean()
+
+        return jax.jit(jax.value_and_grad(loss))(task.init(None).trainable)
+
+    plain, rounded = loss_and_gradient({}), loss_and_gradient({"precision": "bfloat16"})
+    assert 0 < abs(rounded[0] - plain[0]) < 0.02
+    monkeypatch.setattr(decoder, "_LOGITS_AT_ONCE", 5 * 408)
+    chex.assert_trees_all_close(loss_and_gradient({"model.remat": True}), plain, atol=1e-5)
 
 
 @pytest.mark.parametrize("bits", [4, 8])

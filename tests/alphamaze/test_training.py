@@ -10,11 +10,13 @@ import pytest
 from PIL import Image
 
 from maze_jax.config import load_config
+from maze_jax.data.problems import stack_puzzles
 from maze_jax.formats.alphamaze import words
+from maze_jax.formats.alphamaze.parse import parse_puzzle
 from maze_jax.main import main
-from maze_jax.tasks import load_run
+from maze_jax.tasks import load_run, make_task
 from maze_jax.tasks.alphamaze.grpo import grpo_loss
-from tests.support import ROOT, SNAKE, as_flags, logged, our_logits, read_lines, their_logits, write_lines
+from tests.support import ROOT, SNAKE, as_flags, config_for, logged, our_logits, read_lines, their_logits, write_lines
 from tests.training.processes import finish
 
 SMALL = {"data.family": "3x3-dfs", "data.eval_size": 40, "microbatches": 1, "log_every": 20}
@@ -87,6 +89,7 @@ def test_what_a_run_cannot_take_is_refused(half_trained, cli, tmp_path):
         "data.reply=direct": cli(
             *words_for("grpo", tmp_path / "a", {"model.from_run": half_trained, "data.reply": "reset"})
         ),
+        "every direct reply is longer": cli(*words_for("sft", tmp_path / "a", {"data.max_reply_tokens": 1})),
         "a direct reply lacks": cli(*words_for("grpo", tmp_path / "a", {"grpo.reward": "paper"})),
     }.items():
         assert outcome.status == 2 and message in outcome.err
@@ -108,6 +111,19 @@ def test_grpo_gains_and_resumes_on_other_devices_without_its_origin(half_trained
     shutil.rmtree(origin)
     finish(words_for("grpo", resumed, job, {"log_every": 1}), devices=2)
     assert logged(resumed)[98] == pytest.approx(rows[98], rel=1e-3, abs=1e-5)
+    assert cli("eval", f"--workdir={resumed}", "--checkpoint=first", "--json").json["loss"] == test["start"]["loss"]
+    shutil.rmtree(resumed / "frozen")
+    assert "frozen/ folder" in cli("eval", f"--workdir={resumed}").err
+
+
+def test_a_step_of_grpo_pays_each_part_of_a_published_reward():
+    task = make_task(config_for("alphamaze_grpo", SMALL, {"data.reply": "step_by_step", "grpo.reward": "paper"}))
+    problems = jax.vmap(task.stream.pose)(stack_puzzles([parse_puzzle(SNAKE)]))
+    exact = np.array(task.policy.replies(task.stream, problems.reply))[0]
+    cut_off = np.where(np.arange(len(exact)) < 20, exact, -1)
+    parts, solved = task._reward(problems, np.stack([exact, cut_off])[None])
+    np.testing.assert_allclose(parts, [[[3 * 0.2, 0.5, 0.25], [0, 0, 0.125]]])
+    assert solved.tolist() == [[True, False]]
 
 
 def test_a_model_from_scratch_exports_with_its_tokenizer(half_trained, cli, tmp_path):
@@ -141,6 +157,10 @@ def test_a_pretrained_model_goes_through_sft_and_quantised_lora_grpo_to_an_expor
     assert cli(*words_for("sft", tmp_path / "lora", job, lora, {"data.max_moves": 2})).status == 0
     assert cli("export", f"--workdir={tmp_path / 'lora'}", f"--out={tmp_path / 'out'}").status == 0
     run, tokens = load_run(str(tmp_path / "lora")), list(range(390, 430))
+    theirs = pytest.importorskip("transformers").AutoTokenizer.from_pretrained(tmp_path / "out")
+    message = {"role": "user", "content": words.instruction("bars") + SNAKE}
+    prompt = run.task.policy.vocabulary.prompts((3, 3), run.task.stream.pieces.grid(parse_puzzle(SNAKE))[None])[0]
+    assert theirs.apply_chat_template([message], add_generation_prompt=True)["input_ids"] == prompt.tolist()
     assert np.abs(run.weights.trainable["layers.1.down_proj.lora_b"]).max() > 1e-3
     ours = our_logits(run.task.policy, run.weights, tokens)
     np.testing.assert_allclose(ours, their_logits(tmp_path / "out", tokens)[-len(ours) :], atol=1e-3)

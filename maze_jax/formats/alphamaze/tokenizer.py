@@ -34,21 +34,32 @@ def add_tokens(files: Files, tokens: Sequence[str]) -> tuple[dict[str, bytes], l
     tokenizer = _tokenizer(files)
     new = [token for token in tokens if tokenizer.token_to_id(token) is None]
     tokenizer.add_tokens([optional_module("tokenizers", "pretrained").AddedToken(t, normalized=False) for t in new])
-    return {**files, TOKENIZER: tokenizer.to_str().encode()}, list(map(tokenizer.token_to_id, new))
+    settings = settings_in(files, TOKENIZER_CONFIG)
+    settings.pop("added_tokens_decoder", None)  # `transformers` would take this older list instead of the tokenizer's.
+    changed = {TOKENIZER: tokenizer.to_str().encode(), TOKENIZER_CONFIG: json.dumps(settings).encode()}
+    return {**files, **changed}, list(map(tokenizer.token_to_id, new))
+
+
+def leave_thinking_to_the_model(files: Files) -> dict[str, bytes]:
+    """The files with a chat template that does not open the reasoning itself, as later ones of R1 do."""
+    if not _framing(files)[1].endswith(words.THINK):
+        return dict(files)
+    inner = "{% set framed %}" + _template(files).removesuffix("\n") + "{% endset %}"
+    template = inner + "{{ framed[:-" + str(len(words.THINK)) + "] if add_generation_prompt else framed }}"
+    settings = settings_in(files, TOKENIZER_CONFIG)
+    settings.pop("chat_template", None)
+    return {**files, CHAT_TEMPLATE: template.encode(), TOKENIZER_CONFIG: json.dumps(settings).encode()}
 
 
 class PretrainedVocabulary(Vocabulary):
     def __init__(self, files: Files, spelling: str) -> None:
         self._tokenizer, self._spelling = _tokenizer(files), spelling
-        settings = settings_in(files, TOKENIZER_CONFIG)
-        special = {key: _content(settings.get(key)) for key in ("bos_token", "eos_token")}
-        self._end = self._tokenizer.token_to_id(special["eos_token"])
+        self._end = self._tokenizer.token_to_id(_special_tokens(files)["eos_token"])
         if self._end is None:
             raise InputError(f"its {TOKENIZER_CONFIG} names no eos_token that its tokenizer has")
         others = np.ravel(settings_in(files, GENERATION_CONFIG).get("eos_token_id") or []).tolist()
         self.stops = tuple(dict.fromkeys([self._end, *others]))
-        template = files[CHAT_TEMPLATE].decode() if CHAT_TEMPLATE in files else settings.get("chat_template")
-        self._before, self._after = _framing(template, special)
+        self._before, self._after = _framing(files)
 
     @property
     def size(self) -> int:
@@ -98,16 +109,25 @@ def _tokenizer(files: Files) -> Any:
     return tokenizer
 
 
-def _content(token: Any) -> str:
-    return token["content"] if isinstance(token, dict) else token or ""
+def _special_tokens(files: Files) -> dict[str, str]:
+    tokens = {key: settings_in(files, TOKENIZER_CONFIG).get(key) or "" for key in ("bos_token", "eos_token")}
+    return {key: token["content"] if isinstance(token, dict) else token for key, token in tokens.items()}
 
 
-def _framing(template: Any, special: dict[str, str]) -> tuple[str, str]:
-    """What the chat template puts before and after a user's message. Replies never pass through it: R1's template
-    would drop their reasoning. Where it opens the reasoning itself, that is left to the model.
-    """
+def _template(files: Files) -> str:
+    if CHAT_TEMPLATE in files:
+        return files[CHAT_TEMPLATE].decode()
+    template = settings_in(files, TOKENIZER_CONFIG).get("chat_template") or ""
     if isinstance(template, list):
-        template = next((named["template"] for named in template if named["name"] == "default"), None)
+        return next((named["template"] for named in template if named["name"] == "default"), "")
+    return template
+
+
+def _framing(files: Files) -> tuple[str, str]:
+    """What the chat template puts before and after a user's message. Replies never pass through it: R1's template
+    would drop their reasoning.
+    """
+    template, special = _template(files), _special_tokens(files)
     if not template:
         return special["bos_token"], "\n"
     jinja2, sandbox = (optional_module(name, "pretrained") for name in ("jinja2", "jinja2.sandbox"))
@@ -119,4 +139,4 @@ def _framing(template: Any, special: dict[str, str]) -> tuple[str, str]:
         before, after = text.split(_PLACEHOLDER)
     except (jinja2.TemplateError, ValueError) as error:
         raise InputError(f"its chat template cannot frame one message: {error}") from None
-    return before, after.removesuffix(words.THINK)
+    return before, after

@@ -156,7 +156,7 @@ class LanguageModel(nnx.Module):
 
     def logits(self, states: jax.Array) -> jax.Array:
         head_VD, dtype = (self.embed_tokens if self.architecture.tied else self.lm_head)[...], self.options.dtype
-        return jnp.einsum("...d,vd->...v", states.astype(dtype), head_VD.astype(dtype)).astype(jnp.float32)
+        return jnp.matmul(states.astype(dtype), head_VD.astype(dtype).T, preferred_element_type=jnp.float32)
 
     def log_probabilities(self, context: Context, replies_BGT: jax.Array) -> tuple[jax.Array, jax.Array]:
         """Of each token of the replies, given those before it; and whether it is the likeliest."""
@@ -196,7 +196,8 @@ class LanguageModel(nnx.Module):
 
 
 def _scores(queries: jax.Array, keys: jax.Array, mask: jax.Array) -> jax.Array:
-    return jnp.where(mask, (queries @ keys.swapaxes(-1, -2)).astype(jnp.float32), -1e30)
+    """In float32: Qwen2's scores run into the thousands, where bfloat16 has steps of 8."""
+    return jnp.where(mask, jnp.matmul(queries, keys.swapaxes(-1, -2), preferred_element_type=jnp.float32), -1e30)
 
 
 def _attend_to_both(queries: jax.Array, prompt: Keys, visible_BP: jax.Array, own: Keys, mask: jax.Array) -> jax.Array:

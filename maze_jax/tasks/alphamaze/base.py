@@ -7,12 +7,14 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from absl import logging
 
 from maze_jax.config.alphamaze import AlphaMazeConfig
 from maze_jax.data.epochs import batch_plan
 from maze_jax.data.problems import MAZEBENCH_BOARD, PROBLEMS_VERSION, Problem, Problems, held_out_puzzles
 from maze_jax.env.puzzles import Puzzle
 from maze_jax.env.splits import Split
+from maze_jax.errors import InputError
 from maze_jax.formats.alphamaze.pieces import NOTHING
 from maze_jax.tasks.alphamaze.bench import Bench, summarise
 from maze_jax.tasks.alphamaze.origin import Origin, origin_of
@@ -48,7 +50,12 @@ class AlphaMazeTask(Task):
 
     def prepare(self) -> dict[str, Any]:
         self.policy.problems(self.config.board)
-        size = self.config.data.size
+        too_long, size = self.policy.share_too_long(self.stream), self.config.data.size
+        limit = f"longer than config.data.max_reply_tokens ({self.config.data.max_reply_tokens:,})"
+        if too_long == 1:
+            raise InputError(f"every {self.config.data.reply} reply is {limit}")
+        if too_long > 0.05:
+            logging.warning("About %.0f %% of the replies are %s, and cannot be learned.", 100 * too_long, limit)
         origin = {"data": "generated", "examples": size} if size else {"data": "stream"}
         return origin | {"data_digest": f"problems {PROBLEMS_VERSION}"}
 

@@ -21,6 +21,7 @@ from maze_jax.training.progress import progress_bar
 from maze_jax.training.task import Weights
 
 _FEWEST_ROWS, _MOST_ROWS = 8, 512
+_SCORES_AT_ONCE = 1 << 26
 
 
 class Answer(NamedTuple):
@@ -35,6 +36,7 @@ class Answer(NamedTuple):
     cut_off: bool
     nll: float
     reply_tokens: int
+    layout: bytes
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -57,10 +59,11 @@ class Bench:
 
     def _answer_table(self, weights: Weights, puzzles: Puzzle, bar: Any) -> list[Answer]:
         policy, board = self._policy, puzzles.maze.canvas
-        stream, sampler = policy.problems(board), policy.sampler(board, policy.config.data.temperature)
+        stream = policy.problems(board)
+        sampler = Sampler(policy.eval_width(stream), policy.vocabulary.stops, policy.config.data.temperature)
         problems = jax.device_get(_pose(stream, puzzles))
         prompts = np.asarray(policy.vocabulary.prompts(board, problems.grid))
-        replies = np.asarray(policy.vocabulary.replies(board, problems.reply, sampler.length))
+        replies = np.asarray(policy.vocabulary.replies(board, problems.reply, policy.reply_width(stream)))
         # A batch runs until its longest completion ends, so like lengths go together.
         order = np.argsort(problems.solution.length, kind="stable").astype(np.int32)
         program = self._programs.setdefault(sampler, RowMap(functools.partial(self._complete, sampler)))
@@ -78,14 +81,22 @@ class Bench:
             nll,
             np.sum(replies != NOTHING, 1),
         )
-        return list(map(Answer, completions, moves, *(np.asarray(column).tolist() for column in columns)))
+        layouts = [repr(board).encode() + sides.tobytes() for sides in np.asarray(puzzles.maze.sides)]
+        return list(map(Answer, completions, moves, *(np.asarray(column).tolist() for column in columns), layouts))
 
     def _complete(self, sampler: Sampler, weights: Weights, rows: tuple) -> tuple[jax.Array, jax.Array]:
         (prompts, replies, numbers), model = rows, self._policy.bind(weights)
         context = model.read(prompts)
         keys = jax.vmap(jax.random.fold_in, (None, 0))(jax.random.key(self._policy.config.data.seed), numbers)
-        log_probabilities = model.log_probabilities(context, replies[:, None])[0][:, 0]
-        return sampler(model, context, keys)[:, 0], -jnp.sum(log_probabilities, 1, where=replies != NOTHING)
+
+        def nll(row: tuple) -> jax.Array:
+            own_context, reply = jax.tree.map(lambda x: x[None], row)
+            return -jnp.sum(model.log_probabilities(own_context, reply[None])[0], where=reply[None] != NOTHING)
+
+        # Unlike sampling, this holds the attention scores of a whole reply at once.
+        scores = model.architecture.heads * replies.shape[1] * (prompts.shape[1] + replies.shape[1])
+        at_once = min(max(1, _SCORES_AT_ONCE // scores), len(replies))
+        return sampler(model, context, keys)[:, 0], jax.lax.map(nll, (context, replies), batch_size=at_once)
 
     def _rows_per_device(self, tokens: int) -> int:
         cached_values = 1 << (21 if jax.default_backend() == "cpu" else 30)
@@ -99,6 +110,7 @@ def summarise(answers: Sequence[Answer]) -> dict[str, Any]:
 
     moves = np.array([len(answer.moves) for answer in answers])
     return summarise_verdicts(column("verdict"), moves, column("fewest_moves")) | {
+        "layouts": len({answer.layout for answer in answers}),
         "loss": float(column("nll").sum() / max(column("reply_tokens").sum(), 1)),
         "completion_tokens": float(column("tokens").mean()),
         "cut_off": float(column("cut_off").mean()),

@@ -14,6 +14,8 @@ from maze_jax.config.alphamaze import GrpoConfig
 from maze_jax.data.problems import Problem
 from maze_jax.env.puzzles import Puzzle, Route
 from maze_jax.formats.alphamaze.pieces import NOTHING
+from maze_jax.models.language.sampler import Sampler
+from maze_jax.models.parameters import Parameters
 from maze_jax.scoring.intervals import paired_difference
 from maze_jax.scoring.judge import Verdict, judge, stack_routes
 from maze_jax.scoring.rewards import PUBLISHED_REWARDS, Attempt, published_reward
@@ -52,15 +54,16 @@ class GrpoTask(AlphaMazeTask):
         trainable, frozen = jax.device_get(super().init(key))
         return Weights(trainable, frozen | {_START + name: array for name, array in trainable.items()})
 
-    def start(self, weights: Weights) -> Weights:
+    def stored_start(self, frozen: Parameters) -> Weights:
         """The reference: the model as it was before the first update, when any adapters did nothing."""
-        return Weights({name: weights.frozen[_START + name] for name in weights.trainable}, weights.frozen)
+        return Weights({name.removeprefix(_START): frozen[name] for name in frozen if name.startswith(_START)}, frozen)
 
     def draw(self, draw: Draw) -> tuple[jax.Array, ...]:
         settings, board, problems = self.config.grpo, self.stream.board, self.draw_problems(draw)
         prompts, model = self.policy.prompts(board, problems.grid), self.policy.bind(draw.weights)
         keys = jax.vmap(jax.random.fold_in, (None, 0))(draw.step_key, draw.rows)
-        sampler = self.policy.sampler(board, settings.temperature, settings.group_size)
+        stops, width = self.policy.vocabulary.stops, self.policy.reply_width(self.policy.problems(board))
+        sampler = Sampler(width, stops, settings.temperature, settings.group_size)
         completions = sampler(model, model.read(prompts), keys)
         return prompts, completions, *self._reward(problems, completions), ~sampler.is_stop(completions).any(-1)
 
@@ -68,7 +71,7 @@ class GrpoTask(AlphaMazeTask):
         prompts, completions, parts_BGK, solved, cut_off = batch
         own, reference = (
             model.log_probabilities(model.read(prompts), completions)[0]
-            for model in map(self.policy.bind, (weights, self.start(weights)))
+            for model in map(self.policy.bind, (weights, self.stored_start(weights.frozen)))
         )
         counted, rewards = completions != NOTHING, parts_BGK.sum(-1)
         losses, kl = grpo_loss(own, reference, counted, rewards, self.config.grpo.beta)
@@ -84,7 +87,7 @@ class GrpoTask(AlphaMazeTask):
 
     def against_start(self, weights: Weights, tables: Sequence[Puzzle], answers: Sequence[Answer]) -> dict[str, Any]:
         """The scores of the start on the same mazes, and the paired gain over it."""
-        first = self.bench.answer(self.start(weights), tables)
+        first = self.bench.answer(self.stored_start(weights.frozen), tables)
         now, before = (np.array([answer.verdict for answer in own]) == Verdict.SOLVED for own in (answers, first))
         return {"start": summarise(first), "gain": paired_difference(now, before)}
 

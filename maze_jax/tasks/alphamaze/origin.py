@@ -6,13 +6,19 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
+from absl import logging
 
 from maze_jax.config.alphamaze import AlphaMazeConfig
 from maze_jax.errors import InputError, about
 from maze_jax.formats.alphamaze import pretrained, words
 from maze_jax.formats.alphamaze.architecture import Architecture
 from maze_jax.formats.alphamaze.pieces import END, Pieces
-from maze_jax.formats.alphamaze.tokenizer import PretrainedVocabulary, add_tokens, load_vocabulary
+from maze_jax.formats.alphamaze.tokenizer import (
+    PretrainedVocabulary,
+    add_tokens,
+    leave_thinking_to_the_model,
+    load_vocabulary,
+)
 from maze_jax.formats.alphamaze.vocabulary import Files, MazeVocabulary
 from maze_jax.models.language import weights
 from maze_jax.models.language.decoder import Options
@@ -65,6 +71,7 @@ def _pretrained(config: AlphaMazeConfig) -> Origin:
         if isinstance(vocabulary, PretrainedVocabulary):
             if vocabulary.size > stored.vocabulary:
                 raise InputError(f"its tokenizer has {vocabulary.size:,} tokens, more than the model")
+            files = leave_thinking_to_the_model(files)
             if config.model.added_tokens:
                 files, new = add_tokens(files, words.added_tokens(config.board, config.data.spelling))
     grown = dataclasses.replace(stored, vocabulary=max(stored.vocabulary, max(new, default=0) + 1))
@@ -94,6 +101,8 @@ def _from_run(config: AlphaMazeConfig) -> Origin:
 
     def load(_: jax.Array) -> Parameters:
         run: Any = load_run(config.model.from_run)
+        if not folder.result():
+            logging.warning("%s is unfinished: this run starts from its step %d.", folder.path, run.step)
         return run.task.policy.plain(run.weights)
 
     return Origin(folder.assets(), load)

@@ -12,17 +12,18 @@ from maze_jax.data.problems import Problems
 from maze_jax.env.splits import Split
 from maze_jax.errors import InputError
 from maze_jax.formats.alphamaze.parse import answer_of, moves_in
+from maze_jax.formats.alphamaze.pieces import NOTHING
 from maze_jax.formats.alphamaze.tokenizer import load_vocabulary
 from maze_jax.formats.alphamaze.vocabulary import Files
 from maze_jax.models.base import compute_dtype
 from maze_jax.models.language import weights as forms
 from maze_jax.models.language.decoder import LanguageModel, Options
-from maze_jax.models.language.sampler import Sampler
 from maze_jax.models.parameters import Parameters
 from maze_jax.tasks.alphamaze.origin import architecture_in
 from maze_jax.training.task import Weights
 
 Board = tuple[int, int]
+_SAMPLE = 256
 
 
 class Policy:
@@ -57,10 +58,11 @@ class Policy:
         if pieces is None:
             raise InputError("a {}x{} maze has coordinates that this model's vocabulary lacks".format(*board))
         stream = Problems(board, pieces, data.reply, data.reset_chance, most_moves)
-        if (tokens := self.vocabulary.prompt_width(board) + self.reply_width(stream)) > self.architecture.positions:
+        longest = max(self.reply_width(stream), self.eval_width(stream))
+        if (tokens := self.vocabulary.prompt_width(board) + longest) > self.architecture.positions:
             raise InputError(
-                f"the prompt of a {board[0]}x{board[1]} maze and config.data.max_reply_tokens make {tokens:,} tokens, "
-                f"more than the model's {self.architecture.positions:,}"
+                f"the prompt of a {board[0]}x{board[1]} maze and config.data.max_reply_tokens or max_eval_tokens make "
+                f"{tokens:,} tokens, more than the model's {self.architecture.positions:,}"
             )
         return stream
 
@@ -68,8 +70,17 @@ class Policy:
         limit = self.config.data.max_reply_tokens
         return min(limit, _most_pieces(stream) + 1) if self.vocabulary.runs_on_device else limit
 
-    def sampler(self, board: Board, temperature: float, samples: int = 1) -> Sampler:
-        return Sampler(self.reply_width(self.problems(board)), self.vocabulary.stops, temperature, samples)
+    def eval_width(self, stream: Problems) -> int:
+        return self.config.data.max_eval_tokens or self.reply_width(stream)
+
+    def share_too_long(self, stream: Problems) -> float:
+        """Of a sample of training replies, the share that exceeds the limit."""
+        width = self.reply_width(stream)
+        if width < self.config.data.max_reply_tokens:
+            return 0.0
+        draw = jax.jit(jax.vmap(lambda number: stream.numbered(0, Split.TRAIN, number).reply))
+        replies = np.asarray(self.vocabulary.replies(stream.board, draw(np.arange(_SAMPLE)), width))
+        return float(np.mean(np.all(replies == NOTHING, 1)))
 
     def prompts(self, board: Board, grids: jax.Array) -> jax.Array:
         """For use inside a compiled call, as is `replies`."""
