@@ -27,6 +27,24 @@ def shared():
     return folder
 
 
+@pytest.fixture(scope="session")
+def learnt(tmp_path_factory):
+    """A short run of the main job, which is right more often than not."""
+    from maze_jax.main import main
+    from tests.support import as_flags
+
+    workdir = tmp_path_factory.mktemp("learnt")
+    changes = {
+        "steps": 1200,
+        "model.width": 32,
+        "data.families": "3x4-rivers",
+        "data.horizons": "1,2",
+        "data.eval_size": 300,
+    }
+    assert main(["--config=configs/seq.py", f"--workdir={workdir}", *as_flags(changes)]) == 0
+    return workdir
+
+
 @pytest.fixture
 def cli(capsys):
     """Runs the command line in this process."""

@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
+from maze_jax.analysis.pictures import legend
 from maze_jax.config.families import Family
 from maze_jax.data.files import Table
-from maze_jax.data.sources import generated_table
-from maze_jax.data.stream import Stream
-from maze_jax.data.walks import Shape, crop, take
+from maze_jax.data.sources import generated_tables
 from maze_jax.env.splits import Split
 from maze_jax.errors import InputError
 from maze_jax.scoring.intervals import wilson
@@ -33,13 +32,10 @@ def measure(runs: Mapping[str, Run], mechanics: str, count: int) -> Curves:
     }
     curves: Curves = {axis: {name: [] for name in [*runs, STAY_PUT]} for axis in axes}
     for axis, families in axes.items():
-        mixed = generated_table(Stream(tuple(families.values()), "seq"), count * len(families), 0, Split.TEST)
-        for index, (at, family) in enumerate(families.items()):
-            rows = slice(index, None, len(families))
-            walks = crop(take(mixed.walks, rows), Shape(family.rows, family.columns, family.horizon or 1))
-            table = Table(walks, mixed.source, mixed.parts[rows])
+        tables = generated_tables(list(families.values()), "seq", count, 0, Split.TEST)
+        for at, table in zip(families, tables, strict=True):
             right = {name: _correct(run, table) for name, run in runs.items()}
-            right[STAY_PUT] = np.all(walks.position == walks.maze.start, 1)
+            right[STAY_PUT] = np.all(table.walks.position == table.walks.maze.start, 1)
             for name, correct in right.items():
                 if correct is not None:
                     accuracy = float(correct.mean())
@@ -64,8 +60,7 @@ def draw(curves: Curves, title: str) -> Figure:
         axes.set(xlabel=_LABELS[axis], ylim=(0, 1.03))
         axes.grid(alpha=0.3)
     figure.axes[0].set_ylabel("Accuracy, with 95 % interval")
-    for text in figure.legend(handles, list(lines), loc="outside right center", frameon=False).get_texts():
-        text.set_parse_math(False)  # A run's name is text, whatever dollar signs it has.
+    legend(figure, handles, list(lines))
     figure.suptitle(title)
     return figure
 

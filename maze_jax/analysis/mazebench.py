@@ -18,7 +18,9 @@ def describe_mazebench(scores: dict[str, Any]) -> str:
         ]
         for name, level in levels.items()
     ]
-    text = table(header, rows) + f"\n\nThe mazes have {scores['layouts']:,} distinct layouts."
+    text = table(header, rows)
+    if "layouts" in scores:
+        text += f"\n\nThe mazes have {scores['layouts']:,} distinct layouts."
     if gain := scores.get("gain"):
         text += (
             f" Gain over the start, paired: {share(gain['difference'], gain['interval'])}; "

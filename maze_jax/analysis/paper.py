@@ -1,12 +1,11 @@
 """Our runs beside the paper's figures."""
 
 import functools
-import json
 import runpy
 from collections.abc import Sequence
 from typing import Any
 
-from maze_jax.analysis.tables import share, table
+from maze_jax.analysis.tables import Sheet, share
 from maze_jax.config.loading import find_config, load_config
 from maze_jax.config.resuming import defining_keys
 from maze_jax.scoring.intervals import wilson
@@ -60,7 +59,7 @@ def describe_run(folder: RunFolder) -> dict[str, Any]:
     }
 
 
-def describe_runs(runs: Sequence[dict[str, Any]]) -> str:
+def run_sheets(runs: Sequence[dict[str, Any]]) -> list[Sheet]:
     sections, presets = [], _published()
     others = [run for run in runs if run["preset"] not in presets]
     for key, title in _TITLES.items() if len(others) < len(runs) else ():
@@ -70,11 +69,11 @@ def describe_runs(runs: Sequence[dict[str, Any]]) -> str:
             own = [run for run in runs if run["preset"] == name]
             rows += [[name, str(run["seed"]), _figures(run), published, _remarks(run)] for run in own]
             rows += [] if own else [[name, "", "not run", published, ""]]
-        sections.append(f"{title}\n\n" + table(["Run", "Seed", "Ours (95 % interval)", "Published", "Remarks"], rows))
+        sections.append(Sheet(title, ["Run", "Seed", "Ours (95 % interval)", "Published", "Remarks"], rows))
     if others:
         rows = [[run["workdir"], run["task"], run["model"], _figures(run), _test(run), _remarks(run)] for run in others]
-        sections.append("Other runs\n\n" + table(["Run", "Task", "Model", "Validation", "Test", "Remarks"], rows))
-    return "\n\n".join(sections)
+        sections.append(Sheet("Runs", ["Run", "Task", "Model", "Validation", "Test", "Remarks"], rows))
+    return sections
 
 
 @functools.cache
@@ -88,8 +87,7 @@ def _published_figures(preset: str) -> list[float]:
 
 
 def _latest_evaluation(folder: RunFolder) -> dict[str, Any]:
-    file = folder.path / "metrics.jsonl"
-    for row in map(json.loads, reversed(file.read_text().splitlines() if file.exists() else [])):
+    for row in reversed(folder.metrics()):
         if "valid/accuracy" in row:
             return {"step": row["step"]} | {
                 k.removeprefix("valid/"): v for k, v in row.items() if k.startswith("valid/")

@@ -1,18 +1,23 @@
 """A maze and a walk as a picture, and pictures as a file."""
 
 import io
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import PurePath
+from typing import Any
 
+import jax
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from PIL import Image
 
+from maze_jax.data.walks import replay, stack_records, take
 from maze_jax.env.maze import MOVES, Maze, Side, Tile
+from maze_jax.env.puzzles import Puzzle, solve
 from maze_jax.errors import InputError
 from maze_jax.formats.maps import SYMBOLS
+from maze_jax.formats.records import Record
 
 STILLS = (".png", ".svg", ".pdf")
 ANIMATIONS = (".gif",)
@@ -20,6 +25,7 @@ MOST_FRAMES = 300
 _MILLISECONDS_A_FRAME = 700
 _LABELS = {**dict(enumerate(SYMBOLS)), Tile.MOUTH: "~", **dict(enumerate("↑↓←→", Tile.RIVER))}
 _WALK = "#d1495b"
+_replay = jax.jit(replay, static_argnames="is_trace")
 
 
 def picture_format(flag: str, path: str, allowed: Sequence[str]) -> str:
@@ -27,6 +33,30 @@ def picture_format(flag: str, path: str, allowed: Sequence[str]) -> str:
     if suffix not in allowed:
         raise InputError(f"{flag} must end in {' or '.join(allowed)}")
     return suffix[1:]
+
+
+def puzzle_maze(puzzle: Puzzle) -> Maze:
+    """With a chest on the target, which is drawn as T."""
+    tiles = np.zeros(puzzle.maze.canvas, np.int8)
+    tiles[*puzzle.target] = Tile.CHEST
+    return puzzle.maze.replace(tiles=tiles)
+
+
+def solution_cells(puzzle: Puzzle) -> np.ndarray:
+    return np.asarray(jax.jit(solve)(puzzle).cells(puzzle.maze.start))
+
+
+def walk_cells(maze: Maze, actions: Sequence[int], *, is_trace: bool) -> np.ndarray:
+    """The start, and the cell after each action."""
+    if not len(actions):
+        return np.array([maze.start])
+    trajectory = _replay(take(stack_records([Record(maze, actions)]), 0), is_trace=is_trace)[1]
+    return np.array([maze.start, *np.asarray(trajectory.states.position)])
+
+
+def legend(figure: Figure, handles: Sequence[Any], names: Sequence[str]) -> None:
+    for text in figure.legend(handles, names, loc="outside right center", frameon=False).get_texts():
+        text.set_parse_math(False)  # A run's name is text, whatever dollar signs it has.
 
 
 def draw_maze(axes: Axes, maze: Maze, *, ground: bool = True) -> None:
@@ -68,13 +98,17 @@ def animation(figures: Iterable[Figure]) -> bytes:
     return file.getvalue()
 
 
-def walk_figure(maze: Maze, cells: np.ndarray, title: str) -> Figure:
-    figure = Figure(figsize=(4, 4.2), dpi=100)
-    axes = figure.add_axes((0.03, 0.02, 0.94, 0.88))
+def walk_figure(maze: Maze, cells: np.ndarray, title: str = "") -> Figure:
+    figure = Figure(figsize=(4, 4.2 if title else 3.7), dpi=100 / _scale(maze) ** 0.5)
+    axes = figure.add_axes((0.03, 0.02, 0.94, 0.88 if title else 0.96))
     draw_maze(axes, maze)
     draw_walk(axes, maze, cells)
     figure.suptitle(title, parse_math=False)
     return figure
+
+
+def walk_scenes(maze: Maze, cells: np.ndarray, titles: Sequence[str]) -> Iterator[Figure]:
+    return (walk_figure(maze, cells[: at + 1], title) for at, title in enumerate(titles))
 
 
 def _scale(maze: Maze) -> float:

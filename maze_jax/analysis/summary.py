@@ -6,6 +6,7 @@ from maze_jax.analysis.mazebench import describe_mazebench
 from maze_jax.analysis.tables import printable, share, table
 from maze_jax.config.schema import Config
 from maze_jax.config.world import WorldConfig
+from maze_jax.scoring.baselines import BASELINES
 
 _FAILURES_SHOWN = 10
 _GENERATED = ("stream", "generated")
@@ -24,17 +25,58 @@ def describe_training(result: dict[str, Any]) -> str:
 
 
 def describe_scores(scores: dict[str, Any]) -> str:
+    """A row for each file or family, beside the trivial predictors."""
     if "by_level" in scores:
         return describe_mazebench(scores)
     parts = scores["by_part"] | ({"all": scores} if len(scores["by_part"]) > 1 else {})
-    if "trace_accuracy" not in scores:
-        header = ["Mazes", "Records", "Accuracy (95 % interval)", "Stay put", "Cells visited"]
-        return table(header, [_row(name, part, share(part["baselines"]["stay_put"])) for name, part in parts.items()])
-    header = ["Mazes", "Traces", "Sentences right (95 % interval)", "Whole traces right", "Cells visited"]
-    rows = [_row(name, part, share(part["trace_accuracy"], part["trace_interval"])) for name, part in parts.items()]
-    steps = scores["by_event"] | ({"any move tried before": scores["tried_before"]} if "tried_before" in scores else {})
-    events = [[name, f"{s['steps']:,}", share(s["accuracy"], s["interval"])] for name, s in steps.items()]
-    return table(header, rows) + "\n\n" + table(["Event", "Steps", "Sentences right (95 % interval)"], events)
+    is_trace = "trace_accuracy" in scores
+    header = ["Traces", "Sentences right", "Whole traces right"] if is_trace else ["Records", "Accuracy"]
+    header[1] += " (95 % interval)"
+    rows = [
+        [
+            name,
+            f"{part['records']:,}",
+            _accuracy(part),
+            *([share(part["trace_accuracy"], part["trace_interval"])] if is_trace else []),
+            *(share(part["baselines"][baseline]) for baseline in BASELINES),
+            f"{part['distinct_cells']:.1f}",
+        ]
+        for name, part in parts.items()
+    ]
+    return table(["Mazes", *header, *(_words(name).capitalize() for name in BASELINES), "Cells visited"], rows)
+
+
+def describe_evaluation(scores: dict[str, Any]) -> str:
+    """The scores with every breakdown."""
+    if "by_level" in scores:
+        return describe_mazebench(scores)
+    is_trace = "trace_accuracy" in scores
+    parts = {f"where {_words(name)} is wrong": part for name, part in scores["where_wrong"].items()}
+    if len(scores["by_family"]) > 1 and list(scores["by_family"]) != list(scores["by_part"]):
+        parts |= scores["by_family"]
+    if len(scores["by_horizon"]) > 1:
+        parts |= {f"{'step' if is_trace else 'horizon'} {at}": part for at, part in scores["by_horizon"].items()}
+    parts |= {f"event: {_words(name)}": part for name, part in scores["by_event"].items()}
+    parts |= {"any move tried before": scores["tried_before"]} if "tried_before" in scores else {}
+    unit = "steps" if is_trace else "records"
+    rows = [[name, f"{part[unit]:,}", _accuracy(part)] for name, part in parts.items()]
+    breakdowns = table(["Subset", unit.capitalize(), "Accuracy (95 % interval)"], rows)
+    return f"{describe_scores(scores)}\n\n{breakdowns}\n\nThe mazes have {scores['layouts']:,} distinct layouts."
+
+
+def describe_suite(result: dict[str, Any]) -> str:
+    rows, reasons = [], []
+    for name, scores in result["sets"].items():
+        if "cannot_take" in scores:
+            rows.append([scores["group"], name, "cannot take it", ""])
+            reasons.append(printable(f"{name}: {scores['cannot_take']}"))
+        else:
+            baselines = scores.get("baselines", {})
+            best = max(scores.get("where_wrong", ()), key=baselines.__getitem__, default=None)
+            trivial = f"{share(baselines[best])} ({_words(best)})" if best else "-"
+            rows.append([scores["group"], name, _accuracy(scores), trivial])
+    header = [f"Suite {result['suite_version']}", "Set", "Accuracy (95 % interval)", "Best trivial predictor"]
+    return "\n\n".join(filter(None, [table(header, rows), "\n".join(reasons), result.get("note")]))
 
 
 def describe_certificate(certificate: dict[str, Any]) -> str:
@@ -80,6 +122,9 @@ def protocol_note(config: WorldConfig, trained_on: str | None, *, on_files: bool
     return " ".join(notes) or None
 
 
-def _row(name: str, part: dict[str, Any], extra: str) -> list[str]:
-    accuracy = share(part["accuracy"], part["interval"])
-    return [name, f"{part['records']:,}", accuracy, extra, f"{part['distinct_cells']:.1f}"]
+def _accuracy(scores: dict[str, Any]) -> str:
+    return share(scores["accuracy"], scores["interval"])
+
+
+def _words(name: str) -> str:
+    return name.replace("_", " ")

@@ -6,9 +6,6 @@ from typing import Any
 from maze_jax.analysis.mazebench import describe_mazebench
 from maze_jax.commands.runs import alphamaze_task
 from maze_jax.data.puzzle_files import load_puzzles
-from maze_jax.data.walks import take
-from maze_jax.formats.alphamaze.pieces import Pieces
-from maze_jax.scoring.judge import Verdict
 from maze_jax.tasks import Run
 from maze_jax.tasks.alphamaze.bench import summarise
 from maze_jax.tasks.alphamaze.grpo import GrpoTask
@@ -22,10 +19,8 @@ def evaluate(stored: Run, arguments: argparse.Namespace) -> tuple[dict[str, Any]
     task = alphamaze_task(stored, arguments, **changes, mazebench=False if arguments.any_level else None)
     if arguments.data:
         tables, _, places = load_puzzles(arguments.data, task.policy.problems)
-        sources = list(map(str, places))
     else:
-        tables = [task.held_out(arguments.split or "test")]
-        sources = [f"generated maze {number}" for number in range(1, task.config.data.eval_size + 1)]
+        tables, places = [task.held_out(arguments.split or "test")], []
     answers = task.bench.answer(stored.weights, tables)
     result = summarise(answers) | {"step": stored.step}
     if isinstance(task, GrpoTask) and stored.step:
@@ -33,10 +28,4 @@ def evaluate(stored: Run, arguments: argparse.Namespace) -> tuple[dict[str, Any]
     text = describe_mazebench(result)
     if arguments.data:
         result["note"], text = _FILE_NOTE, f"{text}\n\n{_FILE_NOTE}"
-    wrong = []
-    puzzles = (take(table, row) for table in tables for row in range(len(table.target)))
-    for source, puzzle, answer in zip(sources, puzzles, answers, strict=True) if arguments.errors else ():
-        if answer.verdict != Verdict.SOLVED:
-            pieces = Pieces(puzzle.maze.canvas, task.config.data.spelling)
-            wrong.append({"source": source, "Prompt": pieces.text(pieces.grid(puzzle).tolist()), **answer.to_json()})
-    return result, text, wrong
+    return result, text, task.bench.mistakes(tables, answers, places) if arguments.errors else []

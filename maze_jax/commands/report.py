@@ -1,36 +1,60 @@
 """The `report` verb."""
 
 import argparse
+from collections.abc import Sequence
 from typing import Any
 
 from etils import epath
 
 from maze_jax.analysis import extrapolation, pictures
-from maze_jax.analysis.paper import describe_run, describe_runs
-from maze_jax.commands.output import show
+from maze_jax.analysis.comparison import Arm, compare, comparison_csv, comparison_sheet, find_arms
+from maze_jax.analysis.page import report_page
+from maze_jax.analysis.paper import describe_run, run_sheets
+from maze_jax.analysis.tables import Sheet
+from maze_jax.commands.output import new_file, show
 from maze_jax.commands.process import start_jax
 from maze_jax.errors import InputError
 from maze_jax.formats.storage import write_whole
 from maze_jax.tasks import load_run
 from maze_jax.training.run_folder import RunFolder
 
+_WRONG_SHOWN = 4
+
 
 def run(arguments: argparse.Namespace) -> int:
-    if arguments.plot:
-        pictures.picture_format("--plot", arguments.plot, pictures.STILLS)
+    plot_format = arguments.plot and pictures.picture_format("--plot", arguments.plot, pictures.STILLS)
+    plot_file, page_file = (name and new_file(name, arguments) for name in (arguments.plot, arguments.html))
     folders = []
     for given in arguments.folders:
         if not (found := _runs_under(epath.Path(given).expanduser())):
             raise InputError(f"{given} holds no run")
         folders += found
-    runs = [describe_run(folder) for folder in folders]
-    result: dict[str, Any] = {"runs": runs}
-    text = describe_runs(runs)
-    if arguments.plot:
-        result["curves"] = _plot([run["workdir"] for run in runs if run["task"] in ("seq", "per_step")], arguments)
-        text += f"\n\nDrew {arguments.plot}"
+    result, sheets, arms = tabulate(folders, arguments.against)
+    if arguments.format == "csv":
+        text = comparison_csv(result["comparison"])
+    else:
+        text = "\n\n".join(map(Sheet.latex if arguments.format == "latex" else Sheet.markdown, sheets))
+    plot = None
+    if plot_file or page_file:
+        start_jax(arguments)
+    if plot_file:
+        result["curves"] = _curves(
+            [run["workdir"] for run in result["runs"] if run["task"] in ("seq", "per_step")], arguments
+        )
+        title = f"Test layouts, {arguments.family}, {arguments.count:,} mazes a point"
+        plot = extrapolation.draw(result["curves"], title)
+        write_whole(plot_file, pictures.still(plot, plot_format))
+    if page_file:
+        write_whole(page_file, report_page(sheets, arms, {arm.name: _gallery(arm) for arm in arms}, plot).encode())
     show(arguments, result, text)
     return 0
+
+
+def tabulate(folders: Sequence[RunFolder], against: str | None = None) -> tuple[dict[str, Any], list[Sheet], list[Arm]]:
+    runs, arms = list(map(describe_run, folders)), find_arms(folders)
+    comparison = compare(arms, against)
+    sheets = [comparison_sheet(comparison)] * bool(arms) + run_sheets(runs)
+    return {"runs": runs, "comparison": comparison}, sheets, arms
 
 
 def _runs_under(path: epath.Path, depth: int = 3) -> list[RunFolder]:
@@ -40,15 +64,18 @@ def _runs_under(path: epath.Path, depth: int = 3) -> list[RunFolder]:
     return [run for entry in entries if entry.is_dir() for run in _runs_under(entry, depth - 1)]
 
 
-def _plot(workdirs: list[str], arguments: argparse.Namespace) -> extrapolation.Curves:
+def _curves(workdirs: list[str], arguments: argparse.Namespace) -> extrapolation.Curves:
     if not workdirs:
         raise InputError("--plot needs a run that predicts positions")
-    start_jax(arguments)
     names = [epath.Path(workdir).name for workdir in workdirs]
     labels = names if len(set(names)) == len(names) else workdirs
     runs = dict(zip(labels, map(load_run, workdirs), strict=True))
-    curves = extrapolation.measure(runs, arguments.family, arguments.count)
-    path = epath.Path(arguments.plot).expanduser()
-    title = f"Test layouts, {arguments.family}, {arguments.count:,} mazes a point"
-    write_whole(path, pictures.still(extrapolation.draw(curves, title), path.suffix[1:]))
-    return curves
+    return extrapolation.measure(runs, arguments.family, arguments.count)
+
+
+def _gallery(arm: Arm) -> list[dict[str, Any]] | str:
+    try:
+        stored = load_run(str(arm.runs[min(arm.runs)].path))
+        return stored.task.mistakes(stored.weights, "test", _WRONG_SHOWN)
+    except InputError as error:
+        return f"Not available: {error}"

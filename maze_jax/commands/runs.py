@@ -23,6 +23,18 @@ def world_task(run: Run, arguments: argparse.Namespace, **data: Any) -> WorldTas
     return _with_data(run, {flag: getattr(arguments, flag, None) for flag in ("depth", "context")} | data)
 
 
+def generating_task(run: Run, arguments: argparse.Namespace) -> WorldTask:
+    """The run's task, with held-out sets as `--family`, `--horizon`, `--count` and `--seed` ask for them."""
+    count = getattr(arguments, "count", None)
+    task = world_task(run, arguments, eval_families=arguments.family, eval_size=count, seed=arguments.seed)
+    if not arguments.horizon:
+        return task
+    if task.config.task != "seq":
+        raise InputError("--horizon is for the seq task; traces take --depth")
+    families = list(dict.fromkeys(family.name for family in task.config.sets("eval_families")))
+    return world_task(run._replace(task=task), arguments, eval_families=families, horizons=arguments.horizon)
+
+
 def alphamaze_task(run: Run, arguments: argparse.Namespace, **data: Any) -> AlphaMazeTask:
     _check(run, AlphaMazeTask, arguments, _WORLD_FLAGS)
     flags = {"temperature": "temperature", "max_eval_tokens": "max_tokens"}

@@ -5,13 +5,13 @@ import argparse
 import numpy as np
 
 from maze_jax.analysis import pictures
-from maze_jax.analysis.tables import printable
+from maze_jax.analysis.tables import printable_lines
 from maze_jax.commands.output import new_file, show
 from maze_jax.commands.process import start_jax
 from maze_jax.commands.runs import alphamaze_task
 from maze_jax.data.problems import stack_puzzles
 from maze_jax.data.walks import take
-from maze_jax.env.maze import MOVES, Maze, Tile
+from maze_jax.env.maze import MOVES, Maze
 from maze_jax.env.puzzles import Puzzle
 from maze_jax.errors import about
 from maze_jax.formats.alphamaze.parse import PuzzleRecord, parse_puzzle, parse_puzzle_record
@@ -37,13 +37,11 @@ def run(arguments: argparse.Namespace) -> int:
         task.policy.problems(puzzle.maze.canvas)
     [answer] = task.bench.answer(stored.weights, [stack_puzzles([puzzle])])
 
-    tiles = np.zeros(puzzle.maze.canvas, np.int8)
-    tiles[*puzzle.target] = Tile.CHEST  # Which is drawn as T.
-    maze = puzzle.maze.replace(tiles=tiles)
+    maze = pictures.puzzle_maze(puzzle)
     if gif:
         write_whole(gif, _animate(maze, answer))
     verdict = f"{_verdict(answer).capitalize()}. The shortest way has {answer.fewest_moves} moves."
-    paragraphs = [render_map(maze), "\n".join(map(printable, answer.completion.split("\n"))), verdict]
+    paragraphs = [render_map(maze), printable_lines(answer.completion), verdict]
     show(arguments, answer.to_json(), "\n\n".join(paragraphs))
     return 0
 
@@ -64,4 +62,4 @@ def _animate(maze: Maze, answer: Answer) -> bytes:
     cells = np.cumsum([maze.start, *MOVES[moves]], 0)
     titles = ["Start", *(f"Move {number}: {ACTION_WORDS[move]}" for number, move in enumerate(moves, 1))]
     titles.append(_verdict(answer).capitalize())
-    return pictures.animation(pictures.walk_figure(maze, cells[: at + 1], title) for at, title in enumerate(titles))
+    return pictures.animation(pictures.walk_scenes(maze, cells, titles))

@@ -59,6 +59,10 @@ class Problems:
             wrong = wrong.replace(length=wrong.length * jax.random.bernoulli(chance_key, self.reset_chance))
         return Problem(puzzle, solution, self.pieces.grid(puzzle), self.pieces.step_by_step(puzzle, solution, wrong))
 
+    def pose_all(self, puzzles: Puzzle) -> Problem:
+        """A stack of puzzles, as NumPy arrays."""
+        return jax.device_get(_posed(self, puzzles))
+
     def draw(self, key: jax.Array, split: Split | jax.Array) -> Problem:
         puzzle_key, reply_key = jax.random.split(key)
         return self.pose(draw_puzzle(puzzle_key, self.board, split, self.most_moves), reply_key)
@@ -106,6 +110,11 @@ def held_out_puzzles(board: tuple[int, int], count: int, seed: int, split: Split
 def stack_puzzles(puzzles: Sequence[Puzzle]) -> Puzzle:
     """Puzzles of one size, as NumPy arrays."""
     return jax.tree.map(lambda *arrays: np.stack(arrays), *puzzles)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _posed(stream: Problems, puzzles: Puzzle) -> Problem:
+    return jax.vmap(stream.pose)(puzzles)
 
 
 @functools.partial(jax.jit, static_argnums=0)

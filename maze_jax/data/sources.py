@@ -1,5 +1,6 @@
 """Where a world task's batches and held-out sets come from: the stream, a fixed generated set, or files."""
 
+from collections.abc import Sequence
 from typing import Any, Literal
 
 import jax
@@ -7,12 +8,13 @@ import jax.numpy as jnp
 import numpy as np
 from etils import epath
 
+from maze_jax.config.families import Family
 from maze_jax.config.world import WorldConfig
 from maze_jax.data.epochs import batch_plan
 from maze_jax.data.files import Table
 from maze_jax.data.groups import group_shapes, group_walks
 from maze_jax.data.stream import Stream
-from maze_jax.data.walks import Walk, take
+from maze_jax.data.walks import Shape, Walk, crop, take
 from maze_jax.env.splits import Split
 from maze_jax.errors import InputError
 
@@ -76,6 +78,19 @@ class TableSource:
 def generated_table(stream: Stream, count: int, seed: int, split: Split) -> Table:
     names = np.array([family.name for family in stream.sets], object)[np.arange(count) % len(stream.sets)]
     return Table(stream.first(count, seed, split), lambda row: f"generated {names[row]} record {row + 1}", names)
+
+
+def generated_tables(families: Sequence[Family], task: str, count: int, seed: int, split: Split) -> list[Table]:
+    """A table for each family, from one compiled generator."""
+    mixed = Stream(tuple(families), task).first(count * len(families), seed, split)
+
+    def own(index: int, family: Family) -> Table:
+        walks = crop(
+            take(mixed, slice(index, None, len(families))), Shape(family.rows, family.columns, family.horizon or 1)
+        )
+        return Table(walks, lambda row: f"generated {family.name} record {row + 1}", np.full(count, family.name))
+
+    return [own(index, family) for index, family in enumerate(families)]
 
 
 def files_for(config: WorldConfig, split: Literal["train", "valid", "test"]) -> list[str]:

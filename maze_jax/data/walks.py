@@ -1,6 +1,6 @@
 """A walk with its answers: the compact form in which generated data and files meet."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -12,8 +12,10 @@ from maze_jax.env.maze import MAX_PITS, Maze, Tile
 from maze_jax.env.rules import Trajectory, initial_state, rollout
 from maze_jax.formats import tokens
 from maze_jax.formats.maps import characters_to_text, draw_map
-from maze_jax.formats.records import Record, position_fields, trace_fields
+from maze_jax.formats.records import Record, position_fields, position_text, sentence_text, trace_fields
 from maze_jax.formats.sentences import ABSENT, sentence_for
+
+_CELLS_PER_CALL = 1 << 20
 
 
 class Walk(struct.PyTreeNode):
@@ -57,6 +59,17 @@ def crop(walks: Walk, shape: Shape) -> Walk:
         actions=walks.actions[..., : shape.actions],
         sentences=walks.sentences[..., : shape.actions],
     )
+
+
+def in_chunks(function: Callable[[Walk], Any], walks: Walk) -> Any:
+    """Applies a function of a batch in calls of one bounded shape. The results are NumPy arrays."""
+    count, (rows, columns) = len(walks.length), walks.maze.canvas
+    chunk = min(count, max(1, _CELLS_PER_CALL // (rows * columns + walks.actions.shape[1])))
+    parts = [
+        jax.device_get(function(take(walks, np.minimum(np.arange(begin, begin + chunk), count - 1))))
+        for begin in range(0, count, chunk)
+    ]
+    return jax.tree.map(lambda *arrays: np.concatenate(arrays)[:count], *parts)
 
 
 def encode(
@@ -153,6 +166,13 @@ _draw_maps = jax.jit(jax.vmap(draw_map))
 def map_texts(walks: Walk) -> list[str]:
     characters = np.asarray(_draw_maps(walks.maze))
     return list(map(characters_to_text, characters, np.asarray(walks.maze.size).tolist()))
+
+
+def true_answers(walks: Walk, *, is_trace: bool) -> list[list[str]]:
+    if not is_trace:
+        return [[position_text(position)] for position in walks.position.tolist()]
+    rows = zip(walks.sentences.tolist(), walks.length.tolist(), strict=True)
+    return [list(map(sentence_text, sentences[:length])) for sentences, length in rows]
 
 
 def to_fields(walks: Walk, *, is_trace: bool) -> list[dict[str, str]]:

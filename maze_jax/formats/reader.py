@@ -43,19 +43,27 @@ def read(paths: Iterable[str], parse: Callable[[Mapping[str, Any]], T]) -> Itera
         yield from _records(file, _objects(file), parse)
 
 
-def read_one(path: str, parse: Callable[[Mapping[str, Any]], T], parse_bare: Callable[[str], U]) -> T | U:
-    """A file that holds one record, or else bare text such as a map."""
+def read_one(
+    path: str, parse: Callable[[Mapping[str, Any]], T], parse_bare: Callable[[str], U], number: int | None = None
+) -> T | U:
+    """A file that holds one record, or else bare text such as a map. With `number`, from 1, that record of many."""
     file, *others = find_files([path])
     if others:
         raise InputError(f"{path} names {len(others) + 1} files, but one is needed")
     with _reading(file) as stream:
         text = stream.read(MAX_RECORD_CHARACTERS + 1)
-    if len(text) > MAX_RECORD_CHARACTERS:
-        raise InputError(f"{file}: the text is longer than {MAX_RECORD_CHARACTERS:,} characters")
-    if not text.lstrip().startswith(("{", "[")):
-        with about(file):
-            return parse_bare(text)
-    (_, record), *more = itertools.islice(_records(file, _JsonStream(file, io.StringIO(text)), parse), 2)
+        if not text.lstrip().startswith(("{", "[")):
+            with about(file):
+                if len(text) > MAX_RECORD_CHARACTERS:
+                    raise InputError(f"the text is longer than {MAX_RECORD_CHARACTERS:,} characters")
+                if number not in (None, 1):
+                    raise InputError(f"it is one maze, so it has no record {number:,}")
+                return parse_bare(text)
+        records = _records(file, _JsonStream(file, stream, text), parse)
+        found = list(itertools.islice(records, number - 1, number) if number else itertools.islice(records, 2))
+    if not found:
+        raise InputError(f"{file}: it has fewer than {number:,} records")
+    (_, record), *more = found
     if more:
         raise InputError(f"{more[0][0]}: this is a second record, but one is needed")
     return record
@@ -133,9 +141,9 @@ def _open_text(file: str) -> Iterator[IO[str]]:
 class _JsonStream:
     """The values of JSON Lines, or the items of one JSON array, without holding the whole file."""
 
-    def __init__(self, file: str, text: IO[str]) -> None:
+    def __init__(self, file: str, text: IO[str], already_read: str = "") -> None:
         self._file, self._text = file, text
-        self._buffer, self._at, self._line = "", 0, 1
+        self._buffer, self._at, self._line = already_read, 0, 1
 
     def __iter__(self) -> Iterator[tuple[Place, Any]]:
         if self._next_character() != "[":

@@ -106,7 +106,10 @@ def _map_and_blocks(text: str) -> tuple[Maze, list[tuple[str, str]]]:
 
 
 def _actions(blocks: list[tuple[str, str]]) -> list[int]:
-    words = [body.strip() for tag, body in blocks if tag == "ACT"]
+    return parse_actions([body.strip() for tag, body in blocks if tag == "ACT"])
+
+
+def parse_actions(words: Sequence[str]) -> list[int]:
     if not 1 <= len(words) <= MAX_ACTIONS:
         raise InputError(f"the record has {len(words):,} actions, but must have 1 to {MAX_ACTIONS:,}")
     if (unknown := next((word for word in words if word.lower() not in _ACTIONS), None)) is not None:

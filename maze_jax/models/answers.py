@@ -135,7 +135,8 @@ class ByteModel(WorldModel):
             target = position_tokens(cell, example.canvas)[len(self.prompt(example)) :]
             return jnp.exp(-score_bytes(writer.force(target, NO_DROPOUT), target).nll)
 
-        return jax.vmap(jax.vmap(chance))(cell_grid(example.canvas)) * on_board(example.size, example.canvas)
+        cells = jnp.asarray(cell_grid(example.canvas))
+        return jax.vmap(jax.vmap(chance))(cells) * on_board(example.size, example.canvas)
 
 
 def score_bytes(logits_ANV: jax.Array, targets_AN: jax.Array) -> Score:

@@ -86,7 +86,8 @@ class SpatialMemory(nnx.Module):
 
     def board_cells(self) -> np.ndarray:
         """The board's cell under each place. A wall goes with the cell below it or to its right."""
-        return np.full((*self.shape, 2), -1) if self.kind == "slots" else cell_grid(self.shape) // (2, 4)
+        places = cell_grid((self.shape[0], self.shape[1]))
+        return np.full_like(places, -1) if self.kind == "slots" else places // (2, 4)
 
     def _embed(self, characters: jax.Array, dropout: Dropout) -> jax.Array:
         lines, columns = self.canvas
@@ -102,7 +103,7 @@ class SpatialMemory(nnx.Module):
             return self.read_map(slots, self.read_map.keys(text), None, dropout) + 0.02 * slots
         if self.kind == "shuffled":
             # Attention has no order, so to shuffle the places is to shuffle the cells. RandomState's stream is frozen.
-            places = np.random.RandomState(0).permutation(lines * columns)
+            places = jnp.asarray(np.random.RandomState(0).permutation(lines * columns))
             return text_CD + self.rows(places // columns) + self.columns(places % columns)
         cells = text_CD.reshape(lines, columns, -1) + self.rows.first(lines)[:, None] + self.columns.first(columns)
         return cells.reshape(text_CD.shape)

@@ -6,33 +6,28 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from absl import logging
 
-from maze_jax.data.walks import Walk, replay, take
+from maze_jax.data.files import Table
+from maze_jax.data.walks import Walk, in_chunks, replay
 from maze_jax.formats.sentences import ABSENT
-
-_CELLS_PER_CALL = 1 << 20
 
 
 class Facts(NamedTuple):
-    """For each walk: the true answers, each step's `EventKind`, whether that step repeats an earlier action from
-    the same cell, and the number of distinct cells visited, the start included.
+    """For each walk: the true answers; each step's `EventKind`, whether a river carried the player in it, and whether
+    it repeats an earlier action from the same cell; and the number of distinct cells visited, the start included.
     """
 
     position: np.ndarray
     sentences: np.ndarray
     events: np.ndarray
+    drifted: np.ndarray
     tried_before: np.ndarray
     distinct_cells: np.ndarray
 
 
 def facts_of(walks: Walk, *, is_trace: bool) -> Facts:
-    count, (rows, columns) = len(walks.length), walks.maze.canvas
-    chunk = min(count, max(1, _CELLS_PER_CALL // (rows * columns + walks.actions.shape[1])))
-    parts = [
-        jax.device_get(_facts(take(walks, np.minimum(np.arange(begin, begin + chunk), count - 1)), is_trace))
-        for begin in range(0, count, chunk)
-    ]
-    return Facts(*(np.concatenate(column)[:count] for column in zip(*parts, strict=True)))
+    return Facts(*in_chunks(lambda chunk: _facts(chunk, is_trace), walks))
 
 
 def mislabelled(walks: Walk, facts: Facts, *, is_trace: bool) -> np.ndarray:
@@ -41,6 +36,15 @@ def mislabelled(walks: Walk, facts: Facts, *, is_trace: bool) -> np.ndarray:
         given = (np.arange(walks.actions.shape[1]) < walks.length[:, None]) & (walks.sentences != ABSENT)
         return np.any(given & (walks.sentences != facts.sentences), 1)
     return np.any(walks.position != facts.position, 1)
+
+
+def warn_of_wrong_labels(table: Table, *, is_trace: bool) -> None:
+    wrong = mislabelled(table.walks, facts_of(table.walks, is_trace=is_trace), is_trace=is_trace)
+    if wrong.any():
+        logging.warning(
+            "Wrong labels: %d of %d records disagree with the environment, first at %s. `check` lists them.",
+            *(wrong.sum(), len(table), table.source(int(wrong.argmax()))),
+        )
 
 
 @functools.partial(jax.jit, static_argnums=1)
@@ -56,6 +60,7 @@ def _facts(walks: Walk, is_trace: bool) -> tuple[jax.Array, ...]:
             replayed.position,
             replayed.sentences,
             trajectory.events.kind,
+            trajectory.events.drift > 0,
             first_try[moves] < steps,
             visited.sum(),
         )

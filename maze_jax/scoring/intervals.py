@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 _Z = 1.959964
 
@@ -24,6 +25,12 @@ def clustered(right: np.ndarray, asked: np.ndarray) -> list[float]:
     # Without any spread nothing shows how dependent the answers are, so each record counts once.
     effective = min(share * (1 - share) / variance, total) if variance > 1e-18 else np.count_nonzero(asked)
     return wilson(share, float(effective))
+
+
+def student(values: np.ndarray) -> list[float]:
+    """The t interval of a mean, as over a few seeds."""
+    half = special.stdtrit(len(values) - 1, 0.975) * values.std(ddof=1) / math.sqrt(len(values))
+    return [float(values.mean() + sign * half) for sign in (-1, 1)]
 
 
 def paired_difference(first: np.ndarray, second: np.ndarray) -> dict[str, Any]:

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from maze_jax.data.problems import LEVELS, level_of
-from maze_jax.env.puzzles import Puzzle, Route
+from maze_jax.env.puzzles import Puzzle, Route, solve
 from maze_jax.env.rules import EventKind, rollout
 from maze_jax.scoring.intervals import wilson
 
@@ -45,6 +45,14 @@ def stack_routes(answers: Sequence[Sequence[int]], room: int = 0) -> Route:
     for row, answer in zip(moves, answers, strict=True):
         row[: len(answer)] = answer
     return Route(moves, lengths)
+
+
+def judge_tables(tables: Sequence[Puzzle], answers: Sequence[Sequence[int]]) -> tuple[np.ndarray, np.ndarray]:
+    """For the rows of the tables in turn: the verdicts, and the lengths of the shortest ways."""
+    ends = np.cumsum([len(table.target) for table in tables])
+    own = [answers[end - len(table.target) : end] for table, end in zip(tables, ends, strict=True)]
+    verdicts = [judge_all(table, stack_routes(moves))[0] for table, moves in zip(tables, own, strict=True)]
+    return np.concatenate(verdicts), np.concatenate([jax.jit(jax.vmap(solve))(table).length for table in tables])
 
 
 def summarise_verdicts(verdicts: np.ndarray, moves: np.ndarray, fewest_moves: np.ndarray) -> dict[str, Any]:

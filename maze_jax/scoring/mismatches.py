@@ -1,35 +1,53 @@
 """Replaying a stream of records through the environment, in bounded memory."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from maze_jax.data.problems import stack_puzzles
 from maze_jax.data.walks import Shape, stack_records
-from maze_jax.formats.alphamaze.parse import PuzzleRecord
-from maze_jax.formats.reader import Place
-from maze_jax.formats.records import Record, position_text
+from maze_jax.formats.alphamaze.parse import PuzzleRecord, is_puzzle_record, parse_puzzle_record
+from maze_jax.formats.reader import Place, read
+from maze_jax.formats.records import Record, parse_record, position_text
 from maze_jax.formats.sentences import ABSENT, SENTENCES, WIN_SENTENCE
 from maze_jax.scoring.facts import facts_of, mislabelled
 from maze_jax.scoring.judge import Verdict, judge_all, stack_routes
 
 _CELLS_PER_BATCH = 1 << 18
-
+_LISTED = 20
 
 AnyRecord = Record | PuzzleRecord
 _Kind = tuple[Shape, Callable[[Sequence[Any], Shape], Iterable[str | None]]]
 
 
-class Replayer:
-    """Collects records of like shape, so that a few compiled programs serve any file."""
+def parse_any_record(fields: Mapping[str, Any]) -> AnyRecord:
+    return parse_puzzle_record(fields) if is_puzzle_record(fields) else parse_record(fields)
+
+
+class Checker:
+    """Counts records and mismatches. It collects records of like shape, so that a few programs serve any file."""
 
     def __init__(self) -> None:
+        self.records = self.unanswered = self.mismatches = 0
+        self._listed: list[tuple[Place, str]] = []
         self._waiting: dict[_Kind, list[tuple[Place, AnyRecord]]] = defaultdict(list)
 
-    def add(self, place: Place, record: AnyRecord) -> Iterator[tuple[Place, str]]:
-        """Yields the mismatches of any batch that this record fills."""
+    def read(self, paths: Iterable[str]) -> Iterator[AnyRecord]:
+        """Yields the files' records. The counts are complete after the last."""
+        for place, record in read(paths, parse_any_record):
+            self.records += 1
+            self.unanswered += not record.is_answered
+            self._add(place, record)
+            yield record
+        for kind in list(self._waiting):
+            self._replay(kind)
+
+    def first_mismatches(self) -> list[dict[str, Any]]:
+        return [{"file": place.file, "line": place.line, "problem": problem} for place, problem in self._listed]
+
+    def _add(self, place: Place, record: AnyRecord) -> None:
         if isinstance(record, PuzzleRecord):
             kind: _Kind = Shape(*record.puzzle.maze.canvas, _round_up(len(record.moves or ()), 32)), _judge_responses
         else:
@@ -37,17 +55,14 @@ class Replayer:
             kind = shape, _replay_traces if record.is_trace else _replay_positions
         self._waiting[kind].append((place, record))
         if len(self._waiting[kind]) == _batch_size(kind[0]):
-            yield from self._replay(kind)
+            self._replay(kind)
 
-    def finish(self) -> Iterator[tuple[Place, str]]:
-        for kind in list(self._waiting):
-            yield from self._replay(kind)
-
-    def _replay(self, kind: _Kind) -> Iterator[tuple[Place, str]]:
+    def _replay(self, kind: _Kind) -> None:
         (shape, problems_of), (places, records) = kind, zip(*self._waiting.pop(kind), strict=True)
         for place, problem in zip(places, problems_of(records, shape), strict=True):
             if problem:
-                yield place, problem
+                self.mismatches += 1
+                self._listed = sorted([*self._listed, (place, problem)])[:_LISTED]
 
 
 def _judge_responses(records: Sequence[PuzzleRecord], shape: Shape) -> Iterator[str | None]:

@@ -14,15 +14,14 @@ from maze_jax.config.world import WorldConfig
 from maze_jax.data import lengths
 from maze_jax.data.files import Table
 from maze_jax.data.groups import group_walks
-from maze_jax.data.walks import Shape, Walk, crop, encode, take
+from maze_jax.data.walks import Shape, Walk, crop, encode, take, true_answers
 from maze_jax.errors import InputError
-from maze_jax.formats.records import position_text, sentence_text
 from maze_jax.formats.sentences import ABSENT
 from maze_jax.formats.tokens import PAD, Example, answer_text, cut_after
 from maze_jax.models import PointerModel, WorldModel, model_class
 from maze_jax.models.parameters import Blueprint, Parameters
-from maze_jax.scoring.facts import facts_of
-from maze_jax.scoring.metrics import Marks, summarise
+from maze_jax.scoring.metrics import Marks, mark_answers, summarise
+from maze_jax.scoring.mistakes import wrong_records
 from maze_jax.training.parallel import RowMap
 from maze_jax.training.progress import progress_bar
 
@@ -67,8 +66,7 @@ class Predictor:
         return self.summarise(table, self.mark(parameters, table))
 
     def summarise(self, table: Table, marks: Marks) -> dict[str, Any]:
-        is_trace = self.config.is_text
-        return summarise(table, marks, facts_of(table.walks, is_trace=is_trace), is_trace=is_trace)
+        return summarise(table, marks, is_trace=self.config.is_text)
 
     def mark(self, parameters: Parameters, table: Table) -> Marks:
         """Scores every answer in one pass, given the true earlier answers."""
@@ -76,14 +74,24 @@ class Predictor:
 
     def mark_free_running(self, parameters: Parameters, table: Table) -> tuple[Marks, list[list[str]]]:
         """As `mark`, but a sentence is right only if the model decodes it after its own earlier sentences."""
-        answers, marks = (
-            self.decode(parameters, self.without_sentences(table).walks),
-            self.mark(parameters, table),
-        )
-        correct = np.zeros_like(marks.correct)
-        for row, (decoded, true) in enumerate(zip(answers, self.true_answers(table.walks), strict=True)):
-            correct[row, : len(true)] = [ours == theirs for ours, theirs in zip(decoded, true, strict=True)]
-        return marks._replace(correct=correct), answers
+        answers = self.decode(parameters, self.without_sentences(table).walks)
+        correct = mark_answers(answers, true_answers(table.walks, is_trace=True))
+        return self.mark(parameters, table)._replace(correct=correct), answers
+
+    def mistakes(
+        self,
+        parameters: Parameters,
+        table: Table,
+        marks: Marks,
+        answers: Sequence[Sequence[str]] | None = None,
+        most: int | None = None,
+    ) -> list[dict[str, Any]]:
+        """The wrong records. Unless `answers` has them, their predictions are decoded."""
+
+        def answers_for(rows: np.ndarray) -> Sequence[Sequence[str]]:
+            return [answers[row] for row in rows] if answers else self.decode(parameters, take(table.walks, rows))
+
+        return wrong_records(table, marks.correct, answers_for, is_trace=self.config.is_text, most=most)
 
     def without_sentences(self, table: Table) -> Table:
         walks = table.walks.replace(sentences=np.full_like(table.walks.sentences, ABSENT))
@@ -96,12 +104,6 @@ class Predictor:
         tokens = self.apply(self._decode, parameters, walks, PAD)
         counts = np.asarray(walks.length) if self.config.is_text else np.ones(len(tokens), int)
         return [list(map(answer_text, rows[:count].tolist())) for rows, count in zip(tokens, counts, strict=True)]
-
-    def true_answers(self, walks: Walk) -> list[list[str]]:
-        if not self.config.is_text:
-            return [[position_text(position)] for position in walks.position.tolist()]
-        rows = zip(walks.sentences.tolist(), walks.length.tolist(), strict=True)
-        return [list(map(sentence_text, sentences[:length])) for sentences, length in rows]
 
     def apply(self, function: PerWalk, parameters: Parameters, walks: Walk, fill: int = 0) -> Any:
         """Maps a function over walks in groups of like shape. Results come in order, padded with `fill`."""
@@ -122,6 +124,11 @@ class Predictor:
             return whole
 
         return jax.tree.map(in_order, *results)
+
+    def apply_whole(self, function: PerWalk, parameters: Parameters, walks: Walk) -> Any:
+        """As `apply`, with every walk padded to the same shape."""
+        shape = Shape(*walks.maze.canvas, walks.actions.shape[1])
+        return self._program(function, shape)(parameters, walks, self._rows_per_device(shape))
 
     def _program(self, function: PerWalk, shape: Shape) -> RowMap:
         def on_batch(parameters: Parameters, walks: Walk) -> Any:

@@ -1,5 +1,6 @@
 """The three prediction tasks: the position after one action or many, and the sentence after each."""
 
+import dataclasses
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -15,7 +16,8 @@ from maze_jax.data.stream import GENERATOR_VERSION, Stream
 from maze_jax.data.walks import Shape, Walk, blank_walks, crop
 from maze_jax.env.splits import Split
 from maze_jax.models.cost import product_flops
-from maze_jax.scoring.facts import facts_of, mislabelled
+from maze_jax.scoring.facts import warn_of_wrong_labels
+from maze_jax.tasks.leaks import warn_of_overlap
 from maze_jax.tasks.predictor import Predictor
 from maze_jax.training.task import Draw, HeldOut, Loss, Task, Weights
 
@@ -40,7 +42,7 @@ class WorldTask(Task):
             self.predictor.check_families(config.sets("eval_families"))
         tables = {split: self.read(paths) for split, paths in files.items() if paths}
         for table in tables.values():
-            self.warn_of_wrong_labels(table)
+            warn_of_wrong_labels(table, is_trace=config.is_text)
         train = tables.pop("train", None)
         self._held_out |= tables
         origins = (
@@ -48,17 +50,23 @@ class WorldTask(Task):
         )
         facts: dict[str, Any] = {"data_digest": ", ".join(origins)}
         if train is not None:
-            self._source = TableSource(config, train)
-            return facts | {"data": "released" if data.root else "files", "examples": len(train)}
+            facts |= {"data": "released" if data.root else "files", "examples": len(train)}
+        else:
+            train = self._generated_training_set()
+            facts |= {"data": "stream"} if train is None else {"data": "generated", "examples": len(train)}
+        self._source = StreamSource(config) if train is None else TableSource(config, train)
+        if any(files.values()):  # Generated splits are disjoint by construction.
+            held_out = {"valid": self.held_out("valid"), "test": self.held_out("test")}
+            warn_of_overlap(held_out | ({} if train is None else {"train": train}))
+        return facts
+
+    def _generated_training_set(self) -> Table | None:
+        data = self.config.data
         if data.train_shards:
             reason = f"{data.root} lacks the released shards" if data.root else "No --config.data.root was given"
             logging.warning("%s, so this run generates sets of the same size. It is not a reproduction.", reason)
-        if data.size:
-            stream = Stream(tuple(config.sets("families")), config.task, data.policy)
-            self._source = TableSource(config, generated_table(stream, data.size, data.seed, Split.TRAIN))
-            return facts | {"data": "generated", "examples": data.size}
-        self._source = StreamSource(config)
-        return facts | {"data": "stream"}
+        stream = Stream(tuple(self.config.sets("families")), self.config.task, data.policy)
+        return generated_table(stream, data.size, data.seed, Split.TRAIN) if data.size else None
 
     def read(self, paths: Sequence[str], *, needs_targets: bool = True, whole: bool = False) -> Table:
         """The files' records, refused unless the model can take every one. Unless `whole`, traces end at the depth."""
@@ -66,15 +74,6 @@ class WorldTask(Task):
         table = load_table(paths, is_trace=self.config.is_text, depth=depth, needs_targets=needs_targets)
         self.predictor.check_table(table)
         return table
-
-    def warn_of_wrong_labels(self, table: Table) -> None:
-        is_trace = self.config.is_text
-        wrong = mislabelled(table.walks, facts_of(table.walks, is_trace=is_trace), is_trace=is_trace)
-        if wrong.any():
-            logging.warning(
-                "Wrong labels: %d of %d records disagree with the environment, first at %s. `check` lists them.",
-                *(wrong.sum(), len(table), table.source(int(wrong.argmax()))),
-            )
 
     def held_out(self, split: HeldOut) -> Table:
         """The split's files or, without any, random walks on that split's layouts."""
@@ -88,6 +87,14 @@ class WorldTask(Task):
         self.predictor.check_families(families)
         stream = Stream(tuple(families), self.config.task, policy)
         return generated_table(stream, data.eval_size, data.seed, Split[split.upper()])
+
+    def longest_walks(self, split: Split) -> Walk:
+        """Walks of one length on the held-out families, as training takes them."""
+        data, sets = self.config.data, self.config.sets("eval_families")
+        horizon = max(family.horizon or 1 for family in sets)
+        families = tuple(dict.fromkeys(dataclasses.replace(family, horizon=horizon) for family in sets))
+        self.predictor.check_families(families)
+        return Stream(families, self.config.task, data.policy).first(data.eval_size, data.seed, split)
 
     def init(self, key: jax.Array) -> Weights:
         return Weights(jax.jit(self.predictor.blueprint.init)(key), {})
@@ -103,6 +110,10 @@ class WorldTask(Task):
 
     def losses(self, batch: Any) -> tuple[jax.Array, Sequence[Callable[[Weights, Any, jax.Array], Loss]]]:
         return batch[1][0], [functools.partial(self._loss, shape) for shape in self._source.shapes]
+
+    def mistakes(self, weights: Weights, split: HeldOut, most: int) -> list[dict[str, Any]]:
+        table, parameters = self.held_out(split), weights.trainable
+        return self.predictor.mistakes(parameters, table, self.predictor.mark(parameters, table), most=most)
 
     def flops_by_group(self) -> list[int]:
         """Of one example's gradient, for each length group."""

@@ -78,5 +78,13 @@ class RunFolder:
         except (FileNotFoundError, ValueError):
             return None
 
+    def metrics(self) -> list[dict[str, Any]]:
+        """The lines of the log."""
+        file = self.path / "metrics.jsonl"
+        try:
+            return list(map(json.loads, file.read_text().splitlines())) if file.exists() else []
+        except ValueError as error:
+            raise InputError(f"{file} is damaged: {error}") from None
+
     def finish(self, result: dict[str, Any]) -> None:
         write_json(self._result, result)

@@ -96,6 +96,10 @@ class Task:
     def loss(self, weights: Weights, batch: Any, row_keys: jax.Array) -> Loss:
         raise NotImplementedError
 
+    def mistakes(self, weights: Weights, split: HeldOut, most: int) -> list[dict[str, Any]]:
+        """The first wrong records, as `eval --errors` writes them."""
+        return []
+
     def flops_per_example(self) -> float | None:
         """The mean cost of one example's gradient, if the task can count it."""
         return None

@@ -111,6 +111,33 @@ def test_no_target_byte_reaches_the_latents_that_the_head_reads():
     np.testing.assert_array_equal(first_logits(example), first_logits(example.replace(answers=example.answers * 0)))
 
 
+@pytest.mark.parametrize("name", ["spatial", "full_text", "cellular"])
+def test_the_belief_is_the_chance_of_each_answer_and_an_edit_reaches_it(name):
+    predictor, parameters = build("seq", MODELS[name])
+    parameters["tokens.embedding"] *= 0.05  # So that an answer's chance is no underflow.
+    model, example = predictor.blueprint.bind(parameters), example_for(predictor)
+
+    def log_belief(edited):
+        return jnp.log(model.belief(example, lambda index, frame: jnp.where(index == edited, frame[::-1], frame))[1, 2])
+
+    plain, early, late = jax.jit(lambda: jax.lax.map(log_belief, jnp.array([9, 0, 4])))()
+    assert plain == pytest.approx(-jax.jit(model.score)(example).nll[0], rel=1e-5) and early != plain != late
+
+
+def test_the_controls_take_away_what_they_say():
+    def frames(changes):
+        predictor, parameters = build("seq", SPATIAL | changes)
+        return parameters, jax.jit(predictor.blueprint.bind(parameters).frames)(example_for(predictor))
+
+    (same, canvas), (weights, shuffled) = frames({}), frames({"model.memory": "shuffled"})
+    chex.assert_trees_all_equal(same, weights)
+    assert np.abs(canvas.values - shuffled.values).max() > 0.1 and canvas.cells[3, 6].tolist() == [1, 1]
+    weights, slots = frames({"model.memory": "slots", "model.slots": 5})
+    assert slots.values.shape == (5, 1, 5, 4) and slots.cells.max() == -1 and "memory.rows.embedding" not in weights
+    weights, timeless = frames({"model.temporal_layers": 0})
+    assert not any("temporal" in name for name in weights) and np.abs(np.diff(timeless.values, axis=0)).min() > 0
+
+
 def test_gate_modes():
     def logits(**settings):
         predictor, parameters = build("seq", MODELS["aux"] | {f"model.{key}": value for key, value in settings.items()})

@@ -57,23 +57,6 @@ def test_every_model_trains_and_scores_on_every_task(task, preset, cli, tmp_path
     assert result["steps"] == 12 and result["examples_per_second"] > 0
 
 
-@pytest.fixture(scope="module")
-def learnt(tmp_path_factory):
-    """A short run of the main job, which is right more often than not."""
-    from maze_jax.main import main
-
-    workdir = tmp_path_factory.mktemp("learnt")
-    changes = {
-        "steps": 1200,
-        "model.width": 32,
-        "data.families": "3x4-rivers",
-        "data.horizons": "1,2",
-        "data.eval_size": 300,
-    }
-    assert main(["--config=configs/seq.py", f"--workdir={workdir}", *as_flags(changes)]) == 0
-    return workdir
-
-
 def test_a_short_run_learns_and_its_folder_is_all_that_eval_needs(learnt, cli):
     result = json.loads((learnt / "result.json").read_text())
     assert result["test"]["accuracy"] > 0.85 > 0.5 > result["test"]["baselines"]["stay_put"]
@@ -206,9 +189,9 @@ def test_report_sets_a_run_beside_the_paper_and_says_how_it_differs(learnt, cli,
     assert "generates sets of the same size" in caplog.text and "not a reproduction" in trained.out
     monkeypatch.setattr(extrapolation, "SIDES", (3, 8))
     monkeypatch.setattr(extrapolation, "LENGTHS", (2,))
-    flags = tmp_path, learnt, f"--plot={tmp_path}/plot.svg", "--count=20"
+    flags = tmp_path, learnt, f"--plot={tmp_path}/plot.svg", "--count=20", "--overwrite"
     lines = cli("report", *flags).out.splitlines()
-    (row,) = (line for line in lines if "t1-3x3-keys" in line)
+    (row,) = (line for line in lines if line.startswith("| t1-3x3-keys"))
     assert all(part in row for part in ("0.0000 (0.0000 to 0.1611)", "1.0000", "below", "generated sets", "steps=2"))
     assert sum("not run" in line for line in lines) == 32
     byte, cellular, _ = cli("report", *flags, "--json").json["curves"]["board_size"].values()

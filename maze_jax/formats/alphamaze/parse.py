@@ -45,10 +45,15 @@ def parse_puzzle_record(fields: Mapping[str, Any]) -> PuzzleRecord:
     puzzle = parse_puzzle(text_field(fields, "Prompt"))
     if fields.get("Response") is None:
         return PuzzleRecord(puzzle)
-    moves = moves_in(answer_of(text_field(fields, "Response"), needs_thinking=False))
+    return PuzzleRecord(puzzle, response_moves(text_field(fields, "Response")))
+
+
+def response_moves(response: str) -> list[int]:
+    """Of a reply from a file, which need not think."""
+    moves = moves_in(answer_of(response, needs_thinking=False))
     if len(moves) > MAX_ACTIONS:
         raise InputError(f"the response has {len(moves):,} moves, above the limit of {MAX_ACTIONS:,}")
-    return PuzzleRecord(puzzle, moves)
+    return moves
 
 
 def answer_of(completion: str, *, needs_thinking: bool = True) -> str:

@@ -92,5 +92,9 @@ class AlphaMazeTask(Task):
         mazebench = data.mazebench and board == MAZEBENCH_BOARD
         return held_out_puzzles(board, data.eval_size, data.seed, Split[split.upper()], mazebench=mazebench)
 
+    def mistakes(self, weights: Weights, split: HeldOut, most: int) -> list[dict[str, Any]]:
+        tables = [self.held_out(split)]
+        return self.bench.mistakes(tables, self.bench.answer(weights, tables))[:most]
+
     def evaluate(self, weights: Weights, split: HeldOut) -> dict[str, Any]:
         return summarise(self.bench.answer(weights, [self.held_out(split)]))

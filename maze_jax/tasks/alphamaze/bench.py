@@ -8,10 +8,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from maze_jax.data.problems import Problem, Problems
 from maze_jax.data.walks import take
 from maze_jax.env.puzzles import Puzzle
-from maze_jax.formats.alphamaze.pieces import NOTHING
+from maze_jax.formats.alphamaze.pieces import NOTHING, Pieces
 from maze_jax.formats.sentences import ACTION_WORDS
 from maze_jax.models.language.sampler import Sampler
 from maze_jax.scoring.judge import Verdict, judge_all, stack_routes, summarise_verdicts
@@ -57,11 +56,25 @@ class Bench:
         with progress_bar(sum(len(table.target) for table in tables), "maze", delay=30) as bar:
             return [answer for table in tables for answer in self._answer_table(weights, table, bar)]
 
+    def mistakes(
+        self, tables: Sequence[Puzzle], answers: Sequence[Answer], sources: Sequence[object] = ()
+    ) -> list[dict[str, Any]]:
+        """The failures as records. Without `sources`, the mazes are generated ones."""
+        wrong = []
+        rows = ((table, row) for table in tables for row in range(len(table.target)))
+        for number, ((table, row), answer) in enumerate(zip(rows, answers, strict=True)):
+            if answer.verdict != Verdict.SOLVED:
+                pieces = Pieces(table.maze.canvas, self._policy.config.data.spelling)
+                source = str(sources[number]) if sources else f"generated maze {number + 1}"
+                prompt = pieces.text(pieces.grid(take(table, row)).tolist())
+                wrong.append({"source": source, "Prompt": prompt, **answer.to_json()})
+        return wrong
+
     def _answer_table(self, weights: Weights, puzzles: Puzzle, bar: Any) -> list[Answer]:
         policy, board = self._policy, puzzles.maze.canvas
         stream = policy.problems(board)
         sampler = Sampler(policy.eval_width(stream), policy.vocabulary.stops, policy.config.data.temperature)
-        problems = jax.device_get(_pose(stream, puzzles))
+        problems = stream.pose_all(puzzles)
         prompts = np.asarray(policy.vocabulary.prompts(board, problems.grid))
         replies = np.asarray(policy.vocabulary.replies(board, problems.reply, policy.reply_width(stream)))
         # A batch runs until its longest completion ends, so like lengths go together.
@@ -115,8 +128,3 @@ def summarise(answers: Sequence[Answer]) -> dict[str, Any]:
         "completion_tokens": float(column("tokens").mean()),
         "cut_off": float(column("cut_off").mean()),
     }
-
-
-@functools.partial(jax.jit, static_argnums=0)
-def _pose(stream: Problems, puzzles: Puzzle) -> Problem:
-    return jax.vmap(stream.pose)(puzzles)

@@ -1,0 +1,191 @@
+"""Every verb's flags. Nothing here imports JAX, so help and refusals come at once."""
+
+import argparse
+from collections.abc import Callable, Sequence
+from typing import NoReturn
+
+import maze_jax
+from maze_jax.errors import InputError
+
+_OVERRIDE = "--config."
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message} (see `{self.prog} --help`)")
+
+
+def _whole(least: int, most: int = 2**31 - 1) -> Callable[[str], int]:
+    def convert(text: str) -> int:
+        if not text.strip().isdecimal() or not least <= int(text) <= most:
+            raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from {least} to {most}")
+        return int(text)
+
+    return convert
+
+
+def _wholes(most: int) -> Callable[[str], list[int]]:
+    return lambda text: [_whole(0, most)(part) for part in text.split(",")]
+
+
+def _make_parser() -> _Parser:
+    parser = _Parser(prog="maze-jax", description=maze_jax.__doc__, epilog="The verb defaults to train.")
+    parser.add_argument("--version", action="version", version=f"maze-jax {maze_jax.__version__}")
+    verbs = parser.add_subparsers(dest="verb", metavar="VERB")
+
+    def verb(name: str, summary: str, *, module: str = "", joins: bool = False) -> Callable[..., argparse.Action]:
+        sub = verbs.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        sub.set_defaults(module=module or name, joins=joins)
+        if name != "predict":
+            sub.add_argument("--json", action="store_true", help="print one JSON object and nothing else")
+        if joins:
+            add = sub.add_argument_group("many hosts").add_argument
+            add("--distributed", action="store_true", help="join the cluster that JAX detects (TPU, GKE, Slurm)")
+            add("--coordinator", metavar="HOST:PORT", help="join the cluster whose process 0 listens there")
+            add("--num_processes", type=_whole(1), metavar="N")
+            add("--process_id", type=_whole(0), metavar="I")
+            add("--heartbeat_timeout", type=_whole(1), default=60, metavar="S", help="give a host up after this long")
+        return sub.add_argument
+
+    def run_flags(flag: Callable[..., argparse.Action], *, required: bool = True) -> None:
+        flag("--workdir", required=required, metavar="DIR", help="the run's folder")
+        flag("--checkpoint", choices=["best", "last", "first"], help="default: config.select; first is before training")
+
+    def walk_flags(flag: Callable[..., argparse.Action], *, count: int | None = None) -> None:
+        flag("--family", help="generate test mazes of these families, such as 16x16-rivers")
+        flag("--horizon", type=_whole(1), help="actions in each generated walk")
+        flag("--count", type=_whole(1), default=count, help="how many records to generate")
+        flag("--seed", type=_whole(0, 2**32 - 1), help="the generated records' seed (default: the run's data.seed)")
+
+    def answer_flags(flag: Callable[..., argparse.Action], *, needs_run: bool = True) -> None:
+        run_flags(flag, required=needs_run)
+        flag("--max_tokens", type=_whole(1), help="AlphaMaze: the longest completion")
+        flag("--temperature", type=float, help="AlphaMaze: instead of the run's data.temperature; 0 is greedy")
+        flag("--depth", type=_whole(1), help="traces: use only the first actions (eval's default: data.depth)")
+        flag("--context", choices=["map", "start"], help="traces: instead of the run's data.context")
+        flag("--free_running", action="store_true", help="traces: the model reads its own earlier sentences")
+
+    flag = verb("train", "Train a model, or resume its run.", joins=True)
+    flag("--config", required=True, metavar="FILE[:preset]", help="override any key with --config.KEY=VALUE")
+    flag("--workdir", metavar="DIR", help="the run's folder (default: under runs/)")
+
+    flag = verb("sweep", "Train every mix of presets, seeds and training-set sizes, and compare them.", joins=True)
+    flag("--config", required=True, metavar="FILE", help="override any key with --config.KEY=VALUE")
+    flag("--presets", metavar="A,B", help="presets of that file, such as byte,spatial")
+    flag("--seeds", type=_wholes(2**32 - 1), metavar="0,1,2")
+    flag("--sizes", type=_wholes(2**31 - 1), metavar="1000,4000", help="training records; 0 is the endless stream")
+    flag("--out", default="runs/sweep", metavar="DIR", help="gets a folder for each run (default: %(default)s)")
+
+    flag = verb("eval", "Score a run on files, or on its own test split.", module="evaluate", joins=True)
+    answer_flags(flag, needs_run=False)
+    flag("--data", nargs="+", action="extend", metavar="FILE", help="files, globs or folders of records")
+    flag("--suite", action="store_true", help="score the fixed suite")
+    flag("--predictions", metavar="FILE", help="score these answers to --data, as `predict` writes them, not a run")
+    walk_flags(flag)
+    flag("--policy", choices=["random", "goal"], help="how the generated walks choose their actions")
+    flag("--split", choices=["valid", "test"], help="the split to score (default: test)")
+    flag("--errors", metavar="FILE", help="write each wrong record there")
+    flag("--overwrite", action="store_true", help="replace an existing --errors file")
+    flag("--any_level", action="store_true", help="AlphaMaze: take mazes as they come, not in MazeBench's shares")
+    flag("--certify", action="store_true", help="check every cell and action of each maze")
+
+    flag = verb("predict", "Decode an answer for each record: one JSON line each, in order.", joins=True)
+    answer_flags(flag)
+    flag("--data", nargs="+", action="extend", required=True, metavar="FILE", help="records; targets may be absent")
+    flag("--json", action="store_true", help="print one JSON object that holds all the lines")
+
+    flag = verb("generate", "Write records in the released format.", joins=True)
+    flag("--family", required=True, help="such as 3x4-rivers (several, with commas, take turns) or 5x5-dfs")
+    flag("--task", choices=["seq", "per_step", "text", "alphamaze"], default="seq")
+    flag("--horizon", type=_whole(1), help="actions in a walk (default: 8 for seq, at most 50 for text)")
+    flag("--count", type=_whole(1), required=True)
+    flag("--split", choices=["train", "valid", "test"], default="train")
+    flag("--seed", type=_whole(0, 2**32 - 1), default=0)
+    flag("--policy", choices=["random", "goal"], help="how walks choose their actions (default: random)")
+    flag("--reply", choices=["direct", "step_by_step", "reset"], help="AlphaMaze (default: step_by_step)")
+    flag("--spelling", choices=["bars", "blog"], help="AlphaMaze: <|up|>, the default, or <up>")
+    flag("--out", required=True, metavar="PATH", help="a file (.gz to compress, - for standard output) or a folder")
+    flag("--shard_size", type=_whole(1), metavar="N", help="write shards of N records and a manifest into --out")
+    flag("--gzip", action="store_true", help="compress the shards")
+    flag("--overwrite", action="store_true", help="replace what is there")
+
+    flag = verb("check", "Replay records through the environment, and count those that disagree.")
+    flag("files", nargs="+", metavar="FILE", help="files, globs, folders, or - for standard input")
+
+    flag = verb("audit", "Count the validation records that training has seen, with duplicates and label errors.")
+    for side in ("--train", "--valid"):
+        flag(side, nargs="+", action="extend", required=True, metavar="A,B", help="files, globs or folders")
+
+    flag = verb("suite", "Write the fixed suite as files, for a model in another framework.")
+    flag("--task", choices=["seq", "text", "alphamaze"], default="seq")
+    flag("--out", required=True, metavar="DIR")
+    flag("--overwrite", action="store_true", help="replace files that are there")
+
+    flag = verb("probe", "Fit linear probes to each frame of a model's memory.")
+    run_flags(flag)
+    walk_flags(flag, count=2000)
+    flag("--depth", type=_whole(1), help="traces: instead of the run's data.depth")
+
+    flag = verb("intervene", "Transplant or silence part of a model's memory, and see what its answer follows.")
+    run_flags(flag)
+    walk_flags(flag, count=1000)
+    flag("--at", type=_whole(1), metavar="N", help="edit after this many actions (default: half)")
+    flag("--cells", help="all, players, others, or cells such as 0,1/1,1 (default: each of the first three)")
+    flag("--channels", metavar="0,2-5", help="default: all")
+
+    flag = verb("show", "Show a maze and a walk; with a run, beside its frames and its belief.")
+    flag("maze", nargs="?", metavar="FILE", help="a map or records; - for standard input (default: a test maze)")
+    run_flags(flag, required=False)
+    flag("--record", type=_whole(1), metavar="N", help="which record of the file (default: 1)")
+    flag("--family", help="of the generated maze, such as 6x8-rivers")
+    flag("--horizon", type=_whole(1), help="actions in the generated walk")
+    flag("--seed", type=_whole(0, 2**32 - 1), help="picks the generated maze")
+    flag("--actions", metavar="up,left", help="take this walk instead")
+    flag("--out", metavar="FILE", help="a picture (.png, .svg or .pdf) or an animation (.gif)")
+    flag("--overwrite", action="store_true", help="replace an existing picture")
+
+    flag = verb("import", "Turn a checkpoint of the reference implementation into a run.", module="import_run")
+    flag("--checkpoint", required=True, metavar="FILE", help="a .pt or safetensors file")
+    flag("--workdir", required=True, metavar="DIR")
+    flag("--task", choices=["seq", "per_step", "text"], help="default: what the file says, or else seq")
+
+    flag = verb("solve", "Have an AlphaMaze run solve one maze, and judge its answer.")
+    run_flags(flag)
+    flag("maze", nargs="?", metavar="FILE", help="a grid, a prompt or one record; - for standard input")
+    flag("--seed", type=_whole(0, 2**32 - 1), help="picks the generated maze, if no file is given, and the samples")
+    flag("--temperature", type=float, help="instead of the run's data.temperature; 0 is greedy")
+    flag("--animate", metavar="FILE.gif", help="draw the walk, move by move")
+    flag("--overwrite", action="store_true", help="replace an existing animation")
+
+    flag = verb("export", "Write an AlphaMaze run's model as a folder that `transformers` loads.")
+    run_flags(flag)
+    flag("--out", required=True, metavar="DIR")
+    flag("--overwrite", action="store_true", help="replace a model that is there")
+
+    flag = verb("report", "Compare runs over seeds and with the paper, as tables, a plot or a page.")
+    flag("folders", nargs="+", metavar="DIR", help="run folders, or folders of them")
+    flag("--format", choices=["markdown", "csv", "latex"], default="markdown", help="csv has the comparison alone")
+    flag("--against", metavar="NAME", help="the runs that others are paired with (default: the first)")
+    flag("--html", metavar="FILE", help="also write one page with the tables, learning curves and wrong predictions")
+    flag("--overwrite", action="store_true", help="replace an existing page or plot")
+    flag("--plot", metavar="FILE", help="draw accuracy against board size and walk length (.png, .svg or .pdf)")
+    flag("--family", default="rivers", choices=["keys", "rivers", "pits", "varied"], help="the plot's mazes")
+    flag("--count", type=_whole(1), default=200, help="mazes for each point of the plot")
+    return parser
+
+
+def parse(argv: Sequence[str]) -> argparse.Namespace:
+    """The flags, with every `--config.KEY=VALUE` in `overrides`."""
+    words, plain, overrides = iter(argv), [], {}
+    for word in words:
+        if word.startswith(_OVERRIDE):
+            key, has_value, value = word.removeprefix(_OVERRIDE).partition("=")
+            overrides[key] = value if has_value else next(words, "")
+        else:
+            plain.append(word)
+    if not plain or (plain[0].startswith("-") and plain[0] not in ("-h", "--help", "--version")):
+        plain.insert(0, "train")
+    arguments = _make_parser().parse_args(plain, argparse.Namespace(overrides=overrides))
+    if overrides and arguments.verb not in ("train", "sweep"):
+        raise InputError(f"{_OVERRIDE}{next(iter(overrides))} is a flag of train and sweep, not of {arguments.verb}")
+    return arguments

@@ -1,0 +1,54 @@
+"""What held-out records share with training records. A layout is the walls, the exit, the rivers and the pits."""
+
+import hashlib
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from maze_jax.data.walks import Walk
+from maze_jax.env.maze import Tile
+
+
+class Fingerprint(NamedTuple):
+    """Digests of a layout, of a map, which adds the objects and the start, and of an input, which adds the question."""
+
+    layout: bytes
+    map: bytes
+    input: bytes
+
+
+def fingerprint(sides: Any, tiles: Any, cells: Any, actions: Any = ()) -> Fingerprint:
+    """`sides` and `tiles` have no padding. `cells` are the start and any target."""
+    parts = [np.int32(tiles.shape), sides, tiles * (tiles >= Tile.MOUTH)], [tiles, np.int32(cells)], [np.int8(actions)]
+    digest, digests = hashlib.blake2b(digest_size=12), []
+    for arrays in parts:
+        digest.update(b"".join(array.tobytes() for array in arrays))
+        digests.append(digest.digest())
+    return Fingerprint(*digests)
+
+
+def fingerprints(walks: Walk) -> Iterator[Fingerprint]:
+    columns = walks.maze.sides, walks.maze.tiles, walks.maze.size, walks.maze.start, walks.actions, walks.length
+    for sides, tiles, (height, width), start, actions, length in zip(*map(np.asarray, columns), strict=True):
+        yield fingerprint(sides[:height, :width], tiles[:height, :width], start, actions[:length])
+
+
+def overlap(train: Iterable[Fingerprint], held_out: Iterable[Fingerprint]) -> dict[str, int]:
+    """Counts of held-out records. A duplicate repeats the input of an earlier record on its own side."""
+    layouts, maps, inputs, train_records = set(), set(), set(), 0
+    for seen in train:
+        layouts.add(seen.layout)
+        maps.add(seen.map)
+        inputs.add(seen.input)
+        train_records += 1
+    records = list(held_out)
+    return {
+        "records": len(records),
+        "shared_records": sum(record.input in inputs for record in records),
+        "shared_maps": sum(record.map in maps for record in records),
+        "shared_layouts": sum(record.layout in layouts for record in records),
+        "duplicates": len(records) - len({record.input for record in records}),
+        "train_records": train_records,
+        "train_duplicates": train_records - len(inputs),
+    }

@@ -1,0 +1,29 @@
+"""Warning that a run's held-out records are not held out."""
+
+from collections.abc import Mapping
+
+import jax
+import numpy as np
+from absl import logging
+
+from maze_jax.data.files import Table
+from maze_jax.data.walks import in_chunks
+from maze_jax.env.splits import Split, split_of
+from maze_jax.scoring.overlap import fingerprints, overlap
+
+_NAMES = {"train": "training", "valid": "validation", "test": "test"}
+_splits_of = jax.jit(jax.vmap(lambda walk: split_of(walk.maze)))
+
+
+def warn_of_overlap(tables: Mapping[str, Table]) -> None:
+    """Compares each split with those before it. Without a table of its own, training is on the stream."""
+    for earlier, later in (("train", "valid"), ("train", "test"), ("valid", "test")):
+        if earlier in tables:
+            counts = overlap(fingerprints(tables[earlier].walks), fingerprints(tables[later].walks))
+            shared = counts["shared_layouts"]
+            more = "; {shared_maps:,} share the map, and {shared_records:,} the whole input".format(**counts)
+        else:
+            shared, more = int(np.sum(in_chunks(_splits_of, tables[later].walks) == Split.TRAIN)), ""
+        if shared:
+            records = f"{shared:,} of {len(tables[later]):,} {_NAMES[later]} records"
+            logging.warning("The splits overlap: %s have a layout of the %s split%s.", records, _NAMES[earlier], more)
