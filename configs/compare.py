@@ -11,10 +11,10 @@ from maze_jax.config import choose_preset, new_config
 from maze_jax.config.recipes import MUON, PAPER_MODELS
 
 _SHARED = MUON | {
-    "steps": 1500,
+    "steps": 1200,
     "batch_size": 16,
-    "eval_every": 500,
-    "checkpoint_every": 500,
+    "eval_every": 400,
+    "checkpoint_every": 400,
     "log_every": 50,
     "model.match_params": 50_000,
     "model.layers": 2,
