@@ -121,7 +121,8 @@ def test_the_belief_is_the_chance_of_each_answer_and_an_edit_reaches_it(name):
         return jnp.log(model.belief(example, lambda index, frame: jnp.where(index == edited, frame[::-1], frame))[1, 2])
 
     plain, early, late = jax.jit(lambda: jax.lax.map(log_belief, jnp.array([9, 0, 4])))()
-    assert plain == pytest.approx(-jax.jit(model.score)(example).nll[0], rel=1e-5) and early != plain != late
+    np.testing.assert_allclose(plain, -jax.jit(model.score)(example).nll[0], rtol=1e-5)
+    assert early != plain != late
 
 
 def test_the_controls_take_away_what_they_say():
