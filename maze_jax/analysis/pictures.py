@@ -1,6 +1,7 @@
 """A maze and a walk as a picture, and pictures as a file."""
 
 import io
+import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import PurePath
 from typing import Any
@@ -13,7 +14,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from maze_jax.data.walks import replay, stack_records, take
-from maze_jax.env.maze import MOVES, Maze, Side, Tile
+from maze_jax.env.maze import MOVES, Maze, Side, Tile, is_arrow
 from maze_jax.env.puzzles import Puzzle, solve
 from maze_jax.errors import InputError
 from maze_jax.formats.maps import SYMBOLS
@@ -79,7 +80,8 @@ def draw_maze(axes: Axes, maze: Maze, *, ground: bool = True) -> None:
 def draw_walk(axes: Axes, maze: Maze, cells: np.ndarray) -> None:
     """A ring at the first cell, a line through all, and a disc on the last."""
     rows, columns, size = *np.asarray(cells).T, 20 * _scale(maze)
-    axes.plot(columns, rows, color=_WALK, linewidth=size / 8, alpha=0.45)
+    line = np.array([cells[0], *(cell for pair in itertools.pairwise(cells) for cell in _way(maze, *pair))])
+    axes.plot(line[:, 1], line[:, 0], color=_WALK, linewidth=size / 8, alpha=0.45)
     axes.plot(columns[0], rows[0], "o", color=_WALK, markersize=size, fillstyle="none")
     axes.plot(columns[-1], rows[-1], "o", color=_WALK, markersize=size, alpha=0.75)
 
@@ -109,6 +111,17 @@ def walk_figure(maze: Maze, cells: np.ndarray, title: str = "") -> Figure:
 
 def walk_scenes(maze: Maze, cells: np.ndarray, titles: Sequence[str]) -> Iterator[Figure]:
     return (walk_figure(maze, cells[: at + 1], title) for at, title in enumerate(titles))
+
+
+def _way(maze: Maze, start: np.ndarray, end: np.ndarray) -> list[Any]:
+    """The cells that one action leads through, down any river. A jump from a pit breaks the line."""
+    for first in (start, *(start + MOVES)[np.asarray(maze.sides)[*start] == Side.OPEN]):
+        way = [first]
+        while len(way) < 3 and is_arrow(tile := maze.tiles[*way[-1]]):
+            way.append(way[-1] + MOVES[tile - Tile.RIVER])
+        if np.array_equal(way[-1], end):
+            return way
+    return [(np.nan, np.nan), end]
 
 
 def _scale(maze: Maze) -> float:
