@@ -26,6 +26,7 @@ img { max-width: 100%; }
 .wide { overflow-x: auto; }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums; }
 th, td { padding: .25rem .7rem; border-bottom: 1px solid #ddd; text-align: left; }
+td { white-space: nowrap; }
 .gallery { display: grid; grid-template-columns: repeat(auto-fill, minmax(15rem, 1fr)); gap: 1rem; }
 figure { margin: 0; padding: .6rem; border: 1px solid #ddd; border-radius: 6px; }
 dl { margin: 0; font-size: 13px; }
@@ -61,12 +62,12 @@ def _learning_curves(arms: Sequence[Arm]) -> Figure:
     handles = {}
     for axes, (key, title) in zip(figure.subplots(1, 2), _CURVES.items(), strict=True):
         for number, arm in enumerate(arms):
-            style = ["-", "--", ":", "-."][number // 10 % 4] + "." * (key != "loss")
+            style = ["-", "--", ":", "-."][number // 10 % 4] + "o" * (key != "loss")
             for folder in arm.runs.values():
                 steps, values = np.reshape(
                     [(row["step"], row[key]) for row in folder.metrics() if key in row], (-1, 2)
                 ).T
-                (handles[number],) = axes.plot(steps, values, style, color=f"C{number}", linewidth=1.2, alpha=0.8)
+                (handles[number],) = axes.plot(steps, values, style, color=f"C{number}", lw=1.2, ms=3, alpha=0.8)
         positive = all(np.all(np.asarray(line.get_ydata()) > 0) for line in axes.lines)
         axes.set(title=title, xlabel="Step", yscale="log" if key == "loss" and positive else "linear")
         axes.grid(alpha=0.3)
