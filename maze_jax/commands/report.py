@@ -4,6 +4,7 @@ import argparse
 from collections.abc import Sequence
 from typing import Any
 
+import jax
 from etils import epath
 
 from maze_jax.analysis import extrapolation, pictures
@@ -74,6 +75,7 @@ def _curves(workdirs: list[str], arguments: argparse.Namespace) -> extrapolation
 
 
 def _gallery(arm: Arm) -> list[dict[str, Any]] | str:
+    jax.clear_caches()  # Else every run's programs stay loaded.
     try:
         stored = load_run(str(arm.runs[min(arm.runs)].path))
         return stored.task.mistakes(stored.weights, "test", _WRONG_SHOWN)
