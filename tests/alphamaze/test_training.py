@@ -97,20 +97,22 @@ def test_what_a_run_cannot_take_is_refused(half_trained, cli, tmp_path):
 
 def test_grpo_gains_and_resumes_on_other_devices_without_its_origin(half_trained, cli, tmp_path):
     origin = shutil.copytree(half_trained, tmp_path / "origin")
-    job = {"model.from_run": origin, "optimizer.learning_rate": 1e-3, "optimizer.schedule": "constant", "steps": 100}
-    result = cli(*words_for("grpo", tmp_path / "whole", job, {"checkpoint_every": 98, "log_every": 1})).json
+    job = {"model.from_run": origin, "optimizer.learning_rate": 3e-4, "optimizer.schedule": "constant", "steps": 600}
+    result = cli(
+        *words_for("grpo", tmp_path / "whole", job, {"checkpoint_every": 598, "eval_every": 600, "log_every": 1})
+    ).json
     rows = logged(tmp_path / "whole")
     assert rows[0]["kl"] < 1e-9 < rows[-1]["kl"] and 0 < rows[0]["no_signal"] < 1
-    assert np.mean([row["reward"] for row in rows[-10:]]) > np.mean([row["reward"] for row in rows[:10]]) + 0.1
+    assert np.mean([row["reward"] for row in rows[-40:]]) > np.mean([row["reward"] for row in rows[:40]]) + 0.1
     assert rows[0]["reward"] == pytest.approx(rows[0]["reward/solved"] + rows[0]["reward/shortest"])
     test = result["test"]
     assert test["start"]["solved"] == cli("eval", f"--workdir={origin}", "--json").json["solved"]
     assert test["gain"]["difference"] == pytest.approx(test["solved"] - test["start"]["solved"])
 
-    resumed = shutil.copytree(tmp_path / "whole", tmp_path / "resumed", ignore=shutil.ignore_patterns("100", "result*"))
+    resumed = shutil.copytree(tmp_path / "whole", tmp_path / "resumed", ignore=shutil.ignore_patterns("600", "result*"))
     shutil.rmtree(origin)
-    finish(words_for("grpo", resumed, job, {"log_every": 1}), devices=2)
-    assert logged(resumed)[98] == pytest.approx(rows[98], rel=1e-3, abs=1e-5)
+    finish(words_for("grpo", resumed, job, {"log_every": 1, "eval_every": 600}), devices=2)
+    assert logged(resumed)[598] == pytest.approx(rows[598], rel=1e-3, abs=1e-5)
     assert cli("eval", f"--workdir={resumed}", "--checkpoint=first", "--json").json["loss"] == test["start"]["loss"]
     shutil.rmtree(resumed / "frozen")
     assert "frozen/ folder" in cli("eval", f"--workdir={resumed}").err

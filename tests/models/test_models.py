@@ -118,7 +118,7 @@ def test_the_belief_is_the_chance_of_each_answer_and_an_edit_reaches_it(name):
     model, example = predictor.blueprint.bind(parameters), example_for(predictor)
 
     def log_belief(edited):
-        return jnp.log(model.belief(example, lambda index, frame: jnp.where(index == edited, frame[::-1], frame))[1, 2])
+        return jnp.log(model.belief(example, lambda index, frame: jnp.where(index == edited, frame**2, frame))[1, 2])
 
     plain, early, late = jax.jit(lambda: jax.lax.map(log_belief, jnp.array([9, 0, 4])))()
     np.testing.assert_allclose(plain, -jax.jit(model.score)(example).nll[0], rtol=1e-5)
