@@ -5,6 +5,7 @@ Set LAUNCH_BASH to run the scripts with another bash, such as 3.2.
 
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import time
@@ -39,6 +40,8 @@ class World:
         }
 
     def start(self, script, *words):
+        # A suite started in the background ignores SIGINT, and bash cannot trap what it inherits as ignored.
+        signal.signal(signal.SIGINT, signal.default_int_handler)
         return subprocess.Popen(
             [os.environ.get("LAUNCH_BASH", "bash"), f"launch/{script}.sh", *words],
             cwd=self.checkout,
