@@ -6,6 +6,7 @@ finds a fact that is kept in place, and one that is written everywhere.
 """
 
 import functools
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -13,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from maze_jax.data.walks import Walk, replay
+from maze_jax.data.walks import Walk, replay, take
 from maze_jax.env.maze import Side, cell_grid, on_board
 from maze_jax.errors import InputError
 from maze_jax.models import WorldModel
@@ -24,6 +25,8 @@ FACTS = ("position", "walls", "key", "treasure")
 _STEPS, _RATE, _DECAY = 200, 0.05, 1e-4
 _MOST_VALUES = 1 << 28
 _FEWEST_OF_A_CLASS = 10
+
+Scores = list[dict[str, float | None]]  # For each frame, by fact.
 
 
 class Sample(NamedTuple):
@@ -38,8 +41,8 @@ class Sample(NamedTuple):
     carried_R2: Any
 
 
-def probe(predictor: Predictor, parameters: Parameters, train: Walk, test: Walk) -> list[dict[str, float | None]]:
-    """For each frame and fact, the test score: accuracy for the position, and balanced accuracy for the others."""
+def probe(predictor: Predictor, candidates: Sequence[Parameters], train: Walk, test: Walk) -> list[Scores]:
+    """The test scores of each set of weights: accuracy for the position, and balanced accuracy for the others."""
     (rows, columns), channels = train.maze.canvas, frame_shape(predictor, train)[-1]
     if len(train.length) * (train.actions.shape[1] + 1) * rows * columns * channels > _MOST_VALUES:
         raise InputError("the frames of these walks would take over 1 GiB: lower --count, the board or the horizon")
@@ -47,17 +50,20 @@ def probe(predictor: Predictor, parameters: Parameters, train: Walk, test: Walk)
     def sample(model: WorldModel, walk: Walk, sentence_bytes: int) -> Sample:
         return _sample(model, predictor.encode(walk, sentence_bytes), walk)
 
-    samples = [predictor.apply_whole(sample, parameters, walks) for walks in (train, test)]
-    frames = (jax.tree.map(lambda x, at=at: x[:, at], samples) for at in range(train.actions.shape[1] + 1))
-    scores = (jax.device_get(_fit_and_score(*pair)) for pair in frames)
-    return [{fact: None if np.isnan(x) else float(x) for fact, x in zip(FACTS, row, strict=True)} for row in scores]
+    def scores_of(parameters: Parameters) -> Scores:
+        samples = [predictor.apply_whole(sample, parameters, walks) for walks in (train, test)]
+        frames = (jax.tree.map(lambda x, at=at: x[:, at], samples) for at in range(train.actions.shape[1] + 1))
+        rows = (jax.device_get(_fit_and_score(*pair)) for pair in frames)
+        return [{fact: None if np.isnan(x) else float(x) for fact, x in zip(FACTS, row, strict=True)} for row in rows]
+
+    return list(map(scores_of, candidates))
 
 
 def frame_shape(predictor: Predictor, walks: Walk) -> tuple[int, ...]:
     """Refuses a model without frames."""
 
     def frames(parameters: Parameters, walks: Walk) -> Any:
-        return predictor.blueprint.bind(parameters).frames(predictor.encode(jax.tree.map(lambda x: x[0], walks)))
+        return predictor.blueprint.bind(parameters).frames(predictor.encode(take(walks, 0)))
 
     if (found := jax.eval_shape(frames, predictor.blueprint.shapes, walks)) is None:
         raise InputError(f"the {predictor.config.model.name} model keeps no frames; spatial and cellular do")

@@ -54,6 +54,8 @@ def _walks(lines: list[tuple[Place, str]], arguments: argparse.Namespace, is_tra
         raise InputError(f"{lines[0][0]}: no prediction has the tag {tag}; give whole answers, as in the targets")
     correct = mark_answers(answers, true_answers(table.walks, is_trace=is_trace))
     result = summarise_answers(table, correct, is_trace=is_trace)
+    if not arguments.errors:
+        return result, describe_evaluation(result), []
     wrong = wrong_records(table, correct, lambda rows: [answers[row] for row in rows], is_trace=is_trace)
     return result, describe_evaluation(result), wrong
 

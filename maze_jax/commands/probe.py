@@ -2,7 +2,7 @@
 
 import argparse
 
-from maze_jax.analysis.probes import FACTS, frame_shape, probe
+from maze_jax.analysis.probes import FACTS, probe
 from maze_jax.analysis.tables import table
 from maze_jax.commands.output import show
 from maze_jax.commands.process import start_jax
@@ -23,10 +23,7 @@ def run(arguments: argparse.Namespace) -> int:
     stored = load_run(arguments.workdir, arguments.checkpoint)
     task = generating_task(stored, arguments)
     train, test = (task.longest_walks(split) for split in (Split.TRAIN, Split.TEST))
-    frame_shape(task.predictor, test)
-    trained, untrained = (
-        probe(task.predictor, w.trainable, train, test) for w in (stored.weights, first_weights(task))
-    )
+    trained, untrained = probe(task.predictor, [stored.weights.trainable, first_weights(task).trainable], train, test)
     frames = [
         {"frame": index, "trained": ours, "untrained": control}
         for index, (ours, control) in enumerate(zip(trained, untrained, strict=True))

@@ -25,8 +25,7 @@ def world_task(run: Run, arguments: argparse.Namespace, **data: Any) -> WorldTas
 
 def generating_task(run: Run, arguments: argparse.Namespace) -> WorldTask:
     """The run's task, with held-out sets as `--family`, `--horizon`, `--count` and `--seed` ask for them."""
-    count = getattr(arguments, "count", None)
-    task = world_task(run, arguments, eval_families=arguments.family, eval_size=count, seed=arguments.seed)
+    task = world_task(run, arguments, eval_families=arguments.family, eval_size=arguments.count, seed=arguments.seed)
     if not arguments.horizon:
         return task
     if task.config.task != "seq":

@@ -14,6 +14,7 @@ from maze_jax.formats.alphamaze.pieces import NOTHING, Pieces
 from maze_jax.formats.sentences import ACTION_WORDS
 from maze_jax.models.language.sampler import Sampler
 from maze_jax.scoring.judge import Verdict, judge_all, stack_routes, summarise_verdicts
+from maze_jax.scoring.overlap import fingerprint
 from maze_jax.tasks.alphamaze.policy import Policy
 from maze_jax.training.parallel import RowMap
 from maze_jax.training.progress import progress_bar
@@ -94,7 +95,8 @@ class Bench:
             nll,
             np.sum(replies != NOTHING, 1),
         )
-        layouts = [repr(board).encode() + sides.tobytes() for sides in np.asarray(puzzles.maze.sides)]
+        mazes = problems.puzzle.maze
+        layouts = [marks.layout for marks in map(fingerprint, mazes.sides, mazes.tiles, mazes.start)]
         return list(map(Answer, completions, moves, *(np.asarray(column).tolist() for column in columns), layouts))
 
     def _complete(self, sampler: Sampler, weights: Weights, rows: tuple) -> tuple[jax.Array, jax.Array]:
