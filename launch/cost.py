@@ -19,7 +19,7 @@ def describe(spec: str) -> str:
         sys.exit(f"{spec} is not a world model")
     task = WorldTask(config)
     task.prepare()
-    flops = ", ".join(f"{count:.3g}" for count in task.flops_by_group())
+    flops = ", ".join(f"{count:.3g}" for count in task.flops_by_group)
     return f"{spec}: {count_parameters(config):,} parameters, FLOPs {flops}"
 
 

@@ -1,5 +1,6 @@
 """The world, in pure JAX. Every function takes one maze; `jax.vmap` makes the batch."""
 
+from maze_jax.env.episodes import EnvState, MazeEnv, Observation, TimeStep
 from maze_jax.env.generate import generate
 from maze_jax.env.maze import Action, Maze, Side, Tile
 from maze_jax.env.recipe import Recipe, recipe_for
@@ -9,14 +10,18 @@ from maze_jax.env.splits import Split, split_of
 __all__ = [
     "Action",
     "Drift",
+    "EnvState",
     "Event",
     "EventKind",
     "Maze",
+    "MazeEnv",
+    "Observation",
     "Recipe",
     "Side",
     "Split",
     "State",
     "Tile",
+    "TimeStep",
     "Trajectory",
     "generate",
     "initial_state",

@@ -1,37 +1,48 @@
 """Shortest paths and reachability. C is the number of cells on the canvas, row by row."""
 
+import functools
+import operator
 from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
 
-from maze_jax.env.maze import Maze, Side, cell_grid, neighbours, only
-from maze_jax.env.rules import initial_state, step
+from maze_jax.env import bitboards
+from maze_jax.env.maze import Maze, Side, cell_grid, only
+from maze_jax.env.rules import Event, move
 
 UNREACHABLE = 1 << 20
 
 
 def distances(sides_HW4: jax.Array, origin: jax.Array) -> jax.Array:
     """Moves from `origin` to every cell through open sides, ignoring currents and pits."""
-    passable = sides_HW4 == Side.OPEN
+    canvas = rows, columns = sides_HW4.shape[0], sides_HW4.shape[1]
+    ways = [(bitboards.pack(sides_HW4[..., a] == Side.OPEN), by) for a, by in enumerate(bitboards.offsets(canvas))]
 
-    def relax(distance_HW: jax.Array) -> jax.Array:
-        beyond = jnp.where(passable, neighbours(distance_HW, UNREACHABLE), UNREACHABLE)
-        return jnp.minimum(distance_HW, beyond.min(-1) + 1)
+    def widen(carry: tuple) -> tuple:
+        front, seen, digits, moves = carry
+        front = functools.reduce(operator.or_, (bitboards.shifted(front & able, by) for able, by in ways)) & ~seen
+        digits = [jnp.where(moves >> place & 1, digit | front, digit) for place, digit in enumerate(digits)]
+        return front, seen | front, digits, moves + 1
 
-    return until_settled(relax, jnp.where(only(origin, (sides_HW4.shape[0], sides_HW4.shape[1])), 0, UNREACHABLE))
+    # Each binary digit of the distance is a set of cells too.
+    first = bitboards.single(origin[0] * columns + origin[1], canvas)
+    start = first, first, [jnp.zeros_like(first)] * (rows * columns).bit_length(), jnp.int32(1)
+    _, seen, digits, _ = jax.lax.while_loop(lambda carry: carry[0].any(), widen, start)
+    distance = sum(bitboards.unpack(digit, canvas) << place for place, digit in enumerate(digits))
+    return jnp.where(bitboards.unpack(seen, canvas), distance, UNREACHABLE)
 
 
 def transitions(maze: Maze) -> jax.Array:
     """The cell where each action from each cell ends, as an index into C: [C, 4]."""
-    state = initial_state(maze)
+    return all_moves(maze)[0]
 
-    def destination(cell: jax.Array, action: jax.Array) -> jax.Array:
-        row, column = step(maze, state.replace(position=cell), action)[0].position
-        return row * maze.canvas[1] + column
 
+def all_moves(maze: Maze) -> tuple[jax.Array, Event]:
+    """`transitions`, and the event of each for a player with empty hands."""
     cells = jnp.asarray(cell_grid(maze.canvas)).reshape(-1, 2)
-    return jax.vmap(jax.vmap(destination, (None, 0)), (0, None))(cells, jnp.arange(4))
+    ends, events = jax.vmap(jax.vmap(move, (None, None, 0)), (None, 0, None))(maze, cells, jnp.arange(4))
+    return ends[..., 0] * maze.canvas[1] + ends[..., 1], events
 
 
 def actions_to(goal_C: jax.Array, transitions_C4: jax.Array) -> jax.Array:

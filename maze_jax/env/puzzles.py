@@ -7,12 +7,13 @@ import jax.numpy as jnp
 import numpy as np
 from flax import struct
 
-from maze_jax.env.maze import MAX_PITS, MOVES, OPPOSITE, Maze, Side, best_cell, neighbours, on_board
+from maze_jax.env import bitboards
+from maze_jax.env.maze import MAX_PITS, MOVES, OPPOSITE, Maze, Side, best_cell, neighbours, on_board, only
 from maze_jax.env.paths import distances
 from maze_jax.env.splits import Split, split_by_walls
 
 WRONG_WALKS, WRONG_MOVES = 2, 3
-_UNVISITED, _NO_PARENT = -1, 4
+_NO_PARENT = 4
 
 
 class Route(struct.PyTreeNode):
@@ -56,26 +57,28 @@ def draw_puzzle(key: jax.Array, size: tuple[int, int], split: Split | jax.Array,
 def carve(key: jax.Array, size: tuple[int, int]) -> jax.Array:
     """`Maze.sides` of a tree, carved depth first. Like AlphaMaze's, it never begins in the last row or column."""
     (rows, columns), (first_key, turn_key) = size, jax.random.split(key)
-    strides = np.array([columns + 2, 1], np.int32)
-    offsets = jnp.asarray(MOVES @ strides)
-    first = jax.random.randint(first_key, (2,), 1, jnp.array(size)) @ strides
-    # For each cell, the way back to its parent, inside a border that counts as visited.
-    back = jnp.pad(jnp.full(size, _UNVISITED, jnp.int8), 1, constant_values=_NO_PARENT).ravel()
+    root = jax.random.randint(first_key, (2,), 1, jnp.array(size)) - 1
+    inner = neighbours(on_board(jnp.array(size), size), False)
+    ways = [(bitboards.pack(inner[..., way]), by) for way, by in enumerate(bitboards.offsets(size))]
 
-    def move(carry: tuple[jax.Array, jax.Array], chance: jax.Array) -> tuple[tuple[jax.Array, jax.Array], None]:
-        back, cell = carry
-        fresh = back[cell + offsets] == _UNVISITED
-        way = jnp.where(fresh.any(), jnp.argmax(jnp.cumsum(fresh) > chance * fresh.sum()), back[cell])
-        cell += offsets[way]
-        parent = jnp.where(fresh.any(), jnp.asarray(OPPOSITE, jnp.int8)[way], back[cell])
-        return (back.at[cell].set(parent), cell), None
+    def move(carry: tuple, chance: jax.Array) -> tuple[tuple, None]:
+        """`low` and `high` are the binary digits of each cell's way back to its parent."""
+        cell, visited, low, high = carry
+        fresh = (bitboards.holds(able, cell) & ~bitboards.holds(visited, cell + by) for able, by in ways)
+        *counts, total = itertools.accumulate(each.astype(jnp.int32) for each in fresh)
+        onward = sum((count <= chance * total).astype(jnp.int32) for count in counts)
+        way = jnp.where(total > 0, onward, bitboards.holds(low, cell) + 2 * bitboards.holds(high, cell))
+        cell += jnp.where(way < 2, columns, 1) * (2 * (way & 1) - 1)
+        new = bitboards.single(cell, size) & ~visited
+        return (cell, visited | new, jnp.where(way & 1, low, low | new), jnp.where(way & 2, high | new, high)), None
 
     # Each opening is passed once forwards and once back.
     chances = jax.random.uniform(turn_key, (2 * rows * columns - 2,))
-    back = jax.lax.scan(move, (back.at[first].set(_NO_PARENT), first), chances)[0][0]
-    back = back.reshape(rows + 2, columns + 2)[1:-1, 1:-1]
+    first = root[0] * columns + root[1]
+    visited = bitboards.single(first, size)
+    _, _, low, high = jax.lax.scan(move, (first, visited, 0 * visited, 0 * visited), chances)[0]
+    back = jnp.where(only(root, size), _NO_PARENT, bitboards.unpack(low, size) + 2 * bitboards.unpack(high, size))
     opened = (back[..., None] == np.arange(4)) | (neighbours(back, _NO_PARENT) == OPPOSITE)
-    inner = neighbours(on_board(jnp.array(size), size), False)
     return jnp.where(opened, Side.OPEN, jnp.where(inner, Side.WALL, Side.MONOLITH)).astype(jnp.int8)
 
 

@@ -66,47 +66,60 @@ def initial_state(maze: Maze) -> State:
 
 def step(maze: Maze, state: State, action: jax.Array) -> tuple[State, Event]:
     """Takes one `Action`. The winning move leaves the position on the last cell; later actions do nothing."""
-    chex.assert_shape([action, state.position], [(), (2,)])
+    position, event = move(maze, state.position, action)
+    return meet(state.replace(position=jnp.where(state.won, state.position, position)), event)
+
+
+def move(maze: Maze, cell: jax.Array, action: jax.Array) -> tuple[jax.Array, Event]:
+    """The half of a step that depends on the maze: the next cell, and the event for a player with empty hands."""
+    chex.assert_shape([action, cell], [(), (2,)])
     maze = jax.tree.map(jnp.asarray, maze)
-    side = maze.sides[state.position[0], state.position[1], action]
-    moved = (side == Side.OPEN) & ~state.won
-    at_exit = side == Side.EXIT
-    entered = state.position + moved * jnp.asarray(MOVES)[action]
+    side = maze.sides[cell[0], cell[1], action]
+    moved = side == Side.OPEN
+    entered = cell + moved * jnp.asarray(MOVES)[action]
     tile = _tile_at(maze, entered)
 
-    drifted, drift = _drift(maze, entered, ~at_exit & ~state.won)
+    drifted, drift = _drift(maze, entered, side != Side.EXIT)
     fell = moved & (tile >= Tile.PIT)
     position = jnp.where(fell, maze.pits[(tile - Tile.PIT + 1) % MAX_PITS], drifted)
-
-    at_full_chest = (tile == Tile.CHEST) & ~state.has_treasure
-    first_that_holds = [
-        (state.won, EventKind.GAME_OVER),
+    kind = _first_that_holds(
         (side == Side.WALL, EventKind.WALL),
         (side == Side.MONOLITH, EventKind.MONOLITH),
-        (at_exit & ~state.has_treasure, EventKind.NEEDS_TREASURE),
-        (at_exit & ~state.has_exit_key, EventKind.NEEDS_EXIT_KEY),
-        (at_exit, EventKind.WIN),
-        ((tile == Tile.KEY) & ~state.has_key, EventKind.KEY),
-        ((tile == Tile.EXIT_KEY) & ~state.has_exit_key, EventKind.EXIT_KEY),
-        (at_full_chest & state.has_key, EventKind.CHEST_OPENED),
-        (at_full_chest, EventKind.CHEST_LOCKED),
+        (side == Side.EXIT, EventKind.NEEDS_TREASURE),
+        (tile == Tile.KEY, EventKind.KEY),
+        (tile == Tile.EXIT_KEY, EventKind.EXIT_KEY),
+        (tile == Tile.CHEST, EventKind.CHEST_LOCKED),
         (is_arrow(tile) & _is_fed(maze, entered), EventKind.RIVER),
         (is_arrow(tile), EventKind.RIVER_SOURCE),
         (tile == Tile.MOUTH, EventKind.MOUTH),
         (fell, EventKind.PIT),
-    ]
-    kind = jnp.int32(EventKind.EMPTY)
-    for holds, candidate in reversed(first_that_holds):
-        kind = jnp.where(holds, int(candidate), kind)
+        otherwise=jnp.int32(EventKind.EMPTY),
+    )
+    return position, Event(kind, drift)
 
-    state = State(
-        position=position,
+
+def meet(state: State, event: Event) -> tuple[State, Event]:
+    """The half that depends on what the player carries: the new inventory, and what `move`'s event comes to."""
+    at_key, at_exit_key, at_chest, at_exit = (
+        event.kind == kind
+        for kind in (EventKind.KEY, EventKind.EXIT_KEY, EventKind.CHEST_LOCKED, EventKind.NEEDS_TREASURE)
+    )
+    taken = (at_key & state.has_key) | (at_exit_key & state.has_exit_key) | (at_chest & state.has_treasure)
+    kind = _first_that_holds(
+        (state.won, EventKind.GAME_OVER),
+        (taken, EventKind.EMPTY),
+        (at_chest & state.has_key, EventKind.CHEST_OPENED),
+        (at_exit & state.has_treasure & state.has_exit_key, EventKind.WIN),
+        (at_exit & state.has_treasure, EventKind.NEEDS_EXIT_KEY),
+        otherwise=event.kind,
+    )
+    state = state.replace(
         has_key=state.has_key | (kind == EventKind.KEY),
         has_treasure=state.has_treasure | (kind == EventKind.CHEST_OPENED),
         has_exit_key=state.has_exit_key | (kind == EventKind.EXIT_KEY),
         won=state.won | (kind == EventKind.WIN),
     )
-    return state, Event(kind, drift)
+    return state, Event(kind, jnp.where(kind == EventKind.GAME_OVER, int(Drift.NONE), event.drift))
 
 
 def rollout(maze: Maze, actions: jax.Array, state: State | None = None) -> Trajectory:
@@ -118,6 +131,12 @@ def rollout(maze: Maze, actions: jax.Array, state: State | None = None) -> Traje
         return state, Trajectory(state, event)
 
     return jax.lax.scan(advance, initial_state(maze) if state is None else state, actions)[1]
+
+
+def _first_that_holds(*cases: tuple[jax.Array, EventKind], otherwise: jax.Array) -> jax.Array:
+    for holds, kind in reversed(cases):
+        otherwise = jnp.where(holds, int(kind), otherwise)
+    return otherwise
 
 
 def _tile_at(maze: Maze, cell: jax.Array) -> jax.Array:

@@ -50,11 +50,11 @@ def interior_hash(sides_HW4: jax.Array, tiles_HW: jax.Array, size: jax.Array) ->
     walls = jnp.sum((sides_HW4 == Side.WALL) << jnp.arange(4), -1)
     terrain = jnp.where(tiles_HW >= Tile.MOUTH, tiles_HW, 0).astype(jnp.int32)
     place = cell_grid(canvas) @ np.array([1 << 20, 1 << 10], np.int32)
-    cells = _scramble((place + (terrain << 4) + walls + 1).astype(jnp.uint32))
-    return _scramble(jnp.sum(jnp.where(on_board(size, canvas), cells, 0), dtype=jnp.uint32))
+    cells = scramble((place + (terrain << 4) + walls + 1).astype(jnp.uint32))
+    return scramble(jnp.sum(jnp.where(on_board(size, canvas), cells, 0), dtype=jnp.uint32))
 
 
-def _scramble(bits: jax.Array) -> jax.Array:
+def scramble(bits: jax.Array) -> jax.Array:
     """MurmurHash3's finaliser."""
     bits = (bits ^ (bits >> 16)) * jnp.uint32(0x85EBCA6B)
     bits = (bits ^ (bits >> 13)) * jnp.uint32(0xC2B2AE35)

@@ -60,7 +60,7 @@ class Writer:
 
     def _apply(self, layer: int, x: jax.Array, keys: Keys, mask: jax.Array, dropout: Dropout) -> jax.Array:
         if self.past:
-            visible_P = jnp.arange(len(self.past[layer].keys)) < self.past_length
+            visible_P = jnp.arange(self.past[layer].keys.shape[-2]) < self.past_length
             keys = self.past[layer].then(keys)
             mask = jnp.concatenate([jnp.broadcast_to(visible_P, (len(x), len(visible_P))), mask], 1)
         return self.blocks[layer](x, keys, mask, dropout, self.reads[layer])

@@ -17,7 +17,7 @@ from maze_jax.models.base import compute_dtype
 
 Read = Callable[[jax.Array], jax.Array]
 
-_FEW_KEYS = 8
+_HIDDEN = -1e30
 PAPER_INIT = nnx.initializers.normal(0.02)
 
 
@@ -87,17 +87,17 @@ class Table(nnx.Module):
 
 
 class Keys(NamedTuple):
-    """Projected keys and values, each [K, H, E]."""
+    """Projected keys and values, each [H, K, E]."""
 
     keys: jax.Array
     values: jax.Array
 
     def then(self, later: "Keys") -> "Keys":
-        return Keys(*(jnp.concatenate(pair, -3) for pair in zip(self, later, strict=True)))
+        return Keys(*(jnp.concatenate(pair, -2) for pair in zip(self, later, strict=True)))
 
     def written(self, new: "Keys", at: jax.Array) -> "Keys":
         """This cache with `new` from slot `at` on."""
-        return Keys(*(jax.lax.dynamic_update_slice_in_dim(a, b, at, -3) for a, b in zip(self, new, strict=True)))
+        return Keys(*(jax.lax.dynamic_update_slice_in_dim(a, b, at, -2) for a, b in zip(self, new, strict=True)))
 
 
 class Attention(nnx.Module):
@@ -116,25 +116,16 @@ class Attention(nnx.Module):
 
     def __call__(self, x_QD: jax.Array, source: Keys, mask_QK: jax.Array | None, dropout: Dropout) -> jax.Array:
         queries = self._split_heads(self.query(x_QD))
-        queries *= queries.shape[-1] ** -0.5
-        # Thousands of tiny matrix products, as over each cell's history, run far faster as fused sums.
-        tiny = source.keys.shape[-3] <= _FEW_KEYS
-        if tiny:
-            scores = jnp.moveaxis(jnp.sum(queries[..., None, :, :] * source.keys[..., None, :, :, :], -1), -1, -3)
-        else:
-            scores = jnp.einsum("...qhe,...khe->...hqk", queries, source.keys)
-        scores = scores.astype(jnp.float32)
+        scores = ((queries * queries.shape[-1] ** -0.5) @ source.keys.swapaxes(-1, -2)).astype(jnp.float32)
         if mask_QK is not None:
-            scores = jnp.where(mask_QK, scores, -1e30)
-        weights = dropout(jax.nn.softmax(scores)).astype(source.values.dtype)
-        if tiny:
-            mixed = jnp.sum(jnp.moveaxis(weights, -3, -1)[..., None] * source.values[..., None, :, :, :], -3)
-        else:
-            mixed = jnp.einsum("...hqk,...khe->...qhe", weights, source.values)
-        return self.out(mixed.reshape(x_QD.shape))
+            scores += jnp.where(mask_QK, 0, _HIDDEN)
+        # A softmax that divides the few mixed values instead of the many weights.
+        weights = jnp.exp(scores - jax.lax.stop_gradient(scores.max(-1, keepdims=True)))
+        mixed = dropout(weights).astype(source.values.dtype) @ source.values / weights.sum(-1, keepdims=True)
+        return self.out(mixed.swapaxes(-2, -3).reshape(x_QD.shape))
 
     def _split_heads(self, x: jax.Array) -> jax.Array:
-        return x.reshape(*x.shape[:-1], self.heads, -1)
+        return x.reshape(*x.shape[:-1], self.heads, -1).swapaxes(-2, -3)
 
 
 class Block(nnx.Module):
@@ -204,6 +195,15 @@ def causal(length: int) -> jax.Array:
     return jnp.tri(length, dtype=bool)
 
 
+@jax.custom_jvp
 def _gelu(x: jax.Array) -> jax.Array:
     """The exact GELU. `jax.nn.gelu` goes through erfc, which is several times slower on a CPU."""
-    return 0.5 * x * (1 + jax.lax.erf(x * math.sqrt(0.5)))
+    return x * _normal_cdf(x)
+
+
+def _normal_cdf(x: jax.Array) -> jax.Array:
+    return 0.5 * (1 + jax.lax.erf(x * math.sqrt(0.5)))
+
+
+# The backward pass then keeps one array as wide as the MLP, instead of three.
+_gelu.defjvps(lambda tangent, _, x: tangent * (_normal_cdf(x) + x * jnp.exp(-0.5 * x * x) / math.sqrt(2 * math.pi)))

@@ -27,6 +27,7 @@ from maze_jax.training.progress import progress_bar
 
 # A function of a model and one walk, with the walk's bound on sentence bytes.
 PerWalk = Callable[[WorldModel, Walk, int], Any]
+_WEIGHT_ROWS_IN_CACHE = 1 << 22  # Parameters times rows, as a measure of the activations that a CPU holds well.
 
 
 class Predictor:
@@ -138,7 +139,8 @@ class Predictor:
         return self._programs.setdefault((function, shape.sentence_bytes), RowMap(on_batch))
 
     def _rows_per_device(self, shape: Shape) -> int:
-        most = 32 if jax.default_backend() == "cpu" else 512
+        parameters = sum(array.size for array in self.blueprint.shapes.values())
+        most = min(32, _WEIGHT_ROWS_IN_CACHE / max(parameters, 1)) if jax.default_backend() == "cpu" else 512
         work = max(shape.actions * (4 if self.config.is_text else 1) / 8, 1)
         if self.config.model.name == "cellular":  # Its memory grows with the board, not with the walk.
             work = max(shape.rows * shape.columns / 256, shape.actions * self.config.is_text / 16, 1)

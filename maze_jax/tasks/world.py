@@ -115,6 +115,7 @@ class WorldTask(Task):
         table, parameters = self.held_out(split), weights.trainable
         return self.predictor.mistakes(parameters, table, self.predictor.mark(parameters, table), most=most)
 
+    @functools.cached_property
     def flops_by_group(self) -> list[int]:
         """Of one example's gradient, for each length group."""
 
@@ -130,7 +131,7 @@ class WorldTask(Task):
         return list(map(flops, self._source.shapes))
 
     def flops_per_example(self) -> float:
-        return float(self._source.shares @ self.flops_by_group())
+        return float(self._source.shares @ self.flops_by_group)
 
     def evaluate(self, weights: Weights, split: HeldOut) -> dict[str, Any]:
         return self.predictor.evaluate(weights.trainable, self.held_out(split))

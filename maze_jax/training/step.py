@@ -15,6 +15,7 @@ from maze_jax.training.optimizer import make_optimizer
 from maze_jax.training.task import Draw, Loss, Task, Weights
 
 INIT_STREAM, _STEP_STREAM = 0, 1
+_FLOPS_IN_CACHE = 2e9  # Of a gradient whose activations still fit the cache of a CPU.
 
 
 class State(NamedTuple):
@@ -27,7 +28,7 @@ class Stepper:
     """Advances a state. The result does not depend on how the steps are cut into calls, or on the devices."""
 
     def __init__(self, task: Task, frozen: Parameters) -> None:
-        self._task, self._config = task, task.config
+        self._task = task
         self._optimizer = make_optimizer(task.config)
         self.metric_names = ("loss", "grad_norm", *task.metric_names)
         self._block = min(task.lookahead, task.config.steps_per_call)
@@ -36,6 +37,7 @@ class Stepper:
         self._device_rows = parallel.distribute(np.array(self._rows, np.int32).reshape(jax.local_device_count(), -1))
         self.frozen, self._constants = parallel.replicate((frozen, task.constants()))
         self._seed = parallel.replicate(np.uint32(task.config.seed))  # An argument, so that seeds share a program.
+        self._parts = _parts(task, self._device_rows.shape[1])
         self._call = parallel.pmap_update(self._advance)
 
     def feed(self, steps: range) -> Any:
@@ -90,13 +92,13 @@ class Stepper:
 
     def _accumulate(self, weights: Weights, batch: Any, row_keys: jax.Array) -> tuple[Parameters, jax.Array]:
         """The gradient and the metrics, summed over this device's rows."""
-        if self._config.microbatches == 1:
+        if self._parts == 1:
             return self._gradient(weights, batch, row_keys)
 
         def add(sums: tuple, part: tuple) -> tuple[tuple, None]:
             return jax.tree.map(jnp.add, sums, self._gradient(weights, *part)), None
 
-        parts = jax.tree.map(lambda x: x.reshape(self._config.microbatches, -1, *x.shape[1:]), (batch, row_keys))
+        parts = jax.tree.map(lambda x: x.reshape(self._parts, -1, *x.shape[1:]), (batch, row_keys))
         zeros = jax.tree.map(jnp.zeros_like, weights.trainable), jnp.zeros((len(self.metric_names), 2))
         return jax.lax.scan(add, zeros, parts)[0]
 
@@ -109,6 +111,14 @@ class Stepper:
         index, losses = self._task.losses(batch)
         branches = [jax.grad(functools.partial(objective, loss), has_aux=True) for loss in losses]
         return jax.lax.switch(index, branches, weights.trainable)
+
+
+def _parts(task: Task, rows: int) -> int:
+    """In how many parts a device takes its rows: `microbatches` or, where that is faster on a CPU, a multiple."""
+    parts = task.config.microbatches
+    flops = task.flops_per_example() if jax.default_backend() == "cpu" else None
+    fitting = (count for count in range(parts, rows, parts) if rows % count == 0)
+    return next((count for count in fitting if rows // count * flops <= _FLOPS_IN_CACHE), rows) if flops else parts
 
 
 def _map_steps(draw: Callable[[jax.Array, Any], Any], steps: jax.Array, fed: Any) -> Any:

@@ -1,0 +1,44 @@
+"""One JAX device for each core of a CPU.
+
+XLA spreads each operation over the cores, which gains almost nothing on models this small. Giving each core its
+own rows of the batch does. docs/performance.md has the figures.
+"""
+
+import importlib.metadata
+import importlib.util
+import os
+
+import jax
+
+
+def use_each_core(batch_size: int | None = None) -> None:
+    """Call it before JAX computes anything. It yields to an accelerator, a cluster, or the user's own device count."""
+    if _may_have_accelerator() or jax.distributed.is_initialized() or _count_is_given():
+        return
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    devices = device_count(cores, batch_size or cores)
+    if devices == 1:
+        return
+    try:
+        jax.config.update("jax_num_cpu_devices", devices)
+    except RuntimeError:  # The backend has started.
+        return
+    os.environ.setdefault("PJRT_NPROC", "1")  # XLA's threads for one operation.
+
+
+def device_count(cores: int, batch_size: int) -> int:
+    """The most that divide the batch, or one if that would leave over half the cores idle."""
+    most = max(count for count in range(1, cores + 1) if batch_size % count == 0)
+    return most if 2 * most >= cores else 1
+
+
+def _may_have_accelerator() -> bool:
+    if jax.config.jax_platforms:  # type: ignore[attr-defined]
+        return jax.config.jax_platforms != "cpu"  # type: ignore[attr-defined]
+    plugins = importlib.metadata.entry_points(group="jax_plugins")
+    return bool(plugins) or any(map(importlib.util.find_spec, ("jax_plugins", "libtpu")))
+
+
+def _count_is_given() -> bool:
+    flag = "xla_force_host_platform_device_count" in os.environ.get("XLA_FLAGS", "")
+    return flag or jax.config.jax_num_cpu_devices > 0  # type: ignore[attr-defined]
