@@ -30,7 +30,7 @@ def is_done(folder: RunFolder, config: Config) -> bool:
         folder.check_usable(config)
     except InputError:
         return False
-    return (folder.result() or {}).get("steps") == config.steps
+    return folder.finished(config)
 
 
 def plan(out: str, seed_list: str, *words: str) -> Iterator[str]:

@@ -40,8 +40,8 @@ def intervene(
     flags = [np.array([edit.cells in names for edit in edits]) for names in (("all", "players"), ("all", "others"))]
     transplants = np.array([edit.kind == "transplant" for edit in edits])
 
-    def answers(model: Any, pair: Walk, sentence_bytes: int) -> tuple[jax.Array, ...]:
-        walk, donor = (pair.replace(actions=actions) for actions in (pair.actions, pair.sentences.astype(jnp.int8)))
+    def answers(model: Any, walk: Walk, donor_actions: jax.Array, sentence_bytes: int) -> tuple[jax.Array, ...]:
+        donor = walk.replace(actions=donor_actions)
         (walk, own_path), (donor, donor_path) = (replay(each, is_trace=False) for each in (walk, donor))
         example = predictor.encode(walk)
         (own, cells_HW2), theirs = model.frames(example), model.frames(predictor.encode(donor)).values
@@ -60,10 +60,9 @@ def intervene(
 
         return walk.position, donor.position, jax.lax.map(answer, (chosen_EHW, channels_ED, *flags, transplants))
 
-    # The donor's actions travel in the field of the sentences, which a position task leaves empty.
     others = np.random.default_rng(0).integers(0, 4, walks.actions.shape)
-    donors = np.where(np.arange(walks.actions.shape[1]) < at, others, walks.actions).astype(np.int16)
-    own_R2, donor_R2, answers_RE2 = predictor.apply_whole(answers, parameters, walks.replace(sentences=donors))
+    donors = np.where(np.arange(walks.actions.shape[1]) < at, others, walks.actions).astype(np.int8)
+    own_R2, donor_R2, answers_RE2 = predictor.apply_whole(answers, parameters, walks, donors)
     differ = np.any(own_R2 != donor_R2, 1)
 
     def shares(answers_R2: np.ndarray) -> dict[str, Any]:

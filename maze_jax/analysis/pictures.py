@@ -13,12 +13,11 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from PIL import Image
 
-from maze_jax.data.walks import replay, stack_records, take
+from maze_jax.data.walks import walk_in
 from maze_jax.env.maze import MOVES, Maze, Side, Tile, is_arrow
 from maze_jax.env.puzzles import Puzzle, solve
 from maze_jax.errors import InputError
-from maze_jax.formats.maps import SYMBOLS
-from maze_jax.formats.records import Record
+from maze_jax.formats.map_text import SYMBOLS
 
 STILLS = (".png", ".svg", ".pdf")
 ANIMATIONS = (".gif",)
@@ -26,7 +25,6 @@ MOST_FRAMES = 300
 _MILLISECONDS_A_FRAME = 700
 _LABELS = {**dict(enumerate(SYMBOLS)), Tile.MOUTH: "~", **dict(enumerate("↑↓←→", Tile.RIVER))}
 _WALK = "#d1495b"
-_replay = jax.jit(replay, static_argnames="is_trace")
 
 
 def picture_format(flag: str, path: str, allowed: Sequence[str]) -> str:
@@ -51,7 +49,7 @@ def walk_cells(maze: Maze, actions: Sequence[int], *, is_trace: bool) -> np.ndar
     """The start, and the cell after each action."""
     if not len(actions):
         return np.array([maze.start])
-    trajectory = _replay(take(stack_records([Record(maze, actions)]), 0), is_trace=is_trace)[1]
+    trajectory = walk_in(maze, actions, is_trace=is_trace)[1]
     return np.array([maze.start, *np.asarray(trajectory.states.position)])
 
 

@@ -9,10 +9,9 @@ from maze_jax.commands.check import describe_mismatches
 from maze_jax.commands.output import show
 from maze_jax.commands.process import start_jax
 from maze_jax.errors import InputError
-from maze_jax.formats.alphamaze.parse import PuzzleRecord
-from maze_jax.formats.reader import STANDARD_INPUT, find_files
+from maze_jax.formats.opening import STANDARD_INPUT, find_files
 from maze_jax.scoring.mismatches import Checker
-from maze_jax.scoring.overlap import Fingerprint, fingerprint, overlap
+from maze_jax.scoring.overlap import Fingerprint, fingerprints, overlap
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -48,9 +47,5 @@ def _files(words: Sequence[str]) -> list[str]:
 
 
 def _fingerprints(checker: Checker, files: Sequence[str]) -> Iterator[Fingerprint]:
-    for record in checker.read(files):
-        if isinstance(record, PuzzleRecord):
-            maze = record.puzzle.maze
-            yield fingerprint(maze.sides, maze.tiles, [maze.start, record.puzzle.target])
-        else:
-            yield fingerprint(record.maze.sides, record.maze.tiles, record.maze.start, record.actions)
+    for stack in checker.read(files):
+        yield from fingerprints(stack)

@@ -13,8 +13,8 @@ def run(arguments: argparse.Namespace) -> int:
     start_jax(arguments)
     checker = Checker()
     with progress_bar(None, "record", delay=2) as bar:
-        for _ in checker.read(arguments.files):
-            bar.update()
+        for stack in checker.read(arguments.files):
+            bar.update(len(stack.maze.size))
     total = f"{checker.records:,} records, {checker.mismatches:,} mismatch{'es' * (checker.mismatches != 1)}"
     if checker.unanswered:
         total += f", {checker.unanswered:,} without a target to check"

@@ -8,13 +8,13 @@ from maze_jax.commands import mazebench, predictions, suite
 from maze_jax.commands.flags import given_flags, refuse_flags
 from maze_jax.commands.output import new_file, show
 from maze_jax.commands.process import start_jax
-from maze_jax.commands.runs import generating_task
+from maze_jax.commands.runs import generating_task, open_run
 from maze_jax.data.files import Table
 from maze_jax.data.sources import files_for
 from maze_jax.errors import InputError
 from maze_jax.formats.storage import json_lines, write_whole
 from maze_jax.scoring.facts import warn_of_wrong_labels
-from maze_jax.tasks import Run, load_run
+from maze_jax.tasks import Run
 from maze_jax.tasks.alphamaze.base import AlphaMazeTask
 from maze_jax.tasks.certify import certify, check_certifiable
 from maze_jax.tasks.world import WorldTask
@@ -29,11 +29,11 @@ _MODEL_FLAGS = ("workdir", "checkpoint", "temperature", "max_tokens", "context",
 def run(arguments: argparse.Namespace) -> int:
     _check_flags(arguments)
     errors_file = new_file(arguments.errors, arguments) if arguments.errors else None
-    start_jax(arguments)
     if arguments.predictions:
+        start_jax(arguments)
         result, text, wrong = predictions.evaluate(arguments)
     else:
-        stored = load_run(arguments.workdir, arguments.checkpoint)
+        stored = open_run(arguments)
         own = mazebench.evaluate if isinstance(stored.task, AlphaMazeTask) else _evaluate
         result, text, wrong = (*suite.evaluate(stored, arguments), []) if arguments.suite else own(stored, arguments)
     if errors_file:

@@ -5,16 +5,13 @@ import argparse
 from etils import epath
 
 from maze_jax.commands.output import show
-from maze_jax.commands.process import start_jax
-from maze_jax.commands.runs import alphamaze_task
+from maze_jax.commands.runs import alphamaze_task, open_run
 from maze_jax.formats.alphamaze.pretrained import write_folder
 from maze_jax.models.language.weights import to_transformers
-from maze_jax.tasks import load_run
 
 
 def run(arguments: argparse.Namespace) -> int:
-    start_jax(arguments)
-    stored = load_run(arguments.workdir, arguments.checkpoint)
+    stored = open_run(arguments)
     task, out = alphamaze_task(stored, arguments), epath.Path(arguments.out).expanduser()
     arrays = to_transformers(task.policy.plain(stored.weights))
     write_folder(out, task.assets(), arrays, overwrite=arguments.overwrite)

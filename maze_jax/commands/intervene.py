@@ -8,18 +8,15 @@ from maze_jax.analysis.interventions import NAMED_CELLS, Intervention, intervene
 from maze_jax.analysis.probes import frame_shape
 from maze_jax.analysis.tables import share, table
 from maze_jax.commands.output import show
-from maze_jax.commands.process import start_jax
-from maze_jax.commands.runs import generating_task
+from maze_jax.commands.runs import generating_task, open_run
 from maze_jax.env.splits import Split
 from maze_jax.errors import InputError
-from maze_jax.tasks import load_run
 
 _KINDS = ("transplant", "silence")
 
 
 def run(arguments: argparse.Namespace) -> int:
-    start_jax(arguments)
-    stored = load_run(arguments.workdir, arguments.checkpoint)
+    stored = open_run(arguments)
     task = generating_task(stored, arguments)
     if task.config.is_text:
         raise InputError("intervene follows a predicted position, so it needs a run of the seq or per_step task")

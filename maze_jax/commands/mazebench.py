@@ -6,6 +6,7 @@ from typing import Any
 from maze_jax.analysis.mazebench import describe_mazebench
 from maze_jax.commands.runs import alphamaze_task
 from maze_jax.data.puzzle_files import load_puzzles
+from maze_jax.formats.reader import objects
 from maze_jax.tasks import Run
 from maze_jax.tasks.alphamaze.bench import summarise
 from maze_jax.tasks.alphamaze.grpo import GrpoTask
@@ -18,7 +19,7 @@ def evaluate(stored: Run, arguments: argparse.Namespace) -> tuple[dict[str, Any]
     changes = {"family": arguments.family, "eval_size": arguments.count, "seed": arguments.seed}
     task = alphamaze_task(stored, arguments, **changes, mazebench=False if arguments.any_level else None)
     if arguments.data:
-        tables, _, places = load_puzzles(arguments.data, task.policy.problems)
+        tables, _, places = load_puzzles(objects(arguments.data), task.policy.problems)
     else:
         tables, places = [task.held_out(arguments.split or "test")], []
     answers = task.bench.answer(stored.weights, tables)

@@ -1,10 +1,12 @@
 """Every verb's flags. Nothing here imports JAX, so help and refusals come at once."""
 
 import argparse
+import textwrap
 from collections.abc import Callable, Sequence
 from typing import NoReturn
 
 import maze_jax
+from maze_jax.config.loading import bundled_presets
 from maze_jax.errors import InputError
 
 _OVERRIDE = "--config."
@@ -13,6 +15,21 @@ _OVERRIDE = "--config."
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message} (see `{self.prog} --help`)")
+
+    def format_help(self) -> str:
+        takes_config = any("--config" in action.option_strings for action in self._actions)
+        return super().format_help() + (_list_presets() if takes_config or not self.get_default("module") else "")
+
+
+def _list_presets() -> str:
+    lines = ["", "configs and their presets, as --config=FILE[:preset]:"]
+    for file, presets in bundled_presets().items():
+        names = ", ".join(preset or "(default)" for preset in presets)
+        lines += [
+            f"  {file}",
+            *textwrap.wrap(names, 78, initial_indent=" " * 6, subsequent_indent=" " * 6, break_on_hyphens=False),
+        ]
+    return "\n".join(lines) + "\n"
 
 
 def _whole(least: int, most: int = 2**31 - 1) -> Callable[[str], int]:
@@ -68,6 +85,7 @@ def _make_parser() -> _Parser:
     flag = verb("train", "Train a model, or resume its run.", joins=True)
     flag("--config", required=True, metavar="FILE[:preset]", help="override any key with --config.KEY=VALUE")
     flag("--workdir", metavar="DIR", help="the run's folder (default: under runs/)")
+    flag("--profile", action="store_true", help="trace a few warm steps into the run's profile/, for XProf or Perfetto")
 
     flag = verb("sweep", "Train every mix of presets, seeds and training-set sizes, and compare them.", joins=True)
     flag("--config", required=True, metavar="FILE", help="override any key with --config.KEY=VALUE")

@@ -13,7 +13,8 @@ from maze_jax.data.puzzle_files import load_puzzles
 from maze_jax.data.walks import true_answers
 from maze_jax.errors import InputError
 from maze_jax.formats.alphamaze.parse import is_puzzle_record, response_moves
-from maze_jax.formats.reader import STANDARD_INPUT, Place, read
+from maze_jax.formats.opening import STANDARD_INPUT
+from maze_jax.formats.reader import Place, objects, read
 from maze_jax.formats.records import text_field
 from maze_jax.scoring.facts import warn_of_wrong_labels
 from maze_jax.scoring.judge import judge_tables, summarise_verdicts
@@ -62,7 +63,7 @@ def _walks(lines: list[tuple[Place, str]], arguments: argparse.Namespace, is_tra
 
 def _puzzles(lines: list[tuple[Place, str]], arguments: argparse.Namespace) -> Outcome:
     refuse_flags(arguments, ("errors",), "predictions for AlphaMaze; `check` lists responses that fail")
-    tables, numbers, _ = load_puzzles(arguments.data, lambda board: None)
+    tables, numbers, _ = load_puzzles(objects(arguments.data), lambda board: None)
     _check_count(lines, len(numbers))
     moves = [response_moves(lines[number][1]) for number in numbers]
     verdicts, fewest_moves = judge_tables(tables, moves)

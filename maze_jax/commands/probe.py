@@ -5,10 +5,8 @@ import argparse
 from maze_jax.analysis.probes import FACTS, probe
 from maze_jax.analysis.tables import table
 from maze_jax.commands.output import show
-from maze_jax.commands.process import start_jax
-from maze_jax.commands.runs import generating_task
+from maze_jax.commands.runs import generating_task, open_run
 from maze_jax.env.splits import Split
-from maze_jax.tasks import load_run
 from maze_jax.training.loop import first_weights
 
 _LEGEND = (
@@ -19,8 +17,7 @@ _LEGEND = (
 
 
 def run(arguments: argparse.Namespace) -> int:
-    start_jax(arguments)
-    stored = load_run(arguments.workdir, arguments.checkpoint)
+    stored = open_run(arguments)
     task = generating_task(stored, arguments)
     train, test = (task.longest_walks(split) for split in (Split.TRAIN, Split.TEST))
     trained, untrained = probe(task.predictor, [stored.weights.trainable, first_weights(task).trainable], train, test)

@@ -1,6 +1,7 @@
 """Starting and ending a process. JAX is imported late, so that a refusal comes at once."""
 
 import argparse
+import math
 import os
 import re
 import sys
@@ -9,22 +10,27 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NoReturn
 
+from maze_jax.config.schema import Config
 from maze_jax.errors import InputError, RunError
 
 
-def start_jax(arguments: argparse.Namespace) -> None:
-    """Turns the compilation cache on, and joins a cluster if the flags ask for one."""
+def start_jax(arguments: argparse.Namespace, *configs: Config) -> None:
+    """Turns the compilation cache on, joins a cluster if the flags ask for one, and lays a CPU out for the configs."""
     joins = arguments.joins and _asks_for_cluster(arguments)
     import jax
 
     if not os.environ.get("JAX_COMPILATION_CACHE_DIR"):
         cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "maze-jax").expanduser()
         jax.config.update("jax_compilation_cache_dir", str(cache))
-    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.0)
     if joins:
         from maze_jax.training import cluster
 
         cluster.join(arguments.coordinator, arguments.num_processes, arguments.process_id, arguments.heartbeat_timeout)
+    elif configs and all(config.runs_best_on_each_core for config in configs):
+        from maze_jax.training.cores import use_each_core
+
+        use_each_core(math.gcd(*(config.batch_size // config.microbatches for config in configs)))
 
 
 def exit_process(main: Callable[[], int]) -> NoReturn:

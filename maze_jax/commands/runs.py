@@ -6,15 +6,23 @@ from collections.abc import Sequence
 from typing import Any
 
 from maze_jax.commands.flags import refuse_flags
+from maze_jax.commands.process import start_jax
 from maze_jax.config.loading import freeze
 from maze_jax.errors import InputError
-from maze_jax.tasks import Run, make_task
+from maze_jax.tasks import Run, load_run, make_task
 from maze_jax.tasks.alphamaze.base import AlphaMazeTask
 from maze_jax.tasks.world import WorldTask
+from maze_jax.training.run_folder import RunFolder
 
 _TRACE_FLAGS = ("depth", "context", "free_running")
 _WORLD_FLAGS = (*_TRACE_FLAGS, "horizon", "policy", "certify")
 _ALPHAMAZE_FLAGS = ("temperature", "max_tokens", "any_level")
+
+
+def open_run(arguments: argparse.Namespace) -> Run:
+    """Starts JAX to suit the run that the flags name, and loads it."""
+    start_jax(arguments, RunFolder(arguments.workdir).config())
+    return load_run(arguments.workdir, arguments.checkpoint)
 
 
 def world_task(run: Run, arguments: argparse.Namespace, **data: Any) -> WorldTask:

@@ -2,7 +2,8 @@
 
 import argparse
 import re
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -16,19 +17,26 @@ from maze_jax.commands.runs import world_task
 from maze_jax.config.families import MAX_ACTIONS, Family
 from maze_jax.data.files import Table
 from maze_jax.data.stream import Stream
-from maze_jax.data.walks import replay, stack_records, take
+from maze_jax.data.walks import walk_in
+from maze_jax.env.maze import Maze
 from maze_jax.env.splits import Split
 from maze_jax.errors import InputError, about
 from maze_jax.formats.alphamaze.parse import PuzzleRecord, parse_puzzle
 from maze_jax.formats.maps import parse_map, render_map
 from maze_jax.formats.reader import read_one
-from maze_jax.formats.records import Record, parse_actions
+from maze_jax.formats.records import parse_actions
 from maze_jax.formats.sentences import ACTION_WORDS
 from maze_jax.formats.storage import write_whole
-from maze_jax.scoring.mismatches import AnyRecord, parse_any_record
+from maze_jax.scoring.mismatches import parse_any_record
 from maze_jax.tasks import Run, load_run
 
 _WIDEST_STRIP = 16
+
+
+class _Subject(NamedTuple):
+    maze: Maze
+    actions: Sequence[int] = ()
+    is_trace: bool = False
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -48,7 +56,7 @@ def run(arguments: argparse.Namespace) -> int:
         )
     is_trace = stored.task.config.task == "text" if stored else record.is_trace
     cells = pictures.walk_cells(maze, actions, is_trace=is_trace)
-    made = _film(stored, arguments, Record(maze, actions)) if stored else None
+    made = _film(stored, arguments, maze, actions) if stored else None
 
     words = [ACTION_WORDS[action] for action in actions]
     if out:
@@ -68,19 +76,25 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _read(arguments: argparse.Namespace) -> Record:
-    def parse_bare(text: str) -> AnyRecord:
-        return PuzzleRecord(parse_puzzle(text)) if re.search(r"<\|?0-0", text) else Record(parse_map(text), ())
+def _read(arguments: argparse.Namespace) -> _Subject:
+    def parse(fields: Any) -> _Subject | PuzzleRecord:
+        record = parse_any_record(fields)
+        if isinstance(record, PuzzleRecord):
+            return record
+        return _Subject(parse_map(record.map.text), record.actions, record.is_trace)
 
-    found = read_one(arguments.maze, parse_any_record, parse_bare, arguments.record or 1)
-    if isinstance(found, Record):
+    def parse_bare(text: str) -> _Subject | PuzzleRecord:
+        return PuzzleRecord(parse_puzzle(text)) if re.search(r"<\|?0-0", text) else _Subject(parse_map(text))
+
+    found = read_one(arguments.maze, parse, parse_bare, arguments.record or 1)
+    if isinstance(found, _Subject):
         return found
     if arguments.workdir:
         raise InputError("this is an AlphaMaze maze; `solve` shows what a run makes of it")
-    return Record(pictures.puzzle_maze(found.puzzle), found.moves or ())
+    return _Subject(pictures.puzzle_maze(found.puzzle), found.moves or ())
 
 
-def _generate(arguments: argparse.Namespace, stored: Run | None) -> Record:
+def _generate(arguments: argparse.Namespace, stored: Run | None) -> _Subject:
     config = world_task(stored, arguments).config if stored else None
     family = Family.parse(arguments.family) if arguments.family else None
     own = max(config.sets("eval_families"), key=lambda own: own.horizon or 0) if config else Family(3, 4, "rivers", 8)
@@ -91,19 +105,19 @@ def _generate(arguments: argparse.Namespace, stored: Run | None) -> Record:
     walk = jax.device_get(
         jax.jit(stream.numbered_walk, static_argnums=1)(np.uint32(arguments.seed or 0), Split.TEST, 0)
     )
-    return Record(walk.maze, walk.actions[: walk.length].tolist())
+    return _Subject(walk.maze, walk.actions[: walk.length].tolist())
 
 
-def _actions(text: str) -> list[int]:
+def _actions(text: str) -> bytes:
     with about("--actions"):
         return parse_actions(text.replace(",", " ").split())
 
 
-def _film(stored: Run, arguments: argparse.Namespace, record: Record) -> video.Film:
+def _film(stored: Run, arguments: argparse.Namespace, maze: Maze, actions: Sequence[int]) -> video.Film:
     predictor = world_task(stored, arguments).predictor
-    if not record.actions:
+    if not actions:
         raise InputError("a model needs a walk: give --actions, such as up,left")
-    walk = replay(take(stack_records([record]), 0), is_trace=predictor.config.is_text)[0]
+    walk = walk_in(maze, actions, is_trace=predictor.config.is_text)[0]
     walks = jax.tree.map(lambda x: np.asarray(x)[None], walk)
     predictor.check_table(Table(walks, lambda row: arguments.maze or "the generated maze", np.zeros(1)))
     return video.film(predictor, stored.weights.trainable, walks)

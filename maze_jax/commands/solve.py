@@ -7,8 +7,7 @@ import numpy as np
 from maze_jax.analysis import pictures
 from maze_jax.analysis.tables import printable_lines
 from maze_jax.commands.output import new_file, show
-from maze_jax.commands.process import start_jax
-from maze_jax.commands.runs import alphamaze_task
+from maze_jax.commands.runs import alphamaze_task, open_run
 from maze_jax.data.problems import stack_puzzles
 from maze_jax.data.walks import take
 from maze_jax.env.maze import MOVES, Maze
@@ -20,7 +19,6 @@ from maze_jax.formats.reader import read_one
 from maze_jax.formats.sentences import ACTION_WORDS
 from maze_jax.formats.storage import write_whole
 from maze_jax.scoring.judge import Verdict
-from maze_jax.tasks import load_run
 from maze_jax.tasks.alphamaze.bench import Answer
 
 
@@ -29,8 +27,7 @@ def run(arguments: argparse.Namespace) -> int:
         pictures.picture_format("--animate", arguments.animate, pictures.ANIMATIONS)
     gif = new_file(arguments.animate, arguments) if arguments.animate else None
     given = _read(arguments.maze) if arguments.maze else None
-    start_jax(arguments)
-    stored = load_run(arguments.workdir, arguments.checkpoint)
+    stored = open_run(arguments)
     task = alphamaze_task(stored, arguments, eval_size=1, mazebench=False, seed=arguments.seed)
     puzzle: Puzzle = given or take(task.held_out("test"), 0)
     with about(arguments.maze or "the generated maze"):

@@ -12,7 +12,7 @@ from maze_jax.errors import InputError, RunError, about
 
 def run(arguments: argparse.Namespace) -> int:
     planned = _plan(arguments)
-    start_jax(arguments)
+    start_jax(arguments, *planned.values())
     import jax
 
     from maze_jax.commands.output import show
@@ -29,7 +29,7 @@ def run(arguments: argparse.Namespace) -> int:
             folder.check_usable(planned[name])
     failures = {}
     for number, (name, folder) in enumerate(folders.items(), 1):
-        done = (folder.result() or {}).get("steps") == planned[name].steps
+        done = folder.finished(planned[name])
         print(f"Run {number} of {len(folders)}, {name}: {'done already' if done else 'training'}", file=sys.stderr)
         try:
             if not done:

@@ -14,7 +14,7 @@ from maze_jax.errors import InputError
 def run(arguments: argparse.Namespace) -> int:
     config = load_config(arguments.config, arguments.overrides)
     workdir = arguments.workdir or _default_workdir(config, arguments.config)
-    start_jax(arguments)
+    start_jax(arguments, config)
     from maze_jax.analysis.summary import describe_training, training_note
     from maze_jax.commands.output import show
     from maze_jax.models.cost import match_parameters
@@ -23,7 +23,7 @@ def run(arguments: argparse.Namespace) -> int:
     from maze_jax.training.run_folder import RunFolder
 
     folder = RunFolder(workdir)
-    result = train(make_task(match_parameters(config)), folder)
+    result = train(make_task(match_parameters(config)), folder, profile=arguments.profile)
     data = folder.description()["facts"].get("data")
     result = result | {"data": data, "workdir": str(folder.path)}
     if note := training_note(config, data):

@@ -8,6 +8,7 @@ from maze_jax.errors import InputError
 MECHANICS = ("keys", "rivers", "pits", "varied")
 MAX_GENERATED_SIDE = 64
 MAX_ACTIONS = 100_000
+DEFAULT_HORIZONS = {"seq": 8, "per_step": 1, "text": 50}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -20,6 +21,17 @@ class Family:
     @property
     def name(self) -> str:
         return f"{self.rows}x{self.columns}-{self.mechanics}"
+
+    def for_task(self, task: str, horizon: int | None) -> "Family":
+        """With its own horizon, or else the given one, or else the task's default."""
+        if task not in DEFAULT_HORIZONS:
+            raise InputError(f"the task is {task!r}, but must be one of {', '.join(DEFAULT_HORIZONS)}")
+        horizon = self.horizon or (DEFAULT_HORIZONS[task] if horizon is None else horizon)
+        if not 1 <= horizon <= MAX_ACTIONS:
+            raise InputError(f"the horizon is {horizon}, but a walk has 1 to {MAX_ACTIONS:,} actions")
+        if task == "per_step" and horizon != 1:
+            raise InputError("a per_step record has one action, so the horizon must be 1")
+        return dataclasses.replace(self, horizon=horizon)
 
     @classmethod
     def parse(cls, text: str, mechanics: tuple[str, ...] = MECHANICS) -> "Family":

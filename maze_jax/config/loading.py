@@ -24,6 +24,8 @@ SCHEMAS: dict[str, type[Config]] = {
 }
 
 _PACKAGE = Path(__file__).resolve().parents[1]
+# In a wheel, or else in a checkout.
+_BUNDLED = _PACKAGE / "bundled_configs" if (_PACKAGE / "bundled_configs").is_dir() else _PACKAGE.parent / "configs"
 
 
 def new_config(task: str, *changes: Mapping[str, Any]) -> ConfigDict:
@@ -85,12 +87,19 @@ def _apply(config: ConfigDict, changes: Mapping[str, Any]) -> None:
             (config[group] if group else config)[name] = value
 
 
+def bundled_presets() -> dict[str, list[str]]:
+    """For each config that ships with the package. The default's name is empty."""
+    return {
+        f"configs/{path.name}": list(runpy.run_path(str(path))["PRESETS"]) for path in sorted(_BUNDLED.glob("*.py"))
+    }
+
+
 def find_config(file: str) -> Path:
     """The file itself or, for `configs/NAME.py`, the one that ships with the package."""
     path = Path(file).expanduser()
     candidates = [path]
     if path.parent == Path("configs"):
-        candidates += [_PACKAGE / "bundled_configs" / path.name, _PACKAGE.parent / path]
+        candidates.append(_BUNDLED / path.name)
     for candidate in candidates:
         if candidate.is_file():
             return candidate

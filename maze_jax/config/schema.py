@@ -37,6 +37,11 @@ class Config:
     select: Literal["best", "last"] = "best"
     optimizer: OptimizerConfig = OptimizerConfig()
 
+    @property
+    def runs_best_on_each_core(self) -> bool:
+        """Whether a CPU should hold a copy of the model for each core."""
+        return False
+
     def check(self) -> None:
         """Refuses values that cannot go together."""
         if self.batch_size % self.microbatches:

@@ -82,6 +82,10 @@ class WorldConfig(Config):
         return self.task == "text"
 
     @property
+    def runs_best_on_each_core(self) -> bool:
+        return True
+
+    @property
     def readout(self) -> str:
         if self.model.readout != "auto" or not _READOUTS.get(self.model.name):
             return self.model.readout

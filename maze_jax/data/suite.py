@@ -8,9 +8,10 @@ import jax
 import numpy as np
 
 from maze_jax.config.families import Family
+from maze_jax.data.lines import record_lines
 from maze_jax.data.problems import LEVELS, MAZEBENCH_BOARD, Problems, held_out_puzzles, level_of
 from maze_jax.data.sources import generated_tables
-from maze_jax.data.walks import take, to_fields
+from maze_jax.data.walks import take
 from maze_jax.env.puzzles import solve
 from maze_jax.env.splits import Split
 from maze_jax.errors import RunError
@@ -67,7 +68,7 @@ def suite(kind: str) -> list[SuiteSet]:
 def _walk_sets(kind: str) -> list[SuiteSet]:
     tables = generated_tables(list(map(Family.parse, _WALKS)), kind, RECORDS, _SEED, Split.TEST)
     return [
-        SuiteSet(name, group, table, json_lines(to_fields(table.walks, is_trace=kind == "text")))
+        SuiteSet(name, group, table, record_lines(table.walks, is_trace=kind == "text"))
         for (name, group), table in zip(_WALKS.items(), tables, strict=True)
     ]
 

@@ -12,7 +12,7 @@ from maze_jax.env.maze import MAX_PITS, Maze, Tile
 from maze_jax.env.rules import Trajectory, initial_state, rollout
 from maze_jax.formats import tokens
 from maze_jax.formats.maps import characters_to_text, draw_map
-from maze_jax.formats.records import Record, position_fields, position_text, sentence_text, trace_fields
+from maze_jax.formats.records import position_text, sentence_text
 from maze_jax.formats.sentences import ABSENT, sentence_for
 
 _CELLS_PER_CALL = 1 << 20
@@ -129,24 +129,14 @@ def blank_walks(shape: Shape, count: int) -> Any:
     return Walk(maze, zeros(np.int8, shape.actions), zeros(np.int32), zeros(np.int32, 2), sentences)
 
 
-def stack_records(records: Sequence[Record], shape: Shape | None = None, count: int = 0) -> Walk:
-    """Records as NumPy arrays, padded to `shape` and to `count` rows where those are given."""
-    sizes, given = np.array([record.maze.size for record in records], np.int32), slice(len(records))
-    most_rows, most_columns = sizes.max(0).tolist()
-    shape = shape or Shape(most_rows, most_columns, max(len(record.actions) for record in records))
-    walks = blank_walks(shape, max(count, len(records)))
-    for index, (record, (rows, columns)) in enumerate(zip(records, sizes.tolist(), strict=True)):
-        walks.maze.sides[index, :rows, :columns] = record.maze.sides
-        walks.maze.tiles[index, :rows, :columns] = record.maze.tiles
-        walks.actions[index, : len(record.actions)] = record.actions
-        if record.sentences is not None:
-            walks.sentences[index, : len(record.actions)] = record.sentences
-    walks.maze.size[given] = sizes
-    walks.maze.start[given] = [record.maze.start for record in records]
-    walks.maze.pits[given] = [record.maze.pits for record in records]
-    walks.length[given] = [len(record.actions) for record in records]
-    walks.position[given] = [record.position or (-1, -1) for record in records]
-    return walks
+def walk_in(maze: Maze, actions: Sequence[int], *, is_trace: bool) -> tuple[Walk, Trajectory]:
+    """As `replay`, for one maze and its actions."""
+    moves = np.array(list(actions), np.int8)
+    fields: list[Any] = [moves, np.int32(len(moves)), maze.start, np.full(len(moves), ABSENT, np.int16)]
+    return jax.device_get(_replay(Walk(maze, *fields), is_trace=is_trace))
+
+
+_replay = jax.jit(replay, static_argnames="is_trace")
 
 
 def concatenate(parts: Sequence[Walk]) -> Walk:
@@ -160,11 +150,11 @@ def concatenate(parts: Sequence[Walk]) -> Walk:
     return jax.tree.map(join, *parts)
 
 
-_draw_maps = jax.jit(jax.vmap(draw_map))
+draw_maps = jax.jit(jax.vmap(draw_map))
 
 
 def map_texts(walks: Walk) -> list[str]:
-    characters = np.asarray(_draw_maps(walks.maze))
+    characters = np.asarray(draw_maps(walks.maze))
     return list(map(characters_to_text, characters, np.asarray(walks.maze.size).tolist()))
 
 
@@ -173,22 +163,3 @@ def true_answers(walks: Walk, *, is_trace: bool) -> list[list[str]]:
         return [[position_text(position)] for position in walks.position.tolist()]
     rows = zip(walks.sentences.tolist(), walks.length.tolist(), strict=True)
     return [list(map(sentence_text, sentences[:length])) for sentences, length in rows]
-
-
-def to_fields(walks: Walk, *, is_trace: bool) -> list[dict[str, str]]:
-    """Walks as records in the released format."""
-    columns = (
-        walks.maze.size,
-        walks.maze.start,
-        walks.actions,
-        walks.length,
-        walks.position,
-        walks.sentences,
-    )
-    rows = zip(map_texts(walks), *(np.asarray(column).tolist() for column in columns), strict=True)
-    return [
-        trace_fields(text, size, start, actions[:length], sentences[:length])
-        if is_trace
-        else position_fields(text, actions[:length], position)
-        for text, size, start, actions, length, position, sentences in rows
-    ]

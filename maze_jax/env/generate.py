@@ -33,7 +33,7 @@ def generate(key: jax.Array, recipe: Recipe, split: Split | jax.Array = Split.TR
 def _place_objects(
     key: jax.Array, recipe: Recipe, sides: jax.Array, tiles: jax.Array, exit_cell: jax.Array
 ) -> tuple[jax.Array, jax.Array]:
-    noise = jax.random.gumbel(key, (4, *recipe.canvas))
+    noise = jax.random.gumbel(key, (4 * tiles.size,)).reshape(4, *tiles.shape)  # A CPU vectorises only a long axis.
     free = on_board(recipe.size, recipe.canvas) & (tiles == Tile.EMPTY)
 
     def draw(log_weight: jax.Array) -> jax.Array:

@@ -4,6 +4,7 @@ Shapes: H and W are the rows and columns of the canvas. A smaller board lies at 
 """
 
 import enum
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -67,8 +68,8 @@ class Maze(struct.PyTreeNode):
         return self.tiles.shape[-2], self.tiles.shape[-1]
 
 
-def is_arrow(tile: jax.Array) -> jax.Array:
-    return (tile >= Tile.RIVER) & (tile < Tile.PIT)
+def is_arrow(tile: Any) -> Any:
+    return (tile >= int(Tile.RIVER)) & (tile < int(Tile.PIT))
 
 
 def on_board(size: jax.Array, canvas: tuple[int, int]) -> jax.Array:

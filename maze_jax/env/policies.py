@@ -17,7 +17,7 @@ def walk(
     chest, the exit key, the exit. Unless `may_win`, one of the other three actions replaces a winning one.
     """
     action_key, greed_key = jax.random.split(key)
-    preferences = jax.random.uniform(action_key, (length, 4))
+    preferences = jax.random.uniform(action_key, (4 * length,)).reshape(length, 4)
     greedy = jnp.zeros(length, bool) if greed is None else jax.random.bernoulli(greed_key, greed, (length,))
     costs = None if greed is None else _costs_to_goals(maze)
 

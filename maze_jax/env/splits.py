@@ -14,12 +14,19 @@ import jax.numpy as jnp
 import numpy as np
 
 from maze_jax.env.maze import Maze, Side, Tile, cell_grid, on_board
+from maze_jax.errors import InputError
 
 
 class Split(enum.IntEnum):
     TRAIN = 0
     VALID = 1
     TEST = 2
+
+    @classmethod
+    def named(cls, name: str) -> "Split":
+        if str(name).upper() not in cls.__members__:
+            raise InputError(f"the split is {name!r}, but must be train, valid or test")
+        return cls[name.upper()]
 
 
 _SPLIT_OF_BUCKET = np.array([Split.TRAIN] * 8 + [Split.VALID, Split.TEST], np.int32)

@@ -44,7 +44,7 @@ def _edge_numbers(canvas: tuple[int, int]) -> np.ndarray:
 def _distinct_weights(key: jax.Array, canvas: tuple[int, int]) -> jax.Array:
     """Random weights above every edge number, whose low bits break ties."""
     numbers = _edge_numbers(canvas)
-    noise = (jax.random.bits(key, numbers.shape) >> 3).astype(jnp.int32) | (1 << 29)
+    noise = (jax.random.bits(key, (numbers.size,)).reshape(numbers.shape) >> 3).astype(jnp.int32) | (1 << 29)
     return (noise >> numbers.size.bit_length() << numbers.size.bit_length()) | numbers
 
 

@@ -1,46 +1,56 @@
-"""The one reader of users' files: JSON Lines or a JSON array, in any common encoding, gzipped or not."""
+"""The one reader of users' files: JSON Lines or a JSON array, each record with its file and line."""
 
-import codecs
-import contextlib
-import glob
-import gzip
-import io
 import itertools
 import json
 import re
-import sys
-import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from pathlib import Path
 from typing import IO, Any, NamedTuple, TypeVar
 
-from etils import epath
-
 from maze_jax.errors import InputError, about
-from maze_jax.formats.shards import listed_shards
+from maze_jax.formats.opening import find_files, open_text
 
 T = TypeVar("T")
 U = TypeVar("U")
 MAX_RECORD_CHARACTERS = 32 << 20
-STANDARD_INPUT = "-"
+MAX_NESTING = 100
 
-_RECORD_FILES = (".jsonl", ".jsonl.gz")
 _BLANK = re.compile(r"\s*")
 _DECODER = json.JSONDecoder()
 
 
 class Place(NamedTuple):
+    """Without a file, `line` is the number of a record that a program passed."""
+
     file: str
     line: int
 
     def __str__(self) -> str:
-        return f"{self.file}, line {self.line}"
+        return f"{self.file}, line {self.line}" if self.file else f"record {self.line}"
+
+
+Objects = Iterable[tuple[Place, Any]]
 
 
 def read(paths: Iterable[str], parse: Callable[[Mapping[str, Any]], T]) -> Iterator[tuple[Place, T]]:
     """Streams every record of the files through `parse`. Any error names its file and line."""
+    return parse_each(objects(paths), parse)
+
+
+def objects(paths: Iterable[str]) -> Objects:
     for file in find_files(paths):
-        yield from _records(file, _objects(file), parse)
+        with open_text(file) as text:
+            yield from _JsonStream(file, text)
+
+
+def parse_each(found: Objects, parse: Callable[[Mapping[str, Any]], T]) -> Iterator[tuple[Place, T]]:
+    for place, fields in found:
+        try:
+            if not isinstance(fields, dict):
+                raise InputError(f"a record must be a JSON object, not {type(fields).__name__}")
+            record = parse(fields)
+        except InputError as error:
+            raise InputError(f"{place}: {error}") from None
+        yield place, record
 
 
 def read_one(
@@ -50,7 +60,7 @@ def read_one(
     file, *others = find_files([path])
     if others:
         raise InputError(f"{path} names {len(others) + 1} files, but one is needed")
-    with _reading(file) as stream:
+    with open_text(file) as stream:
         text = stream.read(MAX_RECORD_CHARACTERS + 1)
         if not text.lstrip().startswith(("{", "[")):
             with about(file):
@@ -59,7 +69,7 @@ def read_one(
                 if number not in (None, 1):
                     raise InputError(f"it is one maze, so it has no record {number:,}")
                 return parse_bare(text)
-        records = _records(file, _JsonStream(file, stream, text), parse)
+        records = parse_each(_JsonStream(file, stream, text), parse)
         found = list(itertools.islice(records, number - 1, number) if number else itertools.islice(records, 2))
     if not found:
         raise InputError(f"{file}: it has fewer than {number:,} records")
@@ -69,88 +79,24 @@ def read_one(
     return record
 
 
-def _records(
-    file: str, objects: Iterable[tuple[Place, Any]], parse: Callable[[Mapping[str, Any]], T]
-) -> Iterator[tuple[Place, T]]:
-    place = None
-    for place, fields in objects:
-        with about(place):
-            if not isinstance(fields, dict):
-                raise InputError(f"a record must be a JSON object, not {type(fields).__name__}")
-            record = parse(fields)
-        yield place, record
-    if place is None:
-        raise InputError(f"{file}: the file has no records")
-
-
-def find_files(paths: Iterable[str]) -> list[str]:
-    """Expands `~`, globs and folders of shards. A name that exists is never read as a pattern."""
-    files = []
-    for given in paths:
-        path = epath.Path(given).expanduser()
-        if given == STANDARD_INPUT or (path.exists() and not path.is_dir()):
-            found = [str(path)]
-        elif path.is_dir():
-            entries = listed_shards(path) or [e for e in path.iterdir() if e.name.endswith(_RECORD_FILES)]
-            found = list(map(str, entries))
-        elif "://" in given:
-            found = [str(entry) for entry in path.parent.glob(path.name)]
-        else:
-            found = glob.glob(str(path))  # noqa: PTH207 (Path.glob takes no absolute pattern)
-        if not found:
-            raise InputError(f"{given}: {'the folder has no .jsonl file' if path.is_dir() else 'no such file'}")
-        files += sorted(found)
-    return files
-
-
-def _objects(file: str) -> Iterator[tuple[Place, Any]]:
-    with _reading(file) as text:
-        yield from _JsonStream(file, text)
-
-
-@contextlib.contextmanager
-def _reading(file: str) -> Iterator[IO[str]]:
-    try:
-        with _open_text(file) as text:
-            yield text
-    except UnicodeError:
-        raise InputError(f"{file}: this is not UTF-8 or UTF-16 text") from None
-    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-        raise InputError(f"{file}: the gzip data is cut off or damaged ({error})") from None
-    except OSError as error:
-        raise InputError(f"{file}: cannot be read: {error.strerror or error}") from None
-
-
-@contextlib.contextmanager
-def _open_text(file: str) -> Iterator[IO[str]]:
-    with contextlib.ExitStack() as stack:
-        source: Any = sys.stdin.buffer
-        if file != STANDARD_INPUT:
-            source = stack.enter_context((epath.Path(file) if "://" in file else Path(file)).open("rb"))
-        if not hasattr(source, "peek"):
-            source = io.BufferedReader(source)
-        if source.peek(2).startswith(b"\x1f\x8b"):
-            source = gzip.GzipFile(fileobj=source)
-        head = source.peek(64)
-        if head.startswith(b"version https://git-lfs"):
-            raise InputError(f"{file}: this is a Git LFS pointer, not the data; run `git lfs pull`")
-        encoding = json.detect_encoding(head[:4]) if not head.startswith(codecs.BOM_UTF8) else "utf-8-sig"
-        yield io.TextIOWrapper(source, encoding)
-
-
 class _JsonStream:
     """The values of JSON Lines, or the items of one JSON array, without holding the whole file."""
 
     def __init__(self, file: str, text: IO[str], already_read: str = "") -> None:
         self._file, self._text = file, text
         self._buffer, self._at, self._line = already_read, 0, 1
+        self._tried = ""  # The last buffer that `_whole_lines` saw.
 
     def __iter__(self) -> Iterator[tuple[Place, Any]]:
-        if self._next_character() != "[":
+        is_array = self._next_character() == "["
+        self._at += is_array
+        if self._next_character() == "]" * is_array:
+            raise InputError(f"{self._file}: the file has no records")
+        if not is_array:
             while self._next_character():
                 yield self._place(), self._value()
+                yield from self._whole_lines()
             return
-        self._at += 1
         while self._next_character() not in ("]", ""):
             yield self._place(), self._value()
             if self._next_character() == ",":
@@ -161,13 +107,38 @@ class _JsonStream:
         if self._next_character():
             raise InputError(f"{self._place()}: there is more text after the array")
 
+    def _whole_lines(self) -> Iterator[tuple[Place, Any]]:
+        """A short cut: where the buffer holds one flat record on each line, they are all decoded in one call."""
+        if self._tried is self._buffer:
+            return
+        self._tried, block = self._buffer, self._buffer[self._at : self._buffer.rfind("}\n") + 1]
+        lines = block.split("\n{")[1:]
+        if (
+            block.startswith("\n{")
+            and "[" not in block
+            and block.count("{") == block.count("\n") == (count := len(lines))
+        ):
+            try:
+                values = json.loads("[{" + ",{".join(lines) + "]")
+            except ValueError:
+                return
+            if len(values) == count:
+                yield from zip(
+                    map(Place, itertools.repeat(self._file), itertools.count(self._line + 1)), values, strict=False
+                )
+                self._at, self._line = self._at + len(block), self._line + count
+
     def _place(self) -> Place:
         return Place(self._file, self._line)
 
     def _next_character(self) -> str:
         """Skips white space, and returns what follows it, or nothing at the end of the file."""
+        skipped = 0
         while True:
-            self._advance(_BLANK.match(self._buffer, self._at).end())  # type: ignore[union-attr]
+            end = _BLANK.match(self._buffer, self._at).end()  # type: ignore[union-attr]
+            if (skipped := skipped + end - self._at) > MAX_RECORD_CHARACTERS:
+                raise InputError(f"{self._place()}: over {MAX_RECORD_CHARACTERS:,} characters in a row are blank")
+            self._advance(end)
             if self._at < len(self._buffer) or not self._read_more():
                 return self._buffer[self._at : self._at + 1]
 
@@ -175,8 +146,11 @@ class _JsonStream:
         while True:
             try:
                 value, end = _DECODER.raw_decode(self._buffer, self._at)
+                _check_nesting(value)
             except RecursionError:
-                raise InputError(f"{self._place()}: the record is nested too deeply") from None
+                raise InputError(
+                    f"{self._place()}: the record is nested too deeply, over {MAX_NESTING} levels"
+                ) from None
             except json.JSONDecodeError as error:
                 # With a line end after the fault, more text could not mend it.
                 if "\n" not in self._buffer[error.pos :] and self._read_more():
@@ -184,14 +158,16 @@ class _JsonStream:
                 raise self._refusal(error) from None
             except ValueError as error:
                 raise InputError(f"{self._place()}: the record is not valid JSON ({error})") from None
+            if end - self._at > MAX_RECORD_CHARACTERS:
+                raise self._too_long()
             self._advance(end)
             return value
 
+    def _too_long(self) -> InputError:
+        return InputError(f"{self._place()}: the record is longer than {MAX_RECORD_CHARACTERS:,} characters")
+
     def _refusal(self, error: json.JSONDecodeError) -> InputError:
-        stops_early = error.msg.startswith("Unterminated") or error.doc[error.pos : error.pos + 1] in (
-            "",
-            "\n",
-        )
+        stops_early = error.msg.startswith("Unterminated") or error.doc[error.pos : error.pos + 1] in ("", "\n")
         problem = "is cut off" if stops_early else f"is not valid JSON ({error.msg})"
         return InputError(f"{self._place()}: the record {problem}")
 
@@ -202,7 +178,19 @@ class _JsonStream:
     def _read_more(self) -> bool:
         pending = self._buffer[self._at :]
         if len(pending) > MAX_RECORD_CHARACTERS:
-            raise InputError(f"{self._place()}: the record is longer than {MAX_RECORD_CHARACTERS:,} characters")
+            raise self._too_long()
         more = self._text.read(max(1 << 18, len(pending)))
         self._buffer, self._at = pending + more, 0
         return bool(more)
+
+
+def _check_nesting(value: Any) -> None:
+    level = [value]
+    for _ in range(MAX_NESTING + 1):
+        containers = [
+            each.values() if isinstance(each, dict) else each for each in level if isinstance(each, dict | list)
+        ]
+        if not containers:
+            return
+        level = list(itertools.chain.from_iterable(containers))
+    raise RecursionError

@@ -65,4 +65,4 @@ def sentence_for(action: jax.Array, event: Event) -> jax.Array:
 
 
 def sentence_number(text: str) -> int:
-    return _NUMBERS.get(" ".join(text.split()), UNKNOWN)
+    return _NUMBERS[text] if text in _NUMBERS else _NUMBERS.get(" ".join(text.split()), UNKNOWN)

@@ -12,7 +12,8 @@ import jax.numpy as jnp
 import numpy as np
 from flax import struct
 
-from maze_jax.formats.maps import PLAYER, SPACE, UNSEEN, drawn_area
+from maze_jax.formats.map_text import PLAYER, SPACE, UNSEEN
+from maze_jax.formats.maps import drawn_area
 from maze_jax.formats.records import action_text, sentence_text
 from maze_jax.formats.sentences import SENTENCES
 

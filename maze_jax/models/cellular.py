@@ -13,7 +13,7 @@ from flax import nnx
 
 from maze_jax.config.world import WorldConfig
 from maze_jax.env.maze import cell_grid
-from maze_jax.formats.maps import MAX_SIDE
+from maze_jax.formats.map_text import MAX_SIDE
 from maze_jax.formats.tokens import SENTENCE_BYTES, VOCABULARY, Example, position_tokens
 from maze_jax.models.answers import CLOSING_BRACKET, ByteModel, Decoder, Writer, score_bytes
 from maze_jax.models.base import Edit, Frames, Score, unchanged

@@ -12,7 +12,7 @@ import numpy as np
 from flax import nnx
 
 from maze_jax.env.maze import cell_grid
-from maze_jax.formats.maps import SPACE
+from maze_jax.formats.map_text import SPACE
 from maze_jax.models.base import Edit
 from maze_jax.models.layers import Attention, Dropout, Keys, Maker, blocks, causal, scan
 

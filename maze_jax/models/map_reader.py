@@ -11,7 +11,7 @@ import numpy as np
 from flax import nnx
 
 from maze_jax.env.maze import on_board
-from maze_jax.formats.maps import ALPHABET
+from maze_jax.formats.map_text import ALPHABET
 from maze_jax.formats.tokens import Example
 from maze_jax.models.belief import Jumps
 from maze_jax.models.layers import Maker

@@ -14,12 +14,10 @@ from maze_jax.formats.sentences import ABSENT
 
 
 class Facts(NamedTuple):
-    """For each walk: the true answers; each step's `EventKind`, whether a river carried the player in it, and whether
+    """For each walk: each step's `EventKind`, whether a river carried the player in it, and whether
     it repeats an earlier action from the same cell; and the number of distinct cells visited, the start included.
     """
 
-    position: np.ndarray
-    sentences: np.ndarray
     events: np.ndarray
     drifted: np.ndarray
     tried_before: np.ndarray
@@ -30,16 +28,22 @@ def facts_of(walks: Walk, *, is_trace: bool) -> Facts:
     return Facts(*in_chunks(lambda chunk: _facts(chunk, is_trace), walks))
 
 
-def mislabelled(walks: Walk, facts: Facts, *, is_trace: bool) -> np.ndarray:
+def true_walks(walks: Walk, *, is_trace: bool) -> Walk:
+    """The walks with the environment's own answers."""
+    position, sentences = in_chunks(lambda chunk: _answers(chunk, is_trace), walks)
+    return walks.replace(position=position, sentences=sentences)
+
+
+def mislabelled(walks: Walk, true: Walk, *, is_trace: bool) -> np.ndarray:
     """Marks the walks with a given answer that differs from the environment's."""
     if is_trace:
         given = (np.arange(walks.actions.shape[1]) < walks.length[:, None]) & (walks.sentences != ABSENT)
-        return np.any(given & (walks.sentences != facts.sentences), 1)
-    return np.any(walks.position != facts.position, 1)
+        return np.any(given & (walks.sentences != true.sentences), 1)
+    return np.any(walks.position != true.position, 1)
 
 
 def warn_of_wrong_labels(table: Table, *, is_trace: bool) -> None:
-    wrong = mislabelled(table.walks, facts_of(table.walks, is_trace=is_trace), is_trace=is_trace)
+    wrong = mislabelled(table.walks, true_walks(table.walks, is_trace=is_trace), is_trace=is_trace)
     if wrong.any():
         logging.warning(
             "Wrong labels: %d of %d records disagree with the environment, first at %s. `check` lists them.",
@@ -48,17 +52,21 @@ def warn_of_wrong_labels(table: Table, *, is_trace: bool) -> None:
 
 
 @functools.partial(jax.jit, static_argnums=1)
+def _answers(walks: Walk, is_trace: bool) -> tuple[jax.Array, jax.Array]:
+    replayed = jax.vmap(lambda walk: replay(walk, is_trace=is_trace)[0])(walks)
+    return replayed.position, replayed.sentences
+
+
+@functools.partial(jax.jit, static_argnums=1)
 def _facts(walks: Walk, is_trace: bool) -> tuple[jax.Array, ...]:
     def of_one(walk: Walk) -> tuple[jax.Array, ...]:
-        replayed, trajectory = replay(walk, is_trace=is_trace)
+        trajectory = replay(walk, is_trace=is_trace)[1]
         (rows, columns), steps = walk.maze.canvas, jnp.arange(len(walk.actions))
         cells = jnp.concatenate([walk.maze.start[None], trajectory.states.position]) @ np.array([columns, 1], np.int32)
         visited = jnp.zeros(rows * columns, bool).at[cells].max(jnp.arange(len(cells)) <= walk.length)
         moves = 4 * cells[:-1] + walk.actions
         first_try = jnp.full(4 * rows * columns, len(steps)).at[moves].min(steps)
         return (
-            replayed.position,
-            replayed.sentences,
             trajectory.events.kind,
             trajectory.events.drift > 0,
             first_try[moves] < steps,

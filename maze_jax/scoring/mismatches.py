@@ -1,25 +1,26 @@
 """Replaying a stream of records through the environment, in bounded memory."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from maze_jax.data.batches import BadRecord, chunks, rows_by, stack_records
 from maze_jax.data.problems import stack_puzzles
-from maze_jax.data.walks import Shape, stack_records
+from maze_jax.data.walks import Shape, Walk, take
+from maze_jax.env.puzzles import Puzzle
 from maze_jax.formats.alphamaze.parse import PuzzleRecord, is_puzzle_record, parse_puzzle_record
 from maze_jax.formats.reader import Place, read
 from maze_jax.formats.records import Record, parse_record, position_text
 from maze_jax.formats.sentences import ABSENT, SENTENCES, WIN_SENTENCE
-from maze_jax.scoring.facts import facts_of, mislabelled
+from maze_jax.scoring.facts import mislabelled, true_walks
 from maze_jax.scoring.judge import Verdict, judge_all, stack_routes
 
-_CELLS_PER_BATCH = 1 << 18
 _LISTED = 20
+_FEWEST_CELLS = 1 << 15  # Below this, padding costs less than compiling for another number of rows.
 
 AnyRecord = Record | PuzzleRecord
-_Kind = tuple[Shape, Callable[[Sequence[Any], Shape], Iterable[str | None]]]
+_Problems = Iterable[tuple[int, str]]  # Rows, and what is wrong with them.
 
 
 def parse_any_record(fields: Mapping[str, Any]) -> AnyRecord:
@@ -27,65 +28,83 @@ def parse_any_record(fields: Mapping[str, Any]) -> AnyRecord:
 
 
 class Checker:
-    """Counts records and mismatches. It collects records of like shape, so that a few programs serve any file."""
+    """Counts records and mismatches. It rounds shapes up, so that a few programs serve any file."""
 
     def __init__(self) -> None:
         self.records = self.unanswered = self.mismatches = 0
-        self._listed: list[tuple[Place, str]] = []
-        self._waiting: dict[_Kind, list[tuple[Place, AnyRecord]]] = defaultdict(list)
+        self._listed: list[tuple[int, Place, str]] = []
 
-    def read(self, paths: Iterable[str]) -> Iterator[AnyRecord]:
-        """Yields the files' records. The counts are complete after the last."""
-        for place, record in read(paths, parse_any_record):
-            self.records += 1
-            self.unanswered += not record.is_answered
-            self._add(place, record)
-            yield record
-        for kind in list(self._waiting):
-            self._replay(kind)
+    def read(self, paths: Iterable[str]) -> Iterator[Walk | Puzzle]:
+        """Yields the files' records, in stacks."""
+        for places, records in chunks(read(paths, parse_any_record)):
+            for rows, stack, problems in _checked_groups(places, records):
+                listed = [(self.records + rows[at], places[rows[at]], problem) for at, problem in problems]
+                self.mismatches += len(listed)
+                self._listed = sorted(self._listed + listed)[:_LISTED]
+                yield stack
+            self.records += len(records)
+            self.unanswered += sum(not record.is_answered for record in records)
 
     def first_mismatches(self) -> list[dict[str, Any]]:
-        return [{"file": place.file, "line": place.line, "problem": problem} for place, problem in self._listed]
+        return [{"file": place.file, "line": place.line, "problem": problem} for _, place, problem in self._listed]
 
-    def _add(self, place: Place, record: AnyRecord) -> None:
+
+def _checked_groups(places: Sequence[Place], records: Sequence[Any]) -> Iterator[tuple[list[int], Any, _Problems]]:
+    stacks, faults = [], []
+    for (check, size, actions), rows in _by_kind(records).items():
+        own, shape = [records[row] for row in rows], Shape(*size, actions)  # type: ignore[call-arg]
+        if check is _judge_responses:
+            stacks.append((check, rows, own, stack_puzzles([record.puzzle for record in own]), shape))
+            continue
+        try:
+            stacks.append((check, rows, own, stack_records([places[row] for row in rows], own, shape), shape))
+        except BadRecord as fault:
+            faults.append(fault)
+    if faults:
+        raise min(faults, key=lambda fault: places.index(fault.place))
+    for check, rows, own, stack, shape in stacks:
+        filled = take(
+            stack,
+            np.arange(_round_up(len(rows), _FEWEST_CELLS // (shape.rows * shape.columns + shape.actions))) % len(rows),
+        )
+        yield rows, stack, check(own, filled, shape)
+
+
+def _by_kind(records: Sequence[AnyRecord]) -> dict[tuple[Callable[..., _Problems], Any, int], list[int]]:
+    def exact_kind(record: AnyRecord) -> tuple:
         if isinstance(record, PuzzleRecord):
-            kind: _Kind = Shape(*record.puzzle.maze.canvas, _round_up(len(record.moves or ()), 32)), _judge_responses
-        else:
-            shape = Shape(*map(_round_up, (*record.maze.canvas, len(record.actions))))
-            kind = shape, _replay_traces if record.is_trace else _replay_positions
-        self._waiting[kind].append((place, record))
-        if len(self._waiting[kind]) == _batch_size(kind[0]):
-            self._replay(kind)
+            return _judge_responses, record.puzzle.maze.canvas, max(len(record.moves or ()), 32)
+        return _replay_positions if record.sentences is None else _replay_traces, record.map.size, len(record.actions)
 
-    def _replay(self, kind: _Kind) -> None:
-        (shape, problems_of), (places, records) = kind, zip(*self._waiting.pop(kind), strict=True)
-        for place, problem in zip(places, problems_of(records, shape), strict=True):
-            if problem:
-                self.mismatches += 1
-                self._listed = sorted([*self._listed, (place, problem)])[:_LISTED]
+    groups: dict[Any, list[int]] = {}
+    for (check, size, actions), rows in rows_by(list(map(exact_kind, records))).items():
+        size = size if check is _judge_responses else tuple(map(_round_up, size))
+        groups.setdefault((check, size, _round_up(actions, 8)), []).extend(rows)
+    return {kind: sorted(rows) for kind, rows in groups.items()}
 
 
-def _judge_responses(records: Sequence[PuzzleRecord], shape: Shape) -> Iterator[str | None]:
-    routes = stack_routes([record.moves or () for record in records], shape.actions)
-    verdicts = judge_all(stack_puzzles([record.puzzle for record in records]), routes)[0]
-    for record, verdict in zip(records, map(Verdict, verdicts.tolist()), strict=True):
-        fails = record.is_answered and verdict != Verdict.SOLVED
-        yield f"the response does not solve its maze: {verdict.words}" if fails else None
+def _judge_responses(records: Sequence[PuzzleRecord], puzzles: Puzzle, shape: Shape) -> _Problems:
+    answers = [record.moves or () for record in records] + [()] * (len(puzzles.target) - len(records))
+    verdicts = judge_all(puzzles, stack_routes(answers, shape.actions))[0]
+    for row, (record, verdict) in enumerate(zip(records, map(Verdict, verdicts.tolist()), strict=False)):
+        if record.is_answered and verdict != Verdict.SOLVED:
+            yield row, f"the response does not solve its maze: {verdict.words}"
 
 
-def _replay_positions(records: Sequence[Record], shape: Shape) -> Iterator[str | None]:
-    facts = facts_of(stack_records(records, shape, _batch_size(shape)), is_trace=False)
-    for record, true in zip(records, map(tuple, facts.position.tolist()), strict=False):
-        if record.position is None or record.position == true:
-            yield None
-        else:
-            yield f"the target is {position_text(record.position)}, but the environment gives {position_text(true)}"
+def _replay_positions(records: Sequence[Record], walks: Walk, shape: Shape) -> _Problems:
+    true = true_walks(walks, is_trace=False)
+    for row in np.flatnonzero(mislabelled(walks, true, is_trace=False)[: len(records)]).tolist():
+        if given := records[row].position:
+            yield (
+                row,
+                f"the target is {position_text(given)}, but the environment gives {position_text(true.position[row])}",
+            )
 
 
-def _replay_traces(records: Sequence[Record], shape: Shape) -> Iterator[str | None]:
-    walks = stack_records(records, shape, _batch_size(shape))
-    facts = facts_of(walks, is_trace=True)
-    return map(_trace_problem, records, facts.sentences, mislabelled(walks, facts, is_trace=True))
+def _replay_traces(records: Sequence[Record], walks: Walk, shape: Shape) -> _Problems:
+    true = true_walks(walks, is_trace=True)
+    problems = map(_trace_problem, records, true.sentences, mislabelled(walks, true, is_trace=True))
+    return [(row, problem) for row, problem in enumerate(problems) if problem]
 
 
 def _trace_problem(record: Record, true: np.ndarray, is_wrong: bool) -> str | None:
@@ -100,9 +119,5 @@ def _trace_problem(record: Record, true: np.ndarray, is_wrong: bool) -> str | No
     return None
 
 
-def _round_up(size: int, least: int = 8) -> int:
+def _round_up(size: int, least: int = 4) -> int:
     return max(least, 1 << (size - 1).bit_length())
-
-
-def _batch_size(shape: Shape) -> int:
-    return max(1, _CELLS_PER_BATCH // (shape.rows * shape.columns + shape.actions))

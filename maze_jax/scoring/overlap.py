@@ -8,6 +8,7 @@ import numpy as np
 
 from maze_jax.data.walks import Walk
 from maze_jax.env.maze import Tile
+from maze_jax.env.puzzles import Puzzle
 
 
 class Fingerprint(NamedTuple):
@@ -28,7 +29,10 @@ def fingerprint(sides: Any, tiles: Any, cells: Any, actions: Any = ()) -> Finger
     return Fingerprint(*digests)
 
 
-def fingerprints(walks: Walk) -> Iterator[Fingerprint]:
+def fingerprints(walks: Walk | Puzzle) -> Iterator[Fingerprint]:
+    if isinstance(walks, Puzzle):
+        yield from map(fingerprint, walks.maze.sides, walks.maze.tiles, np.stack([walks.maze.start, walks.target], 1))
+        return
     columns = walks.maze.sides, walks.maze.tiles, walks.maze.size, walks.maze.start, walks.actions, walks.length
     for sides, tiles, (height, width), start, actions, length in zip(*map(np.asarray, columns), strict=True):
         yield fingerprint(sides[:height, :width], tiles[:height, :width], start, actions[:length])

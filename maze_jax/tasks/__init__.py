@@ -35,6 +35,8 @@ def make_task(config: Config) -> Task:
 
 def load_run(workdir: str, checkpoint: str | None = None) -> Run:
     """Loads the `best`, the `last` or the `first` weights: by default those that the config selects."""
+    if checkpoint not in (None, "best", "last", "first"):
+        raise InputError(f"the checkpoint is {checkpoint!r}, but must be best, last or first")
     folder = RunFolder(workdir)
     config = folder.config()
     task = make_task(config)

@@ -12,17 +12,16 @@ from tqdm import tqdm
 from maze_jax.data.walks import take
 from maze_jax.errors import InputError
 from maze_jax.formats.shards import ShardedSet, checksum, write_records
-from maze_jax.formats.storage import json_lines
 from maze_jax.training import cluster, lease, parallel
 from maze_jax.training.progress import progress_bar
 from maze_jax.training.signals import stop_at_once
 
 
 class RecordMaker:
-    """`make` gives the arrays of the record with a number; `to_fields` turns a batch of those into JSON objects."""
+    """`make` gives the arrays of the record with a number; `to_lines` turns a batch of those into JSON Lines."""
 
-    def __init__(self, make: Callable[[jax.Array], Any], to_fields: Callable[[Any], list[dict]], chunk: int) -> None:
-        self._make, self._to_fields = jax.jit(jax.vmap(make)), to_fields
+    def __init__(self, make: Callable[[jax.Array], Any], to_lines: Callable[[Any], bytes], chunk: int) -> None:
+        self._make, self._to_lines = parallel.map_rows(make), to_lines
         self._chunk = chunk * jax.local_device_count()
 
     def lines(self, numbers: range, bar: tqdm) -> Iterator[bytes]:
@@ -34,7 +33,7 @@ class RecordMaker:
             arrays, count = jax.device_get(running), min(self._chunk, numbers.stop - begin)
             if begin + count < numbers.stop:
                 running = start(begin + count)  # The devices work on while the host writes.
-            yield json_lines(self._to_fields(take(arrays, slice(count))))
+            yield self._to_lines(take(arrays, slice(count)))
             bar.update(count)
 
 

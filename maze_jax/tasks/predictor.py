@@ -25,8 +25,8 @@ from maze_jax.scoring.mistakes import wrong_records
 from maze_jax.training.parallel import RowMap
 from maze_jax.training.progress import progress_bar
 
-# A function of a model and one walk, with the walk's bound on sentence bytes.
-PerWalk = Callable[[WorldModel, Walk, int], Any]
+# A function of a model, one walk, its row of any further tables, and its bound on sentence bytes.
+PerWalk = Callable[..., Any]
 _WEIGHT_ROWS_IN_CACHE = 1 << 22  # Parameters times rows, as a measure of the activations that a CPU holds well.
 
 
@@ -112,7 +112,7 @@ class Predictor:
         with progress_bar(len(walks.length), "record", delay=30) as bar:
             results = [
                 self._program(function, shape)(
-                    parameters, crop(take(walks, members), shape), self._rows_per_device(shape), bar.update
+                    parameters, (crop(take(walks, members), shape),), self._rows_per_device(shape), bar.update
                 )
                 for shape, members in groups
             ]
@@ -126,15 +126,15 @@ class Predictor:
 
         return jax.tree.map(in_order, *results)
 
-    def apply_whole(self, function: PerWalk, parameters: Parameters, walks: Walk) -> Any:
+    def apply_whole(self, function: PerWalk, parameters: Parameters, walks: Walk, *more: Any) -> Any:
         """As `apply`, with every walk padded to the same shape."""
         shape = Shape(*walks.maze.canvas, walks.actions.shape[1])
-        return self._program(function, shape)(parameters, walks, self._rows_per_device(shape))
+        return self._program(function, shape)(parameters, (walks, *more), self._rows_per_device(shape))
 
     def _program(self, function: PerWalk, shape: Shape) -> RowMap:
-        def on_batch(parameters: Parameters, walks: Walk) -> Any:
+        def on_batch(parameters: Parameters, tables: tuple) -> Any:
             model = self.blueprint.bind(parameters)
-            return jax.vmap(lambda walk: function(model, walk, shape.sentence_bytes))(walks)
+            return jax.vmap(lambda row: function(model, *row, shape.sentence_bytes))(tables)
 
         return self._programs.setdefault((function, shape.sentence_bytes), RowMap(on_batch))
 

@@ -10,11 +10,12 @@ import jax.numpy as jnp
 from absl import logging
 
 from maze_jax.config.world import WorldConfig
-from maze_jax.data.files import Table, load_table
+from maze_jax.data.files import Table, load_table, make_table
 from maze_jax.data.sources import StreamSource, TableSource, files_for, generated_table
 from maze_jax.data.stream import GENERATOR_VERSION, Stream
 from maze_jax.data.walks import Shape, Walk, blank_walks, crop
 from maze_jax.env.splits import Split
+from maze_jax.formats.reader import Objects
 from maze_jax.models.cost import product_flops
 from maze_jax.scoring.facts import warn_of_wrong_labels
 from maze_jax.tasks.leaks import warn_of_overlap
@@ -46,7 +47,7 @@ class WorldTask(Task):
         train = tables.pop("train", None)
         self._held_out |= tables
         origins = (
-            table.digest if table else f"generator {GENERATOR_VERSION}" for table in (train, tables.get("valid"))
+            table.digest() if table else f"generator {GENERATOR_VERSION}" for table in (train, tables.get("valid"))
         )
         facts: dict[str, Any] = {"data_digest": ", ".join(origins)}
         if train is not None:
@@ -68,12 +69,20 @@ class WorldTask(Task):
         stream = Stream(tuple(self.config.sets("families")), self.config.task, data.policy)
         return generated_table(stream, data.size, data.seed, Split.TRAIN) if data.size else None
 
-    def read(self, paths: Sequence[str], *, needs_targets: bool = True, whole: bool = False) -> Table:
-        """The files' records, refused unless the model can take every one. Unless `whole`, traces end at the depth."""
-        depth = None if whole else self.config.data.depth
-        table = load_table(paths, is_trace=self.config.is_text, depth=depth, needs_targets=needs_targets)
+    def read(self, paths: Sequence[str]) -> Table:
+        """The files' records, refused unless the model can take every one. Traces end at the depth."""
+        table = load_table(paths, is_trace=self.config.is_text, depth=self.config.data.depth)
         self.predictor.check_table(table)
         return table
+
+    def predict(
+        self, weights: Weights, found: Objects, depth: int | None = None, free_running: bool = False
+    ) -> list[dict[str, Any]]:
+        table = make_table(found, is_trace=self.config.is_text, depth=depth, needs_targets=False)
+        self.predictor.check_table(table)
+        walks = (self.predictor.without_sentences(table) if free_running else table).walks
+        answers = self.predictor.decode(weights.trainable, walks)
+        return [{"prediction": "\n".join(answer), "source": table.source(row)} for row, answer in enumerate(answers)]
 
     def held_out(self, split: HeldOut) -> Table:
         """The split's files or, without any, random walks on that split's layouts."""
@@ -86,7 +95,7 @@ class WorldTask(Task):
         data, families = self.config.data, self.config.sets("eval_families")
         self.predictor.check_families(families)
         stream = Stream(tuple(families), self.config.task, policy)
-        return generated_table(stream, data.eval_size, data.seed, Split[split.upper()])
+        return generated_table(stream, data.eval_size, data.seed, Split.named(split))
 
     def longest_walks(self, split: Split) -> Walk:
         """Walks of one length on the held-out families, as training takes them."""

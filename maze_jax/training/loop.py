@@ -14,7 +14,6 @@ from maze_jax.errors import InputError, Interrupted, RunError
 from maze_jax.models.base import compute_dtype
 from maze_jax.training import checkpoints, cluster, lease, parallel
 from maze_jax.training.checkpoints import Checkpoint, Checkpoints
-from maze_jax.training.logs import MetricLog
 from maze_jax.training.optimizer import make_optimizer, make_schedule
 from maze_jax.training.progress import progress_bar
 from maze_jax.training.run_folder import RunFolder
@@ -23,6 +22,7 @@ from maze_jax.training.step import INIT_STREAM, State, Stepper
 from maze_jax.training.task import Task, Weights
 
 _SECONDS_PER_CALL = 1.0  # Short enough for the bar and for a signal, long enough to hide the host.
+_TRACED_CALL = 2  # A warm call, of at most 16 steps.
 
 
 @dataclasses.dataclass
@@ -37,7 +37,7 @@ class Progress:
     last_scores: dict[str, Any] | None = None
 
 
-def train(task: Task, folder: RunFolder) -> dict[str, Any]:
+def train(task: Task, folder: RunFolder, *, profile: bool = False) -> dict[str, Any]:
     """Trains or resumes, and returns the chosen model's validation scores, with its test scores under `test`."""
     config = task.config
     parallel.check_batch(config.batch_size, config.microbatches)
@@ -52,16 +52,15 @@ def train(task: Task, folder: RunFolder) -> dict[str, Any]:
         def claim() -> dict[str, Any] | None:
             stack.enter_context(lease.exclusive(folder.path))
             folder.check_usable(config, facts)
-            result = folder.result()
-            if result and result["steps"] == config.steps:
+            if folder.finished(config):
                 logging.warning("%s has finished already.", folder.path)
-                return result
+                return folder.result()
             folder.begin(config, facts, task.assets())
             return None
 
         result = cluster.on_leader(claim)
         if result is None:
-            result = _Training(task, folder).run()
+            result = _Training(task, folder).run(profile)
             cluster.on_leader(lambda: folder.finish(result))
     return result
 
@@ -77,19 +76,22 @@ class _Training:
         self._progress = Progress(**saved.progress) if saved else Progress(has_frozen=bool(frozen))
         self._state: State = parallel.replicate(state)
         self._stepper = Stepper(task, frozen)
+        from maze_jax.training.logs import MetricLog  # Late, since tensorboardX imports PyTorch where it finds it.
+
         self._log = MetricLog(folder.path, self._step) if cluster.is_leader() else None
         self._schedule = jax.jit(make_schedule(self._config))
         self._shown: dict[str, str] = {}
 
-    def run(self) -> dict[str, Any]:
+    def run(self, profile: bool) -> dict[str, Any]:
         config = self._config
-        count, compiled = 1, False
+        count, calls = 1, 0
         with stop_requests() as stop, progress_bar(config.steps, "step", initial=self._step) as bar:
             while self._step < config.steps:
                 count = min(count, config.steps_per_call, config.steps - self._step)
                 taken = min(count, *(period - self._step % period for period in self._periods()))
-                seconds = self._advance(taken, compile_first=not compiled)
-                compiled = True
+                traces = profile and (calls == _TRACED_CALL or self._step + taken == config.steps)
+                seconds = self._advance(taken, compile_first=not calls, traced=traces)
+                calls, profile = calls + 1, profile and not traces
                 self._attend(taken * config.batch_size / seconds)
                 bar.set_postfix(self._shown, refresh=False)
                 bar.update(taken)
@@ -109,8 +111,7 @@ class _Training:
         trainable, frozen = first_weights(self._task)
         if frozen:
             Checkpoints(self._folder.path, name="frozen").replace(Checkpoint(0, {"frozen": frozen}, {}))
-        step: Any = np.int32(0)
-        return State(step, trainable, jax.jit(make_optimizer(self._config).init)(trainable)), frozen
+        return first_state(self._task, trainable), frozen
 
     def _resume(self, saved: Checkpoint) -> tuple[State, dict[str, Any]]:
         if cluster.is_leader():
@@ -121,15 +122,17 @@ class _Training:
         state = State(step, trainable, checkpoints.unflatten(like, saved.groups["optimizer"]))
         return state, load_frozen(self._folder, saved)
 
-    def _advance(self, count: int, compile_first: bool) -> float:
+    def _advance(self, count: int, compile_first: bool, traced: bool) -> float:
         """Takes the steps, and gives the seconds that they took without compiling."""
-        began = time.perf_counter()
-        fed = self._stepper.feed(range(self._step, self._step + count))
+        steps = range(self._step, self._step + count)
         if compile_first:
-            self._state, _ = self._stepper(self._state, fed, 0)
+            self._state, _ = self._stepper(self._state, self._stepper.feed(steps), 0)
+        with jax.profiler.trace(str(self._folder.path / "profile")) if traced else contextlib.nullcontext():
             began = time.perf_counter()
-        self._state, metrics = self._stepper(self._state, fed, count)
-        seconds = time.perf_counter() - began
+            self._state, metrics = self._stepper(self._state, self._stepper.feed(steps), count)
+            seconds = time.perf_counter() - began
+        if traced:
+            logging.warning("Traced steps %d to %d in %s.", steps[0] + 1, steps[-1] + 1, self._folder.path / "profile")
         for step_metrics in metrics.astype(np.float64):
             self._step += 1
             if not np.isfinite(step_metrics[:2]).all():
@@ -212,6 +215,11 @@ class _Training:
 
 def first_weights(task: Task) -> Weights:
     return task.init(jax.random.fold_in(jax.random.key(task.config.seed), INIT_STREAM))
+
+
+def first_state(task: Task, trainable: dict[str, Any]) -> State:
+    step: Any = np.int32(0)
+    return State(step, trainable, jax.jit(make_optimizer(task.config).init)(trainable))
 
 
 def load_frozen(folder: RunFolder, beside: Checkpoint | None = None) -> dict[str, Any]:

@@ -51,6 +51,14 @@ def total(tree: Any) -> Any:
     return jax.lax.psum(tree, AXIS)
 
 
+def map_rows(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """Compiles a function of one row for a distributed table. The devices never wait for each other."""
+    rows = _local_sharding(AXIS)
+    return jax.jit(
+        jax.shard_map(jax.vmap(function), mesh=rows.mesh, in_specs=rows.spec, out_specs=rows.spec, check_vma=False)
+    )
+
+
 class RowMap:
     """Applies `function(shared, rows)` to a table, spread over all devices of all hosts.
 

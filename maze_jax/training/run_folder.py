@@ -78,6 +78,9 @@ class RunFolder:
         except (FileNotFoundError, ValueError):
             return None
 
+    def finished(self, config: Config) -> bool:
+        return (self.result() or {}).get("steps") == config.steps
+
     def metrics(self) -> list[dict[str, Any]]:
         """The lines of the log."""
         file = self.path / "metrics.jsonl"

@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 import jax
 
 from maze_jax.config.schema import Config
+from maze_jax.formats.reader import Objects
 from maze_jax.models.parameters import Parameters
 
 HeldOut = Literal["valid", "test"]
@@ -99,6 +100,10 @@ class Task:
     def mistakes(self, weights: Weights, split: HeldOut, most: int) -> list[dict[str, Any]]:
         """The first wrong records, as `eval --errors` writes them."""
         return []
+
+    def predict(self, weights: Weights, found: Objects) -> list[dict[str, Any]]:
+        """For each record in turn, a line with its `prediction` and its `source`."""
+        raise NotImplementedError
 
     def flops_per_example(self) -> float | None:
         """The mean cost of one example's gradient, if the task can count it."""

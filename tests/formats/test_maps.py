@@ -5,11 +5,10 @@ import numpy as np
 import pytest
 
 from maze_jax.data.files import load_table
-from maze_jax.data.walks import to_fields
+from maze_jax.data.lines import record_lines
 from maze_jax.env import Action, Tile
 from maze_jax.errors import InputError
 from maze_jax.formats.maps import parse_map, render_map
-from maze_jax.formats.storage import json_lines
 from tests.support import RIVER_MAP
 
 
@@ -17,7 +16,7 @@ def test_every_released_record_is_written_back_byte_for_byte(shared):
     for folder in ("per_step", "seq", "txt"):
         files = sorted((shared / "agimaze" / folder).glob("*.jsonl"))
         walks = load_table(map(str, files), is_trace=folder == "txt").walks
-        written = json_lines(to_fields(walks, is_trace=folder == "txt"))
+        written = record_lines(walks, is_trace=folder == "txt")
         assert written.splitlines() == b"".join(file.read_bytes() for file in files).splitlines()
 
 

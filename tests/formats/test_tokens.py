@@ -8,8 +8,9 @@ import pytest
 
 from maze_jax.config.families import Family
 from maze_jax.data import lengths
+from maze_jax.data.lines import record_fields
 from maze_jax.data.stream import Stream
-from maze_jax.data.walks import encode, to_fields
+from maze_jax.data.walks import encode
 from maze_jax.env import Split
 from maze_jax.formats.tokens import PAD, STATE_TOKEN, cut_after, to_tokens, transcribe
 
@@ -29,7 +30,7 @@ def test_the_transcript_is_the_record(task, has_map):
 
     transcripts, characters = jax.device_get(jax.jit(jax.vmap(on_device))(walks))
     counted = lengths.of_walks(walks, is_trace=is_trace)
-    for row, fields in enumerate(to_fields(walks, is_trace=is_trace)):
+    for row, fields in enumerate(record_fields(walks, is_trace=is_trace)):
         expected = fields["trace"] if is_trace else fields["input"] + "\n" + fields["target"]
         expected = re.sub("(?s)<{0}>.*</{0}>\n|<END>.*".format("START" if has_map else "MAP"), "", expected)
         bound = (counted.map if has_map else counted.start)[row] + counted.steps[row]

@@ -8,8 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from maze_jax.data.walks import Shape, stack_records, take
-from maze_jax.formats.maps import parse_map
+from maze_jax.data.batches import stack_records
+from maze_jax.data.walks import Shape, take
+from maze_jax.formats.map_text import align
 from maze_jax.formats.records import Record
 from maze_jax.formats.tokens import PAD
 from maze_jax.models.layers import NO_DROPOUT
@@ -38,8 +39,8 @@ def build(task, settings):
 
 
 def example_for(predictor, actions=(3, 0, 2, 1), sentences=(5, 9, 30, 2), shape=None, map_text=RIVER_MAP):
-    record = Record(parse_map(map_text), actions, (1, 2), sentences[: len(actions)])
-    return predictor.encode(take(stack_records([record], shape), 0))
+    record = Record(align(map_text), bytes(actions), (1, 2), sentences[: len(actions)])
+    return predictor.encode(take(stack_records(["the record"], [record], shape), 0))
 
 
 @functools.cache

@@ -12,7 +12,7 @@ from maze_jax.env.maze import MAX_PITS, MOVES, OPPOSITE, Maze, Side
 from maze_jax.env.puzzles import Puzzle
 from maze_jax.errors import InputError
 from maze_jax.formats.alphamaze import words
-from maze_jax.formats.maps import MAX_SIDE, Cell
+from maze_jax.formats.map_text import MAX_SIDE
 from maze_jax.formats.records import text_field
 from maze_jax.formats.sentences import ACTION_WORDS
 
@@ -21,6 +21,8 @@ _COORDINATE = re.compile(r"([0-9]{1,9})-([0-9]{1,9})")
 _MOVE = re.compile(r"<\|({0})\||<({0})>".format("|".join(ACTION_WORDS)))  # The authors' judge forgives the last `>`.
 _CLOSED = {name: closed for closed, name in words.WALLS.items()} | {"up_down_left_right_wall": 15}
 _STEPS = MOVES.tolist()
+
+Cell = tuple[int, int]
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -33,6 +35,10 @@ class PuzzleRecord:
     @property
     def is_answered(self) -> bool:
         return self.moves is not None
+
+    @property
+    def work(self) -> int:
+        return self.puzzle.maze.sides.size + len(self.moves or ())
 
 
 def is_puzzle_record(fields: Mapping[str, Any]) -> bool:

@@ -27,6 +27,15 @@ _WALLS = _MARKERS + len(words.MARKERS)
 _COORDINATES = _WALLS + 16
 
 
+def answered_route(completion: jax.Array, *, needs_thinking: bool) -> Route:
+    """The moves that `parse.py` would find in the text of these pieces."""
+    closed = jnp.cumsum(completion == _THOUGHT)
+    is_bare = (closed[-1] == 0) & ~jnp.any(completion == _THINK) & (not needs_thinking)
+    is_move = (completion >= _MARKERS) & (completion < _MARKERS + 4) & ((closed == 1) | is_bare)
+    moves = squeeze(jnp.where(is_move, completion - _MARKERS, NOTHING), len(completion), NOTHING)[0]
+    return Route(jnp.maximum(moves, 0).astype(jnp.int8), is_move.sum())
+
+
 @dataclasses.dataclass(frozen=True)
 class Pieces:
     """The pieces for boards up to a size, in one spelling."""

@@ -12,10 +12,12 @@ from absl import logging
 from maze_jax.config.alphamaze import AlphaMazeConfig
 from maze_jax.data.epochs import batch_plan
 from maze_jax.data.problems import MAZEBENCH_BOARD, PROBLEMS_VERSION, Problem, Problems, held_out_puzzles
+from maze_jax.data.puzzle_files import load_puzzles
 from maze_jax.env.puzzles import Puzzle
 from maze_jax.env.splits import Split
 from maze_jax.errors import InputError
 from maze_jax.formats.alphamaze.pieces import NOTHING
+from maze_jax.formats.reader import Objects
 from maze_jax.tasks.alphamaze.bench import Bench, summarise
 from maze_jax.tasks.alphamaze.origin import Origin, origin_of
 from maze_jax.tasks.alphamaze.policy import Policy
@@ -90,11 +92,16 @@ class AlphaMazeTask(Task):
         board, data = self.config.board, self.config.data
         self.policy.problems(board)
         mazebench = data.mazebench and board == MAZEBENCH_BOARD
-        return held_out_puzzles(board, data.eval_size, data.seed, Split[split.upper()], mazebench=mazebench)
+        return held_out_puzzles(board, data.eval_size, data.seed, Split.named(split), mazebench=mazebench)
 
     def mistakes(self, weights: Weights, split: HeldOut, most: int) -> list[dict[str, Any]]:
         tables = [self.held_out(split)]
         return self.bench.mistakes(tables, self.bench.answer(weights, tables))[:most]
+
+    def predict(self, weights: Weights, found: Objects) -> list[dict[str, Any]]:
+        tables, numbers, places = load_puzzles(found, self.policy.problems)
+        rows = sorted(zip(numbers, places, self.bench.answer(weights, tables), strict=True))
+        return [answer.to_json() | {"source": str(place)} for _, place, answer in rows]
 
     def evaluate(self, weights: Weights, split: HeldOut) -> dict[str, Any]:
         return summarise(self.bench.answer(weights, [self.held_out(split)]))

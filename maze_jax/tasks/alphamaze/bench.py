@@ -14,7 +14,7 @@ from maze_jax.formats.alphamaze.pieces import NOTHING, Pieces
 from maze_jax.formats.sentences import ACTION_WORDS
 from maze_jax.models.language.sampler import Sampler
 from maze_jax.scoring.judge import Verdict, judge_all, stack_routes, summarise_verdicts
-from maze_jax.scoring.overlap import fingerprint
+from maze_jax.scoring.overlap import fingerprints
 from maze_jax.tasks.alphamaze.policy import Policy
 from maze_jax.training.parallel import RowMap
 from maze_jax.training.progress import progress_bar
@@ -95,8 +95,7 @@ class Bench:
             nll,
             np.sum(replies != NOTHING, 1),
         )
-        mazes = problems.puzzle.maze
-        layouts = [marks.layout for marks in map(fingerprint, mazes.sides, mazes.tiles, mazes.start)]
+        layouts = [marks.layout for marks in fingerprints(problems.puzzle)]
         return list(map(Answer, completions, moves, *(np.asarray(column).tolist() for column in columns), layouts))
 
     def _complete(self, sampler: Sampler, weights: Weights, rows: tuple) -> tuple[jax.Array, jax.Array]:

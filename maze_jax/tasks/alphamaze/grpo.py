@@ -3,6 +3,7 @@
 Shapes: B prompts, G completions of T tokens, K parts of the reward.
 """
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,7 +14,7 @@ import numpy as np
 from maze_jax.config.alphamaze import GrpoConfig
 from maze_jax.data.problems import Problem
 from maze_jax.env.puzzles import Puzzle, Route
-from maze_jax.formats.alphamaze.pieces import NOTHING
+from maze_jax.formats.alphamaze.pieces import NOTHING, answered_route
 from maze_jax.models.language.sampler import Sampler
 from maze_jax.models.parameters import Parameters
 from maze_jax.scoring.intervals import paired_difference
@@ -92,15 +93,20 @@ class GrpoTask(AlphaMazeTask):
         return {"start": summarise(first), "gain": paired_difference(now, before)}
 
     def _reward(self, problems: Problem, completions_BGT: jax.Array) -> tuple[jax.Array, jax.Array]:
-        """The parts [B, G, K], and which completions solve their maze. The host reads the text; the device judges."""
+        """The parts [B, G, K], and which completions solve their maze."""
         published, shape = len(PUBLISHED_REWARDS.get(self.config.grpo.reward, ())), completions_BGT.shape[:2]
-        like = [((*shape, published), np.float32), (completions_BGT.shape, np.int8), (shape, np.int32)]
-        solutions = jax.vmap(self.stream.pieces.direct)(problems.solution)
-        results = [jax.ShapeDtypeStruct(*pair) for pair in like]
-        parts, moves, lengths = jax.pure_callback(self._read, results, completions_BGT, solutions)
-        solved = jax.vmap(jax.vmap(judge, (None, 0)))(problems.puzzle, Route(moves, lengths))[0] == Verdict.SOLVED
+        if published or not self.policy.vocabulary.runs_on_device:
+            like = [((*shape, published), np.float32), (completions_BGT.shape, np.int8), (shape, np.int32)]
+            solutions = jax.vmap(self.stream.pieces.direct)(problems.solution)
+            results = [jax.ShapeDtypeStruct(*pair) for pair in like]
+            parts, *read = jax.pure_callback(self._read, results, completions_BGT, solutions)
+            routes = Route(*read)
+        else:  # A program without a call to the host can be cached.
+            route_of = functools.partial(answered_route, needs_thinking=self.config.data.reply != "direct")
+            routes = jax.vmap(jax.vmap(route_of))(completions_BGT)
+        solved = jax.vmap(jax.vmap(judge, (None, 0)))(problems.puzzle, routes)[0] == Verdict.SOLVED
         if not published:
-            shortest = solved & (lengths == problems.solution.length[:, None])
+            shortest = solved & (routes.length == problems.solution.length[:, None])
             parts = jnp.stack([solved, shortest], -1) * jnp.array(list(_JUDGE_REWARD.values()))
         return parts, solved
 

@@ -1,0 +1,1 @@
+"""Jobs that time maze-jax. Each runs in a process of its own."""

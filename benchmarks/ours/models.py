@@ -1,0 +1,90 @@
+"""Training and scoring, through the same classes as `train` and `eval`."""
+
+import time
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from benchmarks.timing import Result, measure
+from maze_jax.config import load_config
+from maze_jax.data.sources import StreamSource
+from maze_jax.data.walks import take
+from maze_jax.formats.tokens import transcribe
+from maze_jax.tasks.world import WorldTask
+from maze_jax.training import parallel
+from maze_jax.training.cores import use_each_core
+from maze_jax.training.loop import first_state, first_weights
+from maze_jax.training.step import Stepper
+from maze_jax.training.task import Weights
+
+
+class _Trainer:
+    def __init__(self, task: WorldTask) -> None:
+        self.task, self.step = task, 0
+        self.state = parallel.replicate(first_state(task, first_weights(task).trainable))
+        self._stepper = Stepper(task, {})
+
+    def advance(self, steps: int) -> int:
+        fed = self._stepper.feed(range(self.step, self.step + max(steps, 1)))
+        self.state, metrics = self._stepper(self.state, fed, steps)
+        if not np.isfinite(metrics).all():
+            raise FloatingPointError("the loss is not finite")
+        self.step += steps
+        return steps * self.task.config.batch_size
+
+
+def train(config: str, overrides: dict[str, Any], repeats: int) -> Result:
+    """Examples a second. Mix A's three groups take turns, so every call has as many steps of each."""
+    trainer = _Trainer(_task(config, overrides))
+    flops = trainer.task.flops_per_example()
+    steps = 3 if jax.default_backend() == "cpu" and flops > 1e8 else 96
+    result = measure(lambda: trainer.advance(steps), repeats, warm_up=lambda: trainer.advance(0))
+    return result | {"flops_per_second": flops * result["median"], "devices": jax.device_count()}
+
+
+def score(config: str, overrides: dict[str, Any], repeats: int) -> Result:
+    """Records a second, with all that `eval` reports."""
+    task = _task(config, overrides)
+    weights = first_weights(task)
+    return measure(lambda: task.evaluate(weights, "valid")["records"], repeats)
+
+
+def draw(config: str, overrides: dict[str, Any], repeats: int) -> Result:
+    """Examples a second, generated and encoded as training does it."""
+    task = _task(config, overrides)
+    source, rows = StreamSource(task.config), task.lookahead * task.config.batch_size
+
+    def example(seed: jax.Array) -> Any:
+        keys = jax.random.split(jax.random.key(seed))
+        encoded = task.predictor.encode(take(source.draw(keys[0], keys[1:], (), ())[0], 0))
+        return encoded, transcribe(encoded, task.config.model.context_length, with_map=True)
+
+    call, seeds = parallel.map_rows(example), parallel.distribute(np.arange(rows, dtype=np.uint32))
+    return measure(lambda: jax.block_until_ready(call(seeds)) and rows, repeats)
+
+
+def learn(config: str, overrides: dict[str, Any], seconds: float) -> Result:
+    """Trains until validation is all right, or for `seconds`. Compiling and validating count."""
+    began, accuracy = time.perf_counter(), 0.0
+    trainer = _Trainer(task := _task(config, overrides))
+    while accuracy < 1 and trainer.step < task.config.steps and time.perf_counter() - began < seconds:
+        trainer.advance(task.config.steps_per_call)
+        accuracy = task.evaluate(Weights(trainer.state.trainable, {}), "valid")["accuracy"]
+    return {"accuracy": accuracy, "steps": trainer.step, "seconds": time.perf_counter() - began}
+
+
+def matmul(precision: str, repeats: int) -> Result:
+    """FLOP/s of one large product: the most that XLA gets from this machine."""
+    side = 2048 if jax.default_backend() == "cpu" else 8192
+    matrix, product = jax.random.normal(jax.random.key(0), (side, side), precision), jax.jit(jnp.matmul)
+    return measure(lambda: product(matrix, matrix).block_until_ready().size * 2 * side, repeats)
+
+
+def _task(config: str, overrides: dict[str, Any]) -> WorldTask:
+    loaded: Any = load_config(config, overrides)
+    use_each_core(loaded.batch_size // loaded.microbatches)
+    task = WorldTask(loaded)
+    task.prepare()
+    return task

@@ -1,0 +1,30 @@
+"""The sampler that GRPO and MazeBench use."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from benchmarks.completions import COMPLETIONS, NEW_TOKENS, PROMPT_TOKENS, SMOLLM2
+from benchmarks.timing import Result, measure
+from maze_jax.models.language.decoder import Options
+from maze_jax.models.language.sampler import Sampler
+from maze_jax.models.language.weights import blueprint
+from maze_jax.models.parameters import Parameters
+
+
+def sample(prompts: int, precision: str, repeats: int) -> Result:
+    """Completions a second, reading the prompts included."""
+    plan, random = blueprint(SMOLLM2, Options(jnp.dtype(precision))), np.random.default_rng(0)
+    weights = {
+        name: jnp.asarray(0.02 * random.standard_normal(like.shape, np.float32), precision)
+        for name, like in plan.shapes.items()
+    }
+    tokens = jnp.asarray(random.integers(SMOLLM2.vocabulary, size=(prompts, PROMPT_TOKENS)))
+    sampler = Sampler(NEW_TOKENS, stops=(), temperature=1.0, samples=COMPLETIONS // prompts)
+
+    @jax.jit
+    def complete(weights: Parameters, tokens: jax.Array) -> jax.Array:
+        model = plan.bind(weights)
+        return sampler(model, model.read(tokens), jax.random.split(jax.random.key(0), prompts))
+
+    return measure(lambda: int(np.sum(np.asarray(complete(weights, tokens))[..., -1] >= 0)), repeats)

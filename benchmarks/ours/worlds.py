@@ -1,0 +1,71 @@
+"""The environment and the generators."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+
+import maze_jax
+from benchmarks.stepping import best_batch
+from benchmarks.timing import Result, measure
+from maze_jax.config import load_config
+from maze_jax.config.families import Family
+from maze_jax.data.sources import generated_table
+from maze_jax.data.stream import Stream
+from maze_jax.env import Split
+from maze_jax.env.puzzles import draw_puzzle, solve
+from maze_jax.tasks.predictor import Predictor
+from maze_jax.training import parallel
+from maze_jax.training.cores import use_each_core
+
+
+def steps(auto_reset: bool, repeats: int) -> Result:
+    """The pool has as many 10x10 mazes as there are players."""
+
+    def begin(keys: jax.Array) -> tuple[Any, Any]:
+        mazes = jax.lax.map(functools.partial(maze_jax.generate_maze, family="10x10-rivers"), keys, batch_size=256)
+        env = maze_jax.MazeEnv.create(mazes, auto_reset=auto_reset)
+        return env, jax.vmap(env.reset)(keys)[0]
+
+    def step(env: Any, state: Any, action: jax.Array, key: jax.Array) -> tuple[Any, jax.Array, jax.Array]:
+        state, outcome = env.step(state, action)
+        return state, outcome.reward, outcome.done
+
+    return best_batch(begin, step, maze_jax.MazeEnv.num_actions, repeats)
+
+
+def solved_mazes(repeats: int) -> Result:
+    """Of the training split, so a fifth of the carved mazes is thrown away."""
+
+    def solved(key: jax.Array) -> Any:
+        puzzle = draw_puzzle(key, (5, 5), Split.TRAIN)
+        return puzzle, solve(puzzle)
+
+    use_each_core()
+    sizes = (256, 1024, 4096) if jax.default_backend() == "cpu" else (1 << 16, 1 << 18, 1 << 20)
+    return max((_rate(solved, size, repeats) | {"batch": size} for size in sizes), key=lambda result: result["median"])
+
+
+def walks(family: str, repeats: int) -> Result:
+    use_each_core()
+    stream = Stream((Family.parse(family),), "seq")
+    return _rate(lambda key: stream.walk(key, 0, Split.TRAIN), stream.chunk * jax.local_device_count(), repeats)
+
+
+def answers(family: str, repeats: int) -> Result:
+    """The main job's model, untrained, scoring walks."""
+    config: Any = load_config("configs/seq.py")
+    use_each_core(config.batch_size)
+    predictor, count = Predictor(config), 128
+    parameters = jax.jit(predictor.blueprint.init)(jax.random.key(0))
+    table = generated_table(Stream((Family.parse(family),), "seq"), count, 0, Split.VALID)
+    return measure(lambda: len(predictor.mark(parameters, table).correct), repeats)
+
+
+def _rate(of_key: Callable[[jax.Array], Any], size: int, repeats: int) -> Result:
+    size -= size % jax.local_device_count()
+    call = parallel.map_rows(lambda seed: of_key(jax.random.key(seed)))
+    seeds = parallel.distribute(np.arange(size, dtype=np.uint32))
+    return measure(lambda: jax.block_until_ready(call(seeds)) and size, repeats)

@@ -1,0 +1,30 @@
+"""Timing inside a job's process, with the standard library alone."""
+
+import statistics
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+Result = dict[str, Any]
+_SECONDS_A_REPEAT = 0.5
+
+
+class Unavailable(Exception):
+    """The job cannot run here, through no fault of the code."""
+
+
+def measure(call: Callable[[], int], repeats: int, warm_up: Callable[[], Any] | None = None) -> Result:
+    """`call` waits for its result and says how many items it did. The first call, or `warm_up`, is timed apart."""
+    began = time.perf_counter()
+    (warm_up or call)()
+    first, rates = time.perf_counter() - began, []
+    for _ in range(repeats):
+        began, items, calls = time.perf_counter(), 0, 0
+        while (seconds := time.perf_counter() - began) < _SECONDS_A_REPEAT:
+            items, calls = items + call(), calls + 1
+        rates.append(items / seconds)
+    return summarise(rates) | {"compile_seconds": first if warm_up else max(first - seconds / calls, 0.0)}
+
+
+def summarise(values: Sequence[float]) -> Result:
+    return {"median": statistics.median(values), "low": min(values), "high": max(values)}

@@ -1,0 +1,154 @@
+"""Each benchmark: the jobs that it runs, and the figure that follows from them."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from benchmarks.completions import COMPLETIONS
+from benchmarks.jobs import run_job
+from benchmarks.timing import Result
+from maze_jax.config import load_config
+
+_MIX_A = {"spatial": "t4-spatial-a", "full_text": "t4-full-text-a", "byte": "t2-mix-a", "aux": "t3-aux-a"}
+_GRID_WORLDS = ("jumanji_maze", "gymnax_four_rooms", "xland_minigrid")
+# A guess at settings that learn quickly on a GPU, where they have not been tried.
+_QUICK = {"batch_size": 256, "steps": 6000, "steps_per_call": 250, "optimizer.name": "muon"} | {
+    "optimizer.learning_rate": 2e-3,
+    "optimizer.schedule": "cosine",
+    "optimizer.warmup_steps": 100,
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Setting:
+    reference: Path | None
+    data: Path | None
+    peer_python: str
+    repeats: int
+    precision: str = "float32"
+
+    def ours(self, job: str, **arguments: Any) -> Result:
+        return run_job(f"ours.{job}", repeats=self.repeats, **arguments)
+
+    def peer(self, job: str, **arguments: Any) -> Result:
+        return run_job(f"peers.{job}", self.peer_python, repeats=self.repeats, **arguments)
+
+    def paper_config(self, model: str, changes: Mapping[str, Any] | None = None) -> dict[str, Any]:
+        overrides = {"precision": self.precision, "data.root": str(self.data or ""), **(changes or {})}
+        return {"config": f"configs/paper.py:{_MIX_A[model]}", "overrides": overrides}
+
+
+def _versus(unit: str, ours: Result, peers: dict[str, Result]) -> Result:
+    fastest = max(peers, key=lambda name: peers[name].get("median", 0))
+    return {"ratio": _ratio(ours, peers[fastest]), "unit": unit, "ours": ours, "peer": fastest, "peers": peers}
+
+
+def _ratio(first: Result, second: Result) -> float | None:
+    return first["median"] / second["median"] if "median" in first and "median" in second else None
+
+
+def _against_reference(job: str, model: str, setting: Setting) -> Result:
+    spec = setting.paper_config(model)
+    ours, peer = setting.ours(f"models:{job}", **spec), {"unavailable": "name its checkout with --reference=DIR"}
+    if setting.reference:
+        theirs = _reference_settings(load_config(spec["config"], spec["overrides"]))
+        peer = setting.peer(
+            f"reference:{job}", checkout=str(setting.reference), settings=theirs, precision=setting.precision
+        )
+    return _versus("examples/s" if job == "train" else "records/s", ours, {"reference": peer})
+
+
+def _reference_settings(config: Any) -> dict[str, Any]:
+    model = config.model
+    flags = {"batch-size": config.batch_size, "d-model": model.width, "n-layers": model.layers, "n-heads": model.heads}
+    flags |= {"context-length": model.context_length, "dropout": model.dropout, "mlp-multiplier": model.mlp_factor}
+    if model.name == "aux":
+        flags |= {"aux-latents-per-token": model.latents_per_byte, "aux-target-weight": model.head_weight}
+    if model.name == "spatial":
+        flags |= {"pos-readout": config.readout, "visual-d-model": model.width, "temporal-history": model.history}
+        flags |= {"canvas-height": model.canvas[0], "canvas-width": model.canvas[1]}
+        flags |= {"visual-spatial-layers": model.spatial_layers, "visual-temporal-layers": model.temporal_layers}
+    shards = {"train": config.data.train_shards, "valid": config.data.valid_shards}
+    files = {split: [str(Path(config.data.root, shard)) for shard in own] for split, own in shards.items()}
+    return {"model": model.name, "flags": flags, **files}
+
+
+def _env_steps(setting: Setting) -> Result:
+    ours = setting.ours("worlds:steps", auto_reset=False)
+    result = _versus("steps/s", ours, {name: setting.peer(f"grid_worlds:{name}") for name in _GRID_WORLDS})
+    return result | {"with_auto_reset": setting.ours("worlds:steps", auto_reset=True)}
+
+
+def _dfs_mazes(setting: Setting) -> Result:
+    return _versus(
+        "mazes/s", setting.ours("worlds:solved_mazes"), {"maze-dataset": setting.peer("maze_dataset:solved_mazes")}
+    )
+
+
+def _sampling(prompts: int, setting: Setting) -> Result:
+    work = {"prompts": prompts, "precision": setting.precision}
+    ours = setting.ours("sampling:sample", **work)
+    return _versus("completions/s", ours, {"transformers": setting.peer("transformers:sample", **work)})
+
+
+def _batch_cost(setting: Setting) -> Result:
+    """Against the main job's step, and that of the paper's quickest model."""
+
+    def share(config: str) -> Result:
+        step, draw = (setting.ours(f"models:{job}", config=config, overrides={}) for job in ("train", "draw"))
+        return {"share": _ratio(step, draw), "step": step, "draw": draw}
+
+    return {"main_job": share("configs/seq.py"), "byte": share("configs/seq.py:byte")}
+
+
+def _scaling(setting: Setting) -> Result:
+    def growth(job: str, *families: str) -> Result:
+        small, large = (setting.ours(f"worlds:{job}", family=family) for family in families)
+        return {"time_for_ten_times": _ratio(small, large), "small": small, "large": large}
+
+    pairs = {
+        "actions": ("8x8-rivers-100step", "8x8-rivers-1000step"),
+        "cells": ("10x10-rivers-8step", "25x40-rivers-8step"),
+    }
+    return {f"{job}_by_{axis}": growth(job, *pair) for job in ("walks", "answers") for axis, pair in pairs.items()}
+
+
+def _peak_share(setting: Setting) -> Result:
+    peak = setting.ours("models:matmul", precision=setting.precision)
+
+    def share(model: str) -> Result:
+        result = setting.ours("models:train", **setting.paper_config(model, {"batch_size": 512}))
+        return result | ({"share": result["flops_per_second"] / peak["median"]} if _ratio(result, peak) else {})
+
+    return {"matmul": peak} | {model: share(model) for model in _MIX_A}
+
+
+def _time_to_accuracy(setting: Setting) -> Result:
+    return run_job("ours.models:learn", seconds=300, **setting.paper_config("spatial", _QUICK | {"precision": "auto"}))
+
+
+def _command(name: str, setting: Setting) -> Result:
+    return {"unit": "records/s", "ours": setting.ours(f"commands:{name}")}
+
+
+Work = Callable[[Setting], Result]
+BY_PRECISION: dict[str, Work] = {
+    **{f"train_{model}": functools.partial(_against_reference, "train", model) for model in _MIX_A},
+    **{f"score_{model}": functools.partial(_against_reference, "score", model) for model in ("byte", "spatial")},
+    "sampling": functools.partial(_sampling, 8),
+    "sampling_unshared": functools.partial(_sampling, COMPLETIONS),
+    "matmul": lambda setting: {"unit": "FLOP/s", "ours": setting.ours("models:matmul", precision=setting.precision)},
+    "peak_share": _peak_share,
+}
+WORKS: dict[str, Work] = BY_PRECISION | {
+    "env_steps": _env_steps,
+    "dfs_mazes": _dfs_mazes,
+    **{name: functools.partial(_command, name) for name in ("generate", "read", "check")},
+    "batch_cost": _batch_cost,
+    "scaling": _scaling,
+    "start_up": lambda setting: setting.ours("commands:start_up"),
+    "time_to_accuracy": _time_to_accuracy,
+}
+NEED_AN_ACCELERATOR = ("peak_share", "time_to_accuracy")

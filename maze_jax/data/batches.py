@@ -1,0 +1,99 @@
+"""A stream of records as batches of arrays, in bounded memory."""
+
+import contextlib
+import gc
+import itertools
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from maze_jax.data.walks import Shape, Walk, blank_walks
+from maze_jax.errors import InputError
+from maze_jax.formats.map_parser import BadMap, parse_maps
+from maze_jax.formats.reader import Place
+from maze_jax.formats.records import Record
+
+T = TypeVar("T")
+_MOST_RECORDS, _MOST_WORK = 4096, 1 << 21
+_NO_POSITION = (-1, -1)
+
+
+class BadRecord(InputError):
+    def __init__(self, place: Place, cause: str) -> None:
+        super().__init__(f"{place}: {cause}")
+        self.place = place
+
+
+def chunks(records: Iterable[tuple[Place, T]]) -> Iterator[tuple[list[Place], list[T]]]:
+    """A refusal waits until the records before it are handed over, so that an earlier fault in a map comes first."""
+    remaining = iter(records)
+    while True:
+        places, held, work = list[Place](), list[Any](), 0
+        try:
+            with _collector_paused():
+                for place, record in itertools.islice(remaining, _MOST_RECORDS):
+                    places.append(place)
+                    held.append(record)
+                    if (work := work + record.work) > _MOST_WORK:  # type: ignore[attr-defined]
+                        break
+        except InputError:
+            if held:
+                yield places, held
+            raise
+        if not held:
+            return
+        yield places, held
+
+
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Records have no cycles, but so many new objects would have Python search all of JAX's again and again."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+def rows_by(keys: Sequence[Hashable]) -> dict[Any, Sequence[int]]:
+    if len(set(keys)) == 1:
+        return {keys[0]: range(len(keys))}
+    groups: dict[Any, Any] = defaultdict(list)
+    for row, key in enumerate(keys):
+        groups[key].append(row)
+    return groups
+
+
+def shape_of(records: Sequence[Record]) -> Shape:
+    sizes = {record.map.size for record in records}
+    return Shape(*map(max, zip(*sizes, strict=True)), max(len(record.actions) for record in records))  # type: ignore[call-arg]
+
+
+def stack_records(places: Sequence[Place], records: Sequence[Record], shape: Shape | None = None) -> Walk:
+    """Records as NumPy arrays, padded to `shape`. Here their maps are parsed, and may be refused."""
+    maps, actions = [record.map for record in records], [record.actions for record in records]
+    walks, faults = blank_walks(shape or shape_of(records), len(records)), []
+    for (height, width), rows in rows_by([each.size for each in maps]).items():
+        try:
+            mazes = parse_maps([maps[row] for row in rows])
+        except BadMap as fault:
+            faults.append((rows[fault.row], str(fault)))
+            continue
+        index = np.array(rows)
+        walks.maze.sides[index, :height, :width], walks.maze.tiles[index, :height, :width] = mazes.sides, mazes.tiles
+        walks.maze.size[index], walks.maze.start[index], walks.maze.pits[index] = mazes.size, mazes.start, mazes.pits
+    if faults:
+        row, cause = min(faults)
+        raise BadRecord(places[row], cause)
+    walks.length[:] = list(map(len, actions))
+    active = np.arange(walks.actions.shape[1]) < walks.length[:, None]
+    walks.actions[active] = np.frombuffer(b"".join(actions), np.int8)
+    numbers = itertools.chain.from_iterable([record.position or _NO_POSITION for record in records])
+    walks.position[:] = np.fromiter(numbers, np.int32).reshape(-1, 2)
+    if records[0].is_trace:
+        walks.sentences[active] = np.concatenate([record.sentences or () for record in records])
+    return walks
