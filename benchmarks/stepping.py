@@ -15,7 +15,9 @@ Step = Callable[[Any, Any, jax.Array, jax.Array], tuple[Any, jax.Array, jax.Arra
 def best_batch(begin: Callable[[jax.Array], tuple[Any, Any]], step: Step, actions: int, repeats: int) -> Result:
     """`begin` makes the shared arrays and a state for each key. It and the drawing of actions are not timed."""
     on_cpu = jax.default_backend() == "cpu"
-    sizes, total = ((256, 1024, 4096, 16_384), 1 << 22) if on_cpu else ((1 << 14, 1 << 17, 1 << 20), 1 << 28)
+    sizes, total = (
+        ((64, 256, 1024, 4096, 16_384, 65_536), 1 << 22) if on_cpu else ((1 << 14, 1 << 17, 1 << 20), 1 << 28)
+    )
 
     @jax.jit
     def play(shared: Any, states: Any, actions_TB: jax.Array, keys_T: jax.Array) -> Any:

@@ -27,7 +27,7 @@ class _Trainer:
         self._stepper = Stepper(task, {})
 
     def advance(self, steps: int) -> int:
-        fed = self._stepper.feed(range(self.step, self.step + max(steps, 1)))
+        fed = self._stepper.feed(range(self.step, self.step + steps))
         self.state, metrics = self._stepper(self.state, fed, steps)
         if not np.isfinite(metrics).all():
             raise FloatingPointError("the loss is not finite")
@@ -40,7 +40,7 @@ def train(config: str, overrides: dict[str, Any], repeats: int) -> Result:
     trainer = _Trainer(_task(config, overrides))
     flops = trainer.task.flops_per_example()
     steps = 3 if jax.default_backend() == "cpu" and flops > 1e8 else 96
-    result = measure(lambda: trainer.advance(steps), repeats, warm_up=lambda: trainer.advance(0))
+    result = measure(lambda: trainer.advance(steps), repeats)
     return result | {"flops_per_second": flops * result["median"], "devices": jax.device_count()}
 
 

@@ -40,7 +40,7 @@ class Writer:
         tokens = jnp.concatenate([jnp.full(1, self.first), target_N[:-1]])
         x = dropout(self.embed(tokens, jnp.arange(len(tokens))))
         for layer, block in enumerate(self.blocks):
-            x = self._apply(layer, x, block.keys(x), causal(len(tokens)), dropout)
+            x = self._apply(layer, x, block.keys(x), causal(len(tokens)).visible_QK, dropout)
         return self.unembed(x)
 
     def write(self, length: int) -> jax.Array:

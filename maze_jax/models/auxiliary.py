@@ -2,14 +2,15 @@
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import nnx
 
 from maze_jax.config.world import WorldConfig
 from maze_jax.formats.tokens import NEWLINE, Example, Transcript
 from maze_jax.models.answers import Decoder, score_bytes
 from maze_jax.models.base import Score
-from maze_jax.models.byte import ByteTransformer, Pass
-from maze_jax.models.layers import Dropout, Maker, Read, blocks, causal
+from maze_jax.models.byte import ByteTransformer, Pass, Places
+from maze_jax.models.layers import Dropout, Maker, Mask, Read, Staircase, blocks, causal, staircase
 
 
 class AuxiliaryTransformer(ByteTransformer):
@@ -50,20 +51,21 @@ class AuxiliaryTransformer(ByteTransformer):
 
     def next_memory(self, layer: int, memory: jax.Array, x_LD: jax.Array, dropout: Dropout) -> jax.Array:
         block = self.latent_blocks[layer]
-        read = block.reader(x_LD, dropout, jnp.arange(len(x_LD)) <= self._owners(memory)[:, None])
+        read = block.reader(x_LD, dropout, staircase(self._owners(memory) + 1, len(x_LD)))
         return block(memory, block.keys(memory), causal(len(memory)), dropout, read)
 
-    def reader(
-        self, layer: int, memory: jax.Array, places: jax.Array, text: Transcript, dropout: Dropout
-    ) -> Read | None:
+    def reader(self, layer: int, memory: jax.Array, places: Places, text: Transcript, dropout: Dropout) -> Read | None:
         model = self.config.model
         if model.gate_mode == "off":
             return None
         gate = 1.0 if model.gate_mode == "open" else model.gate_scale
         opening = jax.nn.sigmoid(self.gates[layer][...]) if model.gate_mode == "learned" else 1.0
         visible = self._owners(memory) <= jnp.minimum(places, text.answer_starts[0] - 1)[:, None]
-        return self.main.blocks[layer].reader(memory, dropout, visible, gate * opening)
+        mask: Mask = (
+            Staircase(visible, (places + 1) * model.latents_per_byte) if isinstance(places, np.ndarray) else visible
+        )
+        return self.main.blocks[layer].reader(memory, dropout, mask, gate * opening)
 
-    def _owners(self, latents_MD: jax.Array) -> jax.Array:
+    def _owners(self, latents_MD: jax.Array) -> np.ndarray:
         """The source byte that each latent belongs to."""
-        return jnp.arange(len(latents_MD)) // self.config.model.latents_per_byte
+        return np.arange(len(latents_MD)) // self.config.model.latents_per_byte

@@ -5,12 +5,15 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import nnx
 
 from maze_jax.config.world import WorldConfig
 from maze_jax.formats.tokens import NEWLINE, VOCABULARY, Example, Transcript, transcribe
 from maze_jax.models.answers import ByteModel, Decoder, Writer
-from maze_jax.models.layers import NO_DROPOUT, Dropout, Keys, Maker, Read
+from maze_jax.models.layers import NO_DROPOUT, Dropout, Keys, Maker, Read, causal
+
+Places = jax.Array | np.ndarray  # In NumPy where they are known before compiling.
 
 
 class Pass(NamedTuple):
@@ -56,19 +59,21 @@ class ByteTransformer(ByteModel):
     def read(self, example: Example, dropout: Dropout) -> Pass:
         model = self.config.model
         text = transcribe(example, model.context_length, with_map=True, state_tokens=model.state_tokens)
-        everywhere = jnp.arange(len(text.tokens))
+        everywhere = np.arange(len(text.tokens))
         wanted = (text.answer_starts[:, None] - 1 + jnp.arange(example.answers.shape[1])).ravel()
         x = dropout(self.tokens(text.tokens) + self.main.positions.first(len(text.tokens)))
         keys, memories = [], [self.first_memory(example, text, dropout)]
         for layer, block in enumerate(self.main.blocks):
             keys.append(block.keys(x))
             memories.append(self.next_memory(layer, memories[-1], x, dropout))
-            places = everywhere
+            places: Places = everywhere
             # Only the answers' places are read from the last layer.
             if layer == model.layers - 1 and len(wanted) < len(everywhere):
                 places, x = wanted, jnp.take(x, wanted, 0, mode="clip")
             read = self.reader(layer, memories[layer], places, text, dropout)
-            x = block(x, keys[-1], everywhere <= places[:, None], dropout, read)
+            x = block(
+                x, keys[-1], causal(len(x)) if places is everywhere else everywhere <= places[:, None], dropout, read
+            )
         if places is everywhere:
             x = jnp.take(x, wanted, 0, mode="clip")
         logits = self.tokens.logits(self.main.norm(x), VOCABULARY)
@@ -82,5 +87,5 @@ class ByteTransformer(ByteModel):
     def next_memory(self, layer: int, memory: Any, x_LD: jax.Array, dropout: Dropout) -> Any:
         return None
 
-    def reader(self, layer: int, memory: Any, places: jax.Array, text: Transcript, dropout: Dropout) -> Read | None:
+    def reader(self, layer: int, memory: Any, places: Places, text: Transcript, dropout: Dropout) -> Read | None:
         return None

@@ -72,7 +72,7 @@ class SpatialMemory(nnx.Module):
             index, write_D, active = step
             dropout, last_CD = dropout_at(index), window_CWD[:, -1]
             stack = jnp.concatenate([window_CWD, self._mix_cells(last_CD + write_D, dropout)[:, None]], 1)
-            frame_CD = self._mix_time(stack, lambda layer, new: new, causal(self.history), dropout)
+            frame_CD = self._mix_time(stack, lambda layer, new: new, causal(self.history).visible_QK, dropout)
             frame_CD = jnp.where(active, edited(index + 1, frame_CD), last_CD)
             return jnp.concatenate([window_CWD[:, 1:], frame_CD[:, None]], 1), frame_CD
 

@@ -24,6 +24,10 @@ def use_each_core(batch_size: int | None = None) -> None:
     except RuntimeError:  # The backend has started.
         return
     os.environ.setdefault("PJRT_NPROC", "1")  # XLA's threads for one operation.
+    flags = os.environ.get("XLA_FLAGS", "")
+    # That release hands small sums to YNNPACK, which is slow at them. XLA aborts on a flag that it does not know.
+    if importlib.metadata.version("jaxlib") == "0.10.2" and "ynn" not in flags:
+        os.environ["XLA_FLAGS"] = f"{flags} --xla_cpu_experimental_ynn_fusion_type=individual_dot".strip()
 
 
 def device_count(cores: int, batch_size: int) -> int:

@@ -15,7 +15,7 @@ from maze_jax.training.optimizer import make_optimizer
 from maze_jax.training.task import Draw, Loss, Task, Weights
 
 INIT_STREAM, _STEP_STREAM = 0, 1
-_FLOPS_IN_CACHE = 2e9  # Of a gradient whose activations still fit the cache of a CPU.
+_FLOPS_IN_CACHE = 1.5e9  # Of a gradient whose activations still fit the cache of a CPU.
 
 
 class State(NamedTuple):
