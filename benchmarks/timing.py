@@ -14,16 +14,20 @@ class Unavailable(Exception):
 
 
 def measure(call: Callable[[], int], repeats: int, warm_up: Callable[[], Any] | None = None) -> Result:
-    """`call` waits for its result and says how many items it did. The first call, or `warm_up`, is timed apart."""
+    """`call` waits for its result and says how many items it did. The first call is timed apart.
+
+    For work that compiles nothing, a cheaper `warm_up` may take that call's place.
+    """
     began = time.perf_counter()
     (warm_up or call)()
-    first, rates = time.perf_counter() - began, []
+    first, rates, durations = time.perf_counter() - began, [], []
     for _ in range(repeats):
         began, items, calls = time.perf_counter(), 0, 0
         while (seconds := time.perf_counter() - began) < _SECONDS_A_REPEAT:
             items, calls = items + call(), calls + 1
         rates.append(items / seconds)
-    return summarise(rates) | {"compile_seconds": first if warm_up else max(first - seconds / calls, 0.0)}
+        durations.append(seconds / calls)
+    return summarise(rates) | {"compile_seconds": 0.0 if warm_up else max(first - statistics.median(durations), 0.0)}
 
 
 def summarise(values: Sequence[float]) -> Result:

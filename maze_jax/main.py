@@ -9,13 +9,15 @@ from typing import NoReturn
 from absl import flags, logging
 
 from maze_jax.commands.parser import parse
-from maze_jax.errors import MazeJaxError
+from maze_jax.errors import MazeJaxError, optional_module
 
 
 def main(argv: Sequence[str]) -> int:
     """Runs one verb, and returns its exit status."""
     try:
         arguments = parse(argv)
+        if any("gs://" in word for word in argv):
+            optional_module("gcsfs", "gcs")
         return importlib.import_module(f"maze_jax.commands.{arguments.module}").run(arguments)
     except MazeJaxError as error:
         print(f"maze-jax: {error}", file=sys.stderr)
@@ -33,9 +35,8 @@ def run() -> NoReturn:
     logging.use_absl_handler()
     logging.set_verbosity(logging.WARNING)
     logging.get_absl_handler().setFormatter(None)
-    logging.get_absl_handler().addFilter(
-        lambda record: "orbax" not in record.pathname
-    )  # Its faults reach us as errors.
+    # Orbax's faults reach us as errors.
+    logging.get_absl_handler().addFilter(lambda record: "orbax" not in record.pathname)
     from maze_jax.commands.process import exit_process
 
     exit_process(lambda: main(sys.argv[1:]))

@@ -1,4 +1,5 @@
 import gc
+import importlib.metadata
 import os
 from pathlib import Path
 
@@ -7,15 +8,21 @@ import pytest
 
 jax.config.update("jax_platforms", "cpu")
 
+# Most of the suite's time is compiling, which these flags halve. Set XLA_FLAGS, even to nothing, to do without them.
+OLD_EMITTERS = " --xla_cpu_use_fusion_emitters=false" * (importlib.metadata.version("jaxlib") == "0.10.2")
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=1" + OLD_EMITTERS)
+os.environ.setdefault("PJRT_NPROC", "1")  # The suite's processes have a core each.
+
 
 @pytest.fixture(scope="session", autouse=True)
 def compilation_cache(request, tmp_path_factory):
-    """One cache for this process and those that it starts: most of the suite's time is compiling."""
+    """One cache for this process and those that it starts."""
     cache = getattr(request.config, "cache", None)
     folder = cache.mkdir("jax") if cache else tmp_path_factory.mktemp("jax")
     os.environ |= {"JAX_COMPILATION_CACHE_DIR": str(folder), "JAX_PLATFORMS": "cpu"}
     jax.config.update("jax_compilation_cache_dir", str(folder))
-    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.0)
+    jax.devices()  # Else the first verb that a test calls would choose their number.
 
 
 @pytest.fixture(scope="module", autouse=True)

@@ -1,5 +1,7 @@
 """Small things that many tests use."""
 
+import collections
+import contextlib
 import json
 from pathlib import Path
 from typing import NamedTuple
@@ -37,6 +39,22 @@ class Outcome(NamedTuple):
     def json(self):
         assert self.out, self.err
         return json.loads(self.out)
+
+
+@contextlib.contextmanager
+def compilations():
+    """Counts the programs that JAX asks for, and those of them that come from the cache on disk."""
+    counts = collections.Counter()
+    names = {"compile_requests_use_cache": "requests", "cache_hits": "cached"}
+
+    def count(event, **_):
+        counts[names.get(event.rpartition("/")[2])] += 1
+
+    jax.monitoring.register_event_listener(count)
+    try:
+        yield counts
+    finally:
+        jax.monitoring.unregister_event_listener(count)
 
 
 def config_for(task, *changes):

@@ -59,7 +59,7 @@ def score(checkout: str, settings: dict[str, Any], precision: str, repeats: int)
             module.evaluate_examples(models[0], part, device=torch.device(_DEVICE))
         return len(part)
 
-    return measure(evaluate, repeats, warm_up=lambda: evaluate(sample[:1])) | {"compile_seconds": 0.0}
+    return measure(evaluate, repeats, warm_up=lambda: evaluate(sample[:1]))
 
 
 def _run_training(checkout: str, settings: dict[str, Any], precision: str, after_step: Any) -> Any:

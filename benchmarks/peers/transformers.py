@@ -19,4 +19,4 @@ def sample(prompts: int, precision: str, repeats: int) -> Result:
         rows = model.generate(tokens, attention_mask=torch.ones_like(tokens), max_new_tokens=new_tokens, **options)
         return len(rows.cpu()[:, PROMPT_TOKENS + new_tokens - 1])
 
-    return measure(complete, repeats, warm_up=lambda: complete(2)) | {"compile_seconds": 0.0}
+    return measure(complete, repeats, warm_up=lambda: complete(2))

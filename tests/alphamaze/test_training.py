@@ -13,6 +13,7 @@ from maze_jax.config import load_config
 from maze_jax.data.problems import stack_puzzles
 from maze_jax.formats.alphamaze import words
 from maze_jax.formats.alphamaze.parse import parse_puzzle
+from maze_jax.formats.alphamaze.pieces import answered_route
 from maze_jax.main import main
 from maze_jax.tasks import load_run, make_task
 from maze_jax.tasks.alphamaze.grpo import grpo_loss
@@ -126,6 +127,18 @@ def test_a_step_of_grpo_pays_each_part_of_a_published_reward():
     parts, solved = task._reward(problems, np.stack([exact, cut_off])[None])
     np.testing.assert_allclose(parts, [[[3 * 0.2, 0.5, 0.25], [0, 0, 0.125]]])
     assert solved.tolist() == [[True, False]]
+
+
+@pytest.mark.parametrize("reply", ["direct", "step_by_step"])
+def test_the_device_finds_the_moves_that_the_host_reads_in_the_text(reply):
+    task = make_task(config_for("alphamaze_grpo", SMALL, {"data.reply": reply}))
+    texts, random = task.stream.pieces.texts, np.random.default_rng(0)
+    likely = [texts.index(text) for text in (words.THINK, words.THOUGHT, "<|up|>", "<|right|>", ": Go up\n")]
+    rows = np.where(random.random((500, 6)) < 0.6, random.choice(likely, (500, 6)), random.integers(-1, 40, (500, 6)))
+    routes = jax.device_get(jax.jit(jax.vmap(lambda row: answered_route(row, needs_thinking=reply != "direct")))(rows))
+    expected = [task.policy.moves(task.policy.vocabulary.completion(row)) for row in rows.tolist()]
+    assert [moves[:n].tolist() for moves, n in zip(routes.moves, routes.length, strict=True)] == expected
+    assert 50 < np.count_nonzero(routes.length) < 450
 
 
 def test_a_model_from_scratch_exports_with_its_tokenizer(half_trained, cli, tmp_path):

@@ -75,6 +75,22 @@ def test_how_the_work_is_cut_changes_nothing(changes, unbroken, tmp_path):
     chex.assert_trees_all_close(logged(tmp_path), logged(unbroken), rtol=1e-4)
 
 
+def test_a_cpu_takes_costly_rows_in_parts_with_the_same_result(unbroken, tmp_path):
+    class Costly(Toy):
+        rows = ()
+
+        def flops_per_example(self):
+            return 6e8
+
+        def loss(self, weights, batch, row_keys):
+            self.rows += (len(row_keys),)
+            return super().loss(weights, batch, row_keys)
+
+    train(task := Costly(), RunFolder(tmp_path))
+    assert set(task.rows) == {2}
+    chex.assert_trees_all_close(stored(tmp_path).groups, stored(unbroken).groups, atol=1e-5)
+
+
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
 def test_a_signal_saves_and_the_run_resumes_exactly(number, unbroken, tmp_path):
     interrupt(tmp_path, 7, number=number)

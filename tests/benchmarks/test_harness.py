@@ -1,0 +1,50 @@
+"""The benchmarks' bookkeeping. Nothing here is timed."""
+
+import json
+
+import pytest
+
+from benchmarks import __main__ as benchmarks
+from benchmarks import jobs, timing, works
+
+
+def test_the_first_call_is_kept_apart_from_the_rates(monkeypatch):
+    now, seconds = [0.0], iter([9.0, 1.0, 0.25, 0.25, 4.0])
+    monkeypatch.setattr(timing.time, "perf_counter", lambda: now[0])
+
+    def call():
+        now[0] += next(seconds)
+        return 100
+
+    assert timing.measure(call, 3) == {"median": 100, "low": 25, "high": 400, "compile_seconds": 8.0}
+
+
+def test_the_ratio_is_against_the_fastest_peer_and_absent_without_one(monkeypatch, capsys):
+    def run_job(name, *_, **arguments):
+        rate = {"jumanji_maze": 20, "gymnax_four_rooms": 50, "steps": 100, "train": 7}.get(name.partition(":")[2])
+        return timing.summarise([rate]) if rate else {"unavailable": "not here"}
+
+    for module in (works, benchmarks):
+        monkeypatch.setattr(module, "run_job", run_job)
+    assert benchmarks.main(["--only=env_steps,train_byte", "--json"]) == 0
+    results = json.loads(capsys.readouterr().out)
+    assert (results["env_steps"]["ratio"], results["env_steps"]["peer"]) == (2, "gymnax_four_rooms")
+    assert results["train_byte"]["ratio"] is None is results["train_byte_bf16"]["ratio"]
+    benchmarks.main(["--only=env_steps,train_byte"])
+    assert "--reference=DIR" in capsys.readouterr().out
+
+
+def test_a_job_runs_in_a_process_of_its_own_and_a_missing_peer_is_no_failure():
+    tiny = {"model.width": 8, "model.layers": 1, "data.families": "2x3-keys", "data.horizons": 1, "data.eval_size": 8}
+    overrides = tiny | {"steps": 4, "steps_per_call": 2, "optimizer.name": "adamw"}
+    learnt = jobs.run_job("ours.models:learn", config="configs/seq.py", overrides=overrides, seconds=1e6)
+    assert learnt["steps"] == 4 and learnt["accuracy"] < 1
+    assert "pip install" in jobs.run_job("peers.no_such_peer:steps")["unavailable"]
+    assert "TypeError" in jobs.run_job("timing:summarise")["failed"]
+
+
+@pytest.mark.parametrize(("flag", "cause"), [("--only=fast", "no benchmark 'fast'"), ("--reference=.", "has no src")])
+def test_bad_flags_are_refused(flag, cause, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        benchmarks.main([flag])
+    assert cause in capsys.readouterr().err

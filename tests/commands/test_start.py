@@ -1,0 +1,86 @@
+"""What happens before the work: help, refusals, the layout of a CPU and the compilation cache."""
+
+import json
+import os
+import subprocess
+import sys
+
+from maze_jax.training.cores import device_count
+from tests.support import ROOT, compilations, logged
+from tests.training.processes import train_words
+
+
+def in_a_new_process(program, *words):
+    environment = {key: value for key, value in os.environ.items() if key != "PJRT_NPROC"}
+    done = subprocess.run(
+        [sys.executable, "-c", program, *words], cwd=ROOT, env=environment, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def test_help_and_a_refused_config_need_no_jax():
+    program = """
+import contextlib, sys
+from maze_jax.main import main
+for words in (["--help"], ["train", "--help"], ["eval", "--help"], ["--version"]):
+    with contextlib.suppress(SystemExit):
+        main(words)
+    print("====")
+assert main(["--config=configs/seq.py", "--config.stepz=1"]) == 2 and "jax" not in sys.modules
+"""
+    top, train, evaluate, version, _ = in_a_new_process(program).split("====")
+    assert all("t4-spatial-a" in text and "extrapolate" in text for text in (top, train))
+    assert "--profile" in train and "--certify" in evaluate and "--certify" not in train
+    assert "logtostderr" not in top + train + evaluate and version.split() == ["maze-jax", "0.1.0"]
+
+
+def test_a_run_takes_each_core_and_a_second_one_compiles_nothing(tmp_path):
+    program = """
+import sys
+from maze_jax.main import main
+from tests.support import compilations
+with compilations() as compiled:
+    assert main(sys.argv[1:]) == 0
+print(compiled["requests"], compiled["cached"])
+"""
+    for name, flags in (("first", ["--profile"]), ("second", [])):
+        result, counts = in_a_new_process(program, *train_words(tmp_path / name, {"steps": 20}), *flags).splitlines()
+    requests, cached = map(int, counts.split())
+    assert requests == cached > 0 and logged(tmp_path / "first") == logged(tmp_path / "second")
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    assert json.loads(result)["devices"] == f"{device_count(cores, 8)} x cpu"
+    assert len(list(tmp_path.glob("*/profile/**/*.xplane.pb"))) == 1
+
+
+def test_the_devices_divide_the_batch_and_use_most_cores():
+    cases = {(2, 32): 2, (10, 32): 8, (12, 36): 12, (64, 32): 32, (16, 4): 1, (2, 7): 1}
+    assert {case: device_count(*case) for case in cases} == cases
+
+
+def test_every_verb_refuses_a_bad_file_in_one_line_before_it_compiles(learnt, shared, cli, tmp_path):
+    outcomes = json.loads((shared / "inputs/expected.json").read_text())
+    bad = {name: outcome for name, outcome in outcomes.items() if outcome.startswith("exit 2")}
+    assert len(bad) == 8
+    for name, outcome in bad.items():
+        file, run = shared / "inputs" / name, f"--workdir={learnt}"
+        for words in (
+            ["check", file],
+            ["audit", f"--train={file}", f"--valid={file}"],
+            ["eval", run, f"--data={file}"],
+            ["predict", run, f"--data={file}"],
+            ["show", file, "--record=3"],
+            train_words(tmp_path / "run", {"data.train_files": file}),
+        ):
+            with compilations() as compiled:
+                refused = cli(*words)
+            assert (refused.status, refused.out, len(refused.err.splitlines())) == (2, "", 1), (words, refused)
+            assert name in refused.err and ("line 3" in refused.err) == ("line 3" in outcome)
+            assert not compiled["requests"], words
+
+
+def test_a_missing_extra_names_its_install_command(cli, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "torch", None)
+    (tmp_path / "model.pt").write_bytes(b"PK")
+    refused = cli("import", f"--checkpoint={tmp_path}/model.pt", f"--workdir={tmp_path}/run")
+    assert refused.status == 2 and "pip install '.[torch]'" in refused.err

@@ -1,0 +1,78 @@
+"""Each stated limit holds from both sides."""
+
+import gzip
+import json
+
+import pytest
+
+from maze_jax.config.families import MAX_ACTIONS
+from maze_jax.data import batches, files
+from maze_jax.data.files import load_table
+from maze_jax.errors import InputError
+from maze_jax.formats import opening, reader
+from maze_jax.formats.map_text import MAX_SIDE
+from maze_jax.formats.records import parse_record
+from tests.support import RIVER_MAP, position_record, write_lines
+
+
+def room(rows, columns):
+    wall, cells = "+---" * columns + "+", "|" + "    " * (columns - 1) + "   |"
+    text = "\n".join([wall, *[cells, wall] * rows]).replace("|   ", "| S ", 1)
+    return position_record(text, target="<POS>(0, 0)</POS>")
+
+
+def nested(levels):
+    return position_record() | {"more": json.loads("[" * (levels - 1) + "]" * (levels - 1))}
+
+
+@pytest.mark.parametrize(
+    ("make", "limit", "cause"),
+    [
+        (lambda side: room(side, 2), MAX_SIDE, "256 cells a side"),
+        (lambda side: room(2, side), MAX_SIDE, "256 cells a side"),
+        (lambda count: position_record(actions=["up"] * count), MAX_ACTIONS, "100,000"),
+        (nested, reader.MAX_NESTING, "100 levels"),
+    ],
+)
+def test_a_record_at_a_limit_is_read_and_one_beyond_it_is_refused(make, limit, cause, tmp_path):
+    file = write_lines(tmp_path / "file", [position_record(), make(limit)])
+    assert len(load_table([file], is_trace=False)) == 2
+    with pytest.raises(InputError, match=f"line 2: .*{cause}"):
+        load_table([write_lines(file, [position_record(), make(limit + 1)])], is_trace=False)
+
+
+def test_endless_blank_space_and_a_gzip_bomb_are_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(reader, "MAX_RECORD_CHARACTERS", 1 << 20)
+    monkeypatch.setattr(opening, "FREE_EXPANSION", 2 << 20)
+    (tmp_path / "blank").write_bytes(gzip.compress(b"\n" * (3 << 19)))
+    with pytest.raises(InputError, match="in a row are blank"):
+        load_table([tmp_path / "blank"], is_trace=False)
+    padded, plain = (json.dumps(position_record() | {"more": "x" * size}) + "\n" for size in (1 << 19, 0))
+    (tmp_path / "bomb").write_bytes(gzip.compress(padded.encode() * 32))
+    with pytest.raises(InputError, match="expands over 400 times"):
+        load_table([tmp_path / "bomb"], is_trace=False)
+    (tmp_path / "honest").write_bytes(gzip.compress(plain.encode() * 20_000))
+    assert len(load_table([tmp_path / "honest"], is_trace=False)) == 20_000
+
+
+def test_a_table_that_padding_would_blow_up_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(files, "MAX_TABLE_BYTES", 1 << 20)
+    small = [position_record()] * 100
+    assert len(load_table([write_lines(tmp_path / "file", small)], is_trace=False)) == 100
+    with pytest.raises(InputError, match=r"largest board \(50x50\)"):
+        load_table([write_lines(tmp_path / "file", [room(50, 50), *small])], is_trace=False)
+
+
+def test_large_records_come_in_small_chunks(tmp_path):
+    file = write_lines(tmp_path / "file", [room(200, 200)] * 20)
+    sizes = [len(records) for _, records in batches.chunks(reader.read([file], parse_record))]
+    assert sum(sizes) == 20 and max(sizes) < 10
+
+
+def test_the_first_fault_of_a_file_is_the_one_named(tmp_path, cli):
+    looping, playerless = position_record(RIVER_MAP.replace(">   v", ">   <")), room(9, 9)
+    playerless["input"] = playerless["input"].replace("| S", "|  ")
+    file = write_lines(tmp_path / "file", [room(9, 9), looping, playerless, position_record(actions=["jump"])])
+    assert "line 2: the river at" in cli("check", file).err
+    with pytest.raises(InputError, match="line 2: the river at"):
+        load_table([file], is_trace=False)

@@ -1,0 +1,110 @@
+"""Seeded properties of every record format."""
+
+import functools
+import gzip
+import json
+import random
+
+import chex
+import jax
+import numpy as np
+import pytest
+
+from maze_jax.config.families import Family
+from maze_jax.data.batches import chunks, stack_records
+from maze_jax.data.files import load_table, make_table
+from maze_jax.data.lines import record_lines
+from maze_jax.data.problems import Problems
+from maze_jax.data.puzzle_files import load_puzzles
+from maze_jax.data.stream import Stream
+from maze_jax.env import Split
+from maze_jax.errors import InputError
+from maze_jax.formats import reader
+from maze_jax.formats.alphamaze.parse import parse_puzzle_record
+from maze_jax.formats.alphamaze.pieces import Pieces
+from maze_jax.formats.records import Record
+from maze_jax.formats.storage import json_lines
+from maze_jax.scoring.mismatches import parse_any_record
+
+FAMILIES = tuple(map(Family.parse, ("2x3-keys-1step", "4x5-keys-40step", "3x11-rivers-7step", "5x5-pits-9step")))
+SCRAPS = [*'+-| SKEm<>^v12/"\\{}[],:()\n\r\t\0é', "\\n", "\\ud800", "<ACT>", "</MAP>", "<|0-9|>", "null", "9" * 30]
+
+
+@functools.cache
+def written(kind):
+    """Generated records, and their file."""
+    if kind == "alphamaze":
+        stream = Problems((3, 4), Pieces((3, 4), "blog"), "reset")
+        problems = jax.device_get(jax.jit(jax.vmap(lambda n: stream.numbered(5, Split.TRAIN, n)))(np.arange(40)))
+        return problems, json_lines(stream.to_fields(problems))
+    walks = Stream(FAMILIES, kind, "goal").first(200, 5, Split.TRAIN)
+    return walks, record_lines(walks, is_trace=kind == "text")
+
+
+def resaved(content):
+    """The same records, as other programs would save them."""
+    records = list(map(json.loads, content.splitlines()))
+    on_windows = [{k: v.replace("\n", "\r\n") if isinstance(v, str) else v for k, v in r.items()} for r in records]
+    yield content
+    yield gzip.compress(content.decode().encode("utf-16"))
+    yield json.dumps(records, indent=2).encode("utf-8-sig")
+    yield "\r\n\r\n".join(json.dumps(record | {"id": [{}]}) for record in on_windows).encode()
+
+
+@pytest.mark.parametrize("kind", ["seq", "text"])
+def test_walks_are_read_as_they_were_written(kind, tmp_path):
+    walks, content = written(kind)
+    for saved in resaved(content):
+        (tmp_path / "file").write_bytes(saved)
+        read = load_table([tmp_path / "file"], is_trace=kind == "text").walks
+        chex.assert_trees_all_equal(read.replace(position=walks.position) if kind == "text" else read, walks)
+
+
+def test_puzzles_are_read_as_they_were_written(tmp_path):
+    problems, content = written("alphamaze")
+    for saved in resaved(content):
+        (tmp_path / "file").write_bytes(saved)
+        chex.assert_trees_all_equal(load_puzzles(reader.objects([tmp_path / "file"]), str).tables, [problems.puzzle])
+        moves = [record.moves for _, record in reader.read([tmp_path / "file"], parse_puzzle_record)]
+        assert moves == [
+            own[:n].tolist() for own, n in zip(problems.solution.moves, problems.solution.length, strict=True)
+        ]
+
+
+def mutated(text, chance):
+    for _ in range(chance.randint(1, 3)):
+        at = chance.randrange(len(text))
+        piece = chance.choice([chance.choice(SCRAPS), "", text[chance.randrange(len(text)) :][:20]])
+        text = text[:at] + piece + text[at + chance.choice([0, 1, 1, 1, 4, 20]) :]
+    return text
+
+
+@pytest.mark.parametrize("kind", ["seq", "text", "alphamaze"])
+def test_a_mutated_record_is_read_or_refused_with_its_line(kind, tmp_path):
+    lines, chance, outcomes, file = written(kind)[1].decode().splitlines(), random.Random(0), [], tmp_path / "file"
+    for _ in range(1500):
+        good, line = chance.sample(lines, 2)
+        file.write_text(f"{good}\n{mutated(line, chance)}\n{good}\n")
+        try:
+            found = 0
+            for places, records in chunks(reader.read([file], parse_any_record)):
+                found += len(stack_records(places, records).length if isinstance(records[0], Record) else records)
+            assert found == 3
+            outcomes.append(True)
+        except InputError as error:
+            assert str(error).startswith(f"{file}, line ") and "\n" not in str(error)
+            outcomes.append(False)
+    assert 10 < sum(outcomes) < 1490
+
+
+def test_the_short_cut_for_released_records_changes_no_outcome():
+    def outcome(fields):
+        try:
+            return [x.tolist() for x in jax.tree.leaves(make_table([("here", fields)], is_trace=False).walks)]
+        except InputError as error:
+            return str(error)
+
+    records, chance = list(map(json.loads, written("seq")[1].splitlines())), random.Random(1)
+    for record in chance.choices(records, k=1000):
+        text = mutated(record["input"], chance)
+        assert outcome(record | {"input": text}) == outcome(record | {"input": f" {text}"})
