@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from maze_jax.data.walks import Shape, Walk, blank_walks
+from maze_jax.env.maze import Maze
 from maze_jax.errors import InputError
 from maze_jax.formats.map_parser import BadMap, parse_maps
 from maze_jax.formats.reader import Place
@@ -20,14 +21,8 @@ _MOST_RECORDS, _MOST_WORK = 4096, 1 << 21
 _NO_POSITION = (-1, -1)
 
 
-class BadRecord(InputError):
-    def __init__(self, place: Place, cause: str) -> None:
-        super().__init__(f"{place}: {cause}")
-        self.place = place
-
-
 def chunks(records: Iterable[tuple[Place, T]]) -> Iterator[tuple[list[Place], list[T]]]:
-    """A refusal waits until the records before it are handed over, so that an earlier fault in a map comes first."""
+    """Records of any kind that have a `work`."""
     remaining = iter(records)
     while True:
         places, held, work = list[Place](), list[Any](), 0
@@ -39,8 +34,7 @@ def chunks(records: Iterable[tuple[Place, T]]) -> Iterator[tuple[list[Place], li
                     if (work := work + record.work) > _MOST_WORK:  # type: ignore[attr-defined]
                         break
         except InputError:
-            if held:
-                yield places, held
+            parse_each_size(places, held)  # An earlier fault, in a map, comes first.
             raise
         if not held:
             return
@@ -73,22 +67,29 @@ def shape_of(records: Sequence[Record]) -> Shape:
     return Shape(*map(max, zip(*sizes, strict=True)), max(len(record.actions) for record in records))  # type: ignore[call-arg]
 
 
-def stack_records(places: Sequence[Place], records: Sequence[Record], shape: Shape | None = None) -> Walk:
-    """Records as NumPy arrays, padded to `shape`. Here their maps are parsed, and may be refused."""
-    maps, actions = [record.map for record in records], [record.actions for record in records]
-    walks, faults = blank_walks(shape or shape_of(records), len(records)), []
-    for (height, width), rows in rows_by([each.size for each in maps]).items():
+def parse_each_size(places: Sequence[Place], records: Sequence[object]) -> list[tuple[np.ndarray, Maze]]:
+    """For each size of map, its rows and their mazes. The first faulty map is refused."""
+    maps: list[Any] = [record.map if isinstance(record, Record) else None for record in records]
+    parsed, faults = [], []
+    for size, rows in rows_by([each and each.size for each in maps]).items():
         try:
-            mazes = parse_maps([maps[row] for row in rows])
+            parsed += [(np.array(rows), parse_maps([maps[row] for row in rows]))] if size else []
         except BadMap as fault:
             faults.append((rows[fault.row], str(fault)))
-            continue
-        index = np.array(rows)
-        walks.maze.sides[index, :height, :width], walks.maze.tiles[index, :height, :width] = mazes.sides, mazes.tiles
-        walks.maze.size[index], walks.maze.start[index], walks.maze.pits[index] = mazes.size, mazes.start, mazes.pits
     if faults:
         row, cause = min(faults)
-        raise BadRecord(places[row], cause)
+        raise InputError(f"{places[row]}: {cause}")
+    return parsed
+
+
+def stack_records(places: Sequence[Place], records: Sequence[Record], shape: Shape | None = None) -> Walk:
+    """Records as NumPy arrays, padded to `shape`. Here their maps are parsed, and may be refused."""
+    walks = blank_walks(shape or shape_of(records), len(records))
+    for rows, mazes in parse_each_size(places, records):
+        own, (height, width) = walks.maze, mazes.canvas
+        own.sides[rows, :height, :width], own.tiles[rows, :height, :width] = mazes.sides, mazes.tiles
+        own.size[rows], own.start[rows], own.pits[rows] = mazes.size, mazes.start, mazes.pits
+    actions = [record.actions for record in records]
     walks.length[:] = list(map(len, actions))
     active = np.arange(walks.actions.shape[1]) < walks.length[:, None]
     walks.actions[active] = np.frombuffer(b"".join(actions), np.int8)

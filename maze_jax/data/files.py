@@ -35,7 +35,7 @@ class Table:
         digest = hashlib.sha256()
         for column in jax.tree.leaves(self.walks):
             digest.update(repr(column.shape).encode())
-            digest.update(np.ascontiguousarray(column))
+            digest.update(np.ascontiguousarray(column).data)
         return digest.hexdigest()
 
 

@@ -37,7 +37,7 @@ class Stream:
         rows, columns, actions = np.max([(f.rows, f.columns, f.horizon or 1) for f in self.sets], 0).tolist()
         return min(1024, max(1, 2**17 // (rows * columns + actions)))
 
-    def walk(self, key: jax.Array, set_index: jax.Array, split: Split | jax.Array) -> Walk:
+    def walk(self, key: jax.Array, set_index: jax.Array | int, split: Split | jax.Array) -> Walk:
         """One walk of `sets[set_index]`, padded to the largest board and horizon of the mix."""
         maze_key, walk_key, extra_key = jax.random.split(key, 3)
         maze = generate(maze_key, take(jax.tree.map(jnp.asarray, stack_recipes(self.sets)), set_index), split)

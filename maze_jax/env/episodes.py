@@ -78,7 +78,8 @@ class MazeEnv(struct.PyTreeNode):
         mazes = jax.tree.map(jnp.asarray, mazes)
         if mazes.tiles.ndim == 2:
             mazes = jax.tree.map(lambda array: array[None], mazes)
-        return cls(mazes, *_fold_rules(mazes), max_steps, auto_reset)
+        moves, starts = _fold_rules(mazes)
+        return cls(mazes, moves, starts, max_steps, auto_reset)
 
     def reset(self, key: jax.Array) -> tuple[EnvState, TimeStep]:
         state = self._begin(jax.random.bits(key, dtype=jnp.uint32))

@@ -38,8 +38,9 @@ def parse_maps(maps: Sequence[MapText]) -> Maze:
         raise min(parser.faults, key=lambda fault: fault.row)
     start = np.stack(np.divmod(parser.starts_N % parser.cells, columns), 1).astype(np.int32)
     size = np.tile(np.array([rows, columns], np.int32), (count, 1))
-    arrays: list[Any] = [parser.sides.reshape(count, rows, columns, 4), parser.tiles.reshape(count, rows, columns)]
-    return Maze(*arrays, *(size, start, pits))  # type: ignore[arg-type]
+    board = count, rows, columns
+    arrays: list[Any] = [parser.sides.reshape(*board, 4), parser.tiles.reshape(board), size, start, pits]
+    return Maze(*arrays)
 
 
 def _sides(characters: np.ndarray) -> np.ndarray:

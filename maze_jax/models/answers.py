@@ -9,8 +9,9 @@ from flax import nnx
 
 from maze_jax.env.maze import cell_grid, on_board
 from maze_jax.formats.tokens import PAD, POSITION_PROMPT, VOCABULARY, Example, position_tokens, to_tokens
+from maze_jax.models.attention import Keys, causal
 from maze_jax.models.base import Score, WorldModel
-from maze_jax.models.layers import NO_DROPOUT, Block, Dropout, Keys, Maker, Read, Table, blocks, causal
+from maze_jax.models.layers import NO_DROPOUT, Block, Dropout, Maker, Read, Table, blocks
 
 CLOSING_BRACKET = ord(">")
 

@@ -8,9 +8,10 @@ from flax import nnx
 from maze_jax.config.world import WorldConfig
 from maze_jax.formats.tokens import NEWLINE, Example, Transcript
 from maze_jax.models.answers import Decoder, score_bytes
+from maze_jax.models.attention import Mask, Staircase, causal, staircase
 from maze_jax.models.base import Score
 from maze_jax.models.byte import ByteTransformer, Pass, Places
-from maze_jax.models.layers import Dropout, Maker, Mask, Read, Staircase, blocks, causal, staircase
+from maze_jax.models.layers import Dropout, Maker, Read, blocks
 
 
 class AuxiliaryTransformer(ByteTransformer):

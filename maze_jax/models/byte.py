@@ -11,7 +11,8 @@ from flax import nnx
 from maze_jax.config.world import WorldConfig
 from maze_jax.formats.tokens import NEWLINE, VOCABULARY, Example, Transcript, transcribe
 from maze_jax.models.answers import ByteModel, Decoder, Writer
-from maze_jax.models.layers import NO_DROPOUT, Dropout, Keys, Maker, Read, causal
+from maze_jax.models.attention import Keys, causal
+from maze_jax.models.layers import NO_DROPOUT, Dropout, Maker, Read
 
 Places = jax.Array | np.ndarray  # In NumPy where they are known before compiling.
 

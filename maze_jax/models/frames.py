@@ -13,8 +13,11 @@ from flax import nnx
 
 from maze_jax.env.maze import cell_grid
 from maze_jax.formats.map_text import SPACE
+from maze_jax.models.attention import Keys, causal
 from maze_jax.models.base import Edit
-from maze_jax.models.layers import Attention, Dropout, Keys, Maker, blocks, causal, scan
+from maze_jax.models.layers import Attention, Dropout, Maker, blocks, scan
+
+_WIDE, _MOST_UNROLLED = 64, 7
 
 
 class SpatialMemory(nnx.Module):
@@ -77,7 +80,10 @@ class SpatialMemory(nnx.Module):
             return jnp.concatenate([window_CWD[:, 1:], frame_CD[:, None]], 1), frame_CD
 
         caches = [block.attention.empty_keys(len(first_CD), cached + 1) for block in self.temporal_blocks]
-        early = scan(with_cache, (first_CD, caches), [column[:cached] for column in steps], remat=self.remat)[1]
+        # Unrolled steps need not copy their activations into stacks, which repays the compiling in a wide model.
+        unroll = _MOST_UNROLLED if first_CD.shape[1] >= _WIDE else 1
+        early_steps = [column[:cached] for column in steps]
+        early = scan(with_cache, (first_CD, caches), early_steps, remat=self.remat, unroll=unroll)[1]
         frames = [first_CD[None], early]
         if cached < len(writes_TD):
             later = [column[cached:] for column in steps]

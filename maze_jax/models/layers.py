@@ -4,23 +4,20 @@ Shapes: Q queries, K keys, H heads, E width of a head, D width. Any leading axes
 """
 
 import dataclasses
-import itertools
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from flax import nnx
 
 from maze_jax.config.world import WorldConfig
+from maze_jax.models.attention import Keys, Mask, attend
 from maze_jax.models.base import compute_dtype
 
 Read = Callable[[jax.Array], jax.Array]
 
-_HIDDEN = -1e30
-_QUERIES_A_STAIR, _MOST_STAIRS = 64, 3  # Each stair is compiled apart.
 PAPER_INIT = nnx.initializers.normal(0.02)
 
 
@@ -89,51 +86,6 @@ class Table(nnx.Module):
         return (x.astype(self.dtype) @ self.first(rows).astype(self.dtype).T).astype(jnp.float32)
 
 
-class Keys(NamedTuple):
-    """Projected keys and values, each [H, K, E]."""
-
-    keys: jax.Array
-    values: jax.Array
-
-    def then(self, later: "Keys") -> "Keys":
-        return Keys(*(jnp.concatenate(pair, -2) for pair in zip(self, later, strict=True)))
-
-    def written(self, new: "Keys", at: jax.Array) -> "Keys":
-        """This cache with `new` from slot `at` on."""
-        return Keys(*(jax.lax.dynamic_update_slice_in_dim(a, b, at, -2) for a, b in zip(self, new, strict=True)))
-
-
-class Staircase(NamedTuple):
-    """A mask, with a bound that is known before compiling on how many of the first keys each query sees."""
-
-    visible_QK: jax.Array
-    reach_Q: np.ndarray
-
-
-Mask = jax.Array | Staircase | None
-
-
-def staircase(reach_Q: np.ndarray, keys: int) -> Staircase:
-    return Staircase(jnp.arange(keys) < jnp.asarray(reach_Q)[:, None], reach_Q)
-
-
-def _attend(queries: jax.Array, source: Keys, mask: Mask, dropout: Dropout) -> jax.Array:
-    if isinstance(mask, Staircase):
-        count, parts = len(mask.reach_Q), []
-        stairs = min(max(count // _QUERIES_A_STAIR, 1), _MOST_STAIRS)
-        for begin, end in itertools.pairwise(count * stair // stairs for stair in range(stairs + 1)):
-            reach = int(mask.reach_Q[begin:end].max())
-            seen = Keys(*(array[..., :reach, :] for array in source))
-            parts.append(_attend(queries[..., begin:end, :], seen, mask.visible_QK[begin:end, :reach], dropout))
-        return jnp.concatenate(parts, -2)
-    scores = (queries @ source.keys.swapaxes(-1, -2)).astype(jnp.float32)
-    if mask is not None:
-        scores += jnp.where(mask, 0, _HIDDEN)
-    # A softmax that divides the few mixed values instead of the many weights.
-    weights = jnp.exp(scores - jax.lax.stop_gradient(scores.max(-1, keepdims=True)))
-    return dropout(weights).astype(source.values.dtype) @ source.values / weights.sum(-1, keepdims=True)
-
-
 class Attention(nnx.Module):
     def __init__(self, make: Maker, width: int, source_width: int, init: nnx.Initializer | None = None) -> None:
         self.heads = make.config.model.heads
@@ -150,7 +102,7 @@ class Attention(nnx.Module):
 
     def __call__(self, x_QD: jax.Array, source: Keys, mask_QK: Mask, dropout: Dropout) -> jax.Array:
         queries = self._split_heads(self.query(x_QD))
-        mixed = _attend(queries * queries.shape[-1] ** -0.5, source, mask_QK, dropout)
+        mixed = attend(queries * queries.shape[-1] ** -0.5, source, mask_QK, dropout)
         return self.out(mixed.swapaxes(-2, -3).reshape(x_QD.shape))
 
     def _split_heads(self, x: jax.Array) -> jax.Array:
@@ -215,13 +167,11 @@ def blocks(make: Maker, count: int, width: int, **options: object) -> nnx.List[B
     return nnx.List([Block(make, width, **options) for _ in range(count)])  # type: ignore[arg-type]
 
 
-def scan(update: Callable, carry: Any, steps: Any, *, remat: bool) -> tuple[Any, Any]:
+def scan(update: Callable, carry: Any, steps: Any, *, remat: bool, unroll: int = 1) -> tuple[Any, Any]:
     """With `remat`, the backward pass computes each step again instead of keeping its activations."""
-    return jax.lax.scan(jax.checkpoint(update, prevent_cse=False) if remat else update, carry, steps)
-
-
-def causal(length: int) -> Staircase:
-    return staircase(np.arange(length) + 1, length)
+    if remat:
+        return jax.lax.scan(jax.checkpoint(update, prevent_cse=False), carry, steps)
+    return jax.lax.scan(update, carry, steps, unroll=unroll)
 
 
 @jax.custom_jvp

@@ -17,9 +17,10 @@ from maze_jax.formats.tokens import (
     transcribe,
 )
 from maze_jax.models.answers import CLOSING_BRACKET, ByteModel, Decoder, Writer
+from maze_jax.models.attention import Keys, causal
 from maze_jax.models.base import Edit, Frames, unchanged
 from maze_jax.models.frames import SpatialMemory
-from maze_jax.models.layers import NO_DROPOUT, Block, Dropout, Keys, Maker, Read, blocks, causal
+from maze_jax.models.layers import NO_DROPOUT, Block, Dropout, Maker, Read, blocks
 
 
 class SpatialTransformer(ByteModel):

@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from maze_jax.data.batches import BadRecord, chunks, rows_by, stack_records
+from maze_jax.data.batches import chunks, parse_each_size, rows_by, stack_records
 from maze_jax.data.problems import stack_puzzles
 from maze_jax.data.walks import Shape, Walk, take
 from maze_jax.env.puzzles import Puzzle
+from maze_jax.errors import InputError
 from maze_jax.formats.alphamaze.parse import PuzzleRecord, is_puzzle_record, parse_puzzle_record
 from maze_jax.formats.reader import Place, read
 from maze_jax.formats.records import Record, parse_record, position_text
@@ -21,6 +22,7 @@ _FEWEST_CELLS = 1 << 15  # Below this, padding costs less than compiling for ano
 
 AnyRecord = Record | PuzzleRecord
 _Problems = Iterable[tuple[int, str]]  # Rows, and what is wrong with them.
+_Kind = tuple[Callable[..., _Problems], Shape]
 
 
 def parse_any_record(fields: Mapping[str, Any]) -> AnyRecord:
@@ -37,7 +39,9 @@ class Checker:
     def read(self, paths: Iterable[str]) -> Iterator[Walk | Puzzle]:
         """Yields the files' records, in stacks."""
         for places, records in chunks(read(paths, parse_any_record)):
-            for rows, stack, problems in _checked_groups(places, records):
+            for (check, shape), rows, stack in _stacks(places, records):
+                count = _round_up(len(rows), _FEWEST_CELLS // (shape.rows * shape.columns + shape.actions))
+                problems = check([records[row] for row in rows], take(stack, np.arange(count) % len(rows)), shape)
                 listed = [(self.records + rows[at], places[rows[at]], problem) for at, problem in problems]
                 self.mismatches += len(listed)
                 self._listed = sorted(self._listed + listed)[:_LISTED]
@@ -49,38 +53,30 @@ class Checker:
         return [{"file": place.file, "line": place.line, "problem": problem} for _, place, problem in self._listed]
 
 
-def _checked_groups(places: Sequence[Place], records: Sequence[Any]) -> Iterator[tuple[list[int], Any, _Problems]]:
-    stacks, faults = [], []
-    for (check, size, actions), rows in _by_kind(records).items():
-        own, shape = [records[row] for row in rows], Shape(*size, actions)  # type: ignore[call-arg]
-        if check is _judge_responses:
-            stacks.append((check, rows, own, stack_puzzles([record.puzzle for record in own]), shape))
-            continue
-        try:
-            stacks.append((check, rows, own, stack_records([places[row] for row in rows], own, shape), shape))
-        except BadRecord as fault:
-            faults.append(fault)
-    if faults:
-        raise min(faults, key=lambda fault: places.index(fault.place))
-    for check, rows, own, stack, shape in stacks:
-        filled = take(
-            stack,
-            np.arange(_round_up(len(rows), _FEWEST_CELLS // (shape.rows * shape.columns + shape.actions))) % len(rows),
-        )
-        yield rows, stack, check(own, filled, shape)
+def _stacks(places: Sequence[Place], records: Sequence[Any]) -> list[tuple[_Kind, list[int], Any]]:
+    def stack(kind: _Kind, rows: list[int]) -> Walk | Puzzle:
+        if kind[0] is _judge_responses:
+            return stack_puzzles([records[row].puzzle for row in rows])
+        return stack_records([places[row] for row in rows], [records[row] for row in rows], kind[1])
+
+    try:
+        return [(kind, rows, stack(kind, rows)) for kind, rows in _by_kind(records).items()]
+    except InputError:
+        parse_each_size(places, records)  # Another stack may hold an earlier fault.
+        raise
 
 
-def _by_kind(records: Sequence[AnyRecord]) -> dict[tuple[Callable[..., _Problems], Any, int], list[int]]:
+def _by_kind(records: Sequence[AnyRecord]) -> dict[_Kind, list[int]]:
     def exact_kind(record: AnyRecord) -> tuple:
         if isinstance(record, PuzzleRecord):
             return _judge_responses, record.puzzle.maze.canvas, max(len(record.moves or ()), 32)
         return _replay_positions if record.sentences is None else _replay_traces, record.map.size, len(record.actions)
 
-    groups: dict[Any, list[int]] = {}
+    groups: dict[_Kind, list[int]] = {}
     for (check, size, actions), rows in rows_by(list(map(exact_kind, records))).items():
-        size = size if check is _judge_responses else tuple(map(_round_up, size))
-        groups.setdefault((check, size, _round_up(actions, 8)), []).extend(rows)
-    return {kind: sorted(rows) for kind, rows in groups.items()}
+        height, width = size if check is _judge_responses else map(_round_up, size)
+        groups.setdefault((check, Shape(height, width, _round_up(actions, 8))), []).extend(rows)
+    return groups
 
 
 def _judge_responses(records: Sequence[PuzzleRecord], puzzles: Puzzle, shape: Shape) -> _Problems:

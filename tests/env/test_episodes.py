@@ -43,7 +43,7 @@ def test_without_a_reset_a_game_that_is_won_stands_still():
 @pytest.fixture(scope="module")
 def walks():
     names = ("4x5-keys", "6x7-rivers", "5x5-pits", "5x5-varied")
-    return Stream(tuple(Family.parse(f"{name}-80step") for name in names), "text", "goal").first(256, 3, Split.TRAIN)
+    return Stream(tuple(Family.parse(f"{name}-80step") for name in names), "text", "goal").first(1024, 7, Split.TRAIN)
 
 
 def test_the_folded_rules_give_the_steps_of_the_plain_ones(walks):
@@ -64,11 +64,11 @@ def test_under_vmap_each_player_is_truncated_and_moves_on_to_other_mazes(walks):
     opening, closing = jax.tree.map(lambda x: np.asarray(x[:, 2::3]), (steps.observation, steps.final_observation))
     np.testing.assert_array_equal(opening.player.position, opening.maze.start)
     np.testing.assert_array_equal(closing.maze.sides[:, 1:], opening.maze.sides[:, :-1])
-    assert len(np.unique(opening.maze.sides.reshape(64 * 30, -1), axis=0)) > 250
+    assert len(np.unique(opening.maze.sides.reshape(64 * 30, -1), axis=0)) > 800
     assert min(len(np.unique(own.reshape(30, -1), axis=0)) for own in opening.maze.sides) > 20
 
 
 def test_the_example_learns_to_win():
     learn = runpy.run_path(str(ROOT / "examples/q_learning.py"))["learn"]
     won, lost = learn(MazeEnv.create(maze_jax.parse_map(RIVER_MAP), max_steps=30), jax.random.key(0))
-    assert won[-100:].sum() > 10 * lost[-100:].sum() and won[:30].sum() < lost[:30].sum()
+    assert won[:15].sum() < 10 and won[-100:].sum() > 2000 and lost[-100:].sum() < 20

@@ -100,7 +100,10 @@ def test_a_mutated_record_is_read_or_refused_with_its_line(kind, tmp_path):
 def test_the_short_cut_for_released_records_changes_no_outcome():
     def outcome(fields):
         try:
-            return [x.tolist() for x in jax.tree.leaves(make_table([("here", fields)], is_trace=False).walks)]
+            return [
+                x.tolist()
+                for x in jax.tree.leaves(make_table([(reader.Place("file", 1), fields)], is_trace=False).walks)
+            ]
         except InputError as error:
             return str(error)
 

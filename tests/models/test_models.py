@@ -13,7 +13,7 @@ from maze_jax.data.walks import Shape, take
 from maze_jax.formats.map_text import align
 from maze_jax.formats.records import Record
 from maze_jax.formats.tokens import PAD
-from maze_jax.models import layers
+from maze_jax.models import attention, layers
 from maze_jax.models.layers import NO_DROPOUT
 from maze_jax.tasks.predictor import Predictor
 from tests.support import RIVER_MAP, TINY, config_for
@@ -174,10 +174,10 @@ def test_under_start_no_model_gets_the_walls_unless_the_map_is_revealed(reveal_m
 
 def test_attention_by_stairs_and_the_gelu_s_own_slope_give_the_plain_gradient():
     random = np.random.default_rng(0)
-    arrays, mask = random.normal(size=(3, 2, 200, 4)).astype(np.float32), layers.causal(200)
+    arrays, mask = random.normal(size=(3, 2, 200, 4)).astype(np.float32), attention.causal(200)
 
     def ours(queries, keys, values):
-        return layers._gelu(layers._attend(queries, layers.Keys(keys, values), mask, NO_DROPOUT))
+        return layers._gelu(attention.attend(queries, attention.Keys(keys, values), mask, NO_DROPOUT))
 
     def plain(queries, keys, values):
         weights = jax.nn.softmax(queries @ keys.swapaxes(1, 2), where=np.tri(200, dtype=bool))

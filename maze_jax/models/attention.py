@@ -1,0 +1,62 @@
+"""Attention's arithmetic, its masks and its caches. Shapes are those of layers.py."""
+
+import itertools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+_HIDDEN = -1e30
+_QUERIES_A_STAIR, _MOST_STAIRS = 64, 3  # Each stair is compiled apart.
+
+
+class Keys(NamedTuple):
+    """Projected keys and values, each [H, K, E]."""
+
+    keys: jax.Array
+    values: jax.Array
+
+    def then(self, later: "Keys") -> "Keys":
+        return Keys(*(jnp.concatenate(pair, -2) for pair in zip(self, later, strict=True)))
+
+    def written(self, new: "Keys", at: jax.Array) -> "Keys":
+        """This cache with `new` from slot `at` on."""
+        return Keys(*(jax.lax.dynamic_update_slice_in_dim(a, b, at, -2) for a, b in zip(self, new, strict=True)))
+
+
+class Staircase(NamedTuple):
+    """A mask, with a bound that is known before compiling on how many of the first keys each query sees."""
+
+    visible_QK: Any
+    reach_Q: np.ndarray
+
+
+Mask = jax.Array | np.ndarray | Staircase | None
+
+
+def staircase(reach_Q: np.ndarray, keys: int) -> Staircase:
+    return Staircase(jnp.arange(keys) < jnp.asarray(reach_Q)[:, None], reach_Q)
+
+
+def causal(length: int) -> Staircase:
+    return staircase(np.arange(length) + 1, length)
+
+
+def attend(queries: jax.Array, source: Keys, mask: Mask, dropout: Callable[[jax.Array], jax.Array]) -> jax.Array:
+    """The values [H, Q, E] that scaled queries mix."""
+    if isinstance(mask, Staircase):
+        count, parts = len(mask.reach_Q), []
+        stairs = min(max(count // _QUERIES_A_STAIR, 1), _MOST_STAIRS)
+        for begin, end in itertools.pairwise(count * stair // stairs for stair in range(stairs + 1)):
+            reach = int(mask.reach_Q[begin:end].max())
+            seen = Keys(*(array[..., :reach, :] for array in source))
+            parts.append(attend(queries[..., begin:end, :], seen, mask.visible_QK[begin:end, :reach], dropout))
+        return jnp.concatenate(parts, -2)
+    scores = (queries @ source.keys.swapaxes(-1, -2)).astype(jnp.float32)
+    if mask is not None:
+        scores += jnp.where(mask, 0, _HIDDEN)
+    # A softmax that divides the few mixed values instead of the many weights.
+    weights = jnp.exp(scores - jax.lax.stop_gradient(scores.max(-1, keepdims=True)))
+    return dropout(weights).astype(source.values.dtype) @ source.values / weights.sum(-1, keepdims=True)
