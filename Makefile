@@ -3,6 +3,8 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+# PyTorch would find a GPU by itself, so JAX must too.
+BENCH_EXTRAS ?= $(shell nvidia-smi >/dev/null 2>&1 && echo bench,cuda || echo bench)
 
 .PHONY: run test lint bench
 run: $(VENV)/.run
@@ -32,5 +34,5 @@ $(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/python
 	touch $@
 
 $(VENV)/.bench: pyproject.toml constraints.txt | $(BIN)/python
-	@$(INSTALL) --editable '.[bench]' >&2
+	@$(INSTALL) --editable '.[$(BENCH_EXTRAS)]' >&2
 	@touch $@

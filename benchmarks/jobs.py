@@ -21,6 +21,8 @@ def run_job(name: str, python: str = sys.executable, **arguments: Any) -> Result
     print(f"  {name} {json.dumps(arguments)}", file=sys.stderr, flush=True)
     environment = {key: value for key, value in os.environ.items() if key != "JAX_COMPILATION_CACHE_DIR"}
     environment["PYTHONPATH"] = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
+    # The peers use one GPU.
+    environment["CUDA_VISIBLE_DEVICES"] = os.environ.get("CUDA_VISIBLE_DEVICES", "0").partition(",")[0]
     with tempfile.TemporaryDirectory() as scratch:
         command = [python, "-m", "benchmarks.jobs", name, json.dumps(arguments)]
         done = subprocess.run(command, cwd=scratch, env=environment, capture_output=True, text=True, check=False)
@@ -48,12 +50,13 @@ def _run_here(name: str, arguments: dict[str, Any]) -> Result:
 
 
 def _on_device() -> Result:
-    peak = 0
+    backend, peak = "cpu", 0
     if "torch" in sys.modules and sys.modules["torch"].cuda.is_initialized():
-        peak = sys.modules["torch"].cuda.max_memory_allocated()
+        backend, peak = "gpu", sys.modules["torch"].cuda.max_memory_allocated()
     elif "jax" in sys.modules:
-        peak = (sys.modules["jax"].local_devices()[0].memory_stats() or {}).get("peak_bytes_in_use", 0)
-    return {"device_megabytes": peak / 2**20} if peak else {}
+        device = sys.modules["jax"].local_devices()[0]
+        backend, peak = device.platform, (device.memory_stats() or {}).get("peak_bytes_in_use", 0)
+    return {"backend": backend} | ({"device_megabytes": peak / 2**20} if peak else {})
 
 
 if __name__ == "__main__":

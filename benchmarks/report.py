@@ -45,5 +45,5 @@ def _other_figures(name: str, result: Result) -> Iterator[str]:
     for key, value in result.items():
         if isinstance(value, dict):
             yield from _other_figures(name if key == "peers" else f"{name}: {key}", value)
-        elif key not in _IN_THE_TABLE:
+        elif key not in _IN_THE_TABLE and (key, value) != ("backend", "cpu"):
             yield f"{name}: {key}: {f'{value:.3g}' if isinstance(value, float) else value}"

@@ -41,8 +41,11 @@ class Setting:
 
 
 def _versus(unit: str, ours: Result, peers: dict[str, Result]) -> Result:
+    """There is a ratio only if every peer ran, and on the same kind of device as we did."""
     fastest = max(peers, key=lambda name: peers[name].get("median", 0))
-    return {"ratio": _ratio(ours, peers[fastest]), "unit": unit, "ours": ours, "peer": fastest, "peers": peers}
+    fair = all("median" in peer and peer.get("backend") == ours.get("backend") for peer in peers.values())
+    ratio = _ratio(ours, peers[fastest]) if fair else None
+    return {"ratio": ratio, "unit": unit, "ours": ours, "peer": fastest, "peers": peers}
 
 
 def _ratio(first: Result, second: Result) -> float | None:
@@ -120,7 +123,10 @@ def _peak_share(setting: Setting) -> Result:
 
     def share(model: str) -> Result:
         result = setting.ours("models:train", **setting.paper_config(model, {"batch_size": 512}))
-        return result | ({"share": result["flops_per_second"] / peak["median"]} if _ratio(result, peak) else {})
+        if not _ratio(result, peak):
+            return result
+        matmul_devices = 1 if peak["backend"] == "cpu" else result["devices"]  # One CPU device has every core.
+        return result | {"share": result["flops_per_second"] / peak["median"] / matmul_devices}
 
     return {"matmul": peak} | {model: share(model) for model in _MIX_A}
 

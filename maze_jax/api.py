@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import operator
 import os
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -41,7 +42,7 @@ def make_record(maze: Maze, actions: Iterable[str | int], task: str = "seq") -> 
     """A walk with the environment's answers, as a line of a file holds it. A trace ends at a win."""
     if task not in ("seq", "text"):
         raise InputError(f"the task is {task!r}, but must be seq or text")
-    words = actions.replace(",", " ").split() if isinstance(actions, str) else list(map(_word, actions))
+    words = actions if isinstance(actions, str) else list(map(_word, actions))
     walk = walk_in(maze, parse_actions(words), is_trace=task == "text")[0]
     if task == "text":
         walk = walk.replace(length=np.sum(walk.sentences != ABSENT))
@@ -51,7 +52,7 @@ def make_record(maze: Maze, actions: Iterable[str | int], task: str = "seq") -> 
 class Run:
     """A stored run, from `load_run`."""
 
-    def __init__(self, stored: tasks.Run) -> None:
+    def __init__(self, stored: tasks.StoredRun) -> None:
         self._stored = stored
 
     @property
@@ -79,7 +80,10 @@ def load_run(workdir: str | os.PathLike[str], checkpoint: str | None = None) -> 
 def _word(action: str | int) -> str:
     if isinstance(action, str):
         return action
-    return Action(int(action)).name if int(action) in range(len(Action)) else str(action)
+    try:
+        return Action(operator.index(action)).name
+    except (TypeError, ValueError):
+        return str(action)  # For the parser to refuse.
 
 
 _generate = jax.jit(generate)

@@ -1,7 +1,7 @@
 """The failures that reach a user as one plain message."""
 
 import contextlib
-import importlib
+import importlib.metadata
 from collections.abc import Iterator
 from typing import Any
 
@@ -35,7 +35,9 @@ def optional_module(name: str, extra: str) -> Any:
     try:
         return importlib.import_module(name)
     except ImportError:
-        raise InputError(f"this needs {name}: in maze-jax's folder, run `pip install '.[{extra}]'`") from None
+        # For a package that is installed, pip adds the extra's requirements and fetches no other maze-jax.
+        package = "maze-jax" if any(importlib.metadata.distributions(name="maze-jax")) else "."
+        raise InputError(f"this needs {name}: run `pip install '{package}[{extra}]'`") from None
 
 
 @contextlib.contextmanager

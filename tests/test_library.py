@@ -69,6 +69,7 @@ def test_a_loaded_run_predicts_as_the_verb_does(learnt, cli, tmp_path):
         (lambda key: maze_jax.draw_batch(key, "3x4-keys", 0), "at least 1"),
         (lambda key: maze_jax.draw_batch(key, "3x4-keys", 1, task="sq"), "seq, per_step, text"),
         (lambda key: maze_jax.make_record(maze_jax.parse_map(RIVER_MAP), [4]), "unknown action '4'"),
+        (lambda key: maze_jax.make_record(maze_jax.parse_map(RIVER_MAP), [1.5]), "unknown action '1.5'"),
         (lambda key: maze_jax.MazeEnv.create(maze_jax.parse_map(RIVER_MAP), max_steps=0), "at least 1"),
         (lambda key: maze_jax.load_run("nowhere"), "not a run folder"),
     ],

@@ -14,15 +14,16 @@ from maze_jax.data.walks import take
 from maze_jax.formats.tokens import transcribe
 from maze_jax.tasks.world import WorldTask
 from maze_jax.training import parallel
-from maze_jax.training.cores import use_each_core
+from maze_jax.training.cores import lay_out_cpu
 from maze_jax.training.loop import first_state, first_weights
 from maze_jax.training.step import Stepper
 from maze_jax.training.task import Weights
 
 
 class _Trainer:
-    def __init__(self, task: WorldTask) -> None:
-        self.task, self.step = task, 0
+    def __init__(self, config: str, overrides: dict[str, Any]) -> None:
+        self.task = task = _task(config, overrides)
+        self.data, self.step = task.prepare()["data"], 0
         self.state = parallel.replicate(first_state(task, first_weights(task).trainable))
         self._stepper = Stepper(task, {})
 
@@ -37,11 +38,11 @@ class _Trainer:
 
 def train(config: str, overrides: dict[str, Any], repeats: int) -> Result:
     """Examples a second. Mix A's three groups take turns, so every call has as many steps of each."""
-    trainer = _Trainer(_task(config, overrides))
+    trainer = _Trainer(config, overrides)
     flops = trainer.task.flops_per_example()
     steps = 3 if jax.default_backend() == "cpu" and flops > 1e8 else 96
     result = measure(lambda: trainer.advance(steps), repeats)
-    return result | {"flops_per_second": flops * result["median"], "devices": jax.device_count()}
+    return result | {"flops_per_second": flops * result["median"], "devices": jax.device_count(), "data": trainer.data}
 
 
 def score(config: str, overrides: dict[str, Any], repeats: int) -> Result:
@@ -68,11 +69,12 @@ def draw(config: str, overrides: dict[str, Any], repeats: int) -> Result:
 def learn(config: str, overrides: dict[str, Any], seconds: float) -> Result:
     """Trains until validation is all right, or for `seconds`. Compiling and validating count."""
     began, accuracy = time.perf_counter(), 0.0
-    trainer = _Trainer(task := _task(config, overrides))
+    trainer = _Trainer(config, overrides)
+    task = trainer.task
     while accuracy < 1 and trainer.step < task.config.steps and time.perf_counter() - began < seconds:
         trainer.advance(task.config.steps_per_call)
         accuracy = task.evaluate(Weights(trainer.state.trainable, {}), "valid")["accuracy"]
-    return {"accuracy": accuracy, "steps": trainer.step, "seconds": time.perf_counter() - began}
+    return {"accuracy": accuracy, "steps": trainer.step, "seconds": time.perf_counter() - began, "data": trainer.data}
 
 
 def matmul(precision: str, repeats: int) -> Result:
@@ -84,7 +86,5 @@ def matmul(precision: str, repeats: int) -> Result:
 
 def _task(config: str, overrides: dict[str, Any]) -> WorldTask:
     loaded: Any = load_config(config, overrides)
-    use_each_core(loaded.batch_size // loaded.microbatches)
-    task = WorldTask(loaded)
-    task.prepare()
-    return task
+    lay_out_cpu([loaded])
+    return WorldTask(loaded)

@@ -13,7 +13,7 @@ from maze_jax.data.sources import generated_tables
 from maze_jax.env.splits import Split
 from maze_jax.errors import InputError
 from maze_jax.scoring.intervals import wilson
-from maze_jax.tasks import Run
+from maze_jax.tasks import StoredRun
 from maze_jax.tasks.world import WorldTask
 
 SIDES = (3, 4, 6, 8, 16, 32)
@@ -24,7 +24,7 @@ _LABELS = {"board_size": "Cells a side (8 actions)", "walk_length": "Actions (3x
 Curves = dict[str, dict[str, list[dict[str, Any]]]]
 
 
-def measure(runs: Mapping[str, Run], mechanics: str, count: int) -> Curves:
+def measure(runs: Mapping[str, StoredRun], mechanics: str, count: int) -> Curves:
     """For each axis and run, its points. A model has no point where it cannot take the records."""
     axes = {
         "board_size": {side: Family(side, side, mechanics, 8) for side in SIDES},
@@ -65,7 +65,7 @@ def draw(curves: Curves, title: str) -> Figure:
     return figure
 
 
-def _correct(run: Run, table: Table) -> np.ndarray | None:
+def _correct(run: StoredRun, table: Table) -> np.ndarray | None:
     assert isinstance(run.task, WorldTask)
     try:
         run.task.predictor.check_table(table)

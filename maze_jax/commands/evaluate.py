@@ -14,7 +14,7 @@ from maze_jax.data.sources import files_for
 from maze_jax.errors import InputError
 from maze_jax.formats.storage import json_lines, write_whole
 from maze_jax.scoring.facts import warn_of_wrong_labels
-from maze_jax.tasks import Run
+from maze_jax.tasks import StoredRun
 from maze_jax.tasks.alphamaze.base import AlphaMazeTask
 from maze_jax.tasks.certify import certify, check_certifiable
 from maze_jax.tasks.world import WorldTask
@@ -53,7 +53,7 @@ def _check_flags(arguments: argparse.Namespace) -> None:
         refuse_flags(arguments, _RECORD_FLAGS, "--data, which names the records")
 
 
-def _evaluate(stored: Run, arguments: argparse.Namespace) -> tuple[dict[str, Any], str, list[dict[str, Any]]]:
+def _evaluate(stored: StoredRun, arguments: argparse.Namespace) -> tuple[dict[str, Any], str, list[dict[str, Any]]]:
     task = generating_task(stored, arguments)
     if arguments.certify:
         check_certifiable(task.predictor)

@@ -7,14 +7,14 @@ from maze_jax.analysis.mazebench import describe_mazebench
 from maze_jax.commands.runs import alphamaze_task
 from maze_jax.data.puzzle_files import load_puzzles
 from maze_jax.formats.reader import objects
-from maze_jax.tasks import Run
+from maze_jax.tasks import StoredRun
 from maze_jax.tasks.alphamaze.bench import summarise
 from maze_jax.tasks.alphamaze.grpo import GrpoTask
 
 _FILE_NOTE = "A file is outside our split by layout, so training may have seen these mazes' walls."
 
 
-def evaluate(stored: Run, arguments: argparse.Namespace) -> tuple[dict[str, Any], str, list[dict[str, Any]]]:
+def evaluate(stored: StoredRun, arguments: argparse.Namespace) -> tuple[dict[str, Any], str, list[dict[str, Any]]]:
     """The scores, their text, and the wrong records if the flags ask for them."""
     changes = {"family": arguments.family, "eval_size": arguments.count, "seed": arguments.seed}
     task = alphamaze_task(stored, arguments, **changes, mazebench=False if arguments.any_level else None)

@@ -1,7 +1,7 @@
 """`eval --predictions`: scoring the answers of a model from anywhere."""
 
 import argparse
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from maze_jax.commands.flags import refuse_flags
 from maze_jax.data.files import load_table
 from maze_jax.data.puzzle_files import load_puzzles
 from maze_jax.data.walks import true_answers
-from maze_jax.errors import InputError
+from maze_jax.errors import InputError, about
 from maze_jax.formats.alphamaze.parse import is_puzzle_record, response_moves
 from maze_jax.formats.opening import STANDARD_INPUT
 from maze_jax.formats.reader import Place, objects, read
@@ -61,11 +61,16 @@ def _walks(lines: list[tuple[Place, str]], arguments: argparse.Namespace, is_tra
     return result, describe_evaluation(result), wrong
 
 
+def _moves(place: Place, response: str) -> Sequence[int]:
+    with about(place):
+        return response_moves(response)
+
+
 def _puzzles(lines: list[tuple[Place, str]], arguments: argparse.Namespace) -> Outcome:
     refuse_flags(arguments, ("errors",), "predictions for AlphaMaze; `check` lists responses that fail")
     tables, numbers, _ = load_puzzles(objects(arguments.data), lambda board: None)
     _check_count(lines, len(numbers))
-    moves = [response_moves(lines[number][1]) for number in numbers]
+    moves = [_moves(*lines[number]) for number in numbers]
     verdicts, fewest_moves = judge_tables(tables, moves)
     result = summarise_verdicts(verdicts, np.array(list(map(len, moves))), fewest_moves)
     return result, describe_evaluation(result), []

@@ -1,7 +1,6 @@
 """Starting and ending a process. JAX is imported late, so that a refusal comes at once."""
 
 import argparse
-import math
 import os
 import re
 import sys
@@ -27,10 +26,10 @@ def start_jax(arguments: argparse.Namespace, *configs: Config) -> None:
         from maze_jax.training import cluster
 
         cluster.join(arguments.coordinator, arguments.num_processes, arguments.process_id, arguments.heartbeat_timeout)
-    elif configs and all(config.runs_best_on_each_core for config in configs):
-        from maze_jax.training.cores import use_each_core
+    else:
+        from maze_jax.training.cores import lay_out_cpu
 
-        use_each_core(math.gcd(*(config.batch_size // config.microbatches for config in configs)))
+        lay_out_cpu(configs)
 
 
 def exit_process(main: Callable[[], int]) -> NoReturn:

@@ -28,7 +28,7 @@ from maze_jax.formats.records import parse_actions
 from maze_jax.formats.sentences import ACTION_WORDS
 from maze_jax.formats.storage import write_whole
 from maze_jax.scoring.mismatches import parse_any_record
-from maze_jax.tasks import Run, load_run
+from maze_jax.tasks import StoredRun, load_run
 
 _WIDEST_STRIP = 16
 
@@ -94,7 +94,7 @@ def _read(arguments: argparse.Namespace) -> _Subject:
     return _Subject(pictures.puzzle_maze(found.puzzle), found.moves or ())
 
 
-def _generate(arguments: argparse.Namespace, stored: Run | None) -> _Subject:
+def _generate(arguments: argparse.Namespace, stored: StoredRun | None) -> _Subject:
     config = world_task(stored, arguments).config if stored else None
     family = Family.parse(arguments.family) if arguments.family else None
     own = max(config.sets("eval_families"), key=lambda own: own.horizon or 0) if config else Family(3, 4, "rivers", 8)
@@ -110,10 +110,10 @@ def _generate(arguments: argparse.Namespace, stored: Run | None) -> _Subject:
 
 def _actions(text: str) -> bytes:
     with about("--actions"):
-        return parse_actions(text.replace(",", " ").split())
+        return parse_actions(text)
 
 
-def _film(stored: Run, arguments: argparse.Namespace, maze: Maze, actions: Sequence[int]) -> video.Film:
+def _film(stored: StoredRun, arguments: argparse.Namespace, maze: Maze, actions: Sequence[int]) -> video.Film:
     predictor = world_task(stored, arguments).predictor
     if not actions:
         raise InputError("a model needs a walk: give --actions, such as up,left")

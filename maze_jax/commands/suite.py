@@ -14,7 +14,7 @@ from maze_jax.data.suite import SUITE_VERSION, suite
 from maze_jax.env.puzzles import Puzzle
 from maze_jax.errors import InputError
 from maze_jax.formats.storage import write_whole
-from maze_jax.tasks import Run
+from maze_jax.tasks import StoredRun
 from maze_jax.tasks.alphamaze.base import AlphaMazeTask
 from maze_jax.tasks.alphamaze.bench import summarise
 
@@ -30,7 +30,7 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def evaluate(stored: Run, arguments: argparse.Namespace) -> tuple[dict[str, Any], str]:
+def evaluate(stored: StoredRun, arguments: argparse.Namespace) -> tuple[dict[str, Any], str]:
     note = None
     if isinstance(stored.task, AlphaMazeTask):
         kind, solver = "alphamaze", alphamaze_task(stored, arguments)

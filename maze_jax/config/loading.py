@@ -26,6 +26,8 @@ SCHEMAS: dict[str, type[Config]] = {
 _PACKAGE = Path(__file__).resolve().parents[1]
 # In a wheel, or else in a checkout.
 _BUNDLED = _PACKAGE / "bundled_configs" if (_PACKAGE / "bundled_configs").is_dir() else _PACKAGE.parent / "configs"
+# A checkout's folder may hold the user's configs too, which `--help` must not run.
+_SHIPPED = ("alphamaze_grpo", "alphamaze_sft", "compare", "paper", "per_step", "seq", "text")
 
 
 def new_config(task: str, *changes: Mapping[str, Any]) -> ConfigDict:
@@ -89,9 +91,7 @@ def _apply(config: ConfigDict, changes: Mapping[str, Any]) -> None:
 
 def bundled_presets() -> dict[str, list[str]]:
     """For each config that ships with the package. The default's name is empty."""
-    return {
-        f"configs/{path.name}": list(runpy.run_path(str(path))["PRESETS"]) for path in sorted(_BUNDLED.glob("*.py"))
-    }
+    return {f"configs/{name}.py": list(runpy.run_path(str(_BUNDLED / f"{name}.py"))["PRESETS"]) for name in _SHIPPED}
 
 
 def find_config(file: str) -> Path:

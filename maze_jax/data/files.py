@@ -4,20 +4,21 @@ import array
 import dataclasses
 import functools
 import hashlib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import jax
 import numpy as np
 
 from maze_jax.data.batches import chunks, shape_of, stack_records
-from maze_jax.data.walks import Walk, concatenate
+from maze_jax.data.walks import Shape, Walk, blank_walks, concatenate
 from maze_jax.errors import InputError
 from maze_jax.formats.reader import Objects, Place, objects, parse_each
 from maze_jax.formats.records import Record, parse_record
 from maze_jax.formats.sentences import ABSENT, UNKNOWN
 
 MAX_TABLE_BYTES = 8 << 30
+_MOST_PART_BYTES = 16 << 20
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,23 +40,48 @@ class Table:
         return digest.hexdigest()
 
 
-def load_table(paths: Iterable[str], *, is_trace: bool, depth: int | None = None) -> Table:
-    return make_table(objects(paths), is_trace=is_trace, depth=depth)
+def load_table(paths: Iterable[str], **options: Any) -> Table:
+    return make_table(objects(paths), **options)
 
 
-def make_table(found: Objects, *, is_trace: bool, depth: int | None = None, needs_targets: bool = True) -> Table:
-    """Takes the records of one kind of task. A trace keeps its first `depth` actions."""
+def make_table(
+    found: Objects,
+    *,
+    is_trace: bool,
+    depth: int | None = None,
+    needs_targets: bool = True,
+    check: Callable[[Table], None] = lambda table: None,
+) -> Table:
+    """Takes the records of one kind of task. A trace keeps its first `depth` actions.
+
+    `check` may refuse the table. It also sees each part that widens it, before all rows are padded to that.
+    """
     names: list[str] = []
-    parts, lines, bounds = [], array.array("q"), np.zeros(3, int)
-    for places, records in chunks(parse_each(found, functools.partial(_parse, is_trace, depth, needs_targets))):
-        shape = shape_of(records)
-        bounds = np.maximum(bounds, shape[:3])
-        _check_size(places[-1], len(names) + len(records), *bounds.tolist())
+    parts, lines, bounds = [], array.array("q"), Shape(0, 0, 0)
+    for places, records, shape in _parts(parse_each(found, functools.partial(_parse, is_trace, depth, needs_targets))):
         parts.append(stack_records(places, records, shape))
+        if (wider := Shape(*map(max, bounds, shape))) != bounds:
+            check(Table(parts[-1], lambda row: str(places[row]), np.zeros(len(places))))  # noqa: B023
+        _check_size(places[-1], len(names) + len(records), bounds := wider)
         names += [place.file for place in places]
         lines.extend([place.line for place in places])
     files = np.array(names, object)
-    return Table(concatenate(parts), lambda row: str(Place(files[row], lines[row])), files)
+    check(table := Table(concatenate(parts), lambda row: str(Place(files[row], lines[row])), files))
+    return table
+
+
+def _parts(found: Iterable[tuple[Place, Record]]) -> Iterator[tuple[list[Place], list[Record], Shape]]:
+    """Chunks, cut smaller where one large record would have many padded to it."""
+    for places, records in chunks(found):
+        shape = shape_of(records)
+        most = max(1, _MOST_PART_BYTES // _row_bytes(shape))
+        for begin in range(0, len(records), most):
+            part = records[begin : begin + most]
+            yield places[begin : begin + most], part, shape if most >= len(records) else shape_of(part)
+
+
+def _row_bytes(shape: Shape) -> int:
+    return sum(column.nbytes for column in jax.tree.leaves(blank_walks(shape, 1)))
 
 
 def _parse(is_trace: bool, depth: int | None, needs_targets: bool, fields: Mapping[str, Any]) -> Record:
@@ -69,11 +95,12 @@ def _parse(is_trace: bool, depth: int | None, needs_targets: bool, fields: Mappi
     return record
 
 
-def _check_size(place: Place, count: int, rows: int, columns: int, actions: int) -> None:
-    if count * (5 * rows * columns + 3 * actions) > MAX_TABLE_BYTES:
+def _check_size(place: Place, count: int, bounds: Shape) -> None:
+    if count * _row_bytes(bounds) > MAX_TABLE_BYTES:
         raise InputError(
-            f"{place}: padded to their largest board ({rows}x{columns}) and longest walk ({actions:,}), the {count:,} "
-            f"records up to here exceed the limit of {MAX_TABLE_BYTES >> 30} GiB; give the large records apart"
+            f"{place}: padded to their largest board ({bounds.rows}x{bounds.columns}) and longest walk "
+            f"({bounds.actions:,}), the {count:,} records up to here exceed the limit of {MAX_TABLE_BYTES >> 30} GiB; "
+            "give the large records apart"
         )
 
 

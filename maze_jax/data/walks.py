@@ -125,7 +125,7 @@ def blank_walks(shape: Shape, count: int) -> Any:
         start=zeros(np.int32, 2),
         pits=zeros(np.int16, MAX_PITS, 2),
     )
-    sentences = zeros(np.int16, shape.actions) + ABSENT
+    sentences: Any = np.full((count, shape.actions), ABSENT, np.int16)
     return Walk(maze, zeros(np.int8, shape.actions), zeros(np.int32), zeros(np.int32, 2), sentences)
 
 
@@ -139,15 +139,17 @@ def walk_in(maze: Maze, actions: Sequence[int], *, is_trace: bool) -> tuple[Walk
 _replay = jax.jit(replay, static_argnames="is_trace")
 
 
-def concatenate(parts: Sequence[Walk]) -> Walk:
-    """Joins NumPy walks of different shapes, padding to the largest."""
-
-    def join(*arrays: np.ndarray) -> np.ndarray:
-        bounds = np.max([array.shape for array in arrays], 0)
-        pads = [[(0, 0)] + [(0, gap) for gap in (bounds - array.shape)[1:]] for array in arrays]
-        return np.concatenate([np.pad(array, pad) for array, pad in zip(arrays, pads, strict=True)])
-
-    return jax.tree.map(join, *parts)
+def concatenate(parts: list[Walk]) -> Walk:
+    """Joins NumPy walks, padding to the largest. It empties the list as it goes, so as not to hold them twice."""
+    bounds = np.max([(*part.maze.canvas, part.actions.shape[1]) for part in parts], 0).tolist()
+    whole = blank_walks(Shape(*bounds), end := sum(len(part.length) for part in parts))
+    while parts:
+        part = parts.pop()
+        rows = slice(end - len(part.length), end)
+        for into, array in zip(jax.tree.leaves(whole), jax.tree.leaves(part), strict=True):
+            into[rows, *map(slice, array.shape[1:])] = array
+        end = rows.start
+    return whole
 
 
 draw_maps = jax.jit(jax.vmap(draw_map))

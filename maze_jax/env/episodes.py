@@ -87,7 +87,7 @@ class MazeEnv(struct.PyTreeNode):
         return state, TimeStep(observation, observation, jnp.float32(0), no, no)
 
     def step(self, state: EnvState, action: jax.Array) -> tuple[EnvState, TimeStep]:
-        """Takes one `Action`. Without `auto_reset`, a game that is won stands still."""
+        """Takes one `Action`, modulo 4. Without `auto_reset`, a game that is won stands still."""
         chex.assert_shape([action, state.player], ())
         before, cells = self._unpack(state.player), self.moves_NC4.shape[1]
         index = (state.level * cells + (state.player >> 4)) * 4 + (jnp.int32(action) & 3)

@@ -36,6 +36,7 @@ def find_files(paths: Iterable[str]) -> list[str]:
 
 @contextlib.contextmanager
 def open_text(file: str) -> Iterator[IO[str]]:
+    """A byte that is not UTF-8 comes as a lone surrogate, so that the reader can name its line."""
     with _refusing(file), contextlib.ExitStack() as stack:
         source: Any = sys.stdin.buffer
         if file != STANDARD_INPUT:
@@ -48,7 +49,7 @@ def open_text(file: str) -> Iterator[IO[str]]:
         if head.startswith(b"version https://git-lfs"):
             raise InputError(f"{file}: this is a Git LFS pointer, not the data; run `git lfs pull`")
         encoding = json.detect_encoding(head[:4]) if not head.startswith(codecs.BOM_UTF8) else "utf-8-sig"
-        yield io.TextIOWrapper(source, encoding)
+        yield io.TextIOWrapper(source, encoding, "surrogateescape")
 
 
 def _matches(given: str) -> list[str]:

@@ -15,6 +15,8 @@ MAX_RECORD_CHARACTERS = 32 << 20
 MAX_NESTING = 100
 
 _BLANK = re.compile(r"\s*")
+_UNDECODED = re.compile("[\udc80-\udcff]")
+_LONGEST_TOKEN = 12  # Of those that fail where they begin when cut short: a pair of escapes.
 _DECODER = json.JSONDecoder()
 
 
@@ -45,7 +47,7 @@ def objects(paths: Iterable[str]) -> Objects:
 def parse_each(found: Objects, parse: Callable[[Mapping[str, Any]], T]) -> Iterator[tuple[Place, T]]:
     for place, fields in found:
         try:
-            if not isinstance(fields, dict):
+            if not isinstance(fields, dict | Mapping):
                 raise InputError(f"a record must be a JSON object, not {type(fields).__name__}")
             record = parse(fields)
         except InputError as error:
@@ -62,6 +64,7 @@ def read_one(
         raise InputError(f"{path} names {len(others) + 1} files, but one is needed")
     with open_text(file) as stream:
         text = stream.read(MAX_RECORD_CHARACTERS + 1)
+        _check_decoded(text, Place(file, 1))
         if not text.lstrip().startswith(("{", "[")):
             with about(file):
                 if len(text) > MAX_RECORD_CHARACTERS:
@@ -152,8 +155,8 @@ class _JsonStream:
                     f"{self._place()}: the record is nested too deeply, over {MAX_NESTING} levels"
                 ) from None
             except json.JSONDecodeError as error:
-                # With a line end after the fault, more text could not mend it.
-                if "\n" not in self._buffer[error.pos :] and self._read_more():
+                at_the_end = error.msg.startswith("Unterminated") or len(self._buffer) - error.pos <= _LONGEST_TOKEN
+                if at_the_end and self._read_more():
                     continue
                 raise self._refusal(error) from None
             except ValueError as error:
@@ -181,7 +184,14 @@ class _JsonStream:
             raise self._too_long()
         more = self._text.read(max(1 << 18, len(pending)))
         self._buffer, self._at = pending + more, 0
+        _check_decoded(self._buffer, self._place())
         return bool(more)
+
+
+def _check_decoded(text: str, begins: Place) -> None:
+    if not text.isascii() and (byte := _UNDECODED.search(text)):
+        place = begins._replace(line=begins.line + text.count("\n", 0, byte.start()))
+        raise InputError(f"{place}: this is not UTF-8 or UTF-16 text")
 
 
 def _check_nesting(value: Any) -> None:

@@ -16,9 +16,10 @@ _INITIALS = "".join(word[0] for word in ACTION_WORDS).encode()  # None of them o
 _ACTION_OF_INITIAL = bytes.maketrans(_INITIALS, bytes(range(4)))
 _NO_INITIAL = bytes(byte for byte in range(256) if byte not in _INITIALS)
 _OPENING_TAG = re.compile(r"\s*<(MAP|START|ACT|TXT|END)>")
-_CELL = r"\(?\s*(-?[0-9]{1,9})\s*,\s*(-?[0-9]{1,9})\s*\)?"
-_POSITION = re.compile(rf"<POS>\s*{_CELL}\s*</POS>", re.IGNORECASE)
-_START = re.compile(rf"board:\s*([0-9]{{1,9}})\s*x\s*([0-9]{{1,9}})\s+start:\s*{_CELL}", re.IGNORECASE)
+# Possessive, or a long run of spaces would take quadratic time.
+_CELL = r"\s*+\(?\s*+(-?[0-9]{1,9})\s*+,\s*+(-?[0-9]{1,9})\s*+\)?"
+_POSITION = re.compile(rf"<POS>{_CELL}\s*+</POS>", re.IGNORECASE)
+_START = re.compile(rf"board:\s*+([0-9]{{1,9}})\s*+x\s*+([0-9]{{1,9}})\s++start:{_CELL}", re.IGNORECASE)
 
 
 class Record(NamedTuple):
@@ -130,6 +131,9 @@ def _actions(blocks: list[tuple[str, str]]) -> bytes:
 
 
 def parse_actions(words: Sequence[str]) -> bytes:
+    """A list of words, or one string that parts them by commas or spaces."""
+    if isinstance(words, str):
+        words = words.replace(",", " ").split()
     if not 1 <= len(words) <= MAX_ACTIONS:
         raise InputError(f"the record has {len(words):,} actions, but must have 1 to {MAX_ACTIONS:,}")
     if (unknown := next((word for word in words if word.lower() not in _ACTIONS), None)) is not None:

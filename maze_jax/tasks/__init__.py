@@ -19,7 +19,7 @@ TASKS = {
 }
 
 
-class Run(NamedTuple):
+class StoredRun(NamedTuple):
     """A stored run, ready to score or predict. `step` is where its weights are from."""
 
     task: Task
@@ -33,7 +33,7 @@ def make_task(config: Config) -> Task:
     return getattr(importlib.import_module(module), name)(config)
 
 
-def load_run(workdir: str, checkpoint: str | None = None) -> Run:
+def load_run(workdir: str, checkpoint: str | None = None) -> StoredRun:
     """Loads the `best`, the `last` or the `first` weights: by default those that the config selects."""
     if checkpoint not in (None, "best", "last", "first"):
         raise InputError(f"the checkpoint is {checkpoint!r}, but must be best, last or first")
@@ -43,11 +43,11 @@ def load_run(workdir: str, checkpoint: str | None = None) -> Run:
     task.stored_assets, facts = folder.assets(), folder.description().get("facts", {})
     if checkpoint == "first":
         frozen = load_frozen(folder)
-        return Run(task, (task.stored_start(frozen) if frozen else None) or first_weights(task), 0, facts)
+        return StoredRun(task, (task.stored_start(frozen) if frozen else None) or first_weights(task), 0, facts)
     saved = Checkpoints(folder.path).newest(["best", "last"])
     if saved is None:
         raise InputError(f"{folder.path} has no checkpoint yet")
     best = (checkpoint or config.select) == "best" and "best" in saved.groups
     weights = Weights(saved.groups["best" if best else "last"], load_frozen(folder, saved))
     step = saved.progress["best_step"] if best else saved.step
-    return Run(task, weights, step, facts)
+    return StoredRun(task, weights, step, facts)

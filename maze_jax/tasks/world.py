@@ -71,15 +71,14 @@ class WorldTask(Task):
 
     def read(self, paths: Sequence[str]) -> Table:
         """The files' records, refused unless the model can take every one. Traces end at the depth."""
-        table = load_table(paths, is_trace=self.config.is_text, depth=self.config.data.depth)
-        self.predictor.check_table(table)
-        return table
+        config = self.config
+        return load_table(paths, is_trace=config.is_text, depth=config.data.depth, check=self.predictor.check_table)
 
     def predict(
         self, weights: Weights, found: Objects, depth: int | None = None, free_running: bool = False
     ) -> list[dict[str, Any]]:
-        table = make_table(found, is_trace=self.config.is_text, depth=depth, needs_targets=False)
-        self.predictor.check_table(table)
+        check = self.predictor.check_table
+        table = make_table(found, is_trace=self.config.is_text, depth=depth, needs_targets=False, check=check)
         walks = (self.predictor.without_sentences(table) if free_running else table).walks
         answers = self.predictor.decode(weights.trainable, walks)
         return [{"prediction": "\n".join(answer), "source": table.source(row)} for row, answer in enumerate(answers)]

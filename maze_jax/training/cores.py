@@ -6,16 +6,29 @@ own rows of the batch does. docs/performance.md has the figures.
 
 import importlib.metadata
 import importlib.util
+import math
 import os
+from collections.abc import Sequence
+from pathlib import Path
 
 import jax
+
+from maze_jax.config.schema import Config
+
+_QUOTA = Path("/sys/fs/cgroup/cpu.max")  # A container sees all of its host's cores, but may use only this share.
+
+
+def lay_out_cpu(configs: Sequence[Config]) -> None:
+    """As `use_each_core`, if that suits all the configs that this process will run."""
+    if configs and all(config.runs_best_on_each_core for config in configs):
+        use_each_core(math.gcd(*(config.batch_size // config.microbatches for config in configs)))
 
 
 def use_each_core(batch_size: int | None = None) -> None:
     """Call it before JAX computes anything. It yields to an accelerator, a cluster, or the user's own device count."""
     if _may_have_accelerator() or jax.distributed.is_initialized() or _count_is_given():
         return
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = usable_cores()
     devices = device_count(cores, batch_size or cores)
     if devices == 1:
         return
@@ -28,6 +41,15 @@ def use_each_core(batch_size: int | None = None) -> None:
     # That release hands small sums to YNNPACK, which is slow at them. XLA aborts on a flag that it does not know.
     if importlib.metadata.version("jaxlib") == "0.10.2" and "ynn" not in flags:
         os.environ["XLA_FLAGS"] = f"{flags} --xla_cpu_experimental_ynn_fusion_type=individual_dot".strip()
+
+
+def usable_cores() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    try:
+        quota, period = map(int, _QUOTA.read_text().split())
+    except (OSError, ValueError):  # There is none, or it says "max".
+        return cores
+    return min(cores, math.ceil(quota / period))
 
 
 def device_count(cores: int, batch_size: int) -> int:

@@ -19,19 +19,31 @@ def test_the_first_call_is_kept_apart_from_the_rates(monkeypatch):
     assert timing.measure(call, 3) == {"median": 100, "low": 25, "high": 400, "compile_seconds": 8.0}
 
 
-def test_the_ratio_is_against_the_fastest_peer_and_absent_without_one(monkeypatch, capsys):
+def test_the_ratio_is_against_the_fastest_peer_and_absent_unless_all_ran_alike(monkeypatch, capsys):
+    rates = {"jumanji_maze": 20, "gymnax_four_rooms": 50, "xland_minigrid": 1, "steps": 100, "train": 7}
+    backends = {}
+
     def run_job(name, *_, **arguments):
-        rate = {"jumanji_maze": 20, "gymnax_four_rooms": 50, "steps": 100, "train": 7}.get(name.partition(":")[2])
-        return timing.summarise([rate]) if rate else {"unavailable": "not here"}
+        job = name.partition(":")[2]
+        if job not in rates:
+            return {"unavailable": "not here"}
+        return timing.summarise([rates[job]]) | {"backend": backends.get(job, "gpu")}
+
+    def results():
+        assert benchmarks.main(["--only=env_steps,train_byte", "--json"]) == 0
+        return json.loads(capsys.readouterr().out)
 
     for module in (works, benchmarks):
         monkeypatch.setattr(module, "run_job", run_job)
-    assert benchmarks.main(["--only=env_steps,train_byte", "--json"]) == 0
-    results = json.loads(capsys.readouterr().out)
-    assert (results["env_steps"]["ratio"], results["env_steps"]["peer"]) == (2, "gymnax_four_rooms")
-    assert results["train_byte"]["ratio"] is None is results["train_byte_bf16"]["ratio"]
+    first = results()
+    assert (first["env_steps"]["ratio"], first["env_steps"]["peer"]) == (2, "gymnax_four_rooms")
+    assert first["train_byte"]["ratio"] is None is first["train_byte_bf16"]["ratio"]
     benchmarks.main(["--only=env_steps,train_byte"])
     assert "--reference=DIR" in capsys.readouterr().out
+    backends["jumanji_maze"] = "cpu"
+    assert results()["env_steps"]["ratio"] is None
+    del backends["jumanji_maze"], rates["gymnax_four_rooms"]
+    assert results()["env_steps"]["ratio"] is None
 
 
 def test_a_job_runs_in_a_process_of_its_own_and_a_missing_peer_is_no_failure():

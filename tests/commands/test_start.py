@@ -2,10 +2,13 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 
-from maze_jax.training.cores import device_count
+from maze_jax.config import loading
+from maze_jax.training import cores
+from maze_jax.training.cores import device_count, usable_cores
 from tests.support import ROOT, compilations, logged
 from tests.training.processes import train_words
 
@@ -48,14 +51,29 @@ print(compiled["requests"], compiled["cached"])
         result, counts = in_a_new_process(program, *train_words(tmp_path / name, {"steps": 20}), *flags).splitlines()
     requests, cached = map(int, counts.split())
     assert requests == cached > 0 and logged(tmp_path / "first") == logged(tmp_path / "second")
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    assert json.loads(result)["devices"] == f"{device_count(cores, 8)} x cpu"
+    assert json.loads(result)["devices"] == f"{device_count(usable_cores(), 8)} x cpu"
     assert len(list(tmp_path.glob("*/profile/**/*.xplane.pb"))) == 1
 
 
 def test_the_devices_divide_the_batch_and_use_most_cores():
     cases = {(2, 32): 2, (10, 32): 8, (12, 36): 12, (64, 32): 32, (16, 4): 1, (2, 7): 1}
     assert {case: device_count(*case) for case in cases} == cases
+
+
+def test_a_container_has_only_the_cores_of_its_quota(tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
+    monkeypatch.setattr(cores, "_QUOTA", tmp_path / "cpu.max")
+    assert usable_cores() == 64
+    for quota, expected in {"max 100000": 64, "250000 100000": 3, "50000 100000": 1}.items():
+        (tmp_path / "cpu.max").write_text(quota)
+        assert usable_cores() == expected
+
+
+def test_help_lists_the_shipped_configs_and_runs_no_other(tmp_path, monkeypatch):
+    shipped = {f"configs/{path.name}" for path in (ROOT / "configs").glob("*.py")}
+    monkeypatch.setattr(loading, "_BUNDLED", shutil.copytree(ROOT / "configs", tmp_path / "configs"))
+    (tmp_path / "configs/mine.py").write_text("half written")
+    assert set(loading.bundled_presets()) == shipped
 
 
 def test_every_verb_refuses_a_bad_file_in_one_line_before_it_compiles(learnt, shared, cli, tmp_path):
@@ -83,4 +101,4 @@ def test_a_missing_extra_names_its_install_command(cli, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
     (tmp_path / "model.pt").write_bytes(b"PK")
     refused = cli("import", f"--checkpoint={tmp_path}/model.pt", f"--workdir={tmp_path}/run")
-    assert refused.status == 2 and "pip install '.[torch]'" in refused.err
+    assert refused.status == 2 and "pip install 'maze-jax[torch]'" in refused.err

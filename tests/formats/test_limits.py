@@ -3,6 +3,7 @@
 import gzip
 import json
 
+import chex
 import pytest
 
 from maze_jax.config.families import MAX_ACTIONS
@@ -61,6 +62,27 @@ def test_a_table_that_padding_would_blow_up_is_refused(tmp_path, monkeypatch):
     assert len(load_table([write_lines(tmp_path / "file", small)], is_trace=False)) == 100
     with pytest.raises(InputError, match=r"largest board \(50x50\)"):
         load_table([write_lines(tmp_path / "file", [room(50, 50), *small])], is_trace=False)
+
+
+def test_a_record_too_large_for_the_model_is_refused_before_the_rest_is_padded_to_it(tmp_path):
+    file = write_lines(tmp_path / "file", [*[position_record()] * 3000, room(200, 200), *[position_record()] * 3000])
+    sizes = []
+
+    def check(table):
+        sizes.append(table.walks.maze.sides.nbytes)
+        if (row := table.walks.maze.size[:, 0].argmax()) and table.walks.maze.size[row, 0] > 9:
+            raise InputError(table.source(row))
+
+    with pytest.raises(InputError, match="line 3001"):
+        load_table([file], is_trace=False, check=check)
+    assert max(sizes) < 16 << 20
+
+
+def test_parts_of_different_shapes_make_the_same_table_as_one(tmp_path, monkeypatch):
+    file = write_lines(tmp_path / "file", [room(2, 7), position_record(actions=["up"] * 9), room(6, 2)])
+    whole = load_table([file], is_trace=False)
+    monkeypatch.setattr(files, "_MOST_PART_BYTES", 1)
+    chex.assert_trees_all_equal(load_table([file], is_trace=False).walks, whole.walks)
 
 
 def test_large_records_come_in_small_chunks(tmp_path):

@@ -60,7 +60,9 @@ def test_a_bad_file_is_refused_with_its_line_and_cause(name, cause, shared):
         (json.dumps(position_record(target="(1, 2")), "not a position"),
         (json.dumps({"trace": position_record()["input"]}), "needs a <START>"),
         (gzip.compress(LINE.encode())[:-12], "gzip data is cut off"),
-        (b'{"input": "\xff\xfe\xfa"}', "not UTF-8"),
+        (b'{"input": "\xff\xfe\xfa"}', "line 1: this is not UTF-8"),
+        (f"{LINE}\n".encode() * 3000 + '{"note": "é"}'.encode("latin-1"), "line 3001: this is not UTF-8"),
+        (json.dumps(position_record(target=f"<POS>{' ' * 300_000}x</POS>")), "not a position"),
     ],
     ids=lambda value: str(value)[-24:],
 )
@@ -81,6 +83,17 @@ def test_an_endless_record_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(reader, "MAX_RECORD_CHARACTERS", 1 << 19)
     (tmp_path / "file").write_text('{"input": "' + "x" * (1 << 22))
     with pytest.raises(InputError, match="longer than"):
+        lines_read(tmp_path / "file")
+
+
+def test_an_array_on_one_line_is_read_wherever_a_buffer_ends_and_its_fault_is_named(tmp_path, monkeypatch):
+    monkeypatch.setattr(reader, "MAX_RECORD_CHARACTERS", 1 << 19)
+    awkward = json.dumps(position_record() | {"more": [-float("inf"), "\U0001f600", False, -1.5e-10]})
+    for inside in range(len(awkward) - 70, len(awkward)):
+        (tmp_path / "file").write_text(f"{'[':{(1 << 18) - inside}}{awkward}]")
+        assert lines_read(tmp_path / "file") == [1]
+    (tmp_path / "file").write_text(f"[{LINE}, {{oops}}" + f", {LINE}" * 10_000 + "]")
+    with pytest.raises(InputError, match="not valid JSON"):
         lines_read(tmp_path / "file")
 
 
