@@ -7,6 +7,7 @@ import resource
 import subprocess
 import sys
 import tempfile
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -16,10 +17,13 @@ ROOT = Path(__file__).resolve().parents[1]
 MAXRSS_MEGABYTES = 2**-20 if sys.platform == "darwin" else 2**-10
 
 
-def run_job(name: str, python: str = sys.executable, **arguments: Any) -> Result:
+def run_job(
+    name: str, python: str = sys.executable, variables: Mapping[str, str] | None = None, **arguments: Any
+) -> Result:
     """`name` is `module:function`, under `benchmarks`. Without figures, the result says `unavailable` or `failed`."""
     print(f"  {name} {json.dumps(arguments)}", file=sys.stderr, flush=True)
     environment = {key: value for key, value in os.environ.items() if key != "JAX_COMPILATION_CACHE_DIR"}
+    environment |= variables or {}
     environment["PYTHONPATH"] = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
     # The peers use one GPU.
     environment["CUDA_VISIBLE_DEVICES"] = os.environ.get("CUDA_VISIBLE_DEVICES", "0").partition(",")[0]

@@ -13,13 +13,15 @@ Step = Callable[[Any, Any, jax.Array, jax.Array], tuple[Any, jax.Array, jax.Arra
 
 
 def best_batch(begin: Callable[[jax.Array], tuple[Any, Any]], step: Step, actions: int, repeats: int) -> Result:
-    """`begin` makes the shared arrays and a state for each key. It and the drawing of actions are not timed."""
-    on_cpu = jax.default_backend() == "cpu"
-    sizes, total = (
-        ((64, 256, 1024, 4096, 16_384, 65_536), 1 << 22) if on_cpu else ((1 << 14, 1 << 17, 1 << 20), 1 << 28)
-    )
+    """`begin` makes the shared arrays and a state for each key. It and the drawing of actions are not timed.
 
-    @jax.jit
+    Each device plays a batch of its own.
+    """
+    on_cpu, devices = jax.default_backend() == "cpu", jax.local_device_count()
+    sizes = [1 << bits for bits in ((8, 9, 12, 14, 16, 18) if on_cpu else (14, 17, 20))]
+    total = 1 << (22 if on_cpu else 28)
+
+    @jax.pmap
     def play(shared: Any, states: Any, actions_TB: jax.Array, keys_T: jax.Array) -> Any:
         def advance(carry: tuple, drawn: tuple) -> tuple[tuple, None]:
             states, rewards, done = jax.vmap(step, (None, 0, 0, None))(shared, carry[0], *drawn)
@@ -28,9 +30,13 @@ def best_batch(begin: Callable[[jax.Array], tuple[Any, Any]], step: Step, action
         return jax.lax.scan(advance, (states, jnp.zeros(actions_TB.shape[1])), (actions_TB, keys_T))[0]
 
     def at_size(size: int) -> Result:
-        key = jax.random.key(0)
-        drawn = jax.random.randint(key, (total // size, size), 0, actions), jax.random.split(key, total // size)
-        arguments = jax.block_until_ready((*jax.jit(begin)(jax.random.split(key, size)), *drawn))
-        return measure(lambda: jax.block_until_ready(play(*arguments)) and total, repeats) | {"batch": size}
+        def prepare(seed: jax.Array) -> tuple:
+            first, moves, steps = jax.random.split(jax.random.key(seed), 3)
+            drawn = jax.random.randint(moves, (total // size, size), 0, actions)
+            return *begin(jax.random.split(first, size)), drawn, jax.random.split(steps, total // size)
+
+        arguments = jax.block_until_ready(jax.pmap(prepare)(jnp.arange(devices)))
+        result = measure(lambda: jax.block_until_ready(play(*arguments)) and total * devices, repeats)
+        return result | {"batch": size * devices, "devices": devices}
 
     return max(map(at_size, sizes), key=lambda result: result["median"])

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from benchmarks.completions import COMPLETIONS
 from benchmarks.jobs import run_job
 from benchmarks.timing import Result
 from maze_jax.config import load_config
+from maze_jax.training.cores import usable_cores
 
 _MIX_A = {"spatial": "t4-spatial-a", "full_text": "t4-full-text-a", "byte": "t2-mix-a", "aux": "t3-aux-a"}
 _GRID_WORLDS = ("jumanji_maze", "gymnax_four_rooms", "xland_minigrid")
@@ -79,9 +81,17 @@ def _reference_settings(config: Any) -> dict[str, Any]:
 
 
 def _env_steps(setting: Setting) -> Result:
-    ours = setting.ours("worlds:steps", auto_reset=False)
-    result = _versus("steps/s", ours, {name: setting.peer(f"grid_worlds:{name}") for name in _GRID_WORLDS})
-    return result | {"with_auto_reset": setting.ours("worlds:steps", auto_reset=True)}
+    def best_layout(side: Callable[..., Result], job: str, **arguments: Any) -> Result:
+        """On a CPU, the better of one device and one for each core."""
+        results = [side(job, **arguments)]
+        if results[0].get("backend") == "cpu":
+            each_core = {"JAX_NUM_CPU_DEVICES": str(usable_cores()), "PJRT_NPROC": "1"}
+            results.append(side(job, variables=each_core, **arguments))
+        return max(results, key=lambda result: result.get("median", math.inf))  # A failure must show.
+
+    ours, with_reset = (best_layout(setting.ours, "worlds:steps", auto_reset=resets) for resets in (False, True))
+    peers = {name: best_layout(setting.peer, f"grid_worlds:{name}") for name in _GRID_WORLDS}
+    return _versus("steps/s", ours, peers) | {"with_auto_reset": with_reset}
 
 
 def _dfs_mazes(setting: Setting) -> Result:

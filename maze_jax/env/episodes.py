@@ -15,6 +15,7 @@ from maze_jax.env.splits import scramble
 from maze_jax.errors import InputError
 
 _HAS = ("has_key", "has_treasure", "has_exit_key", "won")
+_WON = 1 << _HAS.index("won")
 _NO_EVENT = Event(np.int32(EventKind.EMPTY), np.int32(Drift.NONE))  # type: ignore[arg-type]
 
 
@@ -78,6 +79,8 @@ class MazeEnv(struct.PyTreeNode):
         mazes = jax.tree.map(jnp.asarray, mazes)
         if mazes.tiles.ndim == 2:
             mazes = jax.tree.map(lambda array: array[None], mazes)
+        if 4 * mazes.tiles.size >= 1 << 31:
+            raise InputError(f"the pool has {mazes.tiles.size:,} cells, but must have fewer than {1 << 29:,}")
         moves, starts = _fold_rules(mazes)
         return cls(mazes, moves, starts, max_steps, auto_reset)
 
@@ -89,20 +92,23 @@ class MazeEnv(struct.PyTreeNode):
     def step(self, state: EnvState, action: jax.Array) -> tuple[EnvState, TimeStep]:
         """Takes one `Action`, modulo 4. Without `auto_reset`, a game that is won stands still."""
         chex.assert_shape([action, state.player], ())
-        before, cells = self._unpack(state.player), self.moves_NC4.shape[1]
-        index = (state.level * cells + (state.player >> 4)) * 4 + (jnp.int32(action) & 3)
+        index = (state.level * self.moves_NC4.shape[1] + (state.player >> 4)) * 4 + (jnp.int32(action) & 3)
         entry = self.moves_NC4.ravel().at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
-        after, event = meet(before, Event(kind=entry >> 2 & 15, drift=entry & 3))
-        player = _pack(jnp.where(before.won, state.player >> 4, entry >> 6), after)
+        has, needs, gives = state.player & 15, entry >> 6 & 15, entry >> 10 & 15
+        moved = entry >> 14 << 4 | has | jnp.where(has & needs == needs, gives, 0)
+        player = jnp.where(has & _WON, state.player, moved)
+        won, wins = player & _WON > 0, (player ^ has) & _WON > 0
+        # Only an agent that reads the event pays for this.
+        event = meet(_unpack_player(has, 1), Event(kind=entry >> 2 & 15, drift=entry & 3))[1]
         state = dataclasses.replace(state, player=player, steps=state.steps + 1)
 
         final = observation = self._observe(state, event)
-        truncated = (state.steps >= self.max_steps) & ~after.won
+        truncated = (state.steps >= self.max_steps) & ~won
         if self.auto_reset:
             fresh = self._begin(state.seed), _NO_EVENT
-            state, shown = jax.tree.map(lambda a, b: jnp.where(after.won | truncated, a, b), fresh, (state, event))
+            state, shown = jax.tree.map(lambda a, b: jnp.where(won | truncated, a, b), fresh, (state, event))
             observation = self._observe(state, shown)
-        return state, TimeStep(observation, final, jnp.float32(event.kind == EventKind.WIN), after.won, truncated)
+        return state, TimeStep(observation, final, jnp.float32(wins), won, truncated)
 
     def _begin(self, seed: jax.Array) -> EnvState:
         level = (scramble(seed) % len(self.starts_N)).astype(jnp.int32)
@@ -111,21 +117,30 @@ class MazeEnv(struct.PyTreeNode):
 
     def _observe(self, state: EnvState, event: Event) -> Observation:
         maze = jax.tree.map(lambda array: array[state.level], self.mazes)
-        return Observation(maze, self._unpack(state.player), event)
-
-    def _unpack(self, player: jax.Array) -> State:
-        position = jnp.stack(jnp.divmod(player >> 4, self.mazes.canvas[1]))
-        return State(position, **{name: player >> bit & 1 == 1 for bit, name in enumerate(_HAS)})
+        return Observation(maze, _unpack_player(state.player, self.mazes.canvas[1]), event)
 
 
-def _pack(cell: jax.Array, state: State) -> jax.Array:
-    return sum((getattr(state, name).astype(jnp.int32) << bit for bit, name in enumerate(_HAS)), cell << 4)
+def _pack_player(cell: jax.Array | int, state: State) -> jax.Array:
+    return sum((getattr(state, name).astype(jnp.int32) << bit for bit, name in enumerate(_HAS)), jnp.int32(cell << 4))
+
+
+def _unpack_player(player: jax.Array, columns: int) -> State:
+    position = jnp.stack(jnp.divmod(player >> 4, columns))
+    return State(position, **{name: player >> bit & 1 == 1 for bit, name in enumerate(_HAS)})
 
 
 @jax.jit
 @jax.vmap
 def _fold_rules(maze: Maze) -> tuple[jax.Array, jax.Array]:
-    """For each cell and action, the next cell, the event's kind and the drift in one number; and the first player."""
+    """For each cell and action, the next cell, the `_trade` and the event in one number; and the first player."""
     ends_C4, events = all_moves(maze)
-    first = _pack(maze.start[0] * maze.canvas[1] + maze.start[1], initial_state(maze))
-    return ends_C4 << 6 | events.kind << 2 | events.drift, first
+    trades = jax.vmap(_trade)(jnp.arange(len(EventKind)))
+    first = _pack_player(maze.start[0] * maze.canvas[1] + maze.start[1], initial_state(maze))
+    return ends_C4 << 14 | trades[events.kind] << 6 | events.kind << 2 | events.drift, first
+
+
+def _trade(kind: jax.Array) -> jax.Array:
+    """The flags that an event gives, above the fewest with which it gives them, found by trying each inventory."""
+    has = jnp.arange(_WON)
+    gained = _pack_player(0, meet(_unpack_player(has, 1), Event(kind, jnp.int32(0)))[0]) & ~has
+    return gained.max() << 4 | gained.argmax()
