@@ -84,7 +84,9 @@ def cell_grid(canvas: tuple[int, int]) -> np.ndarray:
 
 def best_cell(score_HW: jax.Array) -> jax.Array:
     """The (row, column) with the highest score."""
-    return jnp.stack(jnp.divmod(jnp.argmax(score_HW), score_HW.shape[1]))
+    # Row by row: XLA vectorises a maximum on a CPU, but not an argmax.
+    row = jnp.argmax(score_HW.max(1))
+    return jnp.stack([row, jnp.argmax(score_HW[row])])
 
 
 def only(cell: jax.Array, canvas: tuple[int, int]) -> jax.Array:
