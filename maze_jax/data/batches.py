@@ -27,7 +27,7 @@ def chunks(records: Iterable[tuple[Place, T]]) -> Iterator[tuple[list[Place], li
     while True:
         places, held, work = list[Place](), list[Any](), 0
         try:
-            with _collector_paused():
+            with collector_paused():
                 for place, record in itertools.islice(remaining, _MOST_RECORDS):
                     places.append(place)
                     held.append(record)
@@ -42,7 +42,7 @@ def chunks(records: Iterable[tuple[Place, T]]) -> Iterator[tuple[list[Place], li
 
 
 @contextlib.contextmanager
-def _collector_paused() -> Iterator[None]:
+def collector_paused() -> Iterator[None]:
     """Records have no cycles, but so many new objects would have Python search all of JAX's again and again."""
     was_on = gc.isenabled()
     gc.disable()

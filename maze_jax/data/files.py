@@ -10,7 +10,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from maze_jax.data.batches import chunks, shape_of, stack_records
+from maze_jax.data.batches import chunks, collector_paused, shape_of, stack_records
 from maze_jax.data.walks import Shape, Walk, blank_walks, concatenate
 from maze_jax.errors import InputError
 from maze_jax.formats.reader import Objects, Place, objects, parse_each
@@ -44,6 +44,7 @@ def load_table(paths: Iterable[str], **options: Any) -> Table:
     return make_table(objects(paths), **options)
 
 
+@collector_paused()
 def make_table(
     found: Objects,
     *,

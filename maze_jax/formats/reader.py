@@ -47,7 +47,7 @@ def objects(paths: Iterable[str]) -> Objects:
 def parse_each(found: Objects, parse: Callable[[Mapping[str, Any]], T]) -> Iterator[tuple[Place, T]]:
     for place, fields in found:
         try:
-            if not isinstance(fields, dict | Mapping):
+            if not isinstance(fields, (dict, Mapping)):
                 raise InputError(f"a record must be a JSON object, not {type(fields).__name__}")
             record = parse(fields)
         except InputError as error:
@@ -115,14 +115,12 @@ class _JsonStream:
         if self._tried is self._buffer:
             return
         self._tried, block = self._buffer, self._buffer[self._at : self._buffer.rfind("}\n") + 1]
-        lines = block.split("\n{")[1:]
-        if (
-            block.startswith("\n{")
-            and "[" not in block
-            and block.count("{") == block.count("\n") == (count := len(lines))
-        ):
+        items = block.replace("\n{", ",{")
+        if block.startswith("\n{") and "[" not in block and "\n" not in items:
+            if (count := block.count("\n")) != block.count("{"):
+                return
             try:
-                values = json.loads("[{" + ",{".join(lines) + "]")
+                values = json.loads(f"[{items[1:]}]")
             except ValueError:
                 return
             if len(values) == count:

@@ -15,6 +15,7 @@ from flax import nnx
 from maze_jax.config.world import WorldConfig
 from maze_jax.models.attention import Keys, Mask, attend
 from maze_jax.models.base import compute_dtype
+from maze_jax.models.operations import affine, gelu
 
 Read = Callable[[jax.Array], jax.Array]
 
@@ -44,6 +45,12 @@ class Dropout:
 NO_DROPOUT = Dropout()
 
 
+class _Linear(nnx.Linear):
+    def __call__(self, inputs: jax.Array, out_sharding: None = None) -> jax.Array:
+        arrays = inputs, self.kernel[...], self.bias[...]  # type: ignore[index]
+        return affine(*(array.astype(self.dtype) for array in arrays))
+
+
 @dataclasses.dataclass(frozen=True)
 class Maker:
     """Makes layers with a config's precision and one initialisation."""
@@ -54,7 +61,7 @@ class Maker:
 
     def linear(self, inputs: int, outputs: int, init: nnx.Initializer | None = None) -> nnx.Linear:
         dtype = compute_dtype(self.config)
-        return nnx.Linear(inputs, outputs, kernel_init=init or self.init, dtype=dtype, rngs=self.rngs)
+        return _Linear(inputs, outputs, kernel_init=init or self.init, dtype=dtype, rngs=self.rngs)
 
     def norm(self, width: int) -> nnx.LayerNorm:
         return nnx.LayerNorm(width, epsilon=1e-5, rngs=self.rngs)
@@ -160,7 +167,7 @@ class Block(nnx.Module):
         x_QD += drop_output(self.attention(self.attention_norm(x_QD), keys, mask_QK, dropout))
         if read:
             x_QD += drop_output(read(self.cross_norm(x_QD)))
-        return x_QD + dropout(self.down(_gelu(self.up(self.mlp_norm(x_QD)))))
+        return x_QD + dropout(self.down(gelu(self.up(self.mlp_norm(x_QD)))))
 
 
 def blocks(make: Maker, count: int, width: int, **options: object) -> nnx.List[Block]:
@@ -172,17 +179,3 @@ def scan(update: Callable, carry: Any, steps: Any, *, remat: bool, unroll: int =
     if remat:
         return jax.lax.scan(jax.checkpoint(update, prevent_cse=False), carry, steps)
     return jax.lax.scan(update, carry, steps, unroll=unroll)
-
-
-@jax.custom_jvp
-def _gelu(x: jax.Array) -> jax.Array:
-    """The exact GELU. `jax.nn.gelu` goes through erfc, which is several times slower on a CPU."""
-    return x * _normal_cdf(x)
-
-
-def _normal_cdf(x: jax.Array) -> jax.Array:
-    return 0.5 * (1 + jax.lax.erf(x * math.sqrt(0.5)))
-
-
-# The backward pass then keeps one array as wide as the MLP, instead of three.
-_gelu.defjvps(lambda tangent, _, x: tangent * (_normal_cdf(x) + x * jnp.exp(-0.5 * x * x) / math.sqrt(2 * math.pi)))

@@ -15,6 +15,8 @@ import jax
 
 from maze_jax.config.schema import Config
 
+# By default that release hands small sums to YNNPACK, which is slow at them, and uses half of an AVX-512 register.
+_FASTER_IN_0_10 = "--xla_cpu_experimental_ynn_fusion_type=individual_dot --xla_cpu_prefer_vector_width=512"
 _QUOTA = Path("/sys/fs/cgroup/cpu.max")  # A container sees all of its host's cores, but may use only this share.
 
 
@@ -37,10 +39,9 @@ def use_each_core(batch_size: int | None = None) -> None:
     except RuntimeError:  # The backend has started.
         return
     os.environ.setdefault("PJRT_NPROC", "1")  # XLA's threads for one operation.
-    flags = os.environ.get("XLA_FLAGS", "")
-    # That release hands small sums to YNNPACK, which is slow at them. XLA aborts on a flag that it does not know.
-    if importlib.metadata.version("jaxlib") == "0.10.2" and "ynn" not in flags:
-        os.environ["XLA_FLAGS"] = f"{flags} --xla_cpu_experimental_ynn_fusion_type=individual_dot".strip()
+    if importlib.metadata.version("jaxlib") == "0.10.2":  # XLA aborts on a flag that it does not know.
+        # The later of two settings holds, so the user's come last.
+        os.environ["XLA_FLAGS"] = f"{_FASTER_IN_0_10} {os.environ.get('XLA_FLAGS', '')}".strip()
 
 
 def usable_cores() -> int:
