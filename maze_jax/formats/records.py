@@ -53,8 +53,10 @@ def parse_record(fields: Mapping[str, Any]) -> Record:
     if "trace" in fields:
         return _parse_trace(text_field(fields, "trace"))
     if "input" not in fields:
-        kind = "; it looks like AlphaMaze's, which this task does not take" * ("Prompt" in fields)
-        raise InputError(f"the record has neither an 'input' nor a 'trace' key{kind}")
+        hint = f", nor AlphaMaze's 'Prompt'; its keys are {str(list(fields))[:80]}"
+        if "Prompt" in fields:
+            hint = "; it looks like AlphaMaze's, which this task does not take"
+        raise InputError(f"the record has neither an 'input' nor a 'trace' key{hint}")
     text = text_field(fields, "input")
     columns = text.find("\n", 6) // 4 - 1
     if 0 < columns <= MAX_SIDE and (match := _as_released(columns)(text)):

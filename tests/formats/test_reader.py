@@ -55,7 +55,7 @@ def test_a_bad_file_is_refused_with_its_line_and_cause(name, cause, shared):
         ("[" * 100_000, "nested too deeply"),
         ("3\n", "must be a JSON object"),
         ('{"input": 3}', "must be a string"),
-        ('{"prompt": ""}', "neither an 'input' nor a 'trace'"),
+        ('{"prompt": ""}', "neither an 'input' nor a 'trace' key, nor AlphaMaze's 'Prompt'; its keys are .'prompt'"),
         (json.dumps(position_record(actions=())), "0 actions"),
         (json.dumps(position_record(target="(1, 2")), "not a position"),
         (json.dumps({"trace": position_record()["input"]}), "needs a <START>"),
