@@ -13,7 +13,7 @@ from maze_jax.data.walks import Shape, take
 from maze_jax.formats.map_text import align
 from maze_jax.formats.records import Record
 from maze_jax.formats.tokens import PAD
-from maze_jax.models import attention, layers
+from maze_jax.models import attention, operations
 from maze_jax.models.layers import NO_DROPOUT
 from maze_jax.tasks.predictor import Predictor
 from tests.support import RIVER_MAP, TINY, config_for
@@ -177,7 +177,7 @@ def test_attention_by_stairs_and_the_gelu_s_own_slope_give_the_plain_gradient():
     arrays, mask = random.normal(size=(3, 2, 200, 4)).astype(np.float32), attention.causal(200)
 
     def ours(queries, keys, values):
-        return layers._gelu(attention.attend(queries, attention.Keys(keys, values), mask, NO_DROPOUT))
+        return operations.gelu(attention.attend(queries, attention.Keys(keys, values), mask, NO_DROPOUT))
 
     def plain(queries, keys, values):
         weights = jax.nn.softmax(queries @ keys.swapaxes(1, 2), where=np.tri(200, dtype=bool))
