@@ -61,8 +61,9 @@ class _Parser:
         self.sides, self.tiles = sides.reshape(-1, 4), np.where(codes == _PLAYER, 0, codes).ravel()
         codes, self.maps = codes.reshape(count, -1), np.arange(count)
         self.starts_N = self.maps * self.cells + np.argmax(codes == _PLAYER, 1)
-        bins = codes + len(_CODES) * self.maps[:, None]
-        self.counts = np.bincount(bins.ravel(), minlength=count * len(_CODES)).reshape(count, -1)
+        # Each symbol's counts lie together in memory, since NumPy is slow along short rows.
+        bins = codes * np.intp(count) + self.maps[:, None]
+        self.counts = np.bincount(bins.ravel(), minlength=count * len(_CODES)).reshape(-1, count).T
 
     def check_counts(self) -> None:
         exits = np.count_nonzero((self.sides == int(Side.EXIT)).reshape(len(self.maps), -1), 1)
@@ -85,7 +86,8 @@ class _Parser:
         river = np.where(lone_mouths.any(1), Tile.RIVER + lone_mouths.argmax(1), int(Tile.MOUTH))
 
         shown = self.counts[:, Tile.PIT : Tile.PIT + MAX_PITS] > 0
-        missing = ~shown & (np.arange(MAX_PITS) <= np.maximum(np.max(shown * np.arange(MAX_PITS), 1), 1)[:, None])
+        numbers = np.arange(MAX_PITS, dtype=np.int8)
+        missing = ~shown & (numbers[:, None] <= np.max(shown * numbers, 1, initial=1)).T
         pit = np.where(missing.sum(1) == 1, Tile.PIT + missing.argmax(1), int(Tile.EMPTY))
         self.tiles[self.starts_N] += np.where(fed[self.starts_N], river, pit) * (self.tiles[self.starts_N] == 0)
 
@@ -113,10 +115,11 @@ class _Parser:
         counts = np.bincount(rows, minlength=len(self.maps))
         cause = "the pits must be two or more, numbered from 1 without a gap"
         self._refuse(rows, (counts[rows] < 2) | (numbers >= counts[rows]), lambda _: cause)
-        cells = np.zeros((len(self.maps), MAX_PITS), np.int32)
-        cells[rows, numbers] = at % self.cells
-        cells = np.where(np.arange(MAX_PITS) < counts[:, None], cells, cells[:, :1])
-        return np.stack(np.divmod(cells, self.columns), -1).astype(np.int16)
+        found = np.stack(np.divmod(at % self.cells, self.columns), -1)
+        pits = np.zeros((len(self.maps), MAX_PITS, 2), np.int16)
+        pits[rows[numbers == 0]] = found[numbers == 0, None]  # The first pit also pads the list.
+        pits[rows, numbers] = found
+        return pits
 
     def _flows(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each arrow's cell, the side that it points at, and the cell beyond: its own, if that side is shut."""

@@ -6,6 +6,8 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import IO, Any, NamedTuple, TypeVar
 
+import msgspec
+
 from maze_jax.errors import InputError, about
 from maze_jax.formats.opening import find_files, open_text
 
@@ -111,23 +113,19 @@ class _JsonStream:
             raise InputError(f"{self._place()}: there is more text after the array")
 
     def _whole_lines(self) -> Iterator[tuple[Place, Any]]:
-        """A short cut: where the buffer holds one flat record on each line, they are all decoded in one call."""
+        """A short cut: where the buffer holds one flat record on each line, a quicker decoder takes them all."""
         if self._tried is self._buffer:
             return
         self._tried, block = self._buffer, self._buffer[self._at : self._buffer.rfind("}\n") + 1]
-        items = block.replace("\n{", ",{")
-        if block.startswith("\n{") and "[" not in block and "\n" not in items:
-            if (count := block.count("\n")) != block.count("{"):
-                return
-            try:
-                values = json.loads(f"[{items[1:]}]")
-            except ValueError:
-                return
-            if len(values) == count:
-                yield from zip(
-                    map(Place, itertools.repeat(self._file), itertools.count(self._line + 1)), values, strict=False
-                )
-                self._at, self._line = self._at + len(block), self._line + count
+        rest_of_line, *lines = block.split("\n")
+        if rest_of_line or "[" in block or not len(lines) == block.count("{") == block.count("\n{"):
+            return
+        try:
+            values = list(map(msgspec.json.decode, lines))
+        except msgspec.DecodeError:
+            return  # It refuses more than `_value` does, which also explains why.
+        yield from zip(map(Place, itertools.repeat(self._file), itertools.count(self._line + 1)), values, strict=False)
+        self._at, self._line = self._at + len(block), self._line + len(lines)
 
     def _place(self) -> Place:
         return Place(self._file, self._line)

@@ -14,7 +14,7 @@ from maze_jax.formats.sentences import ABSENT, ACTION_WORDS, SENTENCES, sentence
 _ACTIONS = {word: number for number, word in enumerate(ACTION_WORDS)}
 _INITIALS = "".join(word[0] for word in ACTION_WORDS).encode()  # None of them occurs elsewhere in an ACT block.
 _ACTION_OF_INITIAL = bytes.maketrans(_INITIALS, bytes(range(4)))
-_NO_INITIAL = bytes(byte for byte in range(256) if byte not in _INITIALS)
+_NO_INITIAL = bytes(set("".join(["\n</ACT>", *ACTION_WORDS]).encode()) - set(_INITIALS))
 _OPENING_TAG = re.compile(r"\s*<(MAP|START|ACT|TXT|END)>")
 # Possessive, or a long run of spaces would take quadratic time.
 _CELL = r"\s*+\(?\s*+(-?[0-9]{1,9})\s*+,\s*+(-?[0-9]{1,9})\s*+\)?"

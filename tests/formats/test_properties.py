@@ -111,3 +111,22 @@ def test_the_short_cut_for_released_records_changes_no_outcome():
     for record in chance.choices(records, k=1000):
         text = mutated(record["input"], chance)
         assert outcome(record | {"input": text}) == outcome(record | {"input": f" {text}"})
+
+
+def test_the_short_cut_for_whole_lines_changes_no_outcome(tmp_path, monkeypatch):
+    def outcome(text):
+        (tmp_path / "file").write_text(text)
+        try:
+            return repr(list(reader.objects([tmp_path / "file"])))
+        except InputError as error:
+            return str(error)
+
+    lines, chance = written("seq")[1].decode().splitlines(), random.Random(2)
+    values = ["NaN", "-Infinity", "1e999", "-0", "0.1", "9" * 30, "9" * 5000, '"\\ud800"', '"\\u0000é"', '1,"a":2']
+    unusual = [f'{{"a":{value}}}' for value in values] + ['{"a":' * 101 + "1" + "}" * 101, "{}{}", "{}\n\n{}", "1"]
+    texts = [
+        f"{{}}\n{line}\n{{}}\n" for line in unusual + [mutated(line, chance) for line in chance.choices(lines, k=1000)]
+    ]
+    quickly = list(map(outcome, texts))
+    monkeypatch.setattr(reader._JsonStream, "_whole_lines", lambda self: ())
+    assert quickly == list(map(outcome, texts))
