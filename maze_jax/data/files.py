@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import jax
+import msgspec
 import numpy as np
 
 from maze_jax.data.batches import chunks, collector_paused, shape_of, stack_records
@@ -91,7 +92,7 @@ def _parse(is_trace: bool, depth: int | None, needs_targets: bool, fields: Mappi
         kinds = "a position record", "a text trace"
         raise InputError(f"this is {kinds[record.is_trace]}, but the task needs {kinds[is_trace]}")
     if record.sentences is not None:
-        record = record._replace(actions=record.actions[:depth], sentences=record.sentences[:depth])
+        record = msgspec.structs.replace(record, actions=record.actions[:depth], sentences=record.sentences[:depth])
     _check_targets(record, needs_targets)
     return record
 

@@ -1,7 +1,8 @@
 """The shape of map text: its symbols, and its lines repaired or refused."""
 
 import re
-from typing import NamedTuple
+
+import msgspec
 
 from maze_jax.errors import InputError
 
@@ -18,7 +19,7 @@ _CELL_LINE = re.compile(r"[| ](?: . [| ])+")
 _UNKNOWN_SYMBOL = re.compile(f"[^{_SYMBOL}]")
 
 
-class MapText(NamedTuple):
+class MapText(msgspec.Struct, frozen=True):
     """Whole lines of known symbols, each with a newline in front; and the board's rows and columns."""
 
     text: str

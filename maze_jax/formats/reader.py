@@ -4,7 +4,7 @@ import itertools
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import IO, Any, NamedTuple, TypeVar
+from typing import IO, Any, TypeVar
 
 import msgspec
 
@@ -22,7 +22,7 @@ _LONGEST_TOKEN = 12  # Of those that fail where they begin when cut short: a pai
 _DECODER = json.JSONDecoder()
 
 
-class Place(NamedTuple):
+class Place(msgspec.Struct, frozen=True):  # One is made for each record, for which a NamedTuple is slow.
     """Without a file, `line` is the number of a record that a program passed."""
 
     file: str
@@ -186,7 +186,7 @@ class _JsonStream:
 
 def _check_decoded(text: str, begins: Place) -> None:
     if not text.isascii() and (byte := _UNDECODED.search(text)):
-        place = begins._replace(line=begins.line + text.count("\n", 0, byte.start()))
+        place = Place(begins.file, begins.line + text.count("\n", 0, byte.start()))
         raise InputError(f"{place}: this is not UTF-8 or UTF-16 text")
 
 

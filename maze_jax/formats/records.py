@@ -3,7 +3,9 @@
 import functools
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
+
+import msgspec
 
 from maze_jax.config.families import MAX_ACTIONS
 from maze_jax.errors import InputError
@@ -22,7 +24,7 @@ _POSITION = re.compile(rf"<POS>{_CELL}\s*+</POS>", re.IGNORECASE)
 _START = re.compile(rf"board:\s*+([0-9]{{1,9}})\s*+x\s*+([0-9]{{1,9}})\s++start:{_CELL}", re.IGNORECASE)
 
 
-class Record(NamedTuple):
+class Record(msgspec.Struct, frozen=True):
     """A map, a walk and the answers that a file gives for it.
 
     A position record has `position`, unless its target is absent. A trace has `sentences`, a number for each
