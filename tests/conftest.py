@@ -1,3 +1,4 @@
+import contextlib
 import gc
 import importlib.metadata
 import os
@@ -12,6 +13,7 @@ jax.config.update("jax_platforms", "cpu")
 OLD_EMITTERS = " --xla_cpu_use_fusion_emitters=false" * (importlib.metadata.version("jaxlib") == "0.10.2")
 os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=1" + OLD_EMITTERS)
 os.environ.setdefault("PJRT_NPROC", "1")  # The suite's processes have a core each.
+gc.set_threshold(50_000, 20, 100)  # Tracing makes millions of objects, and few cycles.
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -31,6 +33,32 @@ def unload_programs():
     yield
     jax.clear_caches()
     gc.collect()
+
+
+@contextlib.contextmanager
+def without_optimisation():
+    """Compiles in 40 % less time, here and in the processes that we start, programs that run more slowly."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
+        jax.config.update("jax_disable_most_optimizations", True)
+        try:
+            yield
+        finally:
+            jax.config.update("jax_disable_most_optimizations", False)
+
+
+@pytest.fixture
+def unoptimised():
+    """For a test that compiles much and computes little."""
+    with without_optimisation():
+        yield
+
+
+@pytest.fixture(scope="module")
+def unoptimised_module():
+    """The same for a whole file, so that its fixtures round as its tests do."""
+    with without_optimisation():
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -6,6 +6,8 @@ from maze_jax.config import load_config
 from maze_jax.errors import InputError
 from maze_jax.models.cost import count_parameters, match_parameters, product_flops
 
+pytestmark = pytest.mark.usefixtures("unoptimised_module")
+
 
 def test_every_turn_of_a_scan_counts():
     def function(x, matrix):

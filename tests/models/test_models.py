@@ -18,6 +18,8 @@ from maze_jax.models.layers import NO_DROPOUT
 from maze_jax.tasks.predictor import Predictor
 from tests.support import RIVER_MAP, TINY, config_for
 
+pytestmark = pytest.mark.usefixtures("unoptimised_module")
+
 SPATIAL = {"model.name": "spatial", "model.history": 3, "model.canvas": (9, 21), "model.frame_width": 4}
 MODELS = {
     "byte": {"model.name": "byte", "model.state_tokens": 1},

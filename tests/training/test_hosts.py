@@ -12,6 +12,8 @@ import pytest
 from tests.support import ROOT, logged
 from tests.training.processes import finish, outcomes, started, train_words, wait_for
 
+pytestmark = pytest.mark.usefixtures("unoptimised_module")
+
 
 @pytest.fixture(scope="module")
 def alone(tmp_path_factory):

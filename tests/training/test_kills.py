@@ -2,6 +2,8 @@ import pytest
 
 from tests.training.kills import file_data, run_with_kills
 
+pytestmark = pytest.mark.usefixtures("unoptimised_module")
+
 
 @pytest.mark.parametrize("source", ["generated", "files"])
 def test_a_run_killed_during_a_save_ends_as_an_unbroken_one(source, tmp_path):

@@ -18,6 +18,8 @@ from maze_jax.training.run_folder import RunFolder
 from tests.support import logged
 from tests.training.toy import Toy
 
+pytestmark = pytest.mark.usefixtures("unoptimised_module")
+
 
 def stored(path):
     return Checkpoints(RunFolder(path).path).newest()
