@@ -10,7 +10,6 @@ from maze_jax.commands.output import new_file, show
 from maze_jax.commands.process import start_jax
 from maze_jax.commands.runs import generating_task, open_run
 from maze_jax.data.files import Table
-from maze_jax.data.sources import files_for
 from maze_jax.errors import InputError
 from maze_jax.formats.storage import json_lines, write_whole
 from maze_jax.scoring.facts import warn_of_wrong_labels
@@ -82,8 +81,8 @@ def _records(task: WorldTask, arguments: argparse.Namespace) -> tuple[Table, boo
     """The records to score, and whether they come from files."""
     generates = given_flags(arguments, _GENERATOR_FLAGS)
     split: HeldOut = arguments.split or "test"
-    if files := arguments.data or ([] if generates else files_for(task.config, split)):
-        table = task.read(files)
+    table = task.read(arguments.data) if arguments.data else None if generates else task.from_files(split)
+    if table is not None:
         warn_of_wrong_labels(table, is_trace=task.config.is_text)
         return table, True
     return task.generated(split, arguments.policy or "random"), False

@@ -46,6 +46,13 @@ class ModelConfig:
     reach: int = bounded(3, 1, 16)
     jump_width: int = bounded(0, 0)
     notes: bool = False
+    given_start: bool = False
+    # byte, aux, spatial
+    init: Literal["paper", "fan_in", "mimetic"] = "paper"
+    positions: Literal["learned", "grid"] = "learned"
+    rotary: bool = False
+    # spatial
+    unroll: int = bounded(0, 0)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -69,6 +76,7 @@ class DataConfig:
     depth: int = bounded(8, 1, MAX_ACTIONS + 1)
     context: Literal["map", "start", "mixed"] = "map"
     reveal_map: bool = False
+    holdout: bool = False
 
 
 @dataclasses.dataclass(frozen=True)
@@ -138,6 +146,10 @@ class WorldConfig(Config):
         for key, width in (("width", model.width), ("frame_width", model.frame_width)):
             if width % model.heads and self.readout != "pointer":
                 raise InputError(f"config.model.heads ({model.heads}) must divide config.model.{key} ({width})")
+            if width and model.rotary and width % (4 * model.heads):
+                raise InputError(f"config.model.rotary needs config.model.{key} to be a multiple of 4 times the heads")
+            if model.positions == "grid" and width % 8:
+                raise InputError(f"config.model.positions=grid needs config.model.{key} to be a multiple of 8")
         if model.memory != "canvas" and model.name in _READOUTS and model.name != "spatial":
             raise InputError(f"config.model.memory is a control of the spatial model, not of {model.name}")
         if len(model.canvas) != 2:
@@ -152,6 +164,11 @@ class WorldConfig(Config):
             raise InputError("config.data.root needs config.data.train_shards, as in configs/paper.py")
         if data.root and data.train_files:
             raise InputError("config.data.root and config.data.train_files both name the training data")
+        if data.holdout and (data.valid_files or not (data.root or data.train_files)):
+            raise InputError(
+                "config.data.holdout takes validation records out of the training files: "
+                "it needs config.data.root or config.data.train_files, and no config.data.valid_files"
+            )
         if data.context != "map" and not self.is_text:
             raise InputError("config.data.context: only the text task can do without the map")
         for family in self.sets("families") + self.sets("eval_families"):

@@ -12,7 +12,7 @@ import msgspec
 import numpy as np
 
 from maze_jax.data.batches import chunks, collector_paused, shape_of, stack_records
-from maze_jax.data.walks import Shape, Walk, blank_walks, concatenate
+from maze_jax.data.walks import Shape, Walk, blank_walks, concatenate, take
 from maze_jax.errors import InputError
 from maze_jax.formats.reader import Objects, Place, objects, parse_each
 from maze_jax.formats.records import Record, parse_record
@@ -32,6 +32,9 @@ class Table:
 
     def __len__(self) -> int:
         return len(self.walks.length)
+
+    def subset(self, rows: np.ndarray) -> "Table":
+        return Table(take(self.walks, rows), lambda row: self.source(int(rows[row])), self.parts[rows])
 
     def digest(self) -> str:
         digest = hashlib.sha256()

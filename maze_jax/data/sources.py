@@ -14,7 +14,7 @@ from maze_jax.data.epochs import batch_plan
 from maze_jax.data.files import Table
 from maze_jax.data.groups import group_shapes, group_walks
 from maze_jax.data.stream import Stream
-from maze_jax.data.walks import Shape, Walk, crop, take
+from maze_jax.data.walks import Shape, Walk, crop, layout_splits, take
 from maze_jax.env.splits import Split
 from maze_jax.errors import InputError
 
@@ -93,12 +93,20 @@ def generated_tables(families: Sequence[Family], task: str, count: int, seed: in
     return [own(index, family) for index, family in enumerate(families)]
 
 
+def hold_out(table: Table) -> tuple[Table, Table]:
+    """Parts training records into those to train on and those whose layout is of the validation split, a tenth."""
+    is_held = layout_splits(table.walks) == Split.VALID
+    if is_held.all() or not is_held.any():
+        raise InputError(f"config.data.holdout: the {len(table):,} training records have too few layouts to part")
+    return table.subset(np.flatnonzero(~is_held)), table.subset(np.flatnonzero(is_held))
+
+
 def files_for(config: WorldConfig, split: Literal["train", "valid", "test"]) -> list[str]:
     """The files of a split. With none, it is generated."""
     data = config.data
     if named := getattr(data, f"{split}_files"):
         return list(named)
-    if not data.root or split == "test":
+    if not data.root or split == "test" or (split == "valid" and data.holdout):
         return []
     root = epath.Path(data.root).expanduser()
     if not any((root / name).is_dir() for name in _RELEASED_FOLDERS):

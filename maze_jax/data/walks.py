@@ -10,6 +10,7 @@ from flax import struct
 
 from maze_jax.env.maze import MAX_PITS, Maze, Tile
 from maze_jax.env.rules import Trajectory, initial_state, rollout
+from maze_jax.env.splits import split_of
 from maze_jax.formats import tokens
 from maze_jax.formats.maps import characters_to_text, draw_map
 from maze_jax.formats.records import position_text, sentence_text
@@ -152,6 +153,12 @@ def concatenate(parts: list[Walk]) -> Walk:
     return whole
 
 
+def layout_splits(walks: Walk) -> np.ndarray:
+    """The `Split` that each walk's layout belongs to."""
+    return in_chunks(_splits_of, walks)
+
+
+_splits_of = jax.jit(jax.vmap(lambda walk: split_of(walk.maze)))
 draw_maps = jax.jit(jax.vmap(draw_map))
 
 

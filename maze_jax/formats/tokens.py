@@ -91,6 +91,13 @@ class Transcript(NamedTuple):
     action_ends: jax.Array
     answer_starts: jax.Array
 
+    @property
+    def coordinates(self) -> jax.Array:
+        """Each byte's line and column [L, 2]. A newline opens its line, and so shares one with the answer after it."""
+        index, is_newline = jnp.arange(len(self.tokens), dtype=jnp.int32), self.tokens == NEWLINE
+        lines = jnp.cumsum(is_newline, dtype=jnp.int32)
+        return jnp.stack([lines, index - jax.lax.cummax(jnp.where(is_newline, index, 0))], -1)
+
 
 def transcribe(example: Example, limit: int, *, with_map: bool, state_tokens: int = 0) -> Transcript:
     """The opening block, then a line for each action and each answer, in at most `limit` tokens.

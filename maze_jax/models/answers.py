@@ -12,6 +12,7 @@ from maze_jax.formats.tokens import PAD, POSITION_PROMPT, VOCABULARY, Example, p
 from maze_jax.models.attention import Keys, causal
 from maze_jax.models.base import Score, WorldModel
 from maze_jax.models.layers import NO_DROPOUT, Block, Dropout, Maker, Read, Table, blocks
+from maze_jax.models.positions import Coordinates
 
 CLOSING_BRACKET = ord(">")
 
@@ -26,6 +27,7 @@ class Writer:
         first: the token that predicts the answer's first byte.
         reads: each block's cross-attention, if any.
         past: each block's keys of the text before `first`, if any, of which `past_length` count.
+        origin: the line and the column of `first`.
     """
 
     blocks: Sequence[Block]
@@ -35,13 +37,15 @@ class Writer:
     reads: Sequence[Read | None]
     past: Sequence[Keys] = ()
     past_length: jax.Array | int = 0
+    origin: jax.Array | int = 0
 
     def force(self, target_N: jax.Array, dropout: Dropout) -> jax.Array:
         """The logits [N, V] of each byte, given the true bytes before it."""
         tokens = jnp.concatenate([jnp.full(1, self.first), target_N[:-1]])
-        x = dropout(self.embed(tokens, jnp.arange(len(tokens))))
+        offsets = jnp.arange(len(tokens))
+        x, at = dropout(self.embed(tokens, offsets)), _along_line(self.origin, offsets)
         for layer, block in enumerate(self.blocks):
-            x = self._apply(layer, x, block.keys(x), causal(len(tokens)).visible_QK, dropout)
+            x = self._apply(layer, x, block.keys(x, at), causal(len(tokens)).visible_QK, dropout, at)
         return self.unembed(x)
 
     def write(self, length: int) -> jax.Array:
@@ -49,22 +53,28 @@ class Writer:
 
         def next_byte(carry: tuple, offset: jax.Array) -> tuple[tuple, jax.Array]:
             token, caches = carry[0], list(carry[1])
-            x = self.embed(token[None], offset[None])
+            x, at = self.embed(token[None], offset[None]), _along_line(self.origin, offset[None])
             for layer, block in enumerate(self.blocks):
-                caches[layer] = caches[layer].written(block.keys(x), offset)
-                x = self._apply(layer, x, caches[layer], jnp.arange(length)[None] <= offset, NO_DROPOUT)
+                caches[layer] = caches[layer].written(block.keys(x, at), offset)
+                x = self._apply(layer, x, caches[layer], jnp.arange(length)[None] <= offset, NO_DROPOUT, at)
             token = jnp.argmax(self.unembed(x)[0])
             return (token, caches), token
 
         caches = [block.attention.empty_keys(length) for block in self.blocks]
         return jax.lax.scan(next_byte, (jnp.int32(self.first), caches), jnp.arange(length))[1]
 
-    def _apply(self, layer: int, x: jax.Array, keys: Keys, mask: jax.Array, dropout: Dropout) -> jax.Array:
+    def _apply(
+        self, layer: int, x: jax.Array, keys: Keys, mask: jax.Array, dropout: Dropout, at: Coordinates
+    ) -> jax.Array:
         if self.past:
             visible_P = jnp.arange(self.past[layer].keys.shape[-2]) < self.past_length
             keys = self.past[layer].then(keys)
             mask = jnp.concatenate([jnp.broadcast_to(visible_P, (len(x), len(visible_P))), mask], 1)
-        return self.blocks[layer](x, keys, mask, dropout, self.reads[layer])
+        return self.blocks[layer](x, keys, mask, dropout, self.reads[layer], at)
+
+
+def _along_line(origin: jax.Array | int, offsets_N: jax.Array) -> Coordinates:
+    return origin + jnp.stack([jnp.zeros_like(offsets_N), offsets_N], -1)
 
 
 class Decoder(nnx.Module):
@@ -72,7 +82,7 @@ class Decoder(nnx.Module):
 
     def __init__(self, make: Maker, layers: int, length: int, **options: object) -> None:
         width = make.config.model.width
-        self.positions = make.table(length, width)
+        self.positions = make.positions(length, width)
         self.blocks = blocks(make, layers, width, **options)
         self.norm = make.norm(width)
 
@@ -83,15 +93,19 @@ class Decoder(nnx.Module):
         reads: Sequence[Read | None],
         past: Sequence[Keys] = (),
         past_length: jax.Array | int = 0,
+        origin: jax.Array | int = 0,
     ) -> Writer:
         return Writer(
             blocks=list(self.blocks),
-            embed=lambda token, offset: tokens(token) + self.positions(past_length + offset),
+            embed=lambda token, offset: (
+                tokens(token) + self.positions(_along_line(origin, offset), past_length + offset)
+            ),
             unembed=lambda x: tokens.logits(self.norm(x), VOCABULARY),
             first=first,
             reads=reads,
             past=past,
             past_length=past_length,
+            origin=origin,
         )
 
 

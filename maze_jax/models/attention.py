@@ -8,8 +8,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from maze_jax.models.operations import attention_for_cpu
+
 _HIDDEN = -1e30
 _QUERIES_A_STAIR, _MOST_STAIRS = 64, 3  # Each stair is compiled apart.
+_MANY, _FEW = 48, 16  # Queries and keys each; pairs of them.
 
 
 class Keys(NamedTuple):
@@ -45,7 +48,7 @@ def causal(length: int) -> Staircase:
 
 
 def attend(queries: jax.Array, source: Keys, mask: Mask, dropout: Callable[[jax.Array], jax.Array]) -> jax.Array:
-    """The values [H, Q, E] that scaled queries mix."""
+    """The values [H, Q, E] that scaled queries mix. A `dropout` that drops nothing is false."""
     if isinstance(mask, Staircase):
         count, parts = len(mask.reach_Q), []
         stairs = min(max(count // _QUERIES_A_STAIR, 1), _MOST_STAIRS)
@@ -54,9 +57,19 @@ def attend(queries: jax.Array, source: Keys, mask: Mask, dropout: Callable[[jax.
             seen = Keys(*(array[..., :reach, :] for array in source))
             parts.append(attend(queries[..., begin:end, :], seen, mask.visible_QK[begin:end, :reach], dropout))
         return jnp.concatenate(parts, -2)
-    scores = (queries @ source.keys.swapaxes(-1, -2)).astype(jnp.float32)
-    if mask is not None:
-        scores += jnp.where(mask, 0, _HIDDEN)
+    bias_QK = None if mask is None else jnp.where(mask, 0, jnp.float32(_HIDDEN))
+    sizes = queries.shape[-2], source.keys.shape[-2]
+    if min(sizes) >= _MANY and not dropout and queries.dtype == jnp.float32 and jax.default_backend() == "cpu":
+        return attention_for_cpu(queries, *source, None if bias_QK is None else jnp.atleast_2d(bias_QK).T)
+    product = _small_product if sizes[0] * sizes[1] <= _FEW else jnp.matmul
+    scores = product(queries, source.keys.swapaxes(-1, -2)).astype(jnp.float32)
+    if bias_QK is not None:
+        scores += bias_QK
     # A softmax that divides the few mixed values instead of the many weights.
     weights = jnp.exp(scores - jax.lax.stop_gradient(scores.max(-1, keepdims=True)))
-    return dropout(weights).astype(source.values.dtype) @ source.values / weights.sum(-1, keepdims=True)
+    return product(dropout(weights).astype(source.values.dtype), source.values) / weights.sum(-1, keepdims=True)
+
+
+def _small_product(left: jax.Array, right: jax.Array) -> jax.Array:
+    """A matrix product as one fused sum, where a kernel for each of many tiny matrices would cost more."""
+    return jnp.sum(left[..., None] * right[..., None, :, :], -2)

@@ -18,10 +18,12 @@ class AuxiliaryTransformer(ByteTransformer):
     """A byte Transformer beside a stream of latents. In each layer, each reads the other as it was before the layer."""
 
     def __init__(self, config: WorldConfig, rngs: nnx.Rngs) -> None:
-        model, make = config.model, Maker(config, rngs)
+        model, make = config.model, Maker.for_transformer(config, rngs)
         super().__init__(config, rngs, memory_width=model.width)
         options = {"memory_width": model.width, "drops_attention_output": True}
-        self.latent_positions = make.table(model.context_length * model.latents_per_byte, model.width)
+        self.latent_positions = make.positions(model.context_length * model.latents_per_byte, model.width)
+        if make.grid:  # The latents of one byte have the same coordinates.
+            self.latent_kinds = make.table(model.latents_per_byte, model.width)
         self.latent_blocks = blocks(make, model.layers, model.width, **options)
         if model.gate_mode == "learned":
             self.gates = nnx.List([make.gate() for _ in range(model.layers)])
@@ -48,12 +50,18 @@ class AuxiliaryTransformer(ByteTransformer):
         source_bound = len(text.tokens)
         if source_bound < self.config.model.context_length:
             source_bound -= example.answers.size
-        return dropout(self.latent_positions.first(source_bound * self.config.model.latents_per_byte))
+        model = self.config.model
+        latents_MD = self.latent_positions(jnp.repeat(text.coordinates[:source_bound], model.latents_per_byte, 0))
+        if model.positions == "grid":
+            latents_MD += jnp.tile(self.latent_kinds.embedding[...], (source_bound, 1))
+        return dropout(latents_MD)
 
-    def next_memory(self, layer: int, memory: jax.Array, x_LD: jax.Array, dropout: Dropout) -> jax.Array:
-        block = self.latent_blocks[layer]
+    def next_memory(
+        self, layer: int, memory: jax.Array, x_LD: jax.Array, text: Transcript, dropout: Dropout
+    ) -> jax.Array:
+        block, at = self.latent_blocks[layer], text.coordinates[self._owners(memory)]
         read = block.reader(x_LD, dropout, staircase(self._owners(memory) + 1, len(x_LD)))
-        return block(memory, block.keys(memory), causal(len(memory)), dropout, read)
+        return block(memory, block.keys(memory, at), causal(len(memory)), dropout, read, at)
 
     def reader(self, layer: int, memory: jax.Array, places: Places, text: Transcript, dropout: Dropout) -> Read | None:
         model = self.config.model

@@ -29,7 +29,7 @@ class Pass(NamedTuple):
 class ByteTransformer(ByteModel):
     def __init__(self, config: WorldConfig, rngs: nnx.Rngs, memory_width: int = 0) -> None:
         super().__init__(config, rngs)
-        model, make = config.model, Maker(config, rngs)
+        model, make = config.model, Maker.for_transformer(config, rngs)
         self.tokens = make.table(VOCABULARY + (model.state_tokens > 0), model.width)
         self.main = Decoder(
             make, model.layers, model.context_length, memory_width=memory_width, drops_attention_output=True
@@ -53,7 +53,7 @@ class ByteTransformer(ByteModel):
                 self.reader(layer, memory, newline[None], done.text, dropout)
                 for layer, memory in enumerate(done.memories[:-1])
             ]
-            return self.main.writer(self.tokens, NEWLINE, reads, done.keys, newline)
+            return self.main.writer(self.tokens, NEWLINE, reads, done.keys, newline, done.text.coordinates[newline])
 
         return writer
 
@@ -62,19 +62,19 @@ class ByteTransformer(ByteModel):
         text = transcribe(example, model.context_length, with_map=True, state_tokens=model.state_tokens)
         everywhere = np.arange(len(text.tokens))
         wanted = (text.answer_starts[:, None] - 1 + jnp.arange(example.answers.shape[1])).ravel()
-        x = dropout(self.tokens(text.tokens) + self.main.positions.first(len(text.tokens)))
+        at = text.coordinates
+        x = dropout(self.tokens(text.tokens) + self.main.positions(at))
         keys, memories = [], [self.first_memory(example, text, dropout)]
         for layer, block in enumerate(self.main.blocks):
-            keys.append(block.keys(x))
-            memories.append(self.next_memory(layer, memories[-1], x, dropout))
+            keys.append(block.keys(x, at))
+            memories.append(self.next_memory(layer, memories[-1], x, text, dropout))
             places: Places = everywhere
             # Only the answers' places are read from the last layer.
             if layer == model.layers - 1 and len(wanted) < len(everywhere):
-                places, x = wanted, jnp.take(x, wanted, 0, mode="clip")
+                places, x, at = wanted, jnp.take(x, wanted, 0, mode="clip"), jnp.take(at, wanted, 0, mode="clip")
             read = self.reader(layer, memories[layer], places, text, dropout)
-            x = block(
-                x, keys[-1], causal(len(x)) if places is everywhere else everywhere <= places[:, None], dropout, read
-            )
+            visible = causal(len(x)) if places is everywhere else everywhere <= places[:, None]
+            x = block(x, keys[-1], visible, dropout, read, at)
         if places is everywhere:
             x = jnp.take(x, wanted, 0, mode="clip")
         logits = self.tokens.logits(self.main.norm(x), VOCABULARY)
@@ -85,7 +85,7 @@ class ByteTransformer(ByteModel):
     def first_memory(self, example: Example, text: Transcript, dropout: Dropout) -> Any:
         return None
 
-    def next_memory(self, layer: int, memory: Any, x_LD: jax.Array, dropout: Dropout) -> Any:
+    def next_memory(self, layer: int, memory: Any, x_LD: jax.Array, text: Transcript, dropout: Dropout) -> Any:
         return None
 
     def reader(self, layer: int, memory: Any, places: Places, text: Transcript, dropout: Dropout) -> Read | None:

@@ -16,8 +16,15 @@ from maze_jax.formats.map_text import SPACE
 from maze_jax.models.attention import Keys, causal
 from maze_jax.models.base import Edit
 from maze_jax.models.layers import Attention, Dropout, Maker, blocks, scan
+from maze_jax.models.positions import waves
 
 _WIDE, _MOST_UNROLLED = 64, 7
+
+
+def _stacked_xavier(key: jax.Array, shape: tuple[int, ...], dtype: jnp.dtype) -> jax.Array:
+    """Xavier's uniform, as for one matrix that stacks the query, the key and the value."""
+    bound = math.sqrt(6 / (4 * shape[0]))
+    return jax.random.uniform(key, shape, dtype, -bound, bound)
 
 
 class SpatialMemory(nnx.Module):
@@ -25,22 +32,21 @@ class SpatialMemory(nnx.Module):
         model = make.config.model
         self.canvas, self.history, self.remat = model.canvas, model.history, model.remat
         self.kind, self.shape = model.memory, (1, model.slots) if model.memory == "slots" else model.canvas
+        # Unrolled steps need not copy their activations into stacks, which repays the compiling in a wide model.
+        self.unroll = model.unroll or (_MOST_UNROLLED if width >= _WIDE else 1)
+        self.grid = make.grid
         self.characters = make.table(256, width)
         if self.kind == "slots":
-            self.places = make.table(math.prod(model.canvas), width)
+            self.places = make.positions(math.prod(model.canvas), width)
             self.slots = make.table(model.slots, width, 1.0)
             self.map_norm = make.norm(width)
             self.read_map = Attention(make, width, width)
-        else:
+        elif not self.grid:
             self.rows = make.table(model.canvas[0], width)
             self.columns = make.table(model.canvas[1], width)
-        bound = math.sqrt(6 / (4 * width))  # Xavier's, for the stacked query, key and value matrix.
-        self.spatial_blocks = blocks(
-            make,
-            model.spatial_layers,
-            width,
-            attention_init=lambda key, shape, dtype: jax.random.uniform(key, shape, dtype, -bound, bound),
-        )
+        self.slot_scale = 1.0 if make.unit_tables else 0.02
+        attention_init = _stacked_xavier if model.init == "paper" else None
+        self.spatial_blocks = blocks(make, model.spatial_layers, width, attention_init=attention_init)
         self.temporal_blocks = blocks(make, model.temporal_layers, width)
 
     def __call__(
@@ -55,7 +61,7 @@ class SpatialMemory(nnx.Module):
         steps = (jnp.arange(len(writes_TD)), writes_TD, active_T)
         dropout_at = dropout.fork()
         # Until the window of history slides, the keys of earlier frames can be kept.
-        cached = min(len(writes_TD), self.history - 1)
+        cached = min(len(writes_TD), self.history - 1) if self.temporal_blocks else len(writes_TD)
 
         def with_cache(carry: tuple[jax.Array, list[Keys]], step: tuple) -> tuple[tuple, jax.Array]:
             (frame_CD, caches), (index, write_D, active) = carry, step
@@ -80,10 +86,8 @@ class SpatialMemory(nnx.Module):
             return jnp.concatenate([window_CWD[:, 1:], frame_CD[:, None]], 1), frame_CD
 
         caches = [block.attention.empty_keys(len(first_CD), cached + 1) for block in self.temporal_blocks]
-        # Unrolled steps need not copy their activations into stacks, which repays the compiling in a wide model.
-        unroll = _MOST_UNROLLED if first_CD.shape[1] >= _WIDE else 1
         early_steps = [column[:cached] for column in steps]
-        early = scan(with_cache, (first_CD, caches), early_steps, remat=self.remat, unroll=unroll)[1]
+        early = scan(with_cache, (first_CD, caches), early_steps, remat=self.remat, unroll=self.unroll)[1]
         frames = [first_CD[None], early]
         if cached < len(writes_TD):
             later = [column[cached:] for column in steps]
@@ -105,18 +109,26 @@ class SpatialMemory(nnx.Module):
         )
         text_CD = self.characters(canvas.ravel())
         if self.kind == "slots":
-            slots, text = self.slots.embedding[...], self.map_norm(text_CD + self.places.embedding[...])
-            return self.read_map(slots, self.read_map.keys(text), None, dropout) + 0.02 * slots
+            slots, text = self.slots.embedding[...], self.map_norm(text_CD + self.places(self._coordinates()))
+            return self.read_map(slots, self.read_map.keys(text), None, dropout) + self.slot_scale * slots
+        if self.grid:
+            return text_CD + waves(self._coordinates(), text_CD.shape[1])
         if self.kind == "shuffled":
-            # Attention has no order, so to shuffle the places is to shuffle the cells. RandomState's stream is frozen.
-            places = jnp.asarray(np.random.RandomState(0).permutation(lines * columns))
-            return text_CD + self.rows(places // columns) + self.columns(places % columns)
+            places_C2 = jnp.asarray(self._coordinates())
+            return text_CD + self.rows(places_C2[:, 0]) + self.columns(places_C2[:, 1])
         cells = text_CD.reshape(lines, columns, -1) + self.rows.first(lines)[:, None] + self.columns.first(columns)
         return cells.reshape(text_CD.shape)
 
+    def _coordinates(self) -> np.ndarray:
+        """The line and column that each character of the canvas is told it has."""
+        places = cell_grid((self.canvas[0], self.canvas[1])).reshape(-1, 2)
+        # Attention has no order, so to shuffle the places is to shuffle the cells. RandomState's stream is frozen.
+        return places[np.random.RandomState(0).permutation(len(places))] if self.kind == "shuffled" else places
+
     def _mix_cells(self, frame_CD: jax.Array, dropout: Dropout) -> jax.Array:
+        at = None if self.kind == "slots" else self._coordinates()
         for block in self.spatial_blocks:
-            frame_CD = block(frame_CD, block.keys(frame_CD), None, dropout)
+            frame_CD = block(frame_CD, block.keys(frame_CD, at), None, dropout, at=at)
         return frame_CD
 
     def _mix_time(

@@ -16,6 +16,7 @@ from maze_jax.config.world import WorldConfig
 from maze_jax.models.attention import Keys, Mask, attend
 from maze_jax.models.base import compute_dtype
 from maze_jax.models.operations import affine, gelu
+from maze_jax.models.positions import Coordinates, rotate, waves
 
 Read = Callable[[jax.Array], jax.Array]
 
@@ -27,6 +28,9 @@ class Dropout:
 
     def __init__(self, rate: float = 0.0, key: jax.Array | None = None) -> None:
         self._rate, self._key = rate, key if rate else None
+
+    def __bool__(self) -> bool:
+        return self._key is not None
 
     def __call__(self, x: jax.Array) -> jax.Array:
         if self._key is None:
@@ -53,11 +57,35 @@ class _Linear(nnx.Linear):
 
 @dataclasses.dataclass(frozen=True)
 class Maker:
-    """Makes layers with a config's precision and one initialisation."""
+    """Makes layers with a config's precision and one initialisation.
+
+    Attributes:
+        unit_tables: embeddings start at unit scale, and a tied output layer is scaled down to match.
+        mimetic: an attention's keys start as its queries, so that at first like attends to like.
+        grid, rotary: as `model.positions` and `model.rotary`.
+    """
 
     config: WorldConfig
     rngs: nnx.Rngs
     init: nnx.Initializer = PAPER_INIT
+    unit_tables: bool = False
+    mimetic: bool = False
+    grid: bool = False
+    rotary: bool = False
+
+    @classmethod
+    def for_transformer(cls, config: WorldConfig, rngs: nnx.Rngs) -> "Maker":
+        """With the options that the paper's three models share."""
+        model = config.model
+        return cls(
+            config,
+            rngs,
+            init=PAPER_INIT if model.init == "paper" else nnx.initializers.lecun_normal(),
+            unit_tables=model.init != "paper",
+            mimetic=model.init == "mimetic",
+            grid=model.positions == "grid",
+            rotary=model.rotary,
+        )
 
     def linear(self, inputs: int, outputs: int, init: nnx.Initializer | None = None) -> nnx.Linear:
         dtype = compute_dtype(self.config)
@@ -66,8 +94,15 @@ class Maker:
     def norm(self, width: int) -> nnx.LayerNorm:
         return nnx.LayerNorm(width, epsilon=1e-5, rngs=self.rngs)
 
-    def table(self, rows: int, width: int, deviation: float = 0.02) -> "Table":
-        return Table(deviation * jax.random.normal(self.rngs.params(), (rows, width)), compute_dtype(self.config))
+    def table(self, rows: int, width: int, deviation: float | None = None) -> "Table":
+        embedding = jax.random.normal(self.rngs.params(), (rows, width), jnp.float32)
+        embedding *= deviation or (1.0 if self.unit_tables else 0.02)
+        if self.grid:  # The waves start with their half of the width to themselves.
+            embedding = embedding.at[:, : width // 2].set(0)
+        return Table(embedding, compute_dtype(self.config), width**-0.5 if self.unit_tables else 1.0)
+
+    def positions(self, length: int, width: int) -> "Positions":
+        return Positions(None if self.grid else self.table(length, width).embedding[...], width)
 
     def gate(self) -> nnx.Param:
         """The logit of a gate that starts at `gate_init`."""
@@ -78,9 +113,9 @@ class Maker:
 class Table(nnx.Module):
     """An embedding. Indices of padding may run past its end."""
 
-    def __init__(self, embedding: jax.Array, dtype: jnp.dtype) -> None:
+    def __init__(self, embedding: jax.Array, dtype: jnp.dtype, logit_scale: float = 1.0) -> None:
         self.embedding = nnx.Param(embedding)
-        self.dtype = dtype
+        self.dtype, self.logit_scale = dtype, logit_scale
 
     def __call__(self, index: jax.Array) -> jax.Array:
         return jnp.take(self.embedding[...], index, axis=0, mode="clip")
@@ -90,27 +125,51 @@ class Table(nnx.Module):
 
     def logits(self, x: jax.Array, rows: int) -> jax.Array:
         """The tied output layer."""
-        return (x.astype(self.dtype) @ self.first(rows).astype(self.dtype).T).astype(jnp.float32)
+        x = (x * self.logit_scale).astype(self.dtype)
+        return (x @ self.first(rows).astype(self.dtype).T).astype(jnp.float32)
+
+
+class Positions(nnx.Module):
+    """Where each byte of a text is: a learned vector for its index or, without a table, waves of its coordinates."""
+
+    def __init__(self, embedding: jax.Array | None, width: int) -> None:
+        self.embedding = None if embedding is None else nnx.Param(embedding)
+        self.width = width
+
+    def __call__(self, coordinates: Coordinates, index: jax.Array | None = None) -> jax.Array:
+        """Without `index`, the bytes are the first of the text."""
+        if self.embedding is None:
+            return waves(coordinates, self.width)
+        table = self.embedding[...]
+        return table[: len(coordinates)] if index is None else jnp.take(table, index, axis=0, mode="clip")
 
 
 class Attention(nnx.Module):
     def __init__(self, make: Maker, width: int, source_width: int, init: nnx.Initializer | None = None) -> None:
-        self.heads = make.config.model.heads
+        self.heads, self.rotary = make.config.model.heads, make.rotary
         self.query = make.linear(width, width, init)
         self.key_value = make.linear(source_width, 2 * width, init)
         self.out = make.linear(width, width)
+        if make.mimetic and source_width == width:
+            self.key_value.kernel[...] = self.key_value.kernel[...].at[:, :width].set(self.query.kernel[...])
 
-    def keys(self, source_KD: jax.Array) -> Keys:
-        return Keys(*map(self._split_heads, jnp.split(self.key_value(source_KD), 2, -1)))
+    def keys(self, source_KD: jax.Array, at: Coordinates | None = None) -> Keys:
+        keys, values = map(self._split_heads, jnp.split(self.key_value(source_KD), 2, -1))
+        return Keys(self._placed(keys, at), values)
 
     def empty_keys(self, *shape: int) -> Keys:
         zeros = self._split_heads(jnp.zeros((*shape, self.out.in_features), self.out.dtype))
         return Keys(zeros, zeros)
 
-    def __call__(self, x_QD: jax.Array, source: Keys, mask_QK: Mask, dropout: Dropout) -> jax.Array:
-        queries = self._split_heads(self.query(x_QD))
+    def __call__(
+        self, x_QD: jax.Array, source: Keys, mask_QK: Mask, dropout: Dropout, at: Coordinates | None = None
+    ) -> jax.Array:
+        queries = self._placed(self._split_heads(self.query(x_QD)), at)
         mixed = attend(queries * queries.shape[-1] ** -0.5, source, mask_QK, dropout)
         return self.out(mixed.swapaxes(-2, -3).reshape(x_QD.shape))
+
+    def _placed(self, x_HKE: jax.Array, at: Coordinates | None) -> jax.Array:
+        return rotate(x_HKE, at) if self.rotary and at is not None else x_HKE
 
     def _split_heads(self, x: jax.Array) -> jax.Array:
         return x.reshape(*x.shape[:-1], self.heads, -1).swapaxes(-2, -3)
@@ -119,7 +178,8 @@ class Attention(nnx.Module):
 class Block(nnx.Module):
     """Pre-norm self-attention, then cross-attention if it has a `memory_width`, then an MLP.
 
-    The caller projects the keys, so that it can cache them, extend them, or ask for only some outputs.
+    The caller projects the keys, so that it can cache them, extend them, or ask for only some outputs. `at` gives
+    the coordinates by which a rotary self-attention turns its keys and queries.
     """
 
     def __init__(
@@ -141,8 +201,8 @@ class Block(nnx.Module):
         self.up = make.linear(width, make.config.model.mlp_factor * width)
         self.down = make.linear(make.config.model.mlp_factor * width, width)
 
-    def keys(self, x_KD: jax.Array) -> Keys:
-        return self.attention.keys(self.attention_norm(x_KD))
+    def keys(self, x_KD: jax.Array, at: Coordinates | None = None) -> Keys:
+        return self.attention.keys(self.attention_norm(x_KD), at)
 
     def reader(
         self,
@@ -162,9 +222,10 @@ class Block(nnx.Module):
         mask_QK: Mask,
         dropout: Dropout,
         read: Read | None = None,
+        at: Coordinates | None = None,
     ) -> jax.Array:
         drop_output = dropout if self.drops_attention_output else NO_DROPOUT
-        x_QD += drop_output(self.attention(self.attention_norm(x_QD), keys, mask_QK, dropout))
+        x_QD += drop_output(self.attention(self.attention_norm(x_QD), keys, mask_QK, dropout, at))
         if read:
             x_QD += drop_output(read(self.cross_norm(x_QD)))
         return x_QD + dropout(self.down(gelu(self.up(self.mlp_norm(x_QD)))))

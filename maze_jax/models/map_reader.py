@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 
-from maze_jax.env.maze import on_board
+from maze_jax.env.maze import on_board, only
 from maze_jax.formats.map_text import ALPHABET
 from maze_jax.formats.tokens import Example
 from maze_jax.models.belief import Jumps
@@ -39,7 +39,7 @@ class Reading(NamedTuple):
 class MapReader(nnx.Module):
     def __init__(self, make: Maker) -> None:
         model = make.config.model
-        self.jump_width = model.jump_width
+        self.jump_width, self.given_start = model.jump_width, model.given_start
         self.ways = (2 * model.reach + 1) ** 2 + (model.jump_width > 0)
         hidden = model.mlp_factor * model.width
         self.embed = make.linear(
@@ -68,7 +68,10 @@ class MapReader(nnx.Module):
             # Straight from the characters: through the blocks, which cell matches which is never picked up.
             queries = _channels_first(self.queries(_around(embedded, board))).reshape(4, -1, height, width)
             keys = _channels_first(self.keys(normalise(embedded))) * self.jump_width**-0.5
-        return Reading(x, board, jax.nn.softmax(start_logits, (0, 1), where=board), way_logits, queries, keys)
+        first_belief = jax.nn.softmax(start_logits, (0, 1), where=board)
+        if self.given_start:
+            first_belief = only(example.start, example.canvas).astype(jnp.float32)
+        return Reading(x, board, first_belief, way_logits, queries, keys)
 
     def propose(self, features_HWD: jax.Array) -> tuple[jax.Array, jax.Array]:
         """The logits of the first cell [H, W], and of each action's ways [4, M, H, W]."""

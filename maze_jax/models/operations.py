@@ -1,4 +1,4 @@
-"""Two operations whose gradients, as JAX and XLA would derive them, are slow on a CPU."""
+"""Operations whose gradients, as JAX and XLA would derive them, are slow on a CPU."""
 
 import math
 
@@ -30,6 +30,41 @@ def _affine_gradients(kept: tuple[jax.Array, jax.Array], given: jax.Array) -> tu
 
 _affine_for_cpu = jax.custom_vjp(_affine)
 _affine_for_cpu.defvjp(lambda x, kernel, bias: (_affine(x, kernel, bias), (x, kernel)), _affine_gradients)
+
+
+def _attention(
+    queries_QE: jax.Array, keys_KE: jax.Array, values_KE: jax.Array, bias_KQ: jax.Array | None
+) -> tuple[jax.Array, tuple[jax.Array, ...]]:
+    """The scores lie keys by queries: no product then transposes them, and their maximum runs over whole rows."""
+    scores_KQ = keys_KE @ _transposed(queries_QE)
+    if bias_KQ is not None:
+        scores_KQ += bias_KQ
+    weights_KQ = jnp.exp(scores_KQ - scores_KQ.max(-2, keepdims=True))
+    with_ones = jnp.concatenate([values_KE, jnp.ones_like(values_KE[..., :1])], -1)  # They sum the weights.
+    sums = _transposed_product(with_ones, weights_KQ)
+    mixed_QE = sums[..., :-1] / sums[..., -1:]
+    return mixed_QE, (queries_QE, keys_KE, values_KE, weights_KQ, sums[..., -1:], mixed_QE)
+
+
+def _attention_gradients(kept: tuple[jax.Array, ...], given_QE: jax.Array) -> tuple[jax.Array | None, ...]:
+    queries_QE, keys_KE, values_KE, weights_KQ, totals_Q1, mixed_QE = kept
+    given_QE /= totals_Q1
+    of_scores_KQ = weights_KQ * (values_KE @ _transposed(given_QE) - jnp.sum(given_QE * mixed_QE, -1)[..., None, :])
+    return _transposed_product(keys_KE, of_scores_KQ), of_scores_KQ @ queries_QE, weights_KQ @ given_QE, None
+
+
+def _transposed(x: jax.Array) -> jax.Array:
+    return jax.lax.optimization_barrier(x.swapaxes(-1, -2))
+
+
+def _transposed_product(narrow_KE: jax.Array, wide_KQ: jax.Array) -> jax.Array:
+    """`wide.T @ narrow`."""
+    return jax.lax.optimization_barrier(_transposed(narrow_KE) @ wide_KQ).swapaxes(-1, -2)
+
+
+# Softmax attention, of scaled queries, keys, values and a constant bias.
+attention_for_cpu = jax.custom_vjp(lambda *arrays: _attention(*arrays)[0])
+attention_for_cpu.defvjp(_attention, _attention_gradients)
 
 
 @jax.custom_jvp

@@ -28,7 +28,7 @@ class SpatialTransformer(ByteModel):
 
     def __init__(self, config: WorldConfig, rngs: nnx.Rngs) -> None:
         super().__init__(config, rngs)
-        model, make = config.model, Maker(config, rngs)
+        model, make = config.model, Maker.for_transformer(config, rngs)
         frame_width = model.frame_width or model.width
         self.tokens = make.table(VOCABULARY, model.width)
         self.action_blocks = blocks(make, model.layers, model.width)
@@ -38,7 +38,7 @@ class SpatialTransformer(ByteModel):
         if config.readout == "full_text":
             self.gates = nnx.List([make.gate() for _ in range(model.layers)])
         else:
-            self.positions = make.table(model.context_length, model.width)
+            self.positions = make.positions(model.context_length, model.width)
 
     def context_needed(self, opening: Any, steps: Any, actions: Any) -> Any:
         return steps + opening * (self.config.data.context != "map")
@@ -56,12 +56,14 @@ class SpatialTransformer(ByteModel):
         """The frames [F, C, D], with the text and its embedding."""
         text = transcribe(example, self.config.model.context_length, with_map=False)
         positions = self.readout.positions if self.config.readout == "full_text" else self.positions
-        x = embedded = dropout(self.tokens(text.tokens) + positions.first(len(text.tokens)))
+        at = text.coordinates
+        x = embedded = dropout(self.tokens(text.tokens) + positions(at))
         *inner, last = self.action_blocks
         for block in inner:
-            x = block(x, block.keys(x), causal(len(x)), dropout)
+            x = block(x, block.keys(x, at), causal(len(x)), dropout, at=at)
         visible = jnp.arange(len(x)) <= text.action_ends[:, None]
-        x = last(jnp.take(x, text.action_ends, 0, mode="clip"), last.keys(x), visible, dropout)
+        ends_TD, ends_at = (jnp.take(array, text.action_ends, 0, mode="clip") for array in (x, at))
+        x = last(ends_TD, last.keys(x, at), visible, dropout, at=ends_at)
         return self.memory(example.characters, self.write(x), example.active, dropout, edit), text, embedded
 
     def writers(
@@ -78,7 +80,10 @@ class SpatialTransformer(ByteModel):
         def writer(index: jax.Array, dropout: Dropout) -> Writer:
             frame_CD = frames_FCD[index + 1] if example.is_trace else frames_FCD[-1]
             reads = [block.reader(frame_CD, dropout, gate=gate) for block, gate in layers]
-            return self.readout.writer(self.tokens, CLOSING_BRACKET, reads, past, firsts[index] if full_text else 0)
+            if not full_text:
+                return self.readout.writer(self.tokens, CLOSING_BRACKET, reads)
+            first = firsts[index]
+            return self.readout.writer(self.tokens, CLOSING_BRACKET, reads, past, first, text.coordinates[first])
 
         return writer
 
@@ -104,9 +109,9 @@ class SpatialTransformer(ByteModel):
 
             return grouped_read
 
-        keys = []
+        keys, at = [], text.coordinates
         for block, gate in layers:
-            keys.append(block.keys(x_LD))
+            keys.append(block.keys(x_LD, at))
             read = by_frame(block.reader(frames_FCD, dropout, gate=gate))
-            x_LD = block(x_LD, keys[-1], causal(len(x_LD)), dropout, read)
+            x_LD = block(x_LD, keys[-1], causal(len(x_LD)), dropout, read, at)
         return keys

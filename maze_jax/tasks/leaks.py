@@ -2,17 +2,15 @@
 
 from collections.abc import Mapping
 
-import jax
 import numpy as np
 from absl import logging
 
 from maze_jax.data.files import Table
-from maze_jax.data.walks import in_chunks
-from maze_jax.env.splits import Split, split_of
+from maze_jax.data.walks import layout_splits
+from maze_jax.env.splits import Split
 from maze_jax.scoring.overlap import fingerprints, overlap
 
 _NAMES = {"train": "training", "valid": "validation", "test": "test"}
-_splits_of = jax.jit(jax.vmap(lambda walk: split_of(walk.maze)))
 
 
 def warn_of_overlap(tables: Mapping[str, Table]) -> None:
@@ -23,7 +21,7 @@ def warn_of_overlap(tables: Mapping[str, Table]) -> None:
             shared = counts["shared_layouts"]
             more = "; {shared_maps:,} share the map, and {shared_records:,} the whole input".format(**counts)
         else:
-            shared, more = int(np.sum(in_chunks(_splits_of, tables[later].walks) == Split.TRAIN)), ""
+            shared, more = int(np.sum(layout_splits(tables[later].walks) == Split.TRAIN)), ""
         if shared:
             records = f"{shared:,} of {len(tables[later]):,} {_NAMES[later]} records"
             logging.warning("The splits overlap: %s have a layout of the %s split%s.", records, _NAMES[earlier], more)

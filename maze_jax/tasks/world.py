@@ -11,7 +11,7 @@ from absl import logging
 
 from maze_jax.config.world import WorldConfig
 from maze_jax.data.files import Table, load_table, make_table
-from maze_jax.data.sources import StreamSource, TableSource, files_for, generated_table
+from maze_jax.data.sources import StreamSource, TableSource, files_for, generated_table, hold_out
 from maze_jax.data.stream import GENERATOR_VERSION, Stream
 from maze_jax.data.walks import Shape, Walk, blank_walks, crop
 from maze_jax.env.splits import Split
@@ -45,6 +45,8 @@ class WorldTask(Task):
         for table in tables.values():
             warn_of_wrong_labels(table, is_trace=config.is_text)
         train = tables.pop("train", None)
+        if data.holdout and train is not None:
+            train, tables["valid"] = hold_out(train)
         self._held_out |= tables
         origins = (
             table.digest() if table else f"generator {GENERATOR_VERSION}" for table in (train, tables.get("valid"))
@@ -86,9 +88,16 @@ class WorldTask(Task):
     def held_out(self, split: HeldOut) -> Table:
         """The split's files or, without any, random walks on that split's layouts."""
         if split not in self._held_out:
-            files = files_for(self.config, split)
-            self._held_out[split] = self.read(files) if files else self.generated(split)
+            table = self.from_files(split)
+            self._held_out[split] = self.generated(split) if table is None else table
         return self._held_out[split]
+
+    def from_files(self, split: HeldOut) -> Table | None:
+        """The split's records, unless they are generated."""
+        if split == "valid" and self.config.data.holdout and (files := files_for(self.config, "train")):
+            return hold_out(self.read(files))[1]
+        files = files_for(self.config, split)
+        return self.read(files) if files else None
 
     def generated(self, split: HeldOut, policy: str = "random") -> Table:
         data, families = self.config.data, self.config.sets("eval_families")
