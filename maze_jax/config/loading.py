@@ -27,7 +27,7 @@ _PACKAGE = Path(__file__).resolve().parents[1]
 # In a wheel, or else in a checkout.
 _BUNDLED = _PACKAGE / "bundled_configs" if (_PACKAGE / "bundled_configs").is_dir() else _PACKAGE.parent / "configs"
 # A checkout's folder may hold the user's configs too, which `--help` must not run.
-_SHIPPED = ("alphamaze_grpo", "alphamaze_sft", "compare", "paper", "per_step", "seq", "text")
+_SHIPPED = ("alphamaze_grpo", "alphamaze_sft", "compare", "laptop", "paper", "per_step", "seq", "text")
 
 
 def new_config(task: str, *changes: Mapping[str, Any]) -> ConfigDict:
