@@ -2,14 +2,17 @@
 
 import argparse
 import textwrap
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NoReturn
+
+from absl import logging
 
 import maze_jax
 from maze_jax.config.loading import bundled_presets
 from maze_jax.errors import InputError
 
-_OVERRIDE = "--config."
+_OVERRIDE, _NEGATED = "--config.", "--noconfig."
+_REPEATABLE = ("--data", "--train", "--valid")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -61,12 +64,20 @@ def _make_parser() -> _Parser:
             add("--coordinator", metavar="HOST:PORT", help="join the cluster whose process 0 listens there")
             add("--num_processes", type=_whole(1), metavar="N")
             add("--process_id", type=_whole(0), metavar="I")
-            add("--heartbeat_timeout", type=_whole(1), default=60, metavar="S", help="give a host up after this long")
+            add("--heartbeat_timeout", type=_whole(1), metavar="S", help="give a host up after this long (default: 60)")
         return sub.add_argument
+
+    def trust_flag(flag: Callable[..., argparse.Action]) -> None:
+        flag("--trust_code", action="store_true", help="run a model's code that lies inside its run folder")
+
+    def curves_flags(flag: Callable[..., argparse.Action]) -> None:
+        flag("--curves", metavar="FILE", help="draw the learning curves (.png, .svg or .pdf)")
+        flag("--overwrite", action="store_true", help="replace an existing picture or page")
 
     def run_flags(flag: Callable[..., argparse.Action], *, required: bool = True) -> None:
         flag("--workdir", required=required, metavar="DIR", help="the run's folder")
         flag("--checkpoint", choices=["best", "last", "first"], help="default: config.select; first is before training")
+        trust_flag(flag)
 
     def walk_flags(flag: Callable[..., argparse.Action], *, count: int | None = None) -> None:
         flag("--family", help="generate test mazes of these families, such as 16x16-rivers")
@@ -93,6 +104,7 @@ def _make_parser() -> _Parser:
     flag("--seeds", type=_wholes(2**32 - 1), metavar="0,1,2")
     flag("--sizes", type=_wholes(2**31 - 1), metavar="1000,4000", help="training records; 0 is the endless stream")
     flag("--out", default="runs/sweep", metavar="DIR", help="gets a folder for each run (default: %(default)s)")
+    curves_flags(flag)
 
     flag = verb("eval", "Score a run on files, or on its own test split.", module="evaluate", joins=True)
     answer_flags(flag, needs_run=False)
@@ -182,28 +194,46 @@ def _make_parser() -> _Parser:
 
     flag = verb("report", "Compare runs over seeds and with the paper, as tables, a plot or a page.")
     flag("folders", nargs="+", metavar="DIR", help="run folders, or folders of them")
-    flag("--format", choices=["markdown", "csv", "latex"], default="markdown", help="csv has the comparison alone")
+    flag("--format", choices=["markdown", "csv", "latex"], help="default: markdown; csv has the comparison alone")
     flag("--against", metavar="NAME", help="the runs that others are paired with (default: the first)")
     flag("--html", metavar="FILE", help="also write one page with the tables, learning curves and wrong predictions")
-    flag("--overwrite", action="store_true", help="replace an existing page or plot")
+    curves_flags(flag)
     flag("--plot", metavar="FILE", help="draw accuracy against board size and walk length (.png, .svg or .pdf)")
-    flag("--family", default="rivers", choices=["keys", "rivers", "pits", "varied"], help="the plot's mazes")
-    flag("--count", type=_whole(1), default=200, help="mazes for each point of the plot")
+    flag("--family", choices=["keys", "rivers", "pits", "varied"], help="the plot's mazes (default: rivers)")
+    flag("--count", type=_whole(1), help="mazes for each point of the plot (default: 200)")
+    trust_flag(flag)
     return parser
 
 
 def parse(argv: Sequence[str]) -> argparse.Namespace:
     """The flags, with every `--config.KEY=VALUE` in `overrides`."""
-    words, plain, overrides = iter(argv), [], {}
-    for word in words:
-        if word.startswith(_OVERRIDE):
-            key, has_value, value = word.removeprefix(_OVERRIDE).partition("=")
-            overrides[key] = value if has_value else next(words, "")
+    plain, overrides, given = list[str](), dict[str, str | bool](), dict[str, str | bool]()
+    for words, flag, value in _with_values(argv):
+        if flag.startswith(_OVERRIDE):
+            overrides[flag.removeprefix(_OVERRIDE)] = value
         else:
-            plain.append(word)
+            plain += words
+        if flag and given.get(flag, value) != value and flag not in _REPEATABLE:
+            logging.warning("%s=%s has no effect: the flag is given again.", flag, given[flag])
+        given[flag] = value
     if not plain or (plain[0].startswith("-") and plain[0] not in ("-h", "--help", "--version")):
         plain.insert(0, "train")
     arguments = _make_parser().parse_args(plain, argparse.Namespace(overrides=overrides))
     if overrides and arguments.verb not in ("train", "sweep"):
         raise InputError(f"{_OVERRIDE}{next(iter(overrides))} is a flag of train and sweep, not of {arguments.verb}")
     return arguments
+
+
+def _with_values(argv: Sequence[str]) -> Iterator[tuple[Sequence[str], str, str | bool]]:
+    """Each flag's words, name and value. A flag without a value is true, and false with `no` in front."""
+    at = 0
+    while at < len(argv):
+        flag, has_value, value = argv[at].partition("=") if argv[at].startswith("--") else ("", "=", "")
+        if flag.startswith(_NEGATED):
+            if has_value:
+                raise InputError(f"{flag} takes no value")
+            yield argv[at : (at := at + 1)], flag.replace(_NEGATED, _OVERRIDE, 1), False
+        elif has_value or at + 1 == len(argv) or argv[at + 1].startswith("--"):
+            yield argv[at : (at := at + 1)], flag, value if has_value else True
+        else:
+            yield argv[at : (at := at + 2)], flag, argv[at - 1]

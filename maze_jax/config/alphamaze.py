@@ -4,12 +4,13 @@ import dataclasses
 from typing import Literal
 
 from maze_jax.config.families import Family
-from maze_jax.config.fields import bounded
+from maze_jax.config.fields import MOST_LAYERS, MOST_ROWS, WIDEST, bounded
 from maze_jax.config.schema import Config
 from maze_jax.errors import InputError, about
 
 Reply = Literal["direct", "step_by_step", "reset"]
 Spelling = Literal["bars", "blog"]
+MAZEBENCH_BOARD = (5, 5)
 _FEWEST_CELLS = 9
 
 
@@ -18,13 +19,13 @@ class LanguageModelConfig:
     pretrained: str = ""
     from_run: str = ""
     added_tokens: bool = False
-    lora_rank: int = bounded(0, 0)
+    lora_rank: int = bounded(0, 0, WIDEST + 1)
     lora_alpha: float = bounded(0.0, 0)
     base_bits: int = 32
     remat: bool = False
     # From scratch
-    width: int = bounded(64, 1)
-    layers: int = bounded(4, 1)
+    width: int = bounded(64, 1, WIDEST + 1)
+    layers: int = bounded(4, 1, MOST_LAYERS + 1)
     heads: int = bounded(4, 1)
     kv_heads: int = bounded(0, 0)
     mlp_factor: int = bounded(2, 1)
@@ -43,18 +44,18 @@ class PuzzleDataConfig:
     max_moves: int = bounded(0, 0)
     max_reply_tokens: int = bounded(4096, 1)
     max_eval_tokens: int = bounded(0, 0)
-    size: int = bounded(0, 0)
+    size: int = bounded(0, 0, 2**29)
     seed: int = bounded(0, 0, 2**32)
-    eval_size: int = bounded(1000, 1)
+    eval_size: int = bounded(1000, 1, MOST_ROWS + 1)
     mazebench: bool = True
     temperature: float = bounded(0.0, 0)
-    length_groups: int = bounded(1, 1)
+    length_groups: int = bounded(1, 1, 1025)
 
 
 @dataclasses.dataclass(frozen=True)
 class GrpoSettings:
     reward: Literal["judge", "blog", "blog_as_coded", "paper", "final_code"] = "judge"
-    group_size: int = bounded(4, 2)
+    group_size: int = bounded(4, 2, 2**16 + 1)
     temperature: float = bounded(0.9, 1e-3)
     beta: float = bounded(0.04, 0)
 
@@ -85,6 +86,8 @@ class AlphaMazeConfig(Config):
             raise InputError(f"config.model.base_bits is {model.base_bits}, but must be 4, 8, 16 or 32")
         if model.base_bits < 32 and not model.lora_rank:
             raise InputError("config.model.base_bits needs config.model.lora_rank: only a frozen base can be rounded")
+        if model.pretrained or model.from_run:
+            return
         if model.width % (2 * model.heads):
             raise InputError(f"config.model.width ({model.width}) must be an even multiple of config.model.heads")
         if model.kv_heads and model.heads % model.kv_heads:

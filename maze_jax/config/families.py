@@ -1,7 +1,10 @@
 """The names of maze families, such as `3x4-rivers` or, with a number of actions, `3x4-rivers-2step`."""
 
 import dataclasses
+import numbers
 import re
+
+from absl import logging
 
 from maze_jax.errors import InputError
 
@@ -9,6 +12,10 @@ MECHANICS = ("keys", "rivers", "pits", "varied")
 MAX_GENERATED_SIDE = 64
 MAX_ACTIONS = 100_000
 DEFAULT_HORIZONS = {"seq": 8, "per_step": 1, "text": 50}
+
+
+def is_whole(value: object) -> bool:
+    return isinstance(value, numbers.Integral) and not isinstance(value, bool)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,18 +31,20 @@ class Family:
 
     def for_task(self, task: str, horizon: int | None) -> "Family":
         """With its own horizon, or else the given one, or else the task's default."""
-        if task not in DEFAULT_HORIZONS:
+        if not isinstance(task, str) or task not in DEFAULT_HORIZONS:
             raise InputError(f"the task is {task!r}, but must be one of {', '.join(DEFAULT_HORIZONS)}")
-        horizon = self.horizon or (DEFAULT_HORIZONS[task] if horizon is None else horizon)
-        if not 1 <= horizon <= MAX_ACTIONS:
-            raise InputError(f"the horizon is {horizon}, but a walk has 1 to {MAX_ACTIONS:,} actions")
+        if horizon is not None and not (is_whole(horizon) and 1 <= horizon <= MAX_ACTIONS):
+            raise InputError(f"the horizon is {horizon!r}, but a walk has 1 to {MAX_ACTIONS:,} actions")
+        if self.horizon and horizon not in (None, self.horizon):
+            logging.warning("The horizon %d has no effect on %s-%dstep.", horizon, self.name, self.horizon)
+        horizon = self.horizon or int(horizon or DEFAULT_HORIZONS[task])
         if task == "per_step" and horizon != 1:
             raise InputError("a per_step record has one action, so the horizon must be 1")
         return dataclasses.replace(self, horizon=horizon)
 
     @classmethod
     def parse(cls, text: str, mechanics: tuple[str, ...] = MECHANICS) -> "Family":
-        match = re.fullmatch(r"([0-9]{1,6})x([0-9]{1,6})-([a-z]+)(?:-([0-9]{1,9})step)?", text.strip().lower())
+        match = re.fullmatch(r"([0-9]{1,6})x([0-9]{1,6})-([a-z]+)(?:-([0-9]{1,9})step)?", str(text).strip().lower())
         if not match or match[3] not in mechanics:
             raise InputError(
                 f"{text!r} is not a maze family: write ROWSxCOLUMNS-MECHANICS, such as 3x4-{mechanics[0]}, "

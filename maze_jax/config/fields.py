@@ -11,7 +11,22 @@ from typing import Any, Literal, TypeVar
 from maze_jax.errors import InputError
 
 T = TypeVar("T")
+# Far beyond any use. They stop a slip of the finger before it is traced or allocated.
+WIDEST, MOST_LAYERS, MOST_ROWS = 2**16, 2**10, 2**24
 _LARGEST_INT = 2**31 - 1
+# What other libraries call our keys.
+_OTHER_NAMES = {
+    "width": "d_model dim hidden hidden_dim hidden_size n_embd embed_dim features channels",
+    "layers": "n_layer n_layers num_layers num_hidden_layers depth",
+    "heads": "n_head n_heads nhead num_heads num_attention_heads",
+    "mlp_factor": "mlp_ratio d_ff",
+    "context_length": "block_size seq_len max_length max_len",
+    "learning_rate": "lr",
+    "weight_decay": "wd",
+    "clip_norm": "grad_clip max_grad_norm",
+    "steps": "epochs num_epochs max_steps num_steps num_train_steps iterations",
+    "batch_size": "bs batch",
+}
 _BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
@@ -39,8 +54,14 @@ def build(schema: type[T], values: Mapping[str, Any], prefix: str = "") -> T:
 
 
 def unknown_key(key: str, known: Iterable[str]) -> InputError:
-    close = difflib.get_close_matches(key, list(known), n=1)
-    return InputError(f"config.{key} is not a config key" + (f"; did you mean config.{close[0]}?" if close else ""))
+    """Suggests a key by its last part, and prefers one of the same group."""
+    group, _, name = key.lower().replace("-", "_").rpartition(".")
+    candidates = sorted(known, key=lambda other: other.rpartition(".")[0] == group)
+    by_name = {other.rpartition(".")[2]: other for other in candidates}
+    usual = [ours for ours, others in _OTHER_NAMES.items() if name in others.split() and ours in by_name]
+    close = usual or difflib.get_close_matches(name, list(by_name), n=1, cutoff=0.7)
+    hint = f"; did you mean config.{by_name[close[0]]}?" if close else ""
+    return InputError(f"config.{key} is not a config key{hint}")
 
 
 def flatten(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -52,7 +73,15 @@ def flatten(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, 
             yield prefix + name, value
 
 
+def same(value: Any, default: Any) -> bool:
+    return _items(value) == list(default) if isinstance(default, tuple) else value == default
+
+
 def _convert(key: str, kind: Any, value: Any, limits: Mapping[str, float]) -> Any:
+    if isinstance(value, bool) and kind is not bool:
+        raise InputError(f"config.{key} is not true or false: give it a value, as --config.{key}=VALUE")
+    if value is None or (isinstance(value, str) and value.strip() == "None"):
+        value = "" if kind is str or typing.get_origin(kind) is tuple else value
     if typing.get_origin(kind) is tuple:
         return tuple(_convert(key, typing.get_args(kind)[0], item, limits) for item in _items(value))
     if typing.get_origin(kind) is Literal:
@@ -79,7 +108,8 @@ def _number(key: str, kind: type, value: Any, least: float, below: float) -> int
     if number < least:
         raise InputError(f"config.{key} is {value}, but must be at least {least}")
     if number >= below:
-        raise InputError(f"config.{key} is {value}, but must be below {below}")
+        bound = f"at most {below - 1:,}" if kind is int else f"below {below}"
+        raise InputError(f"config.{key} is {value}, but must be {bound}")
     return kind(number)
 
 

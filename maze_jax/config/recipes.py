@@ -10,6 +10,11 @@ PAPER_MODELS: dict[str, dict[str, Any]] = {
     "spatial": _SPATIAL | {"model.readout": "visual_only"},
     "full_text": _SPATIAL | {"model.readout": "full_text"},
 }
+PAPER_MIXES: dict[str, tuple[str, ...]] = {
+    "A": ("3x3-keys-2step", "3x3-keys-4step", "3x3-keys-8step"),
+    "B": ("4x4-keys-1step", "4x4-keys-2step", "4x4-keys-4step", "3x3-keys-1step", "3x3-keys-2step"),
+    "C": ("3x4-rivers-1step", "3x4-rivers-2step", "3x4-rivers-4step", "4x4-keys-1step", "4x4-keys-2step"),
+}
 PAPER_TEXT_SIZE: dict[str, Any] = {"model.width": 256, "model.layers": 5, "model.context_length": 2048}
 
 MUON: dict[str, Any] = {

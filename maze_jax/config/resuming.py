@@ -1,6 +1,7 @@
 """Which config keys make a run the run that it is."""
 
 import dataclasses
+from collections.abc import Mapping
 from typing import Any
 
 from maze_jax.config.fields import flatten
@@ -12,6 +13,12 @@ _FREE_KEYS = ("name", "steps", "microbatches", "checkpoint_every", "steps_per_ca
 
 def defining_keys(config: Config) -> dict[str, Any]:
     return {key: value for key, value in flatten(dataclasses.asdict(config)) if key not in _FREE_KEYS}
+
+
+def keys_added_since(stored: Mapping[str, Any], wanted: Config) -> dict[str, Any]:
+    """The keys that a stored config is too old to have, at their defaults. A preset may have come to set them."""
+    known = dict(flatten(stored))
+    return {key: value for key, value in flatten(dataclasses.asdict(type(wanted)())) if key not in known}
 
 
 def differences(stored: Config, wanted: Config) -> list[str]:

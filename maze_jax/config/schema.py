@@ -3,7 +3,7 @@
 import dataclasses
 from typing import Literal
 
-from maze_jax.config.fields import bounded
+from maze_jax.config.fields import MOST_ROWS, bounded
 from maze_jax.errors import InputError
 
 
@@ -27,10 +27,10 @@ class Config:
     name: str = ""
     seed: int = bounded(0, 0, 2**32)
     steps: int = bounded(1000, 1)
-    batch_size: int = bounded(32, 1)
+    batch_size: int = bounded(32, 1, MOST_ROWS + 1)
     microbatches: int = bounded(1, 1)
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
-    steps_per_call: int = bounded(256, 1)
+    steps_per_call: int = bounded(256, 1, 2**20 + 1)
     log_every: int = bounded(100, 1)
     eval_every: int = bounded(1000, 1)
     checkpoint_every: int = bounded(1000, 1)

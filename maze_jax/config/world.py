@@ -5,20 +5,21 @@ import re
 from typing import Literal
 
 from maze_jax.config.families import MAX_ACTIONS, Family
-from maze_jax.config.fields import bounded
+from maze_jax.config.fields import MOST_LAYERS, WIDEST, bounded
 from maze_jax.config.schema import Config
 from maze_jax.errors import InputError, about
 
 # The readouts of each model; the first is its default.
 _READOUTS = {"byte": (), "aux": (), "spatial": ("visual_only", "full_text"), "cellular": ("pointer", "bytes")}
+BUILT_IN_MODELS = tuple(_READOUTS)
 
 
 @dataclasses.dataclass(frozen=True)
 class ModelConfig:
     name: str = "cellular"
-    width: int = bounded(128, 1)
+    width: int = bounded(128, 1, WIDEST + 1)
     match_params: int = bounded(0, 0)
-    layers: int = bounded(4, 1)
+    layers: int = bounded(4, 1, MOST_LAYERS + 1)
     heads: int = bounded(4, 1)
     mlp_factor: int = bounded(4, 1)
     dropout: float = bounded(0.0, 0, 1)
@@ -27,24 +28,24 @@ class ModelConfig:
     gate_init: float = bounded(0.05, 1e-9, 1)
     remat: bool = False
     # byte
-    state_tokens: int = bounded(0, 0)
+    state_tokens: int = bounded(0, 0, 1025)
     # aux
-    latents_per_byte: int = bounded(1, 1)
+    latents_per_byte: int = bounded(1, 1, 1025)
     gate_mode: Literal["learned", "fixed", "open", "off"] = "learned"
     gate_scale: float = bounded(1.0, 0)
     head_weight: float = bounded(0.0, 0)
-    head_layers: int = bounded(1, 1)
+    head_layers: int = bounded(1, 1, MOST_LAYERS + 1)
     # spatial
-    canvas: tuple[int, ...] = bounded((9, 17), 1)
-    frame_width: int = bounded(0, 0)
-    spatial_layers: int = bounded(2, 1)
-    temporal_layers: int = bounded(2, 0)
+    canvas: tuple[int, ...] = bounded((9, 17), 1, 1026)
+    frame_width: int = bounded(0, 0, WIDEST + 1)
+    spatial_layers: int = bounded(2, 1, MOST_LAYERS + 1)
+    temporal_layers: int = bounded(2, 0, MOST_LAYERS + 1)
     history: int = bounded(8, 2)
     memory: Literal["canvas", "shuffled", "slots"] = "canvas"
-    slots: int = bounded(16, 1)
+    slots: int = bounded(16, 1, WIDEST + 1)
     # cellular
     reach: int = bounded(3, 1, 16)
-    jump_width: int = bounded(0, 0)
+    jump_width: int = bounded(0, 0, WIDEST + 1)
     notes: bool = False
     given_start: bool = False
     # byte, aux, spatial
@@ -99,6 +100,16 @@ class WorldConfig(Config):
             return self.model.readout
         return "bytes" if self.model.name == "cellular" and self.is_text else _READOUTS[self.model.name][0]
 
+    def width_units(self) -> dict[str, int]:
+        """The numbers that must divide the width, each under the setting that asks for it."""
+        model, units = self.model, {}
+        if model.name in _READOUTS and self.readout != "pointer":
+            units[f"config.model.heads ({model.heads})"] = model.heads
+        if model.name in _READOUTS and model.name != "cellular":
+            units |= {"config.model.rotary": 4 * model.heads} if model.rotary else {}
+            units |= {"config.model.positions=grid": 8} if model.positions == "grid" else {}
+        return units
+
     def sets(self, key: Literal["families", "eval_families"]) -> list[Family]:
         """The families under a key, each with a horizon. The same entry twice has twice the weight."""
         horizons = {"per_step": (1,), "text": (self.data.depth,)}.get(self.task, self.data.horizons)
@@ -143,13 +154,12 @@ class WorldConfig(Config):
             raise InputError("config.model.readout: a pointer cannot write sentences; use bytes")
         if self.is_text and model.head_weight:
             raise InputError("config.model.head_weight: the training-only head is for the position tasks")
-        for key, width in (("width", model.width), ("frame_width", model.frame_width)):
-            if width % model.heads and self.readout != "pointer":
-                raise InputError(f"config.model.heads ({model.heads}) must divide config.model.{key} ({width})")
-            if width and model.rotary and width % (4 * model.heads):
-                raise InputError(f"config.model.rotary needs config.model.{key} to be a multiple of 4 times the heads")
-            if model.positions == "grid" and width % 8:
-                raise InputError(f"config.model.positions=grid needs config.model.{key} to be a multiple of 8")
+        for key in ["width"] * (not model.match_params) + ["frame_width"] * (model.name == "spatial"):
+            for cause, unit in self.width_units().items():
+                if getattr(model, key) % unit:
+                    raise InputError(
+                        f"{cause} needs config.model.{key} ({getattr(model, key)}) to be a multiple of {unit}"
+                    )
         if model.memory != "canvas" and model.name in _READOUTS and model.name != "spatial":
             raise InputError(f"config.model.memory is a control of the spatial model, not of {model.name}")
         if len(model.canvas) != 2:

@@ -28,7 +28,8 @@ def match_parameters(config: Config) -> Config:
     """The config with the width that comes nearest to `model.match_params`, which a run then stores."""
     if not isinstance(config, WorldConfig) or not config.model.match_params:
         return config
-    budget, unit = config.model.match_params, 1 if config.readout == "pointer" else config.model.heads
+    budget = config.model.match_params
+    unit = 1 if config.readout == "pointer" else math.lcm(config.model.heads, *config.width_units().values())
 
     def with_width(width: int) -> WorldConfig:
         return dataclasses.replace(config, model=dataclasses.replace(config.model, width=width))

@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from maze_jax.commands.parser import parse
 from maze_jax.config import load_config
 from maze_jax.data.sources import files_for
 from maze_jax.errors import InputError
@@ -62,6 +63,15 @@ def test_overrides_are_converted_to_their_types():
     ("preset", "key", "value", "cause"),
     [
         ("", "model.widht", 8, "config.model.widht is not a config key; did you mean config.model.width?"),
+        ("", "model.d_model", 8, "did you mean config.model.width?"),
+        ("", "lr", 1, "did you mean config.optimizer.learning_rate?"),
+        ("", "layers", 1, "did you mean config.model.layers?"),
+        ("", "batch_size", 10**9, "config.batch_size is 1000000000, but must be at most 16,777,216"),
+        ("", "model.width", 10**6, "config.model.width is 1000000, but must be at most"),
+        ("", "model.layers", 10**6, "config.model.layers is 1000000, but must be at most"),
+        ("", "steps", True, "config.steps is not true or false: give it a value"),
+        ("", "data.holdout", True, "it needs config.data.root or config.data.train_files"),
+        ("byte", "model.rotary", None, "must be true or false"),
         ("", "steps", 0, "config.steps is 0, but must be at least 1"),
         ("", "steps", "many", "config.steps is 'many', but must be a whole number"),
         ("", "optimizer.learning_rate", "nan", "config.optimizer.learning_rate"),
@@ -81,6 +91,41 @@ def test_overrides_are_converted_to_their_types():
 def test_a_mistake_is_refused_with_its_key(preset, key, value, cause):
     with pytest.raises(InputError, match=re.escape(cause)):
         load_config(f"configs/seq.py:{preset}", {key: value})
+
+
+def test_flags_without_a_value_and_none():
+    words = (
+        "--config.model.remat --config.steps=5 --noconfig.model.notes --config.data.train_files=None --config.seed 3"
+    )
+    overrides = parse(["--config", "configs/text.py:blind", *words.split(), "--config.name=None"]).overrides
+    config = load_config("configs/text.py:blind", overrides)
+    assert (config.model.remat, config.steps, config.model.notes, config.data.train_files) == (True, 5, False, ())
+    assert (config.seed, config.name) == (3, "text-blind")
+
+
+def test_the_heads_bind_only_a_model_that_has_them():
+    for name in ("cellular", "examples.conv_gru:ConvGru"):
+        assert load_config("configs/seq.py", {"model.name": name, "model.width": 25}).model.width == 25
+    with pytest.raises(InputError, match=r"config\.model\.rotary needs config\.model\.width \(36\)"):
+        load_config("configs/laptop.py:byte-a", {"model.width": 36})
+
+
+def test_a_config_in_another_language_is_named(tmp_path):
+    (tmp_path / "run.toml").write_text("steps = 5")
+    with pytest.raises(InputError, match="is TOML, but a config is a Python file"):
+        load_config(str(tmp_path / "run.toml"))
+
+
+def test_the_laptop_presets_take_the_paper_s_shards_and_figures():
+    papers = {"byte": "t2-mix-{}", "aux": "t3-aux-{}", "full_text": "t4-full-text-{}", "spatial": "t4-spatial-{}"}
+    assert len(PRESETS["laptop.py"]) == 12
+    for name, row in PRESETS["laptop.py"].items():
+        twin = papers[row.model].format(row.mix)
+        ours, theirs = load_config(f"configs/laptop.py:{name}"), load_config(f"configs/paper.py:{twin}")
+        assert row.published == PRESETS["paper.py"][twin].published and ours.readout == theirs.readout
+        for key in ("train_shards", "valid_shards", "size"):
+            assert getattr(ours.data, key) == getattr(theirs.data, key)
+        assert ours.eval_every >= ours.steps and ours.select == "last"
 
 
 def test_a_refusal_does_not_import_jax():
