@@ -9,7 +9,8 @@ from maze_jax.commands.check import describe_mismatches
 from maze_jax.commands.output import show
 from maze_jax.commands.process import start_jax
 from maze_jax.errors import InputError
-from maze_jax.formats.opening import STANDARD_INPUT, find_files
+from maze_jax.formats.finding import find_files
+from maze_jax.formats.opening import STANDARD_INPUT
 from maze_jax.scoring.mismatches import Checker
 from maze_jax.scoring.overlap import Fingerprint, fingerprints, overlap
 

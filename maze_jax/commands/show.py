@@ -1,7 +1,6 @@
 """The `show` verb."""
 
 import argparse
-import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -10,21 +9,24 @@ import numpy as np
 
 from maze_jax.analysis import pictures, video
 from maze_jax.analysis.tables import share, table
-from maze_jax.commands.flags import refuse_flags
+from maze_jax.commands.flags import refuse_flags, warn_of_flags
 from maze_jax.commands.output import new_file, show
 from maze_jax.commands.process import start_jax
 from maze_jax.commands.runs import world_task
 from maze_jax.config.families import MAX_ACTIONS, Family
+from maze_jax.data.batches import stack_records
 from maze_jax.data.files import Table
 from maze_jax.data.stream import Stream
-from maze_jax.data.walks import walk_in
+from maze_jax.data.walks import take, walk_in
 from maze_jax.env.maze import Maze
 from maze_jax.env.splits import Split
 from maze_jax.errors import InputError, about
-from maze_jax.formats.alphamaze.parse import PuzzleRecord, parse_puzzle
+from maze_jax.formats.alphamaze.records import PuzzleRecord
+from maze_jax.formats.bare import parse_bare
+from maze_jax.formats.map_parser import parse_maps
 from maze_jax.formats.maps import parse_map, render_map
-from maze_jax.formats.reader import read_one
-from maze_jax.formats.records import parse_actions
+from maze_jax.formats.reader import Place, read_one
+from maze_jax.formats.records import Record, parse_actions
 from maze_jax.formats.sentences import ACTION_WORDS
 from maze_jax.formats.storage import write_whole
 from maze_jax.scoring.mismatches import parse_any_record
@@ -44,9 +46,15 @@ def run(arguments: argparse.Namespace) -> int:
     file_format = arguments.out and pictures.picture_format("--out", arguments.out, kinds)
     out = arguments.out and new_file(arguments.out, arguments)
     refuse_flags(arguments, ("family", "horizon", "seed") if arguments.maze else ("record",), "this source of the maze")
+    if arguments.actions:
+        warn_of_flags(arguments, ("horizon",), "beside --actions")
     record = _read(arguments) if arguments.maze else None
     start_jax(arguments)
-    stored = load_run(arguments.workdir, arguments.checkpoint) if arguments.workdir else None
+    stored = (
+        load_run(arguments.workdir, arguments.checkpoint, trust_code=arguments.trust_code)
+        if arguments.workdir
+        else None
+    )
     record = record or _generate(arguments, stored)
     maze, actions = record.maze, _actions(arguments.actions) if arguments.actions else record.actions
     most = pictures.MOST_FRAMES if file_format == "gif" else _WIDEST_STRIP if stored and out else MAX_ACTIONS
@@ -77,16 +85,21 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _read(arguments: argparse.Namespace) -> _Subject:
-    def parse(fields: Any) -> _Subject | PuzzleRecord:
-        record = parse_any_record(fields)
-        if isinstance(record, PuzzleRecord):
-            return record
-        return _Subject(parse_map(record.map.text), record.actions, record.is_trace)
+    def subject(found: Maze | Record | PuzzleRecord) -> _Subject | PuzzleRecord:
+        if not isinstance(found, Record):
+            return found if isinstance(found, PuzzleRecord) else _Subject(found)
+        if not found.is_answered:
+            return _Subject(parse_map(found.map.text), found.actions, found.is_trace)
+        parse_maps([found.map])  # So that a fault is named without a second place.
+        maze = take(stack_records([Place("", arguments.record or 1)], [found]).maze, 0)
+        return _Subject(maze, found.actions, found.is_trace)
 
-    def parse_bare(text: str) -> _Subject | PuzzleRecord:
-        return PuzzleRecord(parse_puzzle(text)) if re.search(r"<\|?0-0", text) else _Subject(parse_map(text))
-
-    found = read_one(arguments.maze, parse, parse_bare, arguments.record or 1)
+    found = read_one(
+        arguments.maze,
+        lambda fields: subject(parse_any_record(fields)),
+        lambda text: subject(parse_bare(text)),
+        arguments.record or 1,
+    )
     if isinstance(found, _Subject):
         return found
     if arguments.workdir:

@@ -6,6 +6,7 @@ import numpy as np
 
 from maze_jax.analysis import pictures
 from maze_jax.analysis.tables import printable_lines
+from maze_jax.commands.flags import warn_of_flags
 from maze_jax.commands.output import new_file, show
 from maze_jax.commands.runs import alphamaze_task, open_run
 from maze_jax.data.problems import stack_puzzles
@@ -13,8 +14,9 @@ from maze_jax.data.walks import take
 from maze_jax.env.maze import MOVES, Maze
 from maze_jax.env.puzzles import Puzzle
 from maze_jax.errors import about
-from maze_jax.formats.alphamaze.parse import PuzzleRecord, parse_puzzle, parse_puzzle_record
-from maze_jax.formats.maps import render_map
+from maze_jax.formats.alphamaze.records import PuzzleRecord, parse_puzzle_record
+from maze_jax.formats.bare import as_puzzle, parse_bare
+from maze_jax.formats.maps import parse_map, render_map
 from maze_jax.formats.reader import read_one
 from maze_jax.formats.sentences import ACTION_WORDS
 from maze_jax.formats.storage import write_whole
@@ -29,6 +31,8 @@ def run(arguments: argparse.Namespace) -> int:
     given = _read(arguments.maze) if arguments.maze else None
     stored = open_run(arguments)
     task = alphamaze_task(stored, arguments, eval_size=1, mazebench=False, seed=arguments.seed)
+    if given and not task.config.data.temperature:
+        warn_of_flags(arguments, ("seed",), "on a greedy answer to a maze from a file")
     puzzle: Puzzle = given or take(task.held_out("test"), 0)
     with about(arguments.maze or "the generated maze"):
         task.policy.problems(puzzle.maze.canvas)
@@ -44,8 +48,13 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _read(file: str) -> Puzzle:
-    found = read_one(file, parse_puzzle_record, parse_puzzle)
-    return found.puzzle if isinstance(found, PuzzleRecord) else found
+    def bare_puzzle(text: str) -> PuzzleRecord:
+        found = parse_bare(text)
+        if isinstance(found, PuzzleRecord):
+            return found
+        return PuzzleRecord(as_puzzle(found if isinstance(found, Maze) else parse_map(found.map.text)))
+
+    return read_one(file, parse_puzzle_record, bare_puzzle).puzzle
 
 
 def _verdict(answer: Answer) -> str:

@@ -8,12 +8,14 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
+from absl import logging
 
-from maze_jax.data.walks import Shape, Walk, blank_walks
-from maze_jax.env.maze import Maze
+from maze_jax.data.walks import Shape, Walk, answered, blank_walks, take
+from maze_jax.env.maze import Maze, Tile
 from maze_jax.errors import InputError
 from maze_jax.formats.map_parser import BadMap, parse_maps
 from maze_jax.formats.reader import Place
+from maze_jax.formats.readings import likeliest_tile, onward_arrows, with_hidden_tile
 from maze_jax.formats.records import Record
 
 T = TypeVar("T")
@@ -97,4 +99,33 @@ def stack_records(places: Sequence[Place], records: Sequence[Record], shape: Sha
     walks.position[:] = np.fromiter(numbers, np.int32).reshape(-1, 2)
     if records[0].is_trace:
         walks.sentences[active] = np.concatenate([record.sentences or () for record in records])
+    _settle_readings(walks, places, records)
     return walks
+
+
+def _settle_readings(walks: Any, places: Sequence[Place], records: Sequence[Record]) -> None:
+    """Where the map leaves open what `S` hides, the record's own answers choose."""
+    unusual = []
+    hidden = walks.maze.tiles[np.arange(len(records)), *walks.maze.start.T]
+    for row in np.flatnonzero(hidden == Tile.MOUTH).tolist():
+        walk = take(walks, row)
+        if not (arrows := onward_arrows(walk.maze)):
+            continue
+        readings = {tile: walk.replace(maze=with_hidden_tile(walk.maze, tile)) for tile in (Tile.MOUTH, *arrows)}
+        fitting = [tile for tile, read in readings.items() if _has_true_answers(read, records[row])]
+        walks.maze.tiles[row, *walk.maze.start] = next(iter(fitting), likeliest_tile(arrows))
+        if fitting and likeliest_tile(arrows) not in fitting:
+            unusual.append(places[row])
+    if unusual:
+        cause = "S may hide a mouth or an arrow. The answer fits the less likely one, which is taken"
+        logging.warning(
+            "The map has more than one reading at %s (%d such records): %s.", unusual[0], len(unusual), cause
+        )
+
+
+def _has_true_answers(walk: Walk, record: Record) -> bool:
+    if not record.is_answered:
+        return False
+    true = answered(walk, is_trace=record.is_trace)[0]
+    given, expected = (each.sentences if record.is_trace else each.position for each in (walk, true))
+    return np.array_equal(given, expected)

@@ -4,13 +4,14 @@ import array
 import dataclasses
 import functools
 import hashlib
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import jax
 import msgspec
 import numpy as np
 
+from maze_jax.config.families import Family
 from maze_jax.data.batches import chunks, collector_paused, shape_of, stack_records
 from maze_jax.data.walks import Shape, Walk, blank_walks, concatenate, take
 from maze_jax.errors import InputError
@@ -79,13 +80,13 @@ def _parts(found: Iterable[tuple[Place, Record]]) -> Iterator[tuple[list[Place],
     """Chunks, cut smaller where one large record would have many padded to it."""
     for places, records in chunks(found):
         shape = shape_of(records)
-        most = max(1, _MOST_PART_BYTES // _row_bytes(shape))
+        most = max(1, _MOST_PART_BYTES // row_bytes(shape))
         for begin in range(0, len(records), most):
             part = records[begin : begin + most]
             yield places[begin : begin + most], part, shape if most >= len(records) else shape_of(part)
 
 
-def _row_bytes(shape: Shape) -> int:
+def row_bytes(shape: Shape) -> int:
     return sum(column.nbytes for column in jax.tree.leaves(blank_walks(shape, 1)))
 
 
@@ -101,11 +102,20 @@ def _parse(is_trace: bool, depth: int | None, needs_targets: bool, fields: Mappi
 
 
 def _check_size(place: Place, count: int, bounds: Shape) -> None:
-    if count * _row_bytes(bounds) > MAX_TABLE_BYTES:
+    if count * row_bytes(bounds) > MAX_TABLE_BYTES:
         raise InputError(
             f"{place}: padded to their largest board ({bounds.rows}x{bounds.columns}) and longest walk "
             f"({bounds.actions:,}), the {count:,} records up to here exceed the limit of {MAX_TABLE_BYTES >> 30} GiB; "
             "give the large records apart"
+        )
+
+
+def check_set_fits(key: str, count: int, families: Sequence[Family]) -> None:
+    """Refuses a generated set above the limit that files have."""
+    bounds = np.max([(family.rows, family.columns, family.horizon or 1) for family in families], 0).tolist()
+    if count > (most := MAX_TABLE_BYTES // row_bytes(Shape(*bounds))):
+        raise InputError(
+            f"{key} is {count:,}, but the limit of {MAX_TABLE_BYTES >> 30} GiB holds {most:,} such records"
         )
 
 
@@ -119,5 +129,5 @@ def _check_targets(record: Record, needed: bool) -> None:
         if record.position is None:
             raise InputError("the target is missing: the record has no 'target'")
         (row, column), (rows, columns) = record.position, record.map.size
-        if not (0 <= row < rows and 0 <= column < columns):
-            raise InputError(f"the target {record.position} is off the board")
+        if max(-row, row + 1 - rows, 0) + max(-column, column + 1 - columns, 0) > 1:
+            raise InputError(f"the target {record.position} is off the board, and not a cell beyond its exit")

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from maze_jax.data.lengths import sentence_bytes
-from maze_jax.data.walks import Shape, Walk
+from maze_jax.data.walks import Shape, Walk, ends_outside
 
 _BYTE_ROUNDING = 64  # Sets of the same kind then share a compiled program.
 
@@ -16,7 +16,10 @@ class Group(NamedTuple):
 
 
 def group_walks(walks: Walk, most: int, *, is_trace: bool) -> list[Group]:
-    budgets = -(-sentence_bytes(walks) // _BYTE_ROUNDING) * _BYTE_ROUNDING * is_trace
+    if is_trace:
+        budgets = -(-sentence_bytes(walks) // _BYTE_ROUNDING) * _BYTE_ROUNDING
+    else:
+        budgets = np.full(len(walks.length), int(ends_outside(walks).any()))
     return group_shapes(np.column_stack([walks.maze.size, walks.length, budgets]), most)
 
 

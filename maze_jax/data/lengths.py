@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from maze_jax.config.families import Family
-from maze_jax.data.walks import Walk
+from maze_jax.data.walks import Walk, ends_outside
 from maze_jax.formats.sentences import ABSENT
 from maze_jax.formats.tokens import ACTION_TOKENS, PAD, SENTENCE_BYTES, SENTENCE_TOKENS
 
@@ -30,7 +30,7 @@ def sentence_bytes(walks: Walk) -> np.ndarray:
 def of_walks(walks: Walk, *, is_trace: bool) -> TextLengths:
     size, actions = np.asarray(walks.maze.size), np.asarray(walks.length)
     action_lines = np.sum(_ACTION_LINES[np.asarray(walks.actions)] * _active(walks), 1)
-    answers = sentence_bytes(walks) + actions - 1 if is_trace else _position_bytes(size)
+    answers = sentence_bytes(walks) + actions - 1 if is_trace else _position_bytes(size) + _wins(walks)
     return TextLengths(*_openings(size), action_lines + answers, actions)
 
 
@@ -42,6 +42,11 @@ def longest(family: Family, *, is_trace: bool) -> TextLengths:
 
 def _active(walks: Walk) -> np.ndarray:
     return np.arange(walks.actions.shape[1]) < np.asarray(walks.length)[:, None]
+
+
+def _wins(walks: Walk) -> np.ndarray:
+    """A cell beyond the exit may take a byte more. An absent target is (-1, -1)."""
+    return ends_outside(walks) & np.any(np.asarray(walks.position) >= 0, 1)
 
 
 def _digits(size: np.ndarray) -> np.ndarray:

@@ -21,7 +21,7 @@ def _table(texts: Iterable[str]) -> np.ndarray:
 
 
 _NOTHING = ABSENT
-_NUMBERS = _table(map(str, range(MAX_SIDE + 1)))
+_NUMBERS = _table(map(str, range(-1, MAX_SIDE + 1)))  # A win may end at -1.
 _ACTIONS = _table("\n" + action_text(action) for action in range(4))
 _SENTENCES = _table("\n" + sentence_text(number) for number in range(len(SENTENCES)))
 _NEWLINE, _END = _table(["\n"]), _table(["\n<END>Win</END>"])
@@ -56,7 +56,7 @@ def _map(walks: Walk, characters: np.ndarray) -> np.ndarray:
 
 
 def _pair(numbers_N2: object, separator: str) -> tuple[np.ndarray, str, np.ndarray]:
-    first, second = _NUMBERS.take(np.asarray(numbers_N2).T, 0)
+    first, second = _NUMBERS.take(np.asarray(numbers_N2).T + 1, 0)
     return first, separator, second
 
 

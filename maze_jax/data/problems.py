@@ -19,7 +19,6 @@ PROBLEMS_VERSION = 1  # Raise it with any change to the problem that a key gives
 LEVELS = ("easy", "medium", "hard", "longer")
 _MOST_MOVES = (4, 8, 13)  # Of each level but the last.
 _MAZEBENCH_SHARES = (0.5, 0.4, 0.1, 0.0)
-MAZEBENCH_BOARD = (5, 5)
 
 
 class Problem(NamedTuple):

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from maze_jax.data.problems import stack_puzzles
 from maze_jax.env.puzzles import Puzzle
-from maze_jax.formats.alphamaze.parse import parse_puzzle_record
+from maze_jax.formats.alphamaze.records import parse_puzzle_record
 from maze_jax.formats.reader import Objects, Place, parse_each
 
 

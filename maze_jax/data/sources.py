@@ -11,7 +11,7 @@ from etils import epath
 from maze_jax.config.families import Family
 from maze_jax.config.world import WorldConfig
 from maze_jax.data.epochs import batch_plan
-from maze_jax.data.files import Table
+from maze_jax.data.files import Table, check_set_fits
 from maze_jax.data.groups import group_shapes, group_walks
 from maze_jax.data.stream import Stream
 from maze_jax.data.walks import Shape, Walk, crop, layout_splits, take
@@ -82,6 +82,7 @@ def generated_table(stream: Stream, count: int, seed: int, split: Split) -> Tabl
 
 def generated_tables(families: Sequence[Family], task: str, count: int, seed: int, split: Split) -> list[Table]:
     """A table for each family, from one compiled generator."""
+    check_set_fits("the count over all families", count * len(families), families)
     mixed = Stream(tuple(families), task).first(count * len(families), seed, split)
 
     def own(index: int, family: Family) -> Table:

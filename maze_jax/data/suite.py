@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from maze_jax.config.alphamaze import MAZEBENCH_BOARD
 from maze_jax.config.families import Family
 from maze_jax.data.lines import record_lines
-from maze_jax.data.problems import LEVELS, MAZEBENCH_BOARD, Problems, held_out_puzzles, level_of
+from maze_jax.data.problems import LEVELS, Problems, held_out_puzzles, level_of
 from maze_jax.data.sources import generated_tables
 from maze_jax.data.walks import take
 from maze_jax.env.puzzles import solve

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from flax import struct
 
-from maze_jax.env.maze import MAX_PITS, Maze, Tile
+from maze_jax.env.maze import MAX_PITS, MOVES, Maze, Side, Tile
 from maze_jax.env.rules import Trajectory, initial_state, rollout
 from maze_jax.env.splits import split_of
 from maze_jax.formats import tokens
@@ -25,7 +25,7 @@ class Walk(struct.PyTreeNode):
     Attributes:
         maze: where it takes place.
         actions: int8 [T], of which the first `length` count.
-        position: int32 [2], the last cell.
+        position: int32 [2], the last cell. For the position tasks, a win ends on the cell beyond the exit.
         sentences: int16 [T], the number of each action's sentence, or ABSENT.
     """
 
@@ -37,7 +37,7 @@ class Walk(struct.PyTreeNode):
 
 
 class Shape(NamedTuple):
-    """Static bounds for a batch of walks. `sentence_bytes` is zero for the position tasks."""
+    """Static bounds for a batch of walks. For positions, `sentence_bytes` is 1 if one may be off the board, else 0."""
 
     rows: int
     columns: int
@@ -84,7 +84,7 @@ def encode(
         if not reveal_map:
             characters = jnp.where(has_map, characters, tokens.hide_map(characters, walk.maze.size))
     else:
-        answers = tokens.position_tokens(walk.position, walk.maze.canvas)[None]
+        answers = tokens.position_tokens(walk.position, walk.maze.canvas, may_leave=sentence_bytes > 0)[None]
     return tokens.Example(
         characters=characters,
         size=walk.maze.size,
@@ -99,17 +99,26 @@ def encode(
     )
 
 
-def replay(walk: Walk, *, is_trace: bool) -> tuple[Walk, Trajectory]:
-    """The walk with the environment's own answers. Objects never change a position, so there the exit stays shut."""
-    state = initial_state(walk.maze)
-    maze = walk.maze
+def replay(walk: Walk, *, is_trace: bool, may_win: Any = False) -> tuple[Walk, Trajectory]:
+    """The walk with the environment's own answers. For a position, the exit stays shut unless `may_win`."""
+    state, maze = initial_state(walk.maze), walk.maze
     if not is_trace:
-        maze = maze.replace(tiles=jnp.where(maze.tiles == Tile.EXIT_KEY, 0, maze.tiles).astype(jnp.int8))
-        state = state.replace(has_exit_key=jnp.bool_(False))
+        is_removed = (maze.tiles == Tile.EXIT_KEY) & jnp.logical_not(may_win)
+        maze = maze.replace(tiles=jnp.where(is_removed, 0, maze.tiles).astype(jnp.int8))
+        state = state.replace(has_exit_key=state.has_exit_key & may_win)
     trajectory = rollout(maze, walk.actions, state)
     active = jnp.arange(len(walk.actions)) < walk.length
+    position = trajectory.states.position[walk.length - 1]
+    if not is_trace:
+        way_out = jnp.argmax(jnp.asarray(maze.sides)[*position] == Side.EXIT)
+        position += trajectory.states.won[walk.length - 1] * jnp.asarray(MOVES)[way_out]
     sentences = jnp.where(active & is_trace, sentence_for(walk.actions, trajectory.events), ABSENT)
-    return walk.replace(position=trajectory.states.position[walk.length - 1], sentences=sentences), trajectory
+    return walk.replace(position=position, sentences=sentences), trajectory
+
+
+def ends_outside(walks: Walk) -> Any:
+    """Marks the walks whose position says that they won."""
+    return ((walks.position < 0) | (walks.position >= walks.maze.size)).any(-1)
 
 
 def blank_walks(shape: Shape, count: int) -> Any:
@@ -131,10 +140,15 @@ def blank_walks(shape: Shape, count: int) -> Any:
 
 
 def walk_in(maze: Maze, actions: Sequence[int], *, is_trace: bool) -> tuple[Walk, Trajectory]:
-    """As `replay`, for one maze and its actions."""
+    """As `answered`, for a maze and its actions."""
     moves = np.array(list(actions), np.int8)
     fields: list[Any] = [moves, np.int32(len(moves)), maze.start, np.full(len(moves), ABSENT, np.int16)]
-    return jax.device_get(_replay(Walk(maze, *fields), is_trace=is_trace))
+    return answered(Walk(maze, *fields), is_trace=is_trace)
+
+
+def answered(walk: Walk, *, is_trace: bool) -> tuple[Walk, Trajectory]:
+    """As `replay`, on the host, with an exit that opens."""
+    return jax.device_get(_replay(walk, is_trace=is_trace, may_win=True))
 
 
 _replay = jax.jit(replay, static_argnames="is_trace")

@@ -16,6 +16,8 @@ SPACE = ord(" ")
 _SYMBOL = re.escape(SYMBOLS + PLAYER)
 _WALL_LINE = re.compile(r"\+(?:(?:---|   )\+)+")
 _CELL_LINE = re.compile(r"[| ](?: . [| ])+")
+# Loose, so that a line with a slip in it is refused as part of the map, not dropped as text beside it.
+_OF_A_MAP = re.compile(r"^\s*+(?:\||\+[- ]{2})|[-+| ]\|\s*+$|\+---|---\+|\+   \+")
 _UNKNOWN_SYMBOL = re.compile(f"[^{_SYMBOL}]")
 
 
@@ -35,6 +37,21 @@ def align(text: str) -> MapText:
     """Repairs indentation and line ends."""
     lines = _aligned_lines(text)
     return MapText("\n" + "\n".join(lines), (len(lines) // 2, len(lines[0]) // 4))
+
+
+def cut_out(text: str) -> tuple[str, list[str]]:
+    """The map in a text, and the other lines, without tags and fences."""
+    lines = re.split(r"\r\n?|\n", re.sub("</?MAP>", "\n", text.removeprefix("\ufeff")))
+    own = [number for number, line in enumerate(lines) if _OF_A_MAP.search(line)]
+    if not own:
+        raise InputError(
+            "there is no map: it should begin with a line such as +---+---+" if text.strip() else "the map is empty"
+        )
+    around = (line.strip() for line in lines[: own[0]] + lines[own[-1] + 1 :])
+    drawn = "\n".join(lines[own[0] : own[-1] + 1])
+    if text.count("<MAP>") > 1 or (drawn.count(PLAYER) > 1 and re.search(r"-\+\s*\n[^|]*\+-", drawn)):
+        raise InputError("the text holds more than one map, but one is needed")
+    return drawn, [line for line in around if line and not line.startswith("```")]
 
 
 def canonical_pattern(columns: int) -> str:

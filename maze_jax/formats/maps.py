@@ -5,10 +5,14 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from absl import logging
 
-from maze_jax.env.maze import Action, Maze, Side, only
+from maze_jax.env.arguments import check_maze
+from maze_jax.env.maze import Action, Maze, Side, Tile, only
+from maze_jax.errors import InputError
 from maze_jax.formats.map_parser import parse_maps
-from maze_jax.formats.map_text import PLAYER, SPACE, SYMBOLS, align
+from maze_jax.formats.map_text import PLAYER, SPACE, SYMBOLS, align, cut_out
+from maze_jax.formats.readings import likeliest_tile, onward_arrows, with_hidden_tile
 
 _SYMBOL_BYTES = np.frombuffer(SYMBOLS.encode(), np.uint8)
 
@@ -46,9 +50,22 @@ _draw_compiled = jax.jit(draw_map)
 
 def render_map(maze: Maze) -> str:
     """One maze's map text, without a final newline."""
+    check_maze(maze)
     return characters_to_text(np.asarray(_draw_compiled(maze)), np.asarray(maze.size))
 
 
 def parse_map(text: str) -> Maze:
-    """Reads map text into a `Maze` of NumPy arrays. Indentation and stripped line ends are repaired."""
-    return jax.tree.map(lambda array: array[0], parse_maps([align(text)]))
+    """Reads map text into a `Maze` of NumPy arrays. Indentation, stripped line ends and tags are repaired."""
+    if not isinstance(text, str):
+        raise InputError(f"parse_map takes the map's text, not a value of type {type(text).__name__}")
+    drawn, around = cut_out(text)
+    maze = jax.tree.map(lambda array: array[0], parse_maps([align(drawn)]))
+    if around:
+        logging.warning("The text around the map is not read: %.60r.", " ".join(around))
+    if arrows := onward_arrows(maze):
+        maze = with_hidden_tile(maze, tile := likeliest_tile(arrows))
+        others = " or ".join(SYMBOLS[other] for other in (Tile.MOUTH, *arrows) if other != tile)
+        logging.warning(
+            "The map has more than one reading: S is taken to hide %s, but may hide %s.", SYMBOLS[tile], others
+        )
+    return maze

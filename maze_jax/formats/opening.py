@@ -1,43 +1,51 @@
-"""From the names that users give to streams of text: any common encoding, gzipped or not."""
+"""From a user's file to a stream of text: any common encoding, gzipped or not."""
 
 import codecs
 import contextlib
-import glob
 import gzip
 import io
 import json
 import sys
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
 
 from etils import epath
 
 from maze_jax.errors import InputError
-from maze_jax.formats.shards import listed_shards
+from maze_jax.formats.guard import check_input
 from maze_jax.formats.storage import is_remote
 
 STANDARD_INPUT = "-"
 # Gzip data may expand to this many bytes, and beyond that by this factor. Records shrink 10 to 40 times.
 FREE_EXPANSION, MAX_EXPANSION = 256 << 20, 400
 
-_RECORD_FILES = (".jsonl", ".jsonl.gz")
+# How other kinds of file begin.
+_OTHER_FORMATS = {
+    b"PAR1": "a Parquet file; convert it to JSON Lines",
+    b"ARROW1": "an Arrow file; convert it to JSON Lines",
+    b"\xff\xff\xff\xff": "an Arrow stream; convert it to JSON Lines",
+    b"\x89HDF": "an HDF5 file; convert it to JSON Lines",
+    b"\x93NUMPY": "a NumPy array; convert it to JSON Lines",
+    b"SQLite format 3": "an SQLite database; convert it to JSON Lines",
+    b"\x89PNG": "a PNG picture, not text",
+    b"PK\x03\x04": "a ZIP archive, such as an .xlsx, .npz or .zanj file; unpack or convert it",
+    b"\x28\xb5\x2f\xfd": "compressed with Zstandard; unpack it, or use gzip",
+    b"\xfd7zXZ": "compressed with xz; unpack it, or use gzip",
+    b"BZh": "compressed with bzip2; unpack it, or use gzip",
+}
 
 
-def find_files(paths: Iterable[str]) -> list[str]:
-    """Expands `~`, globs and folders of shards. A name that exists is never read as a pattern."""
-    files = []
-    for given in map(str, paths):
-        with _refusing(given):
-            files += _matches(given)
-    return files
+class WrongFormat(InputError):
+    """The file is not text."""
 
 
 @contextlib.contextmanager
 def open_text(file: str) -> Iterator[IO[str]]:
     """A byte that is not UTF-8 comes as a lone surrogate, so that the reader can name its line."""
-    with _refusing(file), contextlib.ExitStack() as stack:
+    with refusing(file), contextlib.ExitStack() as stack:
+        check_input("/dev/stdin" if file == STANDARD_INPUT else file)
         source: Any = sys.stdin.buffer
         if file != STANDARD_INPUT:
             source = stack.enter_context((epath.Path(file) if is_remote(file) else Path(file)).open("rb"))
@@ -48,34 +56,18 @@ def open_text(file: str) -> Iterator[IO[str]]:
         head = source.peek(64)
         if head.startswith(b"version https://git-lfs"):
             raise InputError(f"{file}: this is a Git LFS pointer, not the data; run `git lfs pull`")
+        if other := next((kind for start, kind in _OTHER_FORMATS.items() if head.startswith(start)), None):
+            raise WrongFormat(f"{file}: this is {other}")
         encoding = json.detect_encoding(head[:4]) if not head.startswith(codecs.BOM_UTF8) else "utf-8-sig"
         yield io.TextIOWrapper(source, encoding, "surrogateescape")
 
 
-def _matches(given: str) -> list[str]:
-    if not given:
-        raise InputError("a file name is empty")
-    path = epath.Path(given).expanduser()
-    if given == STANDARD_INPUT or (path.exists() and not path.is_dir()):
-        found = [str(path)]
-    elif path.is_dir():
-        entries = listed_shards(path) or [entry for entry in path.iterdir() if entry.name.endswith(_RECORD_FILES)]
-        found = list(map(str, entries))
-    elif is_remote(given):
-        found = [str(entry) for entry in path.parent.glob(path.name)]
-    else:
-        found = glob.glob(str(path))  # noqa: PTH207 (Path.glob takes no absolute pattern)
-    if not found:
-        raise InputError(f"{given}: {'the folder has no .jsonl file' if path.is_dir() else 'no such file'}")
-    return sorted(found)
-
-
 @contextlib.contextmanager
-def _refusing(file: str) -> Iterator[None]:
+def refusing(file: str) -> Iterator[None]:
     try:
         yield
     except UnicodeError:
-        raise InputError(f"{file}: this is not UTF-8 or UTF-16 text") from None
+        raise WrongFormat(f"{file}: this is not UTF-8 or UTF-16 text") from None
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise InputError(f"{file}: the gzip data is cut off or damaged ({error})") from None
     except OSError as error:

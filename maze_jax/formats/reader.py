@@ -9,7 +9,8 @@ from typing import IO, Any, TypeVar
 import msgspec
 
 from maze_jax.errors import InputError, about
-from maze_jax.formats.opening import find_files, open_text
+from maze_jax.formats.finding import find_files
+from maze_jax.formats.opening import open_text
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -17,6 +18,8 @@ MAX_RECORD_CHARACTERS = 32 << 20
 MAX_NESTING = 100
 
 _BLANK = re.compile(r"\s*")
+_JSON_BEGINS = re.compile(r'\s*+(?:\{|\[\s*+[\[{\]"\d])')  # Unlike a prompt that opens with [INST].
+_BARE_MAZE = re.compile(r"^[ \t]*+(?:\+(?:---|   )\+|#####)|<\|?0-0|<ADJLIST_START>", re.MULTILINE)
 _UNDECODED = re.compile("[\udc80-\udcff]")
 _LONGEST_TOKEN = 12  # Of those that fail where they begin when cut short: a pair of escapes.
 _DECODER = json.JSONDecoder()
@@ -67,7 +70,7 @@ def read_one(
     with open_text(file) as stream:
         text = stream.read(MAX_RECORD_CHARACTERS + 1)
         _check_decoded(text, Place(file, 1))
-        if not text.lstrip().startswith(("{", "[")):
+        if not _JSON_BEGINS.match(text):
             with about(file):
                 if len(text) > MAX_RECORD_CHARACTERS:
                     raise InputError(f"the text is longer than {MAX_RECORD_CHARACTERS:,} characters")
@@ -98,6 +101,7 @@ class _JsonStream:
         if self._next_character() == "]" * is_array:
             raise InputError(f"{self._file}: the file has no records")
         if not is_array:
+            self._check_begins_as_json()
             while self._next_character():
                 yield self._place(), self._value()
                 yield from self._whole_lines()
@@ -111,6 +115,15 @@ class _JsonStream:
         self._at += 1
         if self._next_character():
             raise InputError(f"{self._place()}: there is more text after the array")
+
+    def _check_begins_as_json(self) -> None:
+        head = self._buffer[self._at : self._at + 4096]
+        if head[0] in '{"-0123456789':
+            return
+        if _BARE_MAZE.search(head) and '{"' not in head:
+            raise InputError(f"{self._file}: this is a maze as bare text, which `show` and `solve` read, not records")
+        problem = f"the record is not valid JSON: it begins with {head.splitlines()[0][:30]!r}"
+        raise InputError(f"{self._place()}: {problem}. Records are JSON Lines or a JSON array, not CSV or plain text")
 
     def _whole_lines(self) -> Iterator[tuple[Place, Any]]:
         """A short cut: where the buffer holds one flat record on each line, a quicker decoder takes them all."""

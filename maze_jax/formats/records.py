@@ -56,8 +56,10 @@ def parse_record(fields: Mapping[str, Any]) -> Record:
         return _parse_trace(text_field(fields, "trace"))
     if "input" not in fields:
         hint = f", nor AlphaMaze's 'Prompt'; its keys are {str(list(fields))[:80]}"
-        if "Prompt" in fields:
+        if "Prompt" in fields or "conversations" in fields:
             hint = "; it looks like AlphaMaze's, which this task does not take"
+        if str(fields.get("format")).startswith("labyrinth."):
+            raise InputError(f"this is a file of the game engine ({fields['format']!r:.40}), not a record")
         raise InputError(f"the record has neither an 'input' nor a 'trace' key{hint}")
     text = text_field(fields, "input")
     columns = text.find("\n", 6) // 4 - 1

@@ -10,10 +10,10 @@ from typing import Any
 from etils import epath
 
 from maze_jax.errors import InputError
-from maze_jax.formats.storage import read_versioned, whole_file, write_json
+from maze_jax.formats.storage import named_in, read_versioned, whole_file, write_json
 
 FORMAT_VERSION = 1
-_MANIFEST = "manifest.json"
+MANIFEST = "manifest.json"
 _SHARDS = "shard-*-of-*.jsonl*"
 
 
@@ -29,18 +29,20 @@ def write_records(path: epath.Path, chunks: Iterable[bytes]) -> None:
 
 def listed_shards(folder: epath.Path) -> list[epath.Path]:
     """The shards in a folder's manifest, if it has one. An unfinished or damaged set is refused."""
-    if not (folder / _MANIFEST).exists():
+    if not (folder / MANIFEST).exists():
         return []
-    shards = read_versioned(folder / _MANIFEST, FORMAT_VERSION).get("shards")
+    if not any(folder.glob(_SHARDS)) and b'"shard_size"' not in (folder / MANIFEST).read_bytes():
+        return []  # Another program's.
+    shards = read_versioned(folder / MANIFEST, FORMAT_VERSION).get("shards")
     if not shards:
         raise InputError(f"{folder} is unfinished: run the same `generate` command again")
     try:
-        checksums = {folder / shard["file"]: shard["sha256"] for shard in shards}
+        checksums = {named_in(folder, shard["file"]): shard["sha256"] for shard in shards}
     except (KeyError, TypeError) as error:
-        raise InputError(f"{folder / _MANIFEST} is damaged: {error!r}") from None
+        raise InputError(f"{folder / MANIFEST} is damaged: {error!r}") from None
     for path, expected in checksums.items():
         if not path.exists() or checksum(path) != expected:
-            raise InputError(f"{path} is missing, or differs from its checksum in {_MANIFEST}")
+            raise InputError(f"{path} is missing, or differs from its checksum in {MANIFEST}")
     return list(checksums)
 
 
@@ -68,9 +70,30 @@ class ShardedSet:
     def numbers(self, shard: int) -> range:
         return range(self.records)[shard * self.shard_size : (shard + 1) * self.shard_size]
 
+    def replacement(self) -> "ShardedSet":
+        """Where to write the set, so that one that is finished stays until this one is whole."""
+        return dataclasses.replace(self, folder=self.folder / ".replacement")
+
+    def is_taken(self) -> bool:
+        return any(self.folder.glob(_SHARDS))
+
+    def is_begun(self) -> bool:
+        manifest = self.folder / MANIFEST
+        return manifest.exists() and self._header().items() <= read_versioned(manifest, FORMAT_VERSION).items()
+
+    def adopt(self, checksums: Sequence[str]) -> None:
+        """Puts the finished replacement in the place of the earlier set."""
+        new, earlier = self.replacement(), set(self.folder.glob(_SHARDS))
+        for shard in range(len(self)):
+            new.path(shard).replace(self.path(shard))
+        self.finish(checksums)
+        for path in earlier - set(map(self.path, range(len(self)))):
+            path.unlink()
+        new.folder.rmtree()
+
     def begin(self, *, overwrite: bool) -> list[str]:
         """Claims the folder. Gives the checksums of an earlier run of the same command, if that one finished."""
-        manifest = self.folder / _MANIFEST
+        manifest = self.folder / MANIFEST
         for leftover in list(self.folder.glob(".shard-*.partial")):
             leftover.unlink()
         if overwrite:
@@ -81,7 +104,7 @@ class ShardedSet:
             if changed := [key for key, value in self._header().items() if stored.get(key) != value]:
                 raise InputError(f"{self.folder} holds a set with another {', '.join(changed)}; add --overwrite")
             return [shard["sha256"] for shard in stored.get("shards", [])]
-        elif any(self.folder.glob(_SHARDS)):
+        elif self.is_taken():
             raise InputError(f"{self.folder} holds shards without a manifest; add --overwrite")
         write_json(manifest, self._header())
         return []
@@ -91,7 +114,7 @@ class ShardedSet:
             {"file": self.path(shard).name, "records": len(self.numbers(shard)), "sha256": sha256}
             for shard, sha256 in enumerate(checksums)
         ]
-        write_json(self.folder / _MANIFEST, self._header() | {"shards": shards})
+        write_json(self.folder / MANIFEST, self._header() | {"shards": shards})
 
     def _header(self) -> dict[str, Any]:
         sizes = {"records": self.records, "shard_size": self.shard_size, "gzip": self.gzip}

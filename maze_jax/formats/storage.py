@@ -11,10 +11,18 @@ from typing import IO, Any
 from etils import epath
 
 from maze_jax.errors import InputError, RunError
+from maze_jax.formats.guard import check_input
 
 
 def is_remote(path: epath.PathLike) -> bool:
     return "://" in os.fspath(path)
+
+
+def named_in(folder: epath.Path, name: object) -> epath.Path:
+    """The file that a stored name stands for. Somebody else may have written it, so it must stay in the folder."""
+    if not isinstance(name, str) or name in ("", ".", "..") or {"/", "\0"} & set(name):
+        raise InputError(f"{name!r} is not the name of a file in {folder}")
+    return folder / name
 
 
 @contextlib.contextmanager
@@ -57,10 +65,11 @@ def write_json(path: epath.Path, value: Any) -> None:
 
 def read_versioned(path: epath.Path, newest: int) -> dict[str, Any]:
     """A JSON object of ours, refused if a later release wrote it."""
+    check_input(path)
     try:
-        value = json.loads(path.read_text())
+        value = json.loads(path.read_text(encoding="utf-8-sig"))
         version = int(value["format_version"])
-    except (OSError, ValueError, KeyError, TypeError) as error:
+    except (OSError, ValueError, KeyError, TypeError, OverflowError, RecursionError) as error:
         raise InputError(f"{path} is damaged, or not from maze-jax: {error!r}") from None
     if version > newest:
         raise InputError(

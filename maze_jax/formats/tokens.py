@@ -14,7 +14,7 @@ from flax import struct
 
 from maze_jax.formats.map_text import PLAYER, SPACE, UNSEEN
 from maze_jax.formats.maps import drawn_area
-from maze_jax.formats.records import action_text, sentence_text
+from maze_jax.formats.records import action_text, position_text, sentence_text
 from maze_jax.formats.sentences import SENTENCES
 
 PAD = 256
@@ -48,7 +48,7 @@ class Example(struct.PyTreeNode):
         has_map: whether the text opens with the MAP block, or else with the START block.
         actions: int32 [T], of which the first `length` count.
         answers: int32 [A, N], each whole answer with its tags, padded with PAD. An unused row is all PAD.
-        position: int32 [2], the answer to a position question as numbers.
+        position: int32 [2], the answer to a position question as numbers. After a win it is off the board.
         is_trace: whether each action has an answer.
         answer_bytes: a bound on the bytes of all answers together.
     """
@@ -67,11 +67,16 @@ class Example(struct.PyTreeNode):
     @property
     def active(self) -> jax.Array:
         """Marks the actions that are not padding."""
-        return jnp.arange(self.actions.shape[-1]) < self.length
+        return jnp.arange(self.actions.shape[-1]) < jnp.asarray(self.length)[..., None]
 
     @property
     def last_answer(self) -> jax.Array:
-        return self.length - 1 if self.is_trace else jnp.int32(0)
+        return self.length - 1 if self.is_trace else jnp.zeros_like(self.length)
+
+    @property
+    def last_cell(self) -> jax.Array:
+        """The position or, after a win, the cell with the exit."""
+        return jnp.clip(self.position, 0, self.size - 1)
 
     @property
     def canvas(self) -> tuple[int, int]:
@@ -128,10 +133,17 @@ def transcribe(example: Example, limit: int, *, with_map: bool, state_tokens: in
     return Transcript(tokens, action_ends, answer_starts if example.is_trace else answer_starts[-1:])
 
 
-def position_tokens(position: jax.Array, canvas: tuple[int, int]) -> jax.Array:
-    row, column = (digits(position[axis], canvas[axis] - 1) for axis in range(2))
-    padded = _join(POSITION_PROMPT + "(", row, ", ", column, ")</POS>")
-    return squeeze(padded, len(padded))[0]
+def position_tokens(position: jax.Array, canvas: tuple[int, int], *, may_leave: bool = False) -> jax.Array:
+    """With `may_leave`, there is a byte more, for a cell just off the board: a minus sign, or a further digit."""
+
+    def number(axis: int) -> jax.Array:
+        if not may_leave:
+            return digits(position[axis], canvas[axis] - 1)
+        sign = jnp.where(position[axis, None] < 0, ord("-"), PAD)
+        return _join(sign, digits(jnp.abs(position[axis]), canvas[axis]))
+
+    padded = _join(POSITION_PROMPT + "(", number(0), ", ", number(1), ")</POS>")
+    return squeeze(padded, len(position_text((canvas[0] - 1, canvas[1] - 1))) + may_leave)[0]
 
 
 def hide_map(characters: jax.Array, size: jax.Array) -> jax.Array:

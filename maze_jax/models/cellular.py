@@ -45,14 +45,15 @@ class Cellular(ByteModel):
             return super().score(example, key)
         model, reading = self.config.model, self.reader(example)
         belief_HW = self.last_belief(example, reading)
-        target = example.position[0] * example.canvas[1] + example.position[1]
+        target = example.last_cell[0] * example.canvas[1] + example.last_cell[1]
         pointer_nll = -jnp.log(belief_HW.ravel()[target] + _NEVER)
         if self.config.readout == "bytes":
             logits = self.force(self._writers_from(self._name(belief_HW)), example, Dropout(model.dropout, key))
             return score_bytes(logits, self.targets(example))._replace(extra_loss=model.head_weight * pointer_nll)
         # Training shows the accuracy of the soft belief, which is at hand. Answers come from the automaton.
         answer = belief_HW.argmax() if key is not None else self._last_cell(example, reading)
-        return Score(pointer_nll[None], jnp.ones(1), (answer == target)[None])
+        correct = (answer == target) & jnp.all(example.position == example.last_cell)
+        return Score(pointer_nll[None], jnp.ones(1), correct[None])
 
     def decode(self, example: Example) -> jax.Array:
         if self.config.readout != "pointer":

@@ -26,7 +26,7 @@ class PointerModel(WorldModel):
     def score(self, example: Example, key: jax.Array | None = None) -> Score:
         logs_HW = self._log_probabilities(example, key, unchanged)
         correct = jnp.all(best_cell(logs_HW) == example.position)
-        return Score(-logs_HW[*example.position][None], jnp.ones(1), correct[None])
+        return Score(-logs_HW[*example.last_cell][None], jnp.ones(1), correct[None])
 
     def decode(self, example: Example) -> jax.Array:
         return position_tokens(best_cell(self._log_probabilities(example, None, unchanged)), example.canvas)

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from maze_jax.data.walks import Walk, in_chunks, replay
+from maze_jax.data.walks import Walk, ends_outside, in_chunks, replay
 from maze_jax.env.maze import Side, Tile
 from maze_jax.env.rules import initial_state, step
 from maze_jax.formats.sentences import sentence_for
@@ -28,7 +28,8 @@ def _mark(walks: Walk, is_trace: bool) -> jax.Array:
         no_rivers = jnp.where((maze.tiles >= Tile.MOUTH) & (maze.tiles < Tile.PIT), jnp.int8(Tile.EMPTY), maze.tiles)
 
         def answer(sides: jax.Array, tiles: jax.Array) -> Walk:
-            return replay(walk.replace(maze=maze.replace(sides=sides, tiles=tiles)), is_trace=is_trace)[0]
+            simpler = walk.replace(maze=maze.replace(sides=sides, tiles=tiles))
+            return replay(simpler, is_trace=is_trace, may_win=ends_outside(walk))[0]
 
         guesses = jax.vmap(answer)(jnp.stack([no_walls, maze.sides]), jnp.stack([maze.tiles, no_rivers]))
         if not is_trace:

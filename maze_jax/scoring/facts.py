@@ -53,14 +53,14 @@ def warn_of_wrong_labels(table: Table, *, is_trace: bool) -> None:
 
 @functools.partial(jax.jit, static_argnums=1)
 def _answers(walks: Walk, is_trace: bool) -> tuple[jax.Array, jax.Array]:
-    replayed = jax.vmap(lambda walk: replay(walk, is_trace=is_trace)[0])(walks)
+    replayed = jax.vmap(lambda walk: replay(walk, is_trace=is_trace, may_win=True)[0])(walks)
     return replayed.position, replayed.sentences
 
 
 @functools.partial(jax.jit, static_argnums=1)
 def _facts(walks: Walk, is_trace: bool) -> tuple[jax.Array, ...]:
     def of_one(walk: Walk) -> tuple[jax.Array, ...]:
-        trajectory = replay(walk, is_trace=is_trace)[1]
+        trajectory = replay(walk, is_trace=is_trace, may_win=True)[1]
         (rows, columns), steps = walk.maze.canvas, jnp.arange(len(walk.actions))
         cells = jnp.concatenate([walk.maze.start[None], trajectory.states.position]) @ np.array([columns, 1], np.int32)
         visited = jnp.zeros(rows * columns, bool).at[cells].max(jnp.arange(len(cells)) <= walk.length)

@@ -10,7 +10,7 @@ from maze_jax.data.problems import stack_puzzles
 from maze_jax.data.walks import Shape, Walk, take
 from maze_jax.env.puzzles import Puzzle
 from maze_jax.errors import InputError
-from maze_jax.formats.alphamaze.parse import PuzzleRecord, is_puzzle_record, parse_puzzle_record
+from maze_jax.formats.alphamaze.records import PuzzleRecord, is_puzzle_record, parse_puzzle_record
 from maze_jax.formats.reader import Place, read
 from maze_jax.formats.records import Record, parse_record, position_text
 from maze_jax.formats.sentences import ABSENT, SENTENCES, WIN_SENTENCE
@@ -69,7 +69,11 @@ def _stacks(places: Sequence[Place], records: Sequence[Any]) -> list[tuple[_Kind
 def _by_kind(records: Sequence[AnyRecord]) -> dict[_Kind, list[int]]:
     def exact_kind(record: AnyRecord) -> tuple:
         if isinstance(record, PuzzleRecord):
-            return _judge_responses, record.puzzle.maze.canvas, max(len(record.moves or ()), 32)
+            return (
+                _judge_responses,
+                record.puzzle.maze.canvas,
+                max(len(record.moves or ()), len(record.reply or ()), 32),
+            )
         return _replay_positions if record.sentences is None else _replay_traces, record.map.size, len(record.actions)
 
     groups: dict[_Kind, list[int]] = {}
@@ -80,11 +84,14 @@ def _by_kind(records: Sequence[AnyRecord]) -> dict[_Kind, list[int]]:
 
 
 def _judge_responses(records: Sequence[PuzzleRecord], puzzles: Puzzle, shape: Shape) -> _Problems:
-    answers = [record.moves or () for record in records] + [()] * (len(puzzles.target) - len(records))
-    verdicts = judge_all(puzzles, stack_routes(answers, shape.actions))[0]
-    for row, (record, verdict) in enumerate(zip(records, map(Verdict, verdicts.tolist()), strict=False)):
-        if record.is_answered and verdict != Verdict.SOLVED:
-            yield row, f"the response does not solve its maze: {verdict.words}"
+    problems = {row: record.fault for row, record in enumerate(records) if record.fault}
+    for name, answers in (("assistant's reply", [r.reply for r in records]), ("response", [r.moves for r in records])):
+        padded = [moves or () for moves in answers] + [()] * (len(puzzles.target) - len(records))
+        verdicts = judge_all(puzzles, stack_routes(padded, shape.actions))[0]
+        for row, (moves, verdict) in enumerate(zip(answers, map(Verdict, verdicts.tolist()), strict=False)):
+            if moves is not None and verdict != Verdict.SOLVED:
+                problems[row] = f"the {name} does not solve its maze: {verdict.words}"
+    return problems.items()
 
 
 def _replay_positions(records: Sequence[Record], walks: Walk, shape: Shape) -> _Problems:

@@ -8,6 +8,7 @@ import re
 import pytest
 
 from maze_jax.commands import generate
+from tests.env import plain_mazes
 from tests.env.plain_rules import Game
 from tests.support import position_record, read_lines, write_lines
 
@@ -15,6 +16,11 @@ from tests.support import position_record, read_lines, write_lines
 def test_every_released_record_replays(shared, cli):
     checked = cli("check", shared / "agimaze/*/*.jsonl", shared / "boards", "--json")
     assert (checked.status, checked.json["records"], checked.json["mismatches"]) == (0, 79_993 + 20 + 1000, 0)
+
+
+def test_the_records_of_a_second_generator_replay(cli, tmp_path):
+    checked = cli("check", write_lines(tmp_path / "set.jsonl", plain_mazes.records(300)), "--json").json
+    assert (checked["records"], checked["mismatches"]) == (300, 0)
 
 
 def test_a_wrong_label_is_named_and_a_missing_one_is_counted(cli, tmp_path):

@@ -10,18 +10,20 @@ import jax
 import numpy as np
 import pytest
 
-from maze_jax.config.families import Family
+from maze_jax.config.families import MECHANICS, Family
 from maze_jax.data.batches import chunks, stack_records
 from maze_jax.data.files import load_table, make_table
-from maze_jax.data.lines import record_lines
+from maze_jax.data.lines import record_fields, record_lines
 from maze_jax.data.problems import Problems
 from maze_jax.data.puzzle_files import load_puzzles
 from maze_jax.data.stream import Stream
+from maze_jax.data.walks import Shape, crop, map_texts, take
 from maze_jax.env import Split
 from maze_jax.errors import InputError
 from maze_jax.formats import reader
-from maze_jax.formats.alphamaze.parse import parse_puzzle_record
 from maze_jax.formats.alphamaze.pieces import Pieces
+from maze_jax.formats.alphamaze.records import parse_puzzle_record
+from maze_jax.formats.bare import parse_bare
 from maze_jax.formats.records import Record
 from maze_jax.formats.storage import json_lines
 from maze_jax.scoring.mismatches import parse_any_record
@@ -130,3 +132,24 @@ def test_the_short_cut_for_whole_lines_changes_no_outcome(tmp_path, monkeypatch)
     quickly = list(map(outcome, texts))
     monkeypatch.setattr(reader._JsonStream, "_whole_lines", lambda self: ())
     assert quickly == list(map(outcome, texts))
+
+
+def test_a_maze_of_any_family_is_read_from_its_map_as_it_was():
+    chance = random.Random(3)
+    names = [f"{chance.randint(2, 7)}x{chance.randint(3, 7)}-{kind}-1step" for kind in MECHANICS * 3]
+    released = ["3x3-keys", "4x4-keys", "4x5-keys", "3x3-rivers", "3x4-rivers"]
+    walks = Stream(tuple(map(Family.parse, names + [f"{name}-1step" for name in released])), "seq").first(
+        340, 3, Split.TEST
+    )
+    for row, text in enumerate(map_texts(walks)):
+        walk = take(walks, row)
+        maze = crop(walk, Shape(*walk.maze.size, 1)).maze
+        for framed in (text, f"<MAP>\n{text}\n</MAP>"):
+            chex.assert_trees_all_equal(parse_bare(framed), maze)
+    chex.assert_trees_all_equal(
+        make_table(enumerate_places(record_fields(walks, is_trace=False)), is_trace=False).walks, walks
+    )
+
+
+def enumerate_places(records):
+    return [(reader.Place("", number), record) for number, record in enumerate(records, 1)]

@@ -1,6 +1,5 @@
 """Reading a maze from a prompt or a bare grid, and the moves from a reply."""
 
-import dataclasses
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -13,10 +12,11 @@ from maze_jax.env.puzzles import Puzzle
 from maze_jax.errors import InputError
 from maze_jax.formats.alphamaze import words
 from maze_jax.formats.map_text import MAX_SIDE
-from maze_jax.formats.records import text_field
 from maze_jax.formats.sentences import ACTION_WORDS
 
-_TOKEN = re.compile(r"<\|?([^<>|\s]{1,40})\|?>")
+_TOKEN = re.compile(r"<([^<>]{1,60})>")
+_PADDING = re.compile(r"[\s|]")
+_MARKERS = ("blank", "origin", "target")
 _COORDINATE = re.compile(r"([0-9]{1,9})-([0-9]{1,9})")
 _MOVE = re.compile(r"<\|({0})\||<({0})>".format("|".join(ACTION_WORDS)))  # The authors' judge forgives the last `>`.
 _CLOSED = {name: closed for closed, name in words.WALLS.items()} | {"up_down_left_right_wall": 15}
@@ -25,41 +25,39 @@ _STEPS = MOVES.tolist()
 Cell = tuple[int, int]
 
 
-@dataclasses.dataclass(frozen=True, slots=True)
-class PuzzleRecord:
-    """A maze from a file, and the moves of its response if it has one."""
-
-    puzzle: Puzzle
-    moves: list[int] | None = None
-
-    @property
-    def is_answered(self) -> bool:
-        return self.moves is not None
-
-    @property
-    def work(self) -> int:
-        return self.puzzle.maze.sides.size + len(self.moves or ())
-
-
-def is_puzzle_record(fields: Mapping[str, Any]) -> bool:
-    return "Prompt" in fields
-
-
-def parse_puzzle_record(fields: Mapping[str, Any]) -> PuzzleRecord:
-    if not is_puzzle_record(fields):
-        raise InputError("this is not an AlphaMaze record: it has no 'Prompt' key")
-    puzzle = parse_puzzle(text_field(fields, "Prompt"))
-    if fields.get("Response") is None:
-        return PuzzleRecord(puzzle)
-    return PuzzleRecord(puzzle, response_moves(text_field(fields, "Response")))
-
-
 def response_moves(response: str) -> list[int]:
     """Of a reply from a file, which need not think."""
-    moves = moves_in(answer_of(response, needs_thinking=False))
+    answer = "" if is_cut_off(response) else answer_of(response, needs_thinking=False)
+    moves = moves_in(_unspaced(answer))
     if len(moves) > MAX_ACTIONS:
         raise InputError(f"the response has {len(moves):,} moves, above the limit of {MAX_ACTIONS:,}")
     return moves
+
+
+def is_cut_off(response: str) -> bool:
+    """Whether it never leaves its reasoning. R1's template opens `<think>` in the prompt, so no tag need show that.
+
+    A direct answer has no grid, and ends in one unbroken run of moves.
+    """
+    if "</think>" in response:
+        return False
+    text = _unspaced(response)
+    if "<think>" in text or has_cells(text):
+        return True
+    first = _MOVE.search(text)
+    return bool(first and re.search(r"\w", _TOKEN.sub("", _MOVE.sub("", text[first.start() :]))))
+
+
+def has_cells(text: str) -> bool:
+    return any(_COORDINATE.fullmatch(_name(match)) for match in _TOKEN.finditer(text))
+
+
+def _name(token: re.Match[str]) -> str:
+    return _PADDING.sub("", token[1]).lower()
+
+
+def _unspaced(text: str) -> str:
+    return _TOKEN.sub(lambda token: "".join(token[0].split()) if _name(token) in ACTION_WORDS else token[0], text)
 
 
 def answer_of(completion: str, *, needs_thinking: bool = True) -> str:
@@ -82,7 +80,12 @@ def parse_puzzle(text: str) -> Puzzle:
     if missing := next((cell for cell in np.ndindex(rows, columns) if cell not in cells), None):
         raise InputError(f"cell {missing} is missing from this {rows}x{columns} maze")
     origin, target = (_marked(cells, marker) for marker in ("origin", "target"))
-    closed = {cell: walls for cell, (walls, _) in cells.items()}
+    return make_puzzle({cell: walls for cell, (walls, _) in cells.items()}, origin, target)
+
+
+def make_puzzle(closed: Mapping[Cell, int], origin: Cell, target: Cell) -> Puzzle:
+    """From the closed sides of every cell of a board, as bits by `Action`."""
+    rows, columns = (last + 1 for last in max(closed))
     sides = np.array([_sides(cell, closed) for cell in np.ndindex(rows, columns)], np.int8).reshape(rows, columns, 4)
     _check_solvable(closed, origin, target)
     arrays: list[Any] = [np.array(pair, np.int32) for pair in ((rows, columns), origin, target)]
@@ -91,18 +94,25 @@ def parse_puzzle(text: str) -> Puzzle:
 
 
 def _cells(grid: str) -> dict[Cell, tuple[int, str]]:
-    """Each cell's closed sides, as bits, and its marker."""
+    """Each cell's closed sides, as bits, and its marker. A token of another kind, such as a chat's, ends the grid."""
     found: dict[Cell, list[str]] = {}
     names: list[str] | None = None
+    ending = ""
     for match in _TOKEN.finditer(grid):
-        if coordinate := _COORDINATE.fullmatch(name := match[1].lower()):
+        if coordinate := _COORDINATE.fullmatch(name := _name(match)):
             cell = int(coordinate[1]), int(coordinate[2])
+            if ending and cell in found:  # A reply draws the maze again.
+                break
+            if ending:
+                raise InputError(f"{ending!r} stands before cell {cell}, but is no token of a maze")
             if max(cell) >= MAX_SIDE:
                 raise InputError(f"cell {cell} is beyond the limit of {MAX_SIDE} cells a side")
             if cell in found:
                 raise InputError(f"cell {cell} is given twice")
             names = found[cell] = []
-        elif names is not None and len(names) < 3:
+        elif names is not None and len(names) == 2 and name not in _CLOSED and name not in _MARKERS:
+            ending = ending or match[0]
+        elif names is not None and len(names) < 3 and not ending:
             names.append(name)
     if not found:
         raise InputError("there is no maze: it should have cells such as <|0-0|><|up_left_wall|><|blank|>")
@@ -111,7 +121,7 @@ def _cells(grid: str) -> dict[Cell, tuple[int, str]]:
             raise InputError(f"cell {cell} has {names[0]!r} where its walls should be, such as up_left_wall")
         if len(names) != 2:
             raise InputError(f"cell {cell} should have one wall token and then one marker")
-        if names[1] not in ("blank", "origin", "target"):
+        if names[1] not in _MARKERS:
             raise InputError(f"cell {cell} has the marker {names[1]!r}, which is not blank, origin or target")
     return {cell: (_CLOSED[walls], marker) for cell, (walls, marker) in found.items()}
 

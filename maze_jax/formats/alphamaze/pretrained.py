@@ -58,6 +58,8 @@ def read_weights(folder: Path) -> dict[str, np.ndarray]:
 
 def write_folder(folder: epath.Path, files: Files, arrays: Mapping[str, np.ndarray], *, overwrite: bool) -> None:
     """`config.json` comes last, so an unfinished folder does not load."""
+    if foreign := sorted(set(files) - set(_FILES)):
+        raise InputError(f"the run lists {foreign[0]!r} among its model's files, which are {', '.join(_FILES)}")
     earlier = [path for pattern in (*_FILES, _WEIGHTS + "*") for path in folder.glob(pattern)]
     if earlier and not overwrite:
         raise InputError(f"{earlier[0]} exists; add --overwrite to replace the model in {folder}")
