@@ -1,13 +1,15 @@
 """The maze as an environment for reinforcement learning. Shapes: N mazes, C cells of the canvas."""
 
 import dataclasses
+import numbers
 
-import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import struct
+from jax.typing import ArrayLike
 
+from maze_jax.env.arguments import as_actions, check_key, check_single, check_type, in_32_bits
 from maze_jax.env.maze import Maze
 from maze_jax.env.paths import all_moves
 from maze_jax.env.rules import Drift, Event, EventKind, State, initial_state, meet
@@ -15,6 +17,7 @@ from maze_jax.env.splits import scramble
 from maze_jax.errors import InputError
 
 _HAS = ("has_key", "has_treasure", "has_exit_key", "won")
+_MOST_STEPS = 2**31 - 1
 _WON = 1 << _HAS.index("won")
 _NO_EVENT = Event(np.int32(EventKind.EMPTY), np.int32(Drift.NONE))  # type: ignore[arg-type]
 
@@ -72,27 +75,39 @@ class MazeEnv(struct.PyTreeNode):
     num_actions = 4
 
     @classmethod
+    @in_32_bits
     def create(cls, mazes: Maze, *, max_steps: int = 200, auto_reset: bool = True) -> "MazeEnv":
         """From one maze or a stack of them, as `jax.vmap` makes it. It works under `jit`."""
-        if max_steps < 1:
-            raise InputError(f"max_steps is {max_steps}, but must be at least 1")
+        check_type("the pool", mazes, Maze)
+        if isinstance(max_steps, bool) or not isinstance(max_steps, numbers.Real) or not max_steps >= 1:
+            raise InputError(f"max_steps is {max_steps!r}, but must be a number, at least 1")
+        if max_steps < _MOST_STEPS and max_steps % 1:
+            raise InputError(f"max_steps is {max_steps}, but must be a whole number")
+        if not isinstance(auto_reset, int | np.bool_):
+            raise InputError(f"auto_reset is {auto_reset!r}, but must be True or False")
         mazes = jax.tree.map(jnp.asarray, mazes)
         if mazes.tiles.ndim == 2:
             mazes = jax.tree.map(lambda array: array[None], mazes)
+        if mazes.tiles.ndim != 3 or not len(mazes.tiles):
+            raise InputError(f"the pool has shape {mazes.tiles.shape[:-2]}, but must be one row of mazes, at least one")
         if 4 * mazes.tiles.size >= 1 << 31:
             raise InputError(f"the pool has {mazes.tiles.size:,} cells, but must have fewer than {1 << 29:,}")
         moves, starts = _fold_rules(mazes)
-        return cls(mazes, moves, starts, max_steps, auto_reset)
+        return cls(mazes, moves, starts, int(min(max_steps, _MOST_STEPS)), bool(auto_reset))
 
+    @in_32_bits
     def reset(self, key: jax.Array) -> tuple[EnvState, TimeStep]:
+        check_key(key)
         state = self._begin(jax.random.bits(key, dtype=jnp.uint32))
         observation, no = self._observe(state, jax.tree.map(jnp.asarray, _NO_EVENT)), jnp.bool_(False)
         return state, TimeStep(observation, observation, jnp.float32(0), no, no)
 
-    def step(self, state: EnvState, action: jax.Array) -> tuple[EnvState, TimeStep]:
-        """Takes one `Action`, modulo 4. Without `auto_reset`, a game that is won stands still."""
-        chex.assert_shape([action, state.player], ())
-        index = (state.level * self.moves_NC4.shape[1] + (state.player >> 4)) * 4 + (jnp.int32(action) & 3)
+    @in_32_bits
+    def step(self, state: EnvState, action: ArrayLike) -> tuple[EnvState, TimeStep]:
+        """Takes one `Action`. Without `auto_reset`, a game that is won stands still."""
+        check_type("the state", state, EnvState)
+        check_single("the state", state.player, 0)
+        index = (state.level * self.moves_NC4.shape[1] + (state.player >> 4)) * 4 + as_actions(action, 0)
         entry = self.moves_NC4.ravel().at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
         has, needs, gives = state.player & 15, entry >> 6 & 15, entry >> 10 & 15
         moved = entry >> 14 << 4 | has | jnp.where(has & needs == needs, gives, 0)

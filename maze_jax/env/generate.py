@@ -2,19 +2,28 @@
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
+from maze_jax.env.arguments import check_key, check_single, check_type, in_32_bits
 from maze_jax.env.maze import Maze, Side, Tile, best_cell, on_board, only
 from maze_jax.env.paths import distances
 from maze_jax.env.recipe import Recipe
 from maze_jax.env.splits import Split, split_by_exit
 from maze_jax.env.terrain import dig_pits, lay_rivers
 from maze_jax.env.walls import build_walls
+from maze_jax.errors import InputError
 
 _TOO_CLOSE = -100.0  # A log-weight that loses to any cell far enough away, and wins where there is none.
 
 
+@in_32_bits
 def generate(key: jax.Array, recipe: Recipe, split: Split | jax.Array = Split.TRAIN) -> Maze:
     """A connected maze with one exit, whose layout belongs to `split`."""
+    check_key(key)
+    check_type("the recipe", recipe, Recipe)
+    check_single("the recipe", recipe.size, 1)
+    if not isinstance(split, jax.core.Tracer) and (np.ndim(split) or np.asarray(split).item() not in list(Split)):
+        raise InputError(f"the split is {split!r}, but must be a Split, such as Split.TRAIN")
     recipe = jax.tree.map(jnp.asarray, recipe)
     river_key, pit_key, count_key, wall_key, exit_key, object_key = jax.random.split(key, 6)
     tiles, pits = dig_pits(pit_key, recipe, lay_rivers(river_key, recipe))

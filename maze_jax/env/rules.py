@@ -1,13 +1,18 @@
 """The rules of the game: one step, and a walk as a scan of steps."""
 
 import enum
+from collections.abc import Sequence
 
 import chex
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import struct
+from jax.typing import ArrayLike
 
+from maze_jax.env.arguments import as_actions, check_maze, check_single, check_type
 from maze_jax.env.maze import MAX_PITS, MOVES, OPPOSITE, Maze, Side, Tile, is_arrow
+from maze_jax.errors import InputError
 
 
 class EventKind(enum.IntEnum):
@@ -60,13 +65,15 @@ class Trajectory(struct.PyTreeNode):
 
 
 def initial_state(maze: Maze) -> State:
+    check_maze(maze)
     no = jnp.bool_(False)
     return State(jnp.asarray(maze.start), no, no, ~jnp.any(maze.tiles == Tile.EXIT_KEY), no)
 
 
-def step(maze: Maze, state: State, action: jax.Array) -> tuple[State, Event]:
+def step(maze: Maze, state: State, action: ArrayLike) -> tuple[State, Event]:
     """Takes one `Action`. The winning move leaves the position on the last cell; later actions do nothing."""
-    position, event = move(maze, state.position, action)
+    _check(maze, state)
+    position, event = move(maze, state.position, as_actions(action, 0))
     return meet(state.replace(position=jnp.where(state.won, state.position, position)), event)
 
 
@@ -122,15 +129,26 @@ def meet(state: State, event: Event) -> tuple[State, Event]:
     return state, Event(kind, jnp.where(kind == EventKind.GAME_OVER, int(Drift.NONE), event.drift))
 
 
-def rollout(maze: Maze, actions: jax.Array, state: State | None = None) -> Trajectory:
+def rollout(maze: Maze, actions: ArrayLike | Sequence[int], state: State | None = None) -> Trajectory:
     """Takes the actions in turn, from `state` or from the maze's start."""
-    chex.assert_rank(actions, 1)
+    state = initial_state(maze) if state is None else state
+    _check(maze, state)
 
     def advance(state: State, action: jax.Array) -> tuple[State, Trajectory]:
         state, event = step(maze, state, action)
         return state, Trajectory(state, event)
 
-    return jax.lax.scan(advance, initial_state(maze) if state is None else state, actions)[1]
+    return jax.lax.scan(advance, state, as_actions(actions, 1))[1]
+
+
+def _check(maze: Maze, state: State) -> None:
+    check_maze(maze)
+    check_type("the state", state, State)
+    check_single("the state", state.position, 1)
+    if isinstance(state.position, jax.core.Tracer) or isinstance(maze.size, jax.core.Tracer):
+        return
+    if np.any((cell := np.asarray(state.position)) < 0) or np.any(cell >= np.asarray(maze.size)):
+        raise InputError(f"the state's position {tuple(cell.tolist())} is off this maze's board")
 
 
 def _first_that_holds(*cases: tuple[jax.Array, EventKind], otherwise: jax.Array) -> jax.Array:

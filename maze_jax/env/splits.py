@@ -13,6 +13,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from maze_jax.env.arguments import check_maze, in_32_bits
 from maze_jax.env.maze import Maze, Side, Tile, cell_grid, on_board
 from maze_jax.errors import InputError
 
@@ -24,6 +25,8 @@ class Split(enum.IntEnum):
 
     @classmethod
     def named(cls, name: str) -> "Split":
+        if isinstance(name, cls):
+            return name
         if str(name).upper() not in cls.__members__:
             raise InputError(f"the split is {name!r}, but must be train, valid or test")
         return cls[name.upper()]
@@ -32,8 +35,10 @@ class Split(enum.IntEnum):
 _SPLIT_OF_BUCKET = np.array([Split.TRAIN] * 8 + [Split.VALID, Split.TEST], np.int32)
 
 
+@in_32_bits
 def split_of(maze: Maze) -> jax.Array:
     """The `Split` of a maze's layout. The start, the objects and the canvas play no part."""
+    check_maze(maze)
     return jnp.sum(jnp.where(maze.sides == Side.EXIT, split_by_exit(maze.sides, maze.tiles, maze.size), 0))
 
 

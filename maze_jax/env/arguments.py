@@ -1,0 +1,66 @@
+"""What the public functions make of their arguments. All this happens while tracing, and costs a program nothing."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, ParamSpec, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from maze_jax.env.maze import Maze
+from maze_jax.errors import InputError
+
+P = ParamSpec("P")
+T = TypeVar("T")
+_USE_VMAP = "take one at a time, or use jax.vmap"
+
+
+def in_32_bits(function: Callable[P, T]) -> Callable[P, T]:
+    """Under `jax_enable_x64` too, a key then gives the same draws, and results have the same types."""
+
+    @functools.wraps(function)
+    def narrow(*arguments: P.args, **keywords: P.kwargs) -> T:
+        with jax.enable_x64(False):
+            return function(*arguments, **keywords)
+
+    return narrow
+
+
+def check_type(name: str, value: object, kind: type) -> None:
+    if not isinstance(value, kind):
+        raise InputError(f"{name} must be a {kind.__name__}, not a value of type {type(value).__name__}")
+
+
+def check_single(name: str, array: Any, rank: int) -> None:
+    if np.ndim(array) != rank:
+        raise InputError(f"{name} is a batch of shape {np.shape(array)[: np.ndim(array) - rank]}: {_USE_VMAP}")
+
+
+def check_maze(maze: Maze) -> None:
+    check_type("the maze", maze, Maze)
+    check_single("the maze", maze.tiles, 2)
+
+
+def check_key(key: Any) -> None:
+    dtype = getattr(key, "dtype", None)
+    is_typed = dtype is not None and jax.dtypes.issubdtype(dtype, jax.dtypes.prng_key)
+    if not is_typed and (dtype != np.uint32 or not np.ndim(key)):
+        raise InputError("the key must come from jax.random.key(SEED)")
+    check_single("the key", key, 0 if is_typed else 1)
+
+
+def as_actions(actions: Any, rank: int) -> jax.Array:
+    """One action, or a sequence of them. Values that are not known yet, as under `jit`, are taken modulo 4."""
+    is_traced = any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(actions))
+    try:
+        array = jnp.asarray(actions) if is_traced else np.asarray(actions)
+    except (TypeError, ValueError):
+        raise InputError("the actions must be numbers in one flat sequence") from None
+    if array.size and not np.issubdtype(array.dtype, np.integer):
+        raise InputError(f"an action must be an Action or a whole number, not of type {array.dtype.name}")
+    if array.ndim != rank:
+        raise InputError(f"{('one action', 'a sequence of actions')[rank]} is needed, not shape {array.shape}")
+    if not is_traced and (wrong := array[(array < 0) | (array > 3)]).size:
+        raise InputError(f"unknown action {wrong[0]}; the actions are 0 to 3, for up, down, left and right")
+    return jnp.asarray(array.astype(np.int32) & 3)
