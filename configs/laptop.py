@@ -5,27 +5,36 @@
 Without `data.root`, a preset generates sets of the same size. docs/laptop.md lists the departures from the paper.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from ml_collections import ConfigDict
 
 from maze_jax.config import choose_preset, new_config
-from maze_jax.config.recipes import PAPER_MODELS
+from maze_jax.config.recipes import PAPER_MIXES, PAPER_MODELS
 
-_MIXES = {
-    "a": ("3x3-keys-4step", ("3x3-keys-2step", "3x3-keys-4step", "3x3-keys-8step")),
-    "b": ("4x4-keys-2step", ("4x4-keys-1step", "4x4-keys-2step", "4x4-keys-4step", "3x3-keys-1step", "3x3-keys-2step")),
-    "c": (
-        "3x4-rivers-2step",
-        ("3x4-rivers-1step", "3x4-rivers-2step", "3x4-rivers-4step", "4x4-keys-1step", "4x4-keys-2step"),
-    ),
-}
+# On each mix, the steps give every model the same processor time.
+_TABLE = """
+model     mix steps rate published
+byte      a   3000  5e-3 .979
+aux       a   3000  5e-3 .975
+full_text a   3000  5e-3 .978
+spatial   a   3000  5e-3 1.000
+byte      b   5000  5e-3 .951
+aux       b   5000  5e-3 .886
+full_text b   5000  5e-3 .976
+spatial   b   5000  5e-3 1.000
+byte      c   3000  5e-3 .881
+aux       c   3000  5e-3 .868
+full_text c   3000  5e-3 .905
+spatial   c   3000  5e-3 .973
+"""
+_VALIDATION = {"a": "3x3-keys-4step", "b": "4x4-keys-2step", "c": "3x4-rivers-2step"}
 _SHARED = {
     "batch_size": 16,
-    "steps": 3000,
+    # The figure is on the validation shard, so that shard is scored once, at the end.
+    "eval_every": 1_000_000,
     "select": "last",
     "optimizer.name": "muon",
-    "optimizer.learning_rate": 7e-3,
     "optimizer.schedule": "linear",
     "optimizer.warmup_steps": 100,
     "optimizer.weight_decay": 0.05,
@@ -36,24 +45,38 @@ _SHARED = {
     "model.positions": "grid",
     "model.rotary": True,
 }
-_SPATIAL = {"model.layers": 1, "model.spatial_layers": 2, "model.temporal_layers": 0}
-_MODELS = {
+_SPATIAL = {"model.layers": 1, "model.spatial_layers": 2, "model.temporal_layers": 0, "model.unroll": 4}
+_MODELS: dict[str, dict[str, Any]] = {
     "byte": {"model.layers": 4},
     "aux": {"model.layers": 3, "model.gate_init": 0.5},
-    "spatial": _SPATIAL,
     "full_text": _SPATIAL | {"model.gate_init": 0.5},
+    "spatial": _SPATIAL,
 }
-PRESETS = {f"{model}-{mix}": (model, mix) for model in _MODELS for mix in _MIXES}
+
+
+class Row(NamedTuple):
+    model: str
+    mix: str
+    steps: str
+    rate: str
+    published: str
+
+
+PRESETS = {"{}-{}".format(*line.split()): Row(*line.split()) for line in _TABLE.strip().splitlines()[1:]}
 
 
 def get_config(preset: str = "") -> ConfigDict:
-    model, mix = choose_preset(PRESETS, preset)
-    valid, train = _MIXES[mix]
-    data: dict[str, Any] = {
+    row = choose_preset(PRESETS, preset)
+    valid, train = _VALIDATION[row.mix], PAPER_MIXES[row.mix.upper()]
+    settings = {
+        "paper_run": f"laptop-{preset}",
+        "steps": int(row.steps),
+        "optimizer.learning_rate": float(row.rate),
+        "model.canvas": (7, 13) if row.mix == "a" else (9, 17),
         "data.families": train,
         "data.train_shards": [f"seq/{family}-rnd-train{number}.jsonl" for family in train for number in (1, 2)],
         "data.size": 4000 * len(train),
         "data.eval_families": (valid,),
         "data.valid_shards": (f"seq/{valid}-rnd-valid.jsonl",),
     }
-    return new_config("seq", PAPER_MODELS[model], _SHARED, _MODELS[model], data)
+    return new_config("seq", PAPER_MODELS[row.model], _SHARED, _MODELS[row.model], settings)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from ml_collections import ConfigDict
 
 from maze_jax.config import choose_preset, new_config
-from maze_jax.config.recipes import CELLULAR, PAPER_MODELS, PAPER_TEXT_SIZE
+from maze_jax.config.recipes import CELLULAR, PAPER_MIXES, PAPER_MODELS, PAPER_TEXT_SIZE
 
 # `train` is a mix, or how many shards of the `valid` family. A trace's figures are span/whole-trace accuracy.
 _TABLE = """
@@ -55,12 +55,7 @@ _EXCEPTIONS: dict[str, dict[str, Any]] = {
     # The reference batches 32 single steps. Four traces of eight steps give as many answers and as many updates.
     "text-spatial-d8": {"batch_size": 4},
 }
-_MIXES = {
-    "all": ("3x4-rivers", "3x3-keys", "4x4-keys", "3x3-rivers"),
-    "A": ("3x3-keys-2step", "3x3-keys-4step", "3x3-keys-8step"),
-    "B": ("4x4-keys-1step", "4x4-keys-2step", "4x4-keys-4step", "3x3-keys-1step", "3x3-keys-2step"),
-    "C": ("3x4-rivers-1step", "3x4-rivers-2step", "3x4-rivers-4step", "4x4-keys-1step", "4x4-keys-2step"),
-}
+_MIXES = PAPER_MIXES | {"all": ("3x4-rivers", "3x3-keys", "4x4-keys", "3x3-rivers")}
 # The records in each training shard, and in the validation shard.
 _PER_STEP_SIZES = {
     "3x3-keys": ((2211,), 567),

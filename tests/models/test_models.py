@@ -29,6 +29,9 @@ MODELS = {
     "cellular": {"model.readout": "bytes", "model.jump_width": 4, "model.notes": True},
 }
 CASES = [("seq", name) for name in MODELS] + [("text", name) for name in MODELS if name != "aux"]
+ON_THE_GRID = {"model.positions": "grid", "model.rotary": True, "model.frame_width": 0, "model.temporal_layers": 0}
+MODELS |= {f"{name} on the grid": MODELS[name] | ON_THE_GRID for name in ("aux", "full_text")}
+CASES += [("seq", "aux on the grid"), ("seq", "full_text on the grid")]
 
 
 def build(task, settings):

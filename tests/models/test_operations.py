@@ -6,7 +6,7 @@ import chex
 import jax
 import pytest
 
-from maze_jax.models.operations import affine, gelu
+from maze_jax.models.operations import affine, attention_for_cpu, gelu
 
 
 def outputs_and_gradients(function, *arguments):
@@ -26,3 +26,18 @@ def test_a_large_affine_map(inputs, outputs):
 def test_gelu():
     x, plain = jax.numpy.linspace(-6, 6, 101), functools.partial(jax.nn.gelu, approximate=False)
     chex.assert_trees_all_close(outputs_and_gradients(gelu, x), outputs_and_gradients(plain, x), atol=1e-5)
+
+
+@pytest.mark.parametrize("is_masked", [False, True])
+def test_attention_for_a_cpu(is_masked):
+    arrays = jax.random.normal(jax.random.key(0), (3, 2, 50, 4))
+    bias_QK = jax.numpy.where(jax.numpy.tri(50, dtype=bool) | (not is_masked), 0.0, -1e30)
+
+    def ours(*arrays):
+        return attention_for_cpu(*arrays, bias_QK.T if is_masked else None)
+
+    def plain(queries, keys, values):
+        return jax.nn.softmax(queries @ keys.swapaxes(1, 2) + bias_QK) @ values
+
+    compiled = jax.jit(outputs_and_gradients, static_argnums=0)
+    chex.assert_trees_all_close(compiled(ours, *arrays), compiled(plain, *arrays), atol=1e-4)
