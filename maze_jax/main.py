@@ -2,14 +2,17 @@
 
 import importlib
 import os
+import re
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
 from absl import flags, logging
 
+from maze_jax.commands.flags import warn_of_lone_flags
 from maze_jax.commands.parser import parse
-from maze_jax.errors import MazeJaxError, optional_module
+from maze_jax.errors import MazeJaxError, RunError, optional_module
+from maze_jax.formats.guard import outputs_guarded
 
 
 def main(argv: Sequence[str]) -> int:
@@ -18,7 +21,11 @@ def main(argv: Sequence[str]) -> int:
         arguments = parse(argv)
         if any("gs://" in word for word in argv):
             optional_module("gcsfs", "gcs")
-        return importlib.import_module(f"maze_jax.commands.{arguments.module}").run(arguments)
+        warn_of_lone_flags(arguments)
+        with outputs_guarded():
+            status = importlib.import_module(f"maze_jax.commands.{arguments.module}").run(arguments)
+        sys.stdout.flush()
+        return status
     except MazeJaxError as error:
         print(f"maze-jax: {error}", file=sys.stderr)
         return error.exit_status
@@ -26,8 +33,26 @@ def main(argv: Sequence[str]) -> int:
         print("maze-jax: interrupted", file=sys.stderr)
         return 130
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Else Python complains again as it exits.
+        _abandon_output()
         return 141
+    except OSError as error:
+        print(f"maze-jax: cannot go on: {error}", file=sys.stderr)
+        try:
+            sys.stdout.flush()
+        except OSError:
+            _abandon_output()
+        return RunError.exit_status
+    except (MemoryError, RuntimeError) as error:
+        if not isinstance(error, MemoryError) and not re.search("RESOURCE_EXHAUSTED|Out of memory", str(error)):
+            raise
+        advice = "lower config.batch_size or the model's size, or raise config.microbatches"
+        print(f"maze-jax: out of memory; {advice}", file=sys.stderr)
+        return RunError.exit_status
+
+
+def _abandon_output() -> None:
+    """Else Python tries again as it exits, and complains."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def run() -> NoReturn:

@@ -10,6 +10,10 @@ import jax
 import numpy as np
 
 from maze_jax.config.loading import freeze, new_config
+from maze_jax.tasks import make_task
+from maze_jax.training.checkpoints import Checkpoint, Checkpoints
+from maze_jax.training.run_folder import RunFolder
+from maze_jax.training.weights import first_weights
 
 ROOT = Path(__file__).parents[1]
 
@@ -59,6 +63,14 @@ def compilations():
 
 def config_for(task, *changes):
     return freeze(new_config(task, *changes).to_dict())
+
+
+def untrained_run(path, config, **facts):
+    """A run folder with first weights for a checkpoint, which takes no compiling of a training step."""
+    folder = RunFolder(path)
+    folder.begin(config, facts)
+    Checkpoints(folder.path).save(Checkpoint(1, {"last": first_weights(make_task(config)).trainable}, {}))
+    return path
 
 
 def as_flags(changes):

@@ -15,9 +15,10 @@ from maze_jax.formats.tokens import transcribe
 from maze_jax.tasks.world import WorldTask
 from maze_jax.training import parallel
 from maze_jax.training.cores import lay_out_cpu
-from maze_jax.training.loop import first_state, first_weights
+from maze_jax.training.loop import first_state
 from maze_jax.training.step import Stepper
 from maze_jax.training.task import Weights
+from maze_jax.training.weights import first_weights
 
 
 class _Trainer:

@@ -4,12 +4,12 @@ import base64
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 from matplotlib.figure import Figure
 
 from maze_jax.analysis import pictures
 from maze_jax.analysis.comparison import Arm
-from maze_jax.analysis.tables import Sheet, as_html, printable
+from maze_jax.analysis.curves import learning_curves
+from maze_jax.analysis.tables import Sheet, as_html
 from maze_jax.formats.alphamaze.parse import parse_puzzle
 from maze_jax.formats.maps import parse_map
 from maze_jax.formats.sentences import ACTION_WORDS
@@ -35,7 +35,6 @@ dd { margin: 0 0 .3rem; font-family: monospace; white-space: pre-wrap; overflow-
 </style>
 <h1>maze-jax report</h1>"""
 _LONGEST_TEXT = 400
-_CURVES = {"loss": "Training loss", "valid/accuracy": "Validation accuracy"}
 
 
 def report_page(
@@ -44,7 +43,7 @@ def report_page(
     """A gallery is a run's wrong records, or the reason why they could not be had."""
     parts = [_HEAD, "<h2>Tables</h2>", *(sheet.html() for sheet in sheets)]
     if arms:
-        parts += ["<h2>Learning curves</h2>", _image(_learning_curves(arms), "Loss and accuracy by step, for each run")]
+        parts += ["<h2>Learning curves</h2>", _image(learning_curves(arms), "Loss and accuracy by step, for each run")]
     if plot:
         parts += ["<h2>Extrapolation</h2>", _image(plot, "Accuracy against board size and walk length")]
     parts += ["<h2>Wrong predictions</h2>", "<p>The first few on the test set, for one seed. Red is the true walk.</p>"]
@@ -55,24 +54,6 @@ def report_page(
         else:
             parts += ['<div class="gallery">', *map(_card, wrong), "</div>"]
     return "\n".join([*parts, "</html>\n"])
-
-
-def _learning_curves(arms: Sequence[Arm]) -> Figure:
-    figure = Figure(figsize=(11, max(4, 0.25 * len(arms))), dpi=110, layout="constrained")
-    handles = {}
-    for axes, (key, title) in zip(figure.subplots(1, 2), _CURVES.items(), strict=True):
-        for number, arm in enumerate(arms):
-            style = ["-", "--", ":", "-."][number // 10 % 4] + "o" * (key != "loss")
-            for folder in arm.runs.values():
-                steps, values = np.reshape(
-                    [(row["step"], row[key]) for row in folder.metrics() if key in row], (-1, 2)
-                ).T
-                (handles[number],) = axes.plot(steps, values, style, color=f"C{number}", lw=1.2, ms=3, alpha=0.8)
-        positive = all(np.all(np.asarray(line.get_ydata()) > 0) for line in axes.lines)
-        axes.set(title=title, xlabel="Step", yscale="log" if key == "loss" and positive else "linear")
-        axes.grid(alpha=0.3)
-    pictures.legend(figure, list(handles.values()), [printable(arm.name)[:60] for arm in arms])
-    return figure
 
 
 def _card(wrong: dict[str, Any]) -> str:

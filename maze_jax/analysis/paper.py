@@ -3,15 +3,16 @@
 import functools
 import runpy
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from maze_jax.analysis.tables import Sheet, share
 from maze_jax.config.loading import find_config, load_config
 from maze_jax.config.resuming import defining_keys
-from maze_jax.scoring.intervals import wilson
+from maze_jax.errors import InputError
+from maze_jax.training.checkpoints import Checkpoints
 from maze_jax.training.run_folder import RunFolder
 
-_PRESETS = "configs/paper.py"
+_PRESETS, _LAPTOP = "configs/paper.py", "configs/laptop.py"
 _TITLES = {
     "1": "Table 1: byte Transformer, one step",
     "2": "Table 2: byte Transformer, sequences",
@@ -21,28 +22,35 @@ _TITLES = {
 }
 # These leave a run a reproduction.
 _FREE_KEYS = ("seed", "data.root", "log_every", "eval_every", "precision")
+_HEADER = ("Run", "Seed", "Ours (95 % interval)", "Published", "Remarks")
+
+
+class _Published(NamedTuple):
+    spec: str
+    table: str
+    published: str
 
 
 def describe_run(folder: RunFolder) -> dict[str, Any]:
-    """A run's validation figures: its result or, while it is unfinished, its latest evaluation."""
+    """A run's validation figures: its result or, while it is unfinished, those of the weights that it has saved."""
     config: Any = folder.config()
-    data, result = folder.description().get("facts", {}).get("data"), folder.result()
-    scores = result or _latest_evaluation(folder)
+    data, result = folder.facts().get("data"), folder.current_result()
+    scores, notes = result or {}, list[str]()
+    if data != "imported" and (not result or result["steps"] < config.steps):
+        saved_scores, notes = _as_saved(folder)
+        scores = result or saved_scores
     figures = [
         {"value": scores[name], "interval": scores.get(interval)}
         for name, interval in (("accuracy", "interval"), ("trace_accuracy", "trace_interval"))
         if name in scores
     ]
-    notes = [] if result or data == "imported" else [f"unfinished: step {scores.get('step', 0):,} of {config.steps:,}"]
     preset = getattr(config, "paper_run", "")
     if preset in _published():
         if data != "released":
             notes.append("generated sets, not the released files")
-        elif not result and figures:
-            figures[-1]["interval"] = wilson(figures[-1]["value"], config.data.eval_size)
         if scores.get("precision") == "bfloat16":
             notes.append("bfloat16")
-        published = load_config(f"{_PRESETS}:{preset}")
+        published = load_config(_published()[preset].spec)
         theirs, ours = (defining_keys(c) | {"steps": c.steps} for c in (published, config))
         notes += [f"{key}={ours[key]}" for key in ours if ours[key] != theirs[key] and key not in _FREE_KEYS]
     return {
@@ -62,23 +70,35 @@ def describe_run(folder: RunFolder) -> dict[str, Any]:
 def run_sheets(runs: Sequence[dict[str, Any]]) -> list[Sheet]:
     sections, presets = [], _published()
     others = [run for run in runs if run["preset"] not in presets]
-    for key, title in _TITLES.items() if len(others) < len(runs) else ():
+    small = [run for name in presets for run in runs if run["preset"] == name and presets[name].table == "laptop"]
+    if small:
+        rows = [_row(run["preset"], run) for run in small]
+        sections.append(Sheet("Table 4 at a laptop's size", _HEADER, rows))
+    for key, title in _TITLES.items() if len(others) + len(small) < len(runs) else ():
         rows = []
         for name in (name for name, row in presets.items() if row.table == key):
-            published = " / ".join(map(share, _published_figures(name))) or "-"
-            own = [run for run in runs if run["preset"] == name]
-            rows += [[name, str(run["seed"]), _figures(run), published, _remarks(run)] for run in own]
-            rows += [] if own else [[name, "", "not run", published, ""]]
-        sections.append(Sheet(title, ["Run", "Seed", "Ours (95 % interval)", "Published", "Remarks"], rows))
+            rows += [_row(name, run) for run in runs if run["preset"] == name] or [_row(name, None)]
+        sections.append(Sheet(title, _HEADER, rows))
     if others:
         rows = [[run["workdir"], run["task"], run["model"], _figures(run), _test(run), _remarks(run)] for run in others]
         sections.append(Sheet("Runs", ["Run", "Task", "Model", "Validation", "Test", "Remarks"], rows))
     return sections
 
 
+def _row(preset: str, run: dict[str, Any] | None) -> list[str]:
+    published = " / ".join(map(share, _published_figures(preset))) or "-"
+    if run is None:
+        return [preset, "", "not run", published, ""]
+    return [preset, str(run["seed"]), _figures(run), published, _remarks(run)]
+
+
 @functools.cache
-def _published() -> dict[str, Any]:
-    return runpy.run_path(str(find_config(_PRESETS)))["PRESETS"]
+def _published() -> dict[str, _Published]:
+    """By `paper_run`."""
+    paper, laptop = (runpy.run_path(str(find_config(file)))["PRESETS"] for file in (_PRESETS, _LAPTOP))
+    return {name: _Published(f"{_PRESETS}:{name}", row.table, row.published) for name, row in paper.items()} | {
+        f"laptop-{name}": _Published(f"{_LAPTOP}:{name}", "laptop", row.published) for name, row in laptop.items()
+    }
 
 
 def _published_figures(preset: str) -> list[float]:
@@ -86,13 +106,19 @@ def _published_figures(preset: str) -> list[float]:
     return [] if text == "-" else [float(figure) for figure in text.split("/")]
 
 
-def _latest_evaluation(folder: RunFolder) -> dict[str, Any]:
-    for row in reversed(folder.metrics()):
-        if "valid/accuracy" in row:
-            return {"step": row["step"]} | {
-                k.removeprefix("valid/"): v for k, v in row.items() if k.startswith("valid/")
-            }
-    return {}
+def _as_saved(folder: RunFolder) -> tuple[dict[str, Any], list[str]]:
+    """The scores of weights in an unfinished run's newest checkpoint, and remarks. The log may run ahead of that."""
+    config = folder.config()
+    try:
+        saved = Checkpoints(folder.path).newest([])
+    except InputError:
+        return {}, ["unfinished: its checkpoints are damaged"]
+    step, progress = (saved.step, saved.progress) if saved else (0, {})
+    notes = [f"unfinished: step {step:,} of {config.steps:,}"]
+    if config.select == "last" and step % config.eval_every == 0:
+        return progress.get("last_scores") or {}, notes
+    scores = progress.get("best_scores") or {}
+    return scores, notes + ([f"scored at step {progress['best_step']:,}"] if scores else [])
 
 
 def _figures(run: dict[str, Any]) -> str:

@@ -5,7 +5,7 @@ from typing import Any
 
 from maze_jax.analysis.summary import describe_certificate, describe_evaluation, protocol_note
 from maze_jax.commands import mazebench, predictions, suite
-from maze_jax.commands.flags import given_flags, refuse_flags
+from maze_jax.commands.flags import given_flags, refuse_flags, warn_of_flags
 from maze_jax.commands.output import new_file, show
 from maze_jax.commands.process import start_jax
 from maze_jax.commands.runs import generating_task, open_run
@@ -81,7 +81,11 @@ def _records(task: WorldTask, arguments: argparse.Namespace) -> tuple[Table, boo
     """The records to score, and whether they come from files."""
     generates = given_flags(arguments, _GENERATOR_FLAGS)
     split: HeldOut = arguments.split or "test"
-    table = task.read(arguments.data) if arguments.data else None if generates else task.from_files(split)
+    table = task.read(arguments.data) if arguments.data else None
+    if not arguments.data and not generates:
+        table = task.from_files(split)
+    if task.config.task == "per_step" and arguments.policy == "goal":
+        warn_of_flags(arguments, ("policy",), "on per_step records, which have one random action")
     if table is not None:
         warn_of_wrong_labels(table, is_trace=task.config.is_text)
         return table, True

@@ -7,8 +7,8 @@ from typing import Any
 import jax
 from etils import epath
 
-from maze_jax.commands.flags import refuse_flags
-from maze_jax.commands.output import show
+from maze_jax.commands.flags import refuse_flags, warn_of_flags
+from maze_jax.commands.output import check_outside_runs, show
 from maze_jax.commands.process import start_jax
 from maze_jax.config.alphamaze import puzzle_board
 from maze_jax.config.families import Family
@@ -33,6 +33,10 @@ def run(arguments: argparse.Namespace) -> int:
         raise InputError("--gzip is for shards; to compress one file, end its name in .gz")
     if to_stream and (arguments.json or arguments.shard_size):
         raise InputError("--out=- writes the records to standard output, so it takes neither --json nor --shard_size")
+    if to_stream:
+        warn_of_flags(arguments, ("overwrite",), "with --out=-")
+    else:
+        check_outside_runs(out)
     start_jax(arguments)
     use_each_core()
     maker, settings = (_alphamaze_maker if arguments.task == "alphamaze" else _world_maker)(arguments)
@@ -66,6 +70,8 @@ def _alphamaze_maker(arguments: argparse.Namespace) -> tuple[RecordMaker, dict[s
 
 def _world_maker(arguments: argparse.Namespace) -> tuple[RecordMaker, dict[str, Any]]:
     refuse_flags(arguments, ("reply", "spelling"), f"--task={arguments.task}")
+    if arguments.task == "per_step" and arguments.policy == "goal":
+        warn_of_flags(arguments, ("policy",), "on per_step records, which have one random action")
     sets = [Family.parse(name).for_task(arguments.task, arguments.horizon) for name in arguments.family.split(",")]
     stream, split = Stream(tuple(sets), arguments.task, arguments.policy or "random"), Split.named(arguments.split)
 

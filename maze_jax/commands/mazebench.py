@@ -4,7 +4,9 @@ import argparse
 from typing import Any
 
 from maze_jax.analysis.mazebench import describe_mazebench
+from maze_jax.commands.flags import warn_of_flags
 from maze_jax.commands.runs import alphamaze_task
+from maze_jax.config.alphamaze import MAZEBENCH_BOARD
 from maze_jax.data.puzzle_files import load_puzzles
 from maze_jax.formats.reader import objects
 from maze_jax.tasks import StoredRun
@@ -18,6 +20,8 @@ def evaluate(stored: StoredRun, arguments: argparse.Namespace) -> tuple[dict[str
     """The scores, their text, and the wrong records if the flags ask for them."""
     changes = {"family": arguments.family, "eval_size": arguments.count, "seed": arguments.seed}
     task = alphamaze_task(stored, arguments, **changes, mazebench=False if arguments.any_level else None)
+    if task.config.board != MAZEBENCH_BOARD:
+        warn_of_flags(arguments, ("any_level",), "here: MazeBench's shares are for 5x5 mazes")
     if arguments.data:
         tables, _, places = load_puzzles(objects(arguments.data), task.policy.problems)
     else:

@@ -7,7 +7,7 @@ from maze_jax.analysis.tables import table
 from maze_jax.commands.output import show
 from maze_jax.commands.runs import generating_task, open_run
 from maze_jax.env.splits import Split
-from maze_jax.training.loop import first_weights
+from maze_jax.training.weights import first_weights
 
 _LEGEND = (
     "Each entry is the run's model, and in brackets the same model before training. Probes are fitted on training "

@@ -6,7 +6,6 @@ import re
 import sys
 import traceback
 from collections.abc import Callable
-from pathlib import Path
 from typing import NoReturn
 
 from maze_jax.config.schema import Config
@@ -18,14 +17,15 @@ def start_jax(arguments: argparse.Namespace, *configs: Config) -> None:
     joins = arguments.joins and _asks_for_cluster(arguments)
     import jax
 
-    if not os.environ.get("JAX_COMPILATION_CACHE_DIR"):
-        cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "maze-jax").expanduser()
-        jax.config.update("jax_compilation_cache_dir", str(cache))
-    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.0)
+    from maze_jax.commands.compile_cache import keep_programs
+
+    jax.config.update("jax_enable_x64", False)  # With it, a seed would give other mazes and other weights.
+    keep_programs()
     if joins:
         from maze_jax.training import cluster
 
-        cluster.join(arguments.coordinator, arguments.num_processes, arguments.process_id, arguments.heartbeat_timeout)
+        patience = arguments.heartbeat_timeout or 60
+        cluster.join(arguments.coordinator, arguments.num_processes, arguments.process_id, patience)
     else:
         from maze_jax.training.cores import lay_out_cpu
 

@@ -22,7 +22,7 @@ _ALPHAMAZE_FLAGS = ("temperature", "max_tokens", "any_level")
 def open_run(arguments: argparse.Namespace) -> StoredRun:
     """Starts JAX to suit the run that the flags name, and loads it."""
     start_jax(arguments, RunFolder(arguments.workdir).config())
-    return load_run(arguments.workdir, arguments.checkpoint)
+    return load_run(arguments.workdir, arguments.checkpoint, trust_code=arguments.trust_code)
 
 
 def world_task(run: StoredRun, arguments: argparse.Namespace, **data: Any) -> WorldTask:
@@ -61,5 +61,5 @@ def _with_data(run: StoredRun, data: dict[str, Any]) -> Any:
     if config == run.task.config:
         return run.task
     task = make_task(config)
-    task.stored_assets = run.task.stored_assets
+    task.stored_assets, task.stored_facts = run.task.stored_assets, run.task.stored_facts
     return task

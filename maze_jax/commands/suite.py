@@ -21,7 +21,7 @@ from maze_jax.tasks.alphamaze.bench import summarise
 
 def run(arguments: argparse.Namespace) -> int:
     start_jax(arguments)
-    out, sets = epath.Path(arguments.out), suite(arguments.task)
+    out, sets = epath.Path(arguments.out).expanduser(), suite(arguments.task)
     paths = [new_file(str(out / f"{each.name}.jsonl"), arguments) for each in sets]
     for path, each in zip(paths, sets, strict=True):
         write_whole(path, each.content)

@@ -3,12 +3,17 @@
 import argparse
 import contextlib
 import hashlib
-from typing import Any
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
 
 from maze_jax.commands.process import start_jax
 from maze_jax.config import Config, load_config
-from maze_jax.config.resuming import defining_keys
+from maze_jax.config.loading import chosen_keys
+from maze_jax.config.resuming import defining_keys, keys_added_since
 from maze_jax.errors import InputError
+
+if TYPE_CHECKING:
+    from maze_jax.training.run_folder import RunFolder
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -17,19 +22,30 @@ def run(arguments: argparse.Namespace) -> int:
     start_jax(arguments, config)
     from maze_jax.analysis.summary import describe_training, training_note
     from maze_jax.commands.output import show
-    from maze_jax.models.cost import match_parameters
     from maze_jax.tasks import make_task
     from maze_jax.training.loop import train
     from maze_jax.training.run_folder import RunFolder
 
-    folder = RunFolder(workdir)
-    result = train(make_task(match_parameters(config)), folder, profile=arguments.profile)
-    data = folder.description()["facts"].get("data")
+    folder, chosen = RunFolder(workdir), chosen_keys(arguments.config, arguments.overrides)
+    config = config_to_train(arguments.config, arguments.overrides, folder)
+    result = train(make_task(config), folder, profile=arguments.profile, chosen=chosen)
+    data = folder.facts().get("data")
     result = result | {"data": data, "workdir": str(folder.path)}
     if note := training_note(config, data):
         result["note"] = note
     show(arguments, result, describe_training(result))
     return 0
+
+
+def config_to_train(spec: str, overrides: Mapping[str, Any], folder: "RunFolder") -> Config:
+    """With its width matched. A run that is older than a key goes on without it, unless the user has set it."""
+    from maze_jax.models.cost import match_parameters
+
+    config = load_config(spec, overrides)
+    if folder.holds_work() and folder.config().task == config.task:
+        chosen, newer = chosen_keys(spec, overrides), keys_added_since(folder.description()["config"], config)
+        config = load_config(spec, {key: value for key, value in newer.items() if key not in chosen} | dict(overrides))
+    return match_parameters(config)
 
 
 def _default_workdir(config: Config, spec: str) -> str:

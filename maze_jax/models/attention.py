@@ -1,7 +1,6 @@
 """Attention's arithmetic, its masks and its caches. Shapes are those of layers.py."""
 
 import itertools
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -47,7 +46,7 @@ def causal(length: int) -> Staircase:
     return staircase(np.arange(length) + 1, length)
 
 
-def attend(queries: jax.Array, source: Keys, mask: Mask, dropout: Callable[[jax.Array], jax.Array]) -> jax.Array:
+def attend(queries: jax.Array, source: Keys, mask: Mask, dropout: Any) -> jax.Array:
     """The values [H, Q, E] that scaled queries mix. A `dropout` that drops nothing is false."""
     if isinstance(mask, Staircase):
         count, parts = len(mask.reach_Q), []

@@ -1,9 +1,10 @@
 """Between an NNX module and a flat dictionary of its arrays, the form that is trained and stored."""
 
 from collections.abc import Callable, Mapping
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import jax
+import jax.numpy as jnp
 from flax import nnx
 
 M = TypeVar("M", bound=nnx.Module)
@@ -15,15 +16,29 @@ class Blueprint(Generic[M]):
 
     def __init__(self, build: Callable[[nnx.Rngs], M]) -> None:
         self._build = build
-        self._graph, self._state = nnx.split(nnx.eval_shape(lambda: build(nnx.Rngs(0))))
+        parts: Any = nnx.split(nnx.eval_shape(lambda: build(nnx.Rngs(0))), nnx.RngState, ...)
+        self._graph, self._streams, self._state = parts
         self.shapes: dict[str, jax.ShapeDtypeStruct] = _flatten(self._state)
 
     def init(self, key: jax.Array) -> Parameters:
-        return _flatten(nnx.state(self._build(nnx.Rngs(key))))
+        return _flatten(nnx.state(self._build(nnx.Rngs(key)), nnx.Not(nnx.RngState)))
 
-    def bind(self, parameters: Mapping[str, jax.Array]) -> M:
-        arrays = [parameters[name] for name in self.shapes]
-        return nnx.merge(self._graph, jax.tree.unflatten(jax.tree.structure(self._state), arrays))
+    def bind(self, parameters: Mapping[str, jax.Array], key: jax.Array | None = None) -> M:
+        """`key` seeds any `nnx.Rngs` that the module keeps. Without one, layers such as `nnx.Dropout` do nothing."""
+        state = jax.tree.unflatten(jax.tree.structure(self._state), [parameters[name] for name in self.shapes])
+        likes, structure = jax.tree.flatten(self._streams)
+        streams = [_fresh(like, number, key) for number, like in enumerate(likes)]
+        module = nnx.merge(self._graph, jax.tree.unflatten(structure, streams), state)
+        if key is None and likes:
+            module.set_attributes(deterministic=True, raise_if_not_found=False)
+        return module
+
+
+def _fresh(like: jax.ShapeDtypeStruct, number: int, key: jax.Array | None) -> jax.Array:
+    """A stream's key, or its count."""
+    if not jax.dtypes.issubdtype(like.dtype, jax.dtypes.prng_key):
+        return jnp.zeros(like.shape, like.dtype)
+    return jax.random.split(jax.random.fold_in(jax.random.key(0) if key is None else key, number), like.shape)
 
 
 def _flatten(state: nnx.State) -> dict:

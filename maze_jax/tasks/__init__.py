@@ -3,12 +3,15 @@
 import importlib
 from typing import Any, NamedTuple
 
+from absl import logging
+
 from maze_jax.config.schema import Config
 from maze_jax.errors import InputError
+from maze_jax.tasks.trust import check_code
 from maze_jax.training.checkpoints import Checkpoints
-from maze_jax.training.loop import first_weights, load_frozen
 from maze_jax.training.run_folder import RunFolder
 from maze_jax.training.task import Task, Weights
+from maze_jax.training.weights import check_shapes, first_weights, load_frozen
 
 TASKS = {
     "per_step": "maze_jax.tasks.world:WorldTask",
@@ -33,21 +36,35 @@ def make_task(config: Config) -> Task:
     return getattr(importlib.import_module(module), name)(config)
 
 
-def load_run(workdir: str, checkpoint: str | None = None) -> StoredRun:
+def load_run(workdir: str, checkpoint: str | None = None, *, trust_code: bool = False) -> StoredRun:
     """Loads the `best`, the `last` or the `first` weights: by default those that the config selects."""
     if checkpoint not in (None, "best", "last", "first"):
         raise InputError(f"the checkpoint is {checkpoint!r}, but must be best, last or first")
     folder = RunFolder(workdir)
-    config = folder.config()
+    config, facts, assets = folder.config(), folder.facts(), folder.assets()
+    check_code(config, folder.path, trust_code=trust_code)
     task = make_task(config)
-    task.stored_assets, facts = folder.assets(), folder.description().get("facts", {})
-    if checkpoint == "first":
-        frozen = load_frozen(folder)
-        return StoredRun(task, (task.stored_start(frozen) if frozen else None) or first_weights(task), 0, facts)
-    saved = Checkpoints(folder.path).newest(["best", "last"])
-    if saved is None:
-        raise InputError(f"{folder.path} has no checkpoint yet")
-    best = (checkpoint or config.select) == "best" and "best" in saved.groups
-    weights = Weights(saved.groups["best" if best else "last"], load_frozen(folder, saved))
-    step = saved.progress["best_step"] if best else saved.step
+    task.stored_assets, task.stored_facts = assets, facts | {"depth": getattr(config.data, "depth", 0)}  # type: ignore[attr-defined]
+    weights, step = (_first(task, folder), 0) if checkpoint == "first" else _trained(task, folder, checkpoint)
+    check_shapes(task, weights, folder)
     return StoredRun(task, weights, step, facts)
+
+
+def _trained(task: Task, folder: RunFolder, checkpoint: str | None) -> tuple[Weights, int]:
+    saved = Checkpoints(folder.path).newest(["best", "last"], up_to=task.config.steps)
+    if saved is None:
+        raise InputError(f"{folder.path} has no checkpoint" + (": it was removed" if folder.result() else " yet"))
+    if checkpoint == "best" and "best" not in saved.groups:
+        logging.warning("The run has not been scored on validation, so its last weights stand for its best.")
+    best = (checkpoint or task.config.select) == "best" and "best" in saved.groups
+    weights = Weights(saved.groups["best" if best else "last"], load_frozen(folder, saved))
+    return weights, saved.progress["best_step"] if best else saved.step
+
+
+def _first(task: Task, folder: RunFolder) -> Weights:
+    frozen = load_frozen(folder)
+    if kept := Checkpoints(folder.path, name="first").newest():
+        return Weights(kept.groups["first"], frozen)
+    if task.borrows_start:
+        logging.warning("The run did not keep its first weights: these are from its origin as that is now.")
+    return (task.stored_start(frozen) if frozen else None) or first_weights(task)

@@ -40,28 +40,34 @@ class RecordMaker:
 def write_file(maker: RecordMaker, out: epath.Path | IO[bytes], count: int, *, overwrite: bool) -> None:
     if jax.process_count() > 1:
         raise InputError("several hosts cannot write one file; add --shard_size")
-    if isinstance(out, epath.Path) and out.is_dir():
-        raise InputError(f"{out} is a folder; name a file, or add --shard_size")
-    if isinstance(out, epath.Path) and out.exists() and not overwrite:
-        raise InputError(f"{out} exists; add --overwrite to replace it")
-    with stop_at_once("nothing was written; with --shard_size the work can be resumed"):  # noqa: SIM117
-        with progress_bar(count, "record") as bar:
-            if isinstance(out, epath.Path):
-                write_records(out, maker.lines(range(count), bar))
-            else:
-                out.writelines(maker.lines(range(count), bar))
+    with contextlib.ExitStack() as stack:
+        if isinstance(out, epath.Path):
+            if out.is_dir():
+                raise InputError(f"{out} is a folder; name a file, or add --shard_size")
+            stack.enter_context(lease.exclusive_file(out))
+            if out.exists() and not overwrite:
+                raise InputError(f"{out} exists; add --overwrite to replace it")
+        stack.enter_context(stop_at_once("nothing was written; with --shard_size the work can be resumed"))
+        lines = maker.lines(range(count), stack.enter_context(progress_bar(count, "record")))
+        if isinstance(out, epath.Path):
+            write_records(out, lines)
+        else:
+            out.writelines(lines)
 
 
-def write_shards(maker: RecordMaker, shards: ShardedSet, *, overwrite: bool) -> None:
+def write_shards(maker: RecordMaker, target: ShardedSet, *, overwrite: bool) -> None:
     """The hosts take the shards in turn, and keep each one that is there already."""
     with contextlib.ExitStack() as stack:
 
-        def claim() -> list[str]:
-            stack.enter_context(lease.exclusive(shards.folder))
-            return shards.begin(overwrite=overwrite)
+        def claim() -> tuple[bool, list[str]]:
+            stack.enter_context(lease.exclusive(target.folder))
+            if overwrite and target.is_taken():
+                return True, target.replacement().begin(overwrite=not target.replacement().is_begun())
+            return False, target.begin(overwrite=overwrite)
 
-        recorded = cluster.on_leader(claim)
-        stack.enter_context(stop_at_once("whole shards are kept; to resume, repeat it without --overwrite"))
+        replaces, recorded = cluster.on_leader(claim)
+        shards = target.replacement() if replaces else target
+        stack.enter_context(stop_at_once("whole shards are kept; to resume, repeat the command"))
         hosts, checksums = jax.process_count(), []
         own = range(jax.process_index(), len(shards), hosts)
         bar = stack.enter_context(progress_bar(sum(len(shards.numbers(shard)) for shard in own), "record"))
@@ -76,4 +82,4 @@ def write_shards(maker: RecordMaker, shards: ShardedSet, *, overwrite: bool) -> 
             checksums += [bytes(row.tolist()).hex() for row in cluster.gather(*digest)]
         if changed := [shard for shard, earlier in enumerate(recorded) if earlier != checksums[shard]]:
             raise InputError(f"{shards.path(changed[0])} differs from the manifest; delete it, or add --overwrite")
-        cluster.on_leader(lambda: shards.finish(checksums[: len(shards)]))
+        cluster.on_leader(lambda: (target.adopt if replaces else target.finish)(checksums[: len(shards)]))

@@ -8,17 +8,19 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from absl import logging
 
 from maze_jax.config.families import Family
 from maze_jax.config.world import WorldConfig
 from maze_jax.data import lengths
 from maze_jax.data.files import Table
 from maze_jax.data.groups import group_walks
-from maze_jax.data.walks import Shape, Walk, crop, encode, take, true_answers
+from maze_jax.data.walks import Shape, Walk, crop, encode, ends_outside, take, true_answers
 from maze_jax.errors import InputError
 from maze_jax.formats.sentences import ABSENT
 from maze_jax.formats.tokens import PAD, Example, answer_text, cut_after
-from maze_jax.models import PointerModel, WorldModel, model_class
+from maze_jax.models import MODELS, PointerModel, WorldModel, model_class
+from maze_jax.models.base import compute_dtype
 from maze_jax.models.parameters import Blueprint, Parameters
 from maze_jax.scoring.metrics import Marks, mark_answers, summarise
 from maze_jax.scoring.mistakes import wrong_records
@@ -28,12 +30,16 @@ from maze_jax.training.progress import progress_bar
 # A function of a model, one walk, its row of any further tables, and its bound on sentence bytes.
 PerWalk = Callable[..., Any]
 _WEIGHT_ROWS_IN_CACHE = 1 << 22  # Parameters times rows, as a measure of the activations that a CPU holds well.
+_VERDICTS_CHECKED = 64
+_NEAR_TIES = 2  # Of those, in bfloat16, where two programs may round a close choice apart.
 
 
 class Predictor:
     def __init__(self, config: WorldConfig) -> None:
         self.config = config
-        self.blueprint: Blueprint[WorldModel] = Blueprint(functools.partial(model_class(config.model.name), config))
+        self._kind = model_class(config.model.name)
+        self.blueprint: Blueprint[WorldModel] = Blueprint(functools.partial(self._kind, config))
+        self._points = config.readout == "pointer" or issubclass(self._kind, PointerModel)
         self._programs: dict[tuple, RowMap] = {}
 
     def encode(self, walk: Walk, sentence_bytes: int = 0, has_map: Any = None) -> Example:
@@ -63,6 +69,13 @@ class Predictor:
         if problem:
             raise InputError(f"{table.source(row)}: {problem}")
 
+    def check_trainable(self) -> None:
+        for name, like in self.blueprint.shapes.items():
+            if not jnp.issubdtype(like.dtype, jnp.inexact):
+                raise InputError(
+                    f"{self.config.model.name}: every variable is trained, but {name!r} holds {like.dtype}"
+                )
+
     def evaluate(self, parameters: Parameters, table: Table) -> dict[str, Any]:
         return self.summarise(table, self.mark(parameters, table))
 
@@ -71,7 +84,14 @@ class Predictor:
 
     def mark(self, parameters: Parameters, table: Table) -> Marks:
         """Scores every answer in one pass, given the true earlier answers."""
-        return Marks(*self.apply(self._mark, parameters, table.walks))
+        marks = Marks(*self.apply(self._mark, parameters, table.walks))
+        if self._points and (wins := int(ends_outside(table.walks).sum())):
+            cause = "a pointer cannot name the cell beyond the exit, as a model that writes bytes can"
+            logging.warning("%d of %d walks win, and count as wrong: %s.", wins, len(table), cause)
+        is_plain_pointer = (self._kind.score, self._kind.decode) == (PointerModel.score, PointerModel.decode)
+        if self.config.model.name not in MODELS and not is_plain_pointer:
+            self._check_verdicts(parameters, table, marks.correct)
+        return marks
 
     def mark_free_running(self, parameters: Parameters, table: Table) -> tuple[Marks, list[list[str]]]:
         """As `mark`, but a sentence is right only if the model decodes it after its own earlier sentences."""
@@ -103,6 +123,8 @@ class Predictor:
     def decode(self, parameters: Parameters, walks: Walk) -> list[list[str]]:
         """Each walk's answers. In a trace the model reads the given earlier sentences, or its own where absent."""
         tokens = self.apply(self._decode, parameters, walks, PAD)
+        if not self.config.is_text:  # The spare byte is only for closing the answer of a win.
+            tokens[:, 0, -1] = np.where(tokens[:, 0, -1] == ord(">"), ord(">"), PAD)
         counts = np.asarray(walks.length) if self.config.is_text else np.ones(len(tokens), int)
         return [list(map(answer_text, rows[:count].tolist())) for rows, count in zip(tokens, counts, strict=True)]
 
@@ -131,10 +153,34 @@ class Predictor:
         shape = Shape(*walks.maze.canvas, walks.actions.shape[1])
         return self._program(function, shape)(parameters, (walks, *more), self._rows_per_device(shape))
 
+    def _check_verdicts(self, parameters: Parameters, table: Table, correct_RA: np.ndarray) -> None:
+        """A user's `score` says what its `decode` would get right. A sample of both verdicts is held to that."""
+        groups = (np.flatnonzero(correct_RA[:, 0] == verdict) for verdict in (True, False))
+        random, name = np.random.default_rng(0), self.config.model.name
+        sample = np.concatenate([random.permutation(rows)[: _VERDICTS_CHECKED // 2] for rows in groups])
+        # Always as many rows, so that one program serves every evaluation.
+        rows = np.resize(sample, min(_VERDICTS_CHECKED, len(table)))
+        walks = take(table.walks, rows)
+        try:
+            answers = self.decode(parameters, walks)
+        except NotImplementedError:
+            logging.warning("%s has no decode, so nothing checks what its score calls correct.", name)
+            return
+        truths = true_answers(walks, is_trace=self.config.is_text)
+        differences = {
+            (int(row), step): f"score says {'correct' if claimed else 'wrong'}, but decode gives {ours!r} for {true!r}"
+            for row, own, truth in zip(rows, answers, truths, strict=True)
+            for step, (ours, true, claimed) in enumerate(zip(own, truth, correct_RA[row], strict=False))
+            if claimed != (ours == true)
+        }
+        rounds = compute_dtype(self.config) != jnp.float32 or jax.default_backend() != "cpu"
+        if len(differences) > _NEAR_TIES * rounds:
+            (row, _), difference = next(iter(differences.items()))
+            raise InputError(f"{name}: its score disagrees with its decode. On {table.source(row)}, {difference}")
+
     def _program(self, function: PerWalk, shape: Shape) -> RowMap:
         def on_batch(parameters: Parameters, tables: tuple) -> Any:
-            model = self.blueprint.bind(parameters)
-            return jax.vmap(lambda row: function(model, *row, shape.sentence_bytes))(tables)
+            return jax.vmap(lambda row: function(self.blueprint.bind(parameters), *row, shape.sentence_bytes))(tables)
 
         return self._programs.setdefault((function, shape.sentence_bytes), RowMap(on_batch))
 
@@ -149,20 +195,20 @@ class Predictor:
     def _mark(self, model: WorldModel, walk: Walk, sentence_bytes: int) -> tuple[jax.Array, ...]:
         example = self.encode(walk, sentence_bytes)
         score = model.score(example)
-        points = self.config.readout == "pointer" or isinstance(model, PointerModel)
         return (
             score.nll,
             score.weight,
             score.correct,
-            (example.answers != PAD).sum(1) if points else score.weight,
+            (example.answers != PAD).sum(1) if self._points else score.weight,
         )
 
     def _decode(self, model: WorldModel, walk: Walk, sentence_bytes: int) -> jax.Array:
+        if not self.config.is_text:
+            example = self.encode(walk, 1)  # Any walk may win, and then its answer may be a byte longer.
+            blank = jnp.full_like(example.answers, PAD)
+            decoded = model.decode(example.replace(answers=blank, position=0 * walk.position))
+            return jnp.pad(decoded, (0, max(blank.size - len(decoded), 0)), constant_values=PAD)[None]
         example = self.encode(walk, sentence_bytes)
-        if not example.is_trace:
-            return model.decode(
-                example.replace(answers=jnp.full_like(example.answers, PAD), position=0 * walk.position)
-            )[None]
 
         def next_sentence(answers: jax.Array, step: jax.Array) -> tuple[jax.Array, jax.Array]:
             asked = example.replace(answers=answers, length=jnp.minimum(step + 1, example.length))

@@ -2,25 +2,34 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from absl import logging
 
-from maze_jax.config.world import WorldConfig
-from maze_jax.data.files import Table, load_table, make_table
+from maze_jax.config.usage import unused_keys
+from maze_jax.config.world import BUILT_IN_MODELS, WorldConfig
+from maze_jax.data.files import Table, check_set_fits, load_table, make_table, row_bytes
 from maze_jax.data.sources import StreamSource, TableSource, files_for, generated_table, hold_out
 from maze_jax.data.stream import GENERATOR_VERSION, Stream
-from maze_jax.data.walks import Shape, Walk, blank_walks, crop
+from maze_jax.data.walks import Shape, Walk, blank_walks, crop, take
 from maze_jax.env.splits import Split
+from maze_jax.errors import about
+from maze_jax.formats.finding import find_files
 from maze_jax.formats.reader import Objects
 from maze_jax.models.cost import product_flops
+from maze_jax.models.usage import unread_keys
 from maze_jax.scoring.facts import warn_of_wrong_labels
+from maze_jax.tasks.held_out import find_pinned, pin, stored_pin
 from maze_jax.tasks.leaks import warn_of_overlap
 from maze_jax.tasks.predictor import Predictor
+from maze_jax.training.memory import check_batch_fits, check_weights_fit
 from maze_jax.training.task import Draw, HeldOut, Loss, Task, Weights
+
+_COUNT = "--count, or config.data.eval_size"
 
 
 class WorldTask(Task):
@@ -36,7 +45,9 @@ class WorldTask(Task):
 
     def prepare(self) -> dict[str, Any]:
         config, data = self.config, self.config.data
-        files = {split: files_for(config, split) for split in ("train", "valid", "test")}  # type: ignore[arg-type]
+        self.predictor.check_trainable()
+        check_weights_fit(config, self.shapes(), self.shapes())
+        files = {split: find_files(files_for(config, split)) for split in ("train", "valid", "test")}  # type: ignore[arg-type]
         if not files["train"]:
             self.predictor.check_families(config.sets("families"))
         if not files["valid"] or not files["test"]:
@@ -47,27 +58,49 @@ class WorldTask(Task):
         train = tables.pop("train", None)
         if data.holdout and train is not None:
             train, tables["valid"] = hold_out(train)
+            files["valid"] = files["train"]
         self._held_out |= tables
         origins = (
             table.digest() if table else f"generator {GENERATOR_VERSION}" for table in (train, tables.get("valid"))
         )
         facts: dict[str, Any] = {"data_digest": ", ".join(origins)}
+        facts["held_out"] = {split: pin(files[split], table, data.depth) for split, table in tables.items()}
+        if len(tables) < 2:
+            check_set_fits("config.data.eval_size", data.eval_size, config.sets("eval_families"))
         if train is not None:
             facts |= {"data": "released" if data.root else "files", "examples": len(train)}
         else:
             train = self._generated_training_set()
             facts |= {"data": "stream"} if train is None else {"data": "generated", "examples": len(train)}
         self._source = StreamSource(config) if train is None else TableSource(config, train)
+        shape = Shape(*np.max(self._source.shapes, 0).tolist())
+        check_batch_fits(config, self.lookahead * row_bytes(shape))
         if any(files.values()):  # Generated splits are disjoint by construction.
             held_out = {"valid": self.held_out("valid"), "test": self.held_out("test")}
             warn_of_overlap(held_out | ({} if train is None else {"train": train}))
         return facts
+
+    def unused_keys(self) -> dict[str, str]:
+        config = self.config
+        from_files = [split for split in ("train", "valid", "test") if files_for(config, split)]  # type: ignore[arg-type]
+        unused = unused_keys(config, from_files + ["valid"] * (config.data.holdout and "train" in from_files))
+        if config.model.name in BUILT_IN_MODELS:
+            return unused
+        shape = self._source.shapes[0]
+        example = jax.eval_shape(
+            lambda walk: self.predictor.encode(walk, shape.sentence_bytes), take(blank_walks(shape, 1), 0)
+        )
+        return dict.fromkeys(unread_keys(config, example), f"{config.model.name} never reads it") | unused
+
+    def shapes(self) -> Mapping[str, Any]:
+        return self.predictor.blueprint.shapes
 
     def _generated_training_set(self) -> Table | None:
         data = self.config.data
         if data.train_shards:
             reason = f"{data.root} lacks the released shards" if data.root else "No --config.data.root was given"
             logging.warning("%s, so this run generates sets of the same size. It is not a reproduction.", reason)
+        check_set_fits("config.data.size", data.size, self.config.sets("families"))
         stream = Stream(tuple(self.config.sets("families")), self.config.task, data.policy)
         return generated_table(stream, data.size, data.seed, Split.TRAIN) if data.size else None
 
@@ -93,15 +126,34 @@ class WorldTask(Task):
         return self._held_out[split]
 
     def from_files(self, split: HeldOut) -> Table | None:
-        """The split's records, unless they are generated."""
-        if split == "valid" and self.config.data.holdout and (files := files_for(self.config, "train")):
-            return hold_out(self.read(files))[1]
-        files = files_for(self.config, split)
-        return self.read(files) if files else None
+        """The split's records, unless they are generated. Those of a stored run must be what they were."""
+        config, is_held = self.config, split == "valid" and self.config.data.holdout
+
+        def named() -> list[str]:
+            return files_for(config, "train" if is_held else split)
+
+        @functools.cache
+        def read(depth: int, files: tuple[str, ...]) -> Table:
+            table = load_table(files, is_trace=config.is_text, depth=depth)
+            return hold_out(table)[1] if is_held else table
+
+        files: Sequence[str] = ()
+        if not self.stored_facts:
+            files = named()
+        elif pinned := stored_pin(self.stored_facts, split, is_named=bool(config.data.test_files) and split == "test"):
+            if pinned.digest is None:
+                logging.warning("The run kept no digest of its %s files, so a change to them goes unnoticed.", split)
+            with about(f"the run's {split} files"):
+                files = find_pinned(pinned, named, lambda files: read(pinned.depth, tuple(files)))
+        if not files:
+            return None
+        self.predictor.check_table(table := read(config.data.depth, tuple(files)))
+        return table
 
     def generated(self, split: HeldOut, policy: str = "random") -> Table:
         data, families = self.config.data, self.config.sets("eval_families")
         self.predictor.check_families(families)
+        check_set_fits(_COUNT, data.eval_size, families)
         stream = Stream(tuple(families), self.config.task, policy)
         return generated_table(stream, data.eval_size, data.seed, Split.named(split))
 
@@ -111,6 +163,7 @@ class WorldTask(Task):
         horizon = max(family.horizon or 1 for family in sets)
         families = tuple(dict.fromkeys(dataclasses.replace(family, horizon=horizon) for family in sets))
         self.predictor.check_families(families)
+        check_set_fits(_COUNT, data.eval_size, families)
         return Stream(families, self.config.task, data.policy).first(data.eval_size, data.seed, split)
 
     def init(self, key: jax.Array) -> Weights:
@@ -154,11 +207,10 @@ class WorldTask(Task):
         return self.predictor.evaluate(weights.trainable, self.held_out(split))
 
     def _loss(self, shape: Shape, weights: Weights, batch: tuple[Walk, jax.Array], row_keys: jax.Array) -> Loss:
-        model = self.predictor.blueprint.bind(weights.trainable)
-
         def score(walk: Walk, key: jax.Array) -> Any:
             context_key, model_key = jax.random.split(key)
             has_map = jax.random.bernoulli(context_key) if self.config.data.context == "mixed" else None
+            model = self.predictor.blueprint.bind(weights.trainable, model_key)
             return model.score(self.predictor.encode(walk, shape.sentence_bytes, has_map), model_key)
 
         scores = jax.vmap(score)(crop(batch[0], shape), row_keys)

@@ -1,6 +1,7 @@
 """Orbax checkpoints. Each holds the last state and the best model so far, so the two can never disagree."""
 
 import functools
+import math
 import re
 import time
 import zlib
@@ -12,6 +13,7 @@ import numpy as np
 import orbax.checkpoint as ocp
 from absl import logging
 from etils import epath
+from orbax.checkpoint import checkpoint_managers as policies
 
 from maze_jax.errors import InputError, RunError
 from maze_jax.formats.storage import is_remote
@@ -20,6 +22,12 @@ from maze_jax.training import cluster
 Arrays = dict[str, Any]
 _KEPT = 2  # One to fall back on.
 _READ_ATTEMPTS = 2  # Shared storage fails in passing.
+# What bytes that were read, but are wrong or missing, raise deep in Orbax or TensorStore.
+_OF_CONTENT = (ValueError, LookupError, TypeError, AssertionError, FileNotFoundError, EOFError)
+_OF_STORAGE = re.compile(
+    "UNAVAILABLE|DEADLINE_EXCEEDED|PERMISSION_DENIED|UNAUTHENTICATED|RESOURCE_EXHAUSTED|ABORTED|os_error_code='(?!2')"
+)
+_WHOLE, _DAMAGED, _UNREADABLE = range(3)
 
 
 class Checkpoint(NamedTuple):
@@ -38,21 +46,33 @@ class Checkpoints:
     def __init__(self, folder: epath.Path, name: str = "checkpoints") -> None:
         self._path = folder / name if is_remote(folder) else (folder / name).resolve()
 
-    def save(self, checkpoint: Checkpoint) -> None:
-        """A step that is stored already is left as it is."""
-        cluster.on_leader(lambda: self._write(checkpoint))
+    def save(self, checkpoint: Checkpoint, keeping: Sequence[int] = ()) -> None:
+        """Older steps go, except for `keeping`. A step that is stored already is left as it is."""
+        cluster.on_leader(lambda: self._write(checkpoint, keeping))
 
-    def replace(self, checkpoint: Checkpoint) -> None:
+    def replace(self, checkpoint: Checkpoint | None) -> None:
         """Makes it the only checkpoint."""
-        cluster.on_leader(lambda: self._path.rmtree(missing_ok=True))
-        self.save(checkpoint)
+        cluster.on_leader(lambda: self._path.rmtree() if self._path.exists() else None)
+        if checkpoint:
+            self.save(checkpoint)
 
-    def newest(self, groups: Sequence[str] | None = None, *, resuming: bool = False) -> Checkpoint | None:
+    def newest(
+        self, groups: Sequence[str] | None = None, *, up_to: float = math.inf, resuming: bool = False
+    ) -> Checkpoint | None:
         """The newest whole checkpoint, with the given groups or all. `resuming` sets damaged newer ones aside."""
-        steps = cluster.on_leader(self._steps)
+        steps = [step for step in cluster.on_leader(self.steps) if step <= up_to]
         for damaged, step in enumerate(steps):
-            checkpoint = self._read(step, groups)
-            if cluster.gather(checkpoint is not None).all():
+            state, checkpoint, cause = self._read(step, groups)
+            states = cluster.gather(state)
+            # What another host has read whole is not damaged.
+            if states.max() == _UNREADABLE or states.min() != states.max():
+                raise RunError(
+                    f"cannot read {self._path / str(step)} ({cause or 'on another host'}). It is left as it is: "
+                    "try again or, if the fault lasts, move it away to go on from the one before"
+                )
+            if checkpoint is None:
+                logging.warning("The checkpoint of step %d is damaged (%s); trying the one before.", step, cause)
+            else:
                 if resuming:
                     cluster.on_leader(functools.partial(self._set_aside, steps[:damaged]))
                 return checkpoint
@@ -60,40 +80,46 @@ class Checkpoints:
             raise InputError(f"every checkpoint in {self._path} is damaged; move it away to start again")
         return None
 
-    def _steps(self) -> list[int]:
+    def steps(self) -> list[int]:
+        """Newest first. Any one process may ask."""
         if not self._path.exists():
             return []
         with self._manager(writes=False) as manager:
             return sorted(map(int, manager.all_steps()), reverse=True)
 
-    def _write(self, checkpoint: Checkpoint) -> None:
+    def _write(self, checkpoint: Checkpoint, keeping: Sequence[int]) -> None:
         groups = {name: jax.device_get(arrays) for name, arrays in checkpoint.groups.items()}
         record = {"progress": checkpoint.progress, "checksums": {n: _checksum(a) for n, a in groups.items()}}
         items = {name: ocp.args.StandardSave(arrays) for name, arrays in groups.items()}
         try:
             self._path.mkdir(parents=True, exist_ok=True)
-            with self._manager(writes=True, groups=list(groups)) as manager:
+            with self._manager(writes=True, groups=list(groups), keeping=keeping) as manager:
                 manager.save(checkpoint.step, args=ocp.args.Composite(record=ocp.args.JsonSave(record), **items))
         except (OSError, ValueError) as error:  # TensorStore raises ValueError for a fault of the disk.
             raise RunError(
                 f"cannot save step {checkpoint.step} in {self._path}: {_cause(error)}. Earlier checkpoints are intact"
             ) from None
 
-    def _read(self, step: int, wanted: Sequence[str] | None) -> Checkpoint | None:
-        for _ in range(_READ_ATTEMPTS):
+    def _read(self, step: int, wanted: Sequence[str] | None) -> tuple[int, Checkpoint | None, str]:
+        """Its state, itself if it is whole, and else the cause."""
+        failures = []
+        for attempt in range(_READ_ATTEMPTS):
+            time.sleep(attempt / 2)
             try:
-                return self._restore(step, wanted)
+                return _WHOLE, self._restore(step, wanted), ""
             except MemoryError:
                 raise
-            except Exception as error:  # Damage shows as almost any error, deep in Orbax or TensorStore.
-                cause = _cause(error)
-        logging.warning("The checkpoint of step %d is damaged (%s); trying the one before.", step, cause)
-        return None
+            except Exception as error:
+                failures.append((_DAMAGED if _is_damage(error) else _UNREADABLE, _cause(error)))
+        state, cause = max(failures)
+        return state, None, cause
 
     def _restore(self, step: int, wanted: Sequence[str] | None) -> Checkpoint:
         with self._manager(writes=False) as manager:
             record = manager.restore(step, args=ocp.args.Composite(record=ocp.args.JsonRestore()))["record"]
-        names = [name for name in record["checksums"] if wanted is None or name in wanted]
+        names = [name for name in record["checksums"] if name.isidentifier() and (wanted is None or name in wanted)]
+        if not names:
+            return Checkpoint(step, {}, record["progress"])
         with self._manager(writes=False, groups=names) as manager:
             restored = manager.restore(
                 step, args=ocp.args.Composite(**dict.fromkeys(names, ocp.args.StandardRestore()))
@@ -104,20 +130,25 @@ class Checkpoints:
         return Checkpoint(step, groups, record["progress"])
 
     def _set_aside(self, steps: Sequence[int]) -> None:
-        """Frees their numbers for the resumed run. An object store cannot move a folder, so there they are deleted."""
+        """Frees their numbers for the resumed run. An object store cannot move a folder, so there it is copied."""
         for step in steps:
+            source, target = self._path / str(step), self._path.with_name(f"damaged-{step}-{time.time_ns()}")
             if is_remote(self._path):
-                (self._path / str(step)).rmtree()
+                _copy_tree(source, target)
+                source.rmtree()
             else:
-                (self._path / str(step)).rename(self._path.with_name(f"damaged-{step}-{time.time_ns()}"))
+                source.rename(target)
 
-    def _manager(self, *, writes: bool, groups: Sequence[str] = ()) -> ocp.CheckpointManager:
+    def _manager(
+        self, *, writes: bool, groups: Sequence[str] = (), keeping: Sequence[int] = ()
+    ) -> ocp.CheckpointManager:
         """A manager that waits for no other process, so that a fault on one host cannot leave the rest at a barrier."""
         me = jax.process_index()
         alone = ocp.options.MultiprocessingOptions(primary_host=me, active_processes={me})
         handlers = {name: ocp.StandardCheckpointHandler(multiprocessing_options=alone) for name in groups}
+        kept = [policies.LatestN(_KEPT), policies.CustomSteps(list(keeping))]
         options = ocp.CheckpointManagerOptions(
-            max_to_keep=_KEPT if writes else None,
+            preservation_policy=policies.AnyPreservationPolicy(kept) if writes else None,
             cleanup_tmp_directories=writes,
             create=False,
             enable_async_checkpointing=False,
@@ -136,6 +167,24 @@ def unflatten(like: Any, arrays: Arrays) -> Any:
     if set(flatten(like)) != set(arrays):
         raise InputError("the stored optimiser state does not fit this Optax; resume with the versions in run.json")
     return jax.tree.unflatten(jax.tree.structure(like), [arrays[name] for name in flatten(like)])
+
+
+def _copy_tree(source: epath.Path, target: epath.Path) -> None:
+    target.mkdir(parents=True)
+    for entry in source.iterdir():
+        (_copy_tree if entry.is_dir() else type(entry).copy)(entry, target / entry.name)
+
+
+def _is_damage(error: BaseException) -> bool:
+    """Orbax wraps a failure in others, so all of its causes count."""
+    chain = [error]
+    while (earlier := chain[-1].__cause__) and earlier not in chain:
+        chain.append(earlier)
+    of_storage = (
+        _OF_STORAGE.search(str(each)) or (isinstance(each, OSError) and not isinstance(each, FileNotFoundError))
+        for each in chain
+    )
+    return not any(of_storage) and isinstance(chain[-1], _OF_CONTENT)
 
 
 def _checksum(arrays: Arrays) -> int:

@@ -1,9 +1,10 @@
-"""Keeping two live jobs out of one folder."""
+"""Keeping two live jobs out of one folder or file."""
 
 import contextlib
 import errno
 import fcntl
 import itertools
+import os
 import threading
 import time
 import uuid
@@ -23,8 +24,20 @@ _MISSED_BEATS = 3
 def exclusive(folder: epath.Path) -> Iterator[None]:
     """Holds the folder with a lock, which the system frees when a process dies, or else with a heartbeat."""
     with contextlib.ExitStack() as stack:
-        if is_remote(folder) or not _lock(folder, stack):
+        if is_remote(folder) or not _lock(Path(folder, ".lock"), folder, stack):
             stack.enter_context(heartbeat(folder))
+        yield
+
+
+@contextlib.contextmanager
+def exclusive_file(file: epath.Path) -> Iterator[None]:
+    """Holds the name of a file, where there are locks. A pipe or a device may be shared."""
+    path = Path(os.path.realpath(file))
+    lock = path.with_name(f".{path.name}.lock")
+    with contextlib.ExitStack() as stack:
+        if not is_remote(file) and (path.is_file() or not Path(file).exists()):
+            _lock(lock, file, stack)
+            stack.callback(lock.unlink, missing_ok=True)
         yield
 
 
@@ -66,21 +79,21 @@ def heartbeat(folder: epath.Path, seconds: float = _BEAT_SECONDS) -> Iterator[No
         file.unlink(missing_ok=True)
 
 
-def _lock(folder: epath.Path, stack: contextlib.ExitStack) -> bool:
+def _lock(lock: Path, held: epath.Path, stack: contextlib.ExitStack) -> bool:
     """False where the file system has no locks."""
     try:
-        folder.mkdir(parents=True, exist_ok=True)
-        file = stack.enter_context(Path(folder, ".lock").open("w"))  # noqa: SIM115
+        lock.parent.mkdir(parents=True, exist_ok=True)
+        file = stack.enter_context(lock.open("a"))
     except OSError as error:
-        raise InputError(f"cannot write in {folder}: {error.strerror or error}") from None
+        raise InputError(f"cannot write in {lock.parent}: {error.strerror or error}") from None
     try:
         fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except OSError as error:
         if error.errno in (errno.EAGAIN, errno.EACCES):
-            raise _in_use(folder) from None
+            raise _in_use(held) from None
         return False
     return True
 
 
-def _in_use(folder: epath.Path) -> InputError:
-    return InputError(f"{folder} is in use by a live run; stop that one, or choose another folder")
+def _in_use(path: epath.Path) -> InputError:
+    return InputError(f"{path} is in use by a live run; stop that one, or choose another name")

@@ -2,24 +2,28 @@
 
 import contextlib
 import dataclasses
+import sys
 import time
 import zlib
+from collections.abc import Sequence
 from typing import Any
 
 import jax
 import numpy as np
 from absl import logging
 
+from maze_jax.config.resuming import differences
 from maze_jax.errors import InputError, Interrupted, RunError
 from maze_jax.models.base import compute_dtype
 from maze_jax.training import checkpoints, cluster, lease, parallel
 from maze_jax.training.checkpoints import Checkpoint, Checkpoints
 from maze_jax.training.optimizer import make_optimizer, make_schedule
 from maze_jax.training.progress import progress_bar
-from maze_jax.training.run_folder import RunFolder
-from maze_jax.training.signals import stop_requests
-from maze_jax.training.step import INIT_STREAM, State, Stepper
+from maze_jax.training.run_folder import RunFolder, digest_of_tests
+from maze_jax.training.signals import stop_at_once, stop_requests
+from maze_jax.training.step import State, Stepper
 from maze_jax.training.task import Task, Weights
+from maze_jax.training.weights import check_shapes, first_weights, keep_start, load_frozen
 
 _SECONDS_PER_CALL = 1.0  # Short enough for the bar and for a signal, long enough to hide the host.
 _TRACED_CALL = 2  # A warm call, of at most 16 steps.
@@ -37,31 +41,64 @@ class Progress:
     last_scores: dict[str, Any] | None = None
 
 
-def train(task: Task, folder: RunFolder, *, profile: bool = False) -> dict[str, Any]:
-    """Trains or resumes, and returns the chosen model's validation scores, with its test scores under `test`."""
+def train(task: Task, folder: RunFolder, *, profile: bool = False, chosen: Sequence[str] = ()) -> dict[str, Any]:
+    """Trains or resumes, and returns the chosen model's validation scores, with its test scores under `test`.
+
+    Of the config keys that the user has `chosen`, those without effect are warned of, and listed under `ignored`.
+    """
     config = task.config
     parallel.check_batch(config.batch_size, config.microbatches)
     folder.check_usable(config)
-    task.stored_assets = folder.assets()
+    task.stored_assets = folder.assets() if folder.holds_work() else {}
     facts = task.prepare()
-    fingerprint = zlib.crc32(repr((dataclasses.replace(config, name=""), facts)).encode()) >> 1
-    if len(set(cluster.gather(fingerprint).ravel())) > 1:
+    # Hosts may see the same files under other paths.
+    shared = dataclasses.replace(config, name=""), facts | {"held_out": digest_of_tests(facts)}
+    if len(set(cluster.gather(zlib.crc32(repr(shared).encode()) >> 1).ravel())) > 1:
         raise InputError("the hosts were given different configs or files")
+    ignored = {"ignored": _warn_of_unused(task, chosen)}
     with contextlib.ExitStack() as stack:
-
-        def claim() -> dict[str, Any] | None:
-            stack.enter_context(lease.exclusive(folder.path))
-            folder.check_usable(config, facts)
-            if folder.finished(config):
-                logging.warning("%s has finished already.", folder.path)
-                return folder.result()
-            folder.begin(config, facts, task.assets())
-            return None
-
-        result = cluster.on_leader(claim)
+        result = cluster.on_leader(lambda: _claim(task, folder, facts, stack))
         if result is None:
-            result = _Training(task, folder).run(profile)
+            with stop_at_once("no step was taken"):
+                training = _Training(task, folder)
+                training.compile()
+            result = training.run(profile) | ignored
             cluster.on_leader(lambda: folder.finish(result))
+        elif profile:
+            logging.warning("--profile has no effect on a run that has finished.")
+    return result | ignored
+
+
+def _warn_of_unused(task: Task, chosen: Sequence[str]) -> list[str]:
+    unused = task.unused_keys() if chosen else {}
+    ignored = [key for key in chosen if key in unused]
+    for key in ignored if cluster.is_leader() else ():
+        logging.warning("config.%s has no effect: %s.", key, unused[key])
+    return ignored
+
+
+def _claim(task: Task, folder: RunFolder, facts: dict[str, Any], stack: contextlib.ExitStack) -> dict[str, Any] | None:
+    """Takes the folder, and gives its result if nothing is left to do."""
+    config = task.config
+    stack.enter_context(lease.exclusive(folder.path))
+    folder.check_usable(config, facts)
+    result, saved = folder.result(), folder.saved_steps()
+    if result and (result["steps"] not in saved if folder.finished(config) else not saved):
+        raise InputError(
+            f"{folder.path} finished, but its checkpoint is gone, and with it the model. "
+            "Its scores are in result.json. To train it again, choose another --workdir"
+        )
+    if not folder.finished(config):
+        if folder.exists() and not folder.holds_work() and differences(folder.config(), config):
+            logging.warning("Replacing the run in %s, which saved nothing.", folder.path)
+        folder.begin(config, facts, task.assets())
+        return None
+    logging.warning("%s has finished already.", folder.path)
+    if digest_of_tests(facts) and not digest_of_tests(folder.facts()):
+        logging.warning("It kept no digest of its test files: the score is of them as they were then.")
+    if folder.config().steps != config.steps:
+        logging.warning("Its unfinished extension is set aside, until a command asks for more steps again.")
+        folder.begin(config, facts, task.assets())
     return result
 
 
@@ -70,6 +107,7 @@ class _Training:
         self._task, self._config, self._folder = task, task.config, folder
         self._checkpoints = Checkpoints(folder.path)
         self._best: dict[str, Any] | None = None
+        self._finished_steps = [result["steps"]] if (result := folder.result()) else []
         saved = self._checkpoints.newest(resuming=True)
         state, frozen = self._resume(saved) if saved else self._start()
         self._step = self._saved_step = saved.step if saved else 0
@@ -82,6 +120,13 @@ class _Training:
         self._schedule = jax.jit(make_schedule(self._config))
         self._shown: dict[str, str] = {}
 
+    def compile(self) -> None:
+        """A call that takes no step, so that the bar and the rates are of warm ones."""
+        if self._step < self._config.steps:
+            if cluster.is_leader():
+                print("Compiling the training step...", file=sys.stderr, flush=True)
+            self._state, _ = self._stepper(self._state, self._stepper.feed(range(self._step, self._step + 1)), 0)
+
     def run(self, profile: bool) -> dict[str, Any]:
         config = self._config
         count, calls = 1, 0
@@ -90,7 +135,7 @@ class _Training:
                 count = min(count, config.steps_per_call, config.steps - self._step)
                 taken = min(count, *(period - self._step % period for period in self._periods()))
                 traces = profile and (calls == _TRACED_CALL or self._step + taken == config.steps)
-                seconds = self._advance(taken, compile_first=not calls, traced=traces)
+                seconds = self._advance(taken, traced=traces)
                 calls, profile = calls + 1, profile and not traces
                 self._attend(taken * config.batch_size / seconds)
                 bar.set_postfix(self._shown, refresh=False)
@@ -108,25 +153,24 @@ class _Training:
         return self._config.log_every, self._config.eval_every, self._config.checkpoint_every
 
     def _start(self) -> tuple[State, dict[str, Any]]:
-        trainable, frozen = first_weights(self._task)
-        if frozen:
-            Checkpoints(self._folder.path, name="frozen").replace(Checkpoint(0, {"frozen": frozen}, {}))
+        trainable, frozen = weights = first_weights(self._task)
+        keep_start(self._task, weights, self._folder)
         return first_state(self._task, trainable), frozen
 
     def _resume(self, saved: Checkpoint) -> tuple[State, dict[str, Any]]:
         if cluster.is_leader():
             logging.warning("Resuming from step %d.", saved.step)
         trainable, self._best = saved.groups["last"], saved.groups.get("best")
+        frozen = load_frozen(self._folder, saved)
+        check_shapes(self._task, Weights(trainable, frozen), self._folder)
         like = jax.eval_shape(make_optimizer(self._config).init, trainable)
         step: Any = np.int32(saved.step)
         state = State(step, trainable, checkpoints.unflatten(like, saved.groups["optimizer"]))
-        return state, load_frozen(self._folder, saved)
+        return state, frozen
 
-    def _advance(self, count: int, compile_first: bool, traced: bool) -> float:
-        """Takes the steps, and gives the seconds that they took without compiling."""
+    def _advance(self, count: int, traced: bool) -> float:
+        """Takes the steps, and gives the seconds that they took."""
         steps = range(self._step, self._step + count)
-        if compile_first:
-            self._state, _ = self._stepper(self._state, self._stepper.feed(steps), 0)
         with jax.profiler.trace(str(self._folder.path / "profile")) if traced else contextlib.nullcontext():
             began = time.perf_counter()
             self._state, metrics = self._stepper(self._state, self._stepper.feed(steps), count)
@@ -146,9 +190,9 @@ class _Training:
         logs, evaluates, saves = (
             self._step % every == 0 or self._step == self._config.steps for every in self._periods()
         )
-        sums, weights = self._progress.window.T
-        row = dict(zip(self._stepper.metric_names, (sums / np.maximum(weights, 1e-30)).tolist(), strict=True))
-        self._shown |= {name: f"{row[name]:.4f}" for name in ("loss", "accuracy") if name in row}
+        means = [total / weight if weight else None for total, weight in self._progress.window.tolist()]
+        row = dict(zip(self._stepper.metric_names, means, strict=True))
+        self._shown |= {name: f"{row[name]:.4f}" for name in ("loss", "accuracy") if row.get(name) is not None}
         self._shown["examples/s"] = f"{examples_per_second:.0f}"
         if evaluates:
             scores = self._evaluate()
@@ -180,7 +224,7 @@ class _Training:
             groups["best"] = self._best
         cluster.on_leader(lambda: self._log.flush() if self._log else None)
         progress = dataclasses.asdict(self._progress) | {"window": np.asarray(self._progress.window).tolist()}
-        self._checkpoints.save(Checkpoint(self._step, groups, progress))
+        self._checkpoints.save(Checkpoint(self._step, groups, progress), keeping=self._finished_steps)
         self._saved_step = self._step
 
     def _checked_trainable(self) -> dict[str, Any]:
@@ -213,22 +257,10 @@ class _Training:
         }
 
 
-def first_weights(task: Task) -> Weights:
-    return task.init(jax.random.fold_in(jax.random.key(task.config.seed), INIT_STREAM))
-
-
 def first_state(task: Task, trainable: dict[str, Any]) -> State:
     step: Any = np.int32(0)
     return State(step, trainable, jax.jit(make_optimizer(task.config).init)(trainable))
 
 
-def load_frozen(folder: RunFolder, beside: Checkpoint | None = None) -> dict[str, Any]:
-    """The weights that a run never changes, which it stores once."""
-    saved = Checkpoints(folder.path, name="frozen").newest()
-    if not saved and beside and beside.progress.get("has_frozen"):
-        raise InputError(f"{folder.path} is damaged: its frozen/ folder, which holds part of the model, is missing")
-    return saved.groups["frozen"] if saved else {}
-
-
 def _rank(scores: dict[str, Any]) -> tuple[float, float]:
-    return scores["accuracy"], -scores.get("loss", 0.0)
+    return scores["accuracy"], -(scores.get("loss") or 0.0)

@@ -1,5 +1,7 @@
 """The optimiser and its schedule."""
 
+from typing import Any
+
 import optax
 
 from maze_jax.config.schema import Config
@@ -21,13 +23,21 @@ def make_schedule(config: Config) -> optax.Schedule:
 
 def make_optimizer(config: Config) -> optax.GradientTransformation:
     settings, schedule = config.optimizer, make_schedule(config)
-    if settings.name == "muon":
-        update = optax.contrib.muon(
+
+    def muon(parameters: Any) -> optax.GradientTransformation:
+        axes = {name: matrix_axes(name, parameters) for name in parameters}
+        return optax.contrib.muon(
             schedule,
             weight_decay=settings.weight_decay,
             adam_b1=settings.b1,
             adam_b2=settings.b2,
-            muon_weight_dimension_numbers=_matrices,
+            muon_weight_dimension_numbers=lambda _: axes,
+        )
+
+    if settings.name == "muon":  # Made late, since Optax would show `matrix_axes` the kernels without their biases.
+        update = optax.GradientTransformation(
+            lambda parameters: muon(parameters).init(parameters),
+            lambda gradient, state, parameters: muon(parameters).update(gradient, state, parameters),  # type: ignore[arg-type, misc]
         )
     else:
         update = optax.adamw(schedule, b1=settings.b1, b2=settings.b2, weight_decay=settings.weight_decay)
@@ -35,6 +45,24 @@ def make_optimizer(config: Config) -> optax.GradientTransformation:
     return optax.chain(clip, update)
 
 
-def _matrices(parameters: Parameters) -> dict[str, optax.contrib.MuonDimensionNumbers | None]:
-    """Muon takes the layers' matrices. Embeddings, biases and norms go to Adam."""
-    return {name: optax.contrib.MuonDimensionNumbers() if name.endswith("kernel") else None for name in parameters}
+def matrix_axes(name: str, parameters: Parameters) -> optax.contrib.MuonDimensionNumbers | None:
+    """Muon takes each kernel as a matrix of inputs by outputs. Embeddings, biases and norms go to Adam.
+
+    A convolution's window counts as inputs. The bias shows which axes are outputs, and which stack several layers.
+    """
+    shape = parameters[name].shape
+    if not name.endswith("kernel") or len(shape) < 2:
+        return None
+    has_heads = len(shape) == 3 and name.endswith(("query.kernel", "key.kernel", "value.kernel"))
+    bias = parameters.get(name.removesuffix("kernel") + "bias")
+    ends = (
+        [(stacked, bias.ndim - stacked) for stacked in range(bias.ndim)]
+        if bias is not None and bias.ndim < len(shape)
+        else []
+    )
+    fitting = (
+        (first, last) for first, last in ends if bias is not None and shape[:first] + shape[-last:] == bias.shape
+    )
+    stacked, outputs = next(fitting, (0, 1 + has_heads))
+    axes = tuple(range(len(shape)))
+    return optax.contrib.MuonDimensionNumbers(axes[stacked:-outputs], axes[-outputs:])

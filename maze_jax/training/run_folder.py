@@ -3,7 +3,9 @@
 import dataclasses
 import importlib.metadata
 import json
-from collections.abc import Mapping
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
 from etils import epath
@@ -12,12 +14,15 @@ import maze_jax
 from maze_jax.config.loading import freeze
 from maze_jax.config.resuming import differences
 from maze_jax.config.schema import Config
-from maze_jax.errors import InputError
-from maze_jax.formats.storage import read_versioned, write_json, write_whole
+from maze_jax.errors import InputError, about
+from maze_jax.formats.storage import is_remote, named_in, read_versioned, write_json, write_whole
+from maze_jax.training.checkpoints import Checkpoints
 
 FORMAT_VERSION = 1
 _ASSETS = "model_files"
-_ENTRIES = ("checkpoints", "frozen", "metrics.jsonl", "result.json", "tensorboard")
+_FILES = ("run.json", "metrics.jsonl", "result.json")
+_WORK = ("checkpoints", "first", "frozen", "metrics.jsonl", "result.json", "tensorboard")
+ENTRIES = {_ASSETS, *_FILES, *_WORK}
 _LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "grain", "numpy")
 
 
@@ -32,28 +37,54 @@ class RunFolder:
     def description(self) -> dict[str, Any]:
         if not self.exists():
             raise InputError(f"{self.path} is not a run folder: it has no run.json")
-        return read_versioned(self._description, FORMAT_VERSION)
+        description = read_versioned(self._description, FORMAT_VERSION)
+        for key, kind in (("config", dict), ("facts", dict), ("assets", list)):
+            if not isinstance(description.setdefault(key, kind()), kind):
+                raise InputError(f"{self._description} is damaged: its {key!r} is not a JSON {kind.__name__}")
+        return description
 
     def config(self) -> Config:
-        return freeze(self.description().get("config", {}))
+        values = self.description()["config"]
+        with about(self._description):
+            return freeze(values)
+
+    def facts(self) -> dict[str, Any]:
+        return self.description()["facts"]
 
     def assets(self) -> dict[str, bytes]:
-        names = self.description().get("assets", []) if self.exists() else []
+        with about(self._description):
+            files = [
+                named_in(self.path / _ASSETS, name) for name in (self.description()["assets"] if self.exists() else [])
+            ]
+        self._check_inside(files)
         try:
-            return {name: (self.path / _ASSETS / name).read_bytes() for name in names}
+            return {file.name: file.read_bytes() for file in files}
         except OSError as error:
             raise InputError(f"{self.path} is damaged: {error}") from None
+
+    def saved_steps(self) -> list[int]:
+        return Checkpoints(self.path).steps()
+
+    def holds_work(self) -> bool:
+        """A run that ended before its first checkpoint has nothing to keep, and any other may take its folder."""
+        return self.exists() and bool(self.result() or self.saved_steps())
 
     def check_usable(self, config: Config, facts: dict[str, Any] | None = None) -> None:
         """Refuses a folder that holds anything but this run, or an earlier part of it."""
         if not self.exists():
-            if taken := next((name for name in _ENTRIES if (self.path / name).exists()), None):
+            if taken := next((name for name in _WORK if (self.path / name).exists()), None):
                 raise InputError(f"{self.path} has a {taken} that is not from a run of ours. Choose another --workdir")
             return
-        stored = self.description().get("facts", {})
+        stored = self.facts()
+        self._check_inside([self.path / name for name in (*_FILES, ".lock", ".heartbeat")])
         if "imported_from" in stored:
             raise InputError(f"{self.path} holds an imported model, which cannot be trained further")
-        if changes := differences(self.config(), config):
+        if not self.holds_work():
+            return
+        earlier = self.config()
+        # A finished run's steps stay good while an extension is unfinished.
+        steps = config.steps if self.finished(config) else max(earlier.steps, *self.saved_steps(), 0)
+        if changes := differences(dataclasses.replace(earlier, steps=steps), config):
             raise InputError(
                 f"{self.path} holds a run with another config: {'; '.join(changes)}. Choose another --workdir"
             )
@@ -61,10 +92,15 @@ class RunFolder:
             raise InputError(
                 f"{self.path} holds a run on other data: its files or the generator changed. Choose another --workdir"
             )
+        if facts is not None and "held_out" in stored and digest_of_tests(stored) != digest_of_tests(facts):
+            raise InputError(
+                f"{self.path} holds a run on other data: its test files changed. Score them with `eval --data`, "
+                "or choose another --workdir"
+            )
 
     def begin(self, config: Config, facts: dict[str, Any], assets: Mapping[str, bytes] | None = None) -> None:
         versions = {"maze-jax": maze_jax.__version__} | {name: importlib.metadata.version(name) for name in _LIBRARIES}
-        self._result.unlink(missing_ok=True)
+        self._check_inside(self.path / _ASSETS / name for name in assets or {})
         for name, content in (assets or {}).items():
             write_whole(self.path / _ASSETS / name, content)
         description: dict[str, Any] = {"config": dataclasses.asdict(config), "facts": facts, "versions": versions}
@@ -72,11 +108,18 @@ class RunFolder:
         write_json(self._description, {"format_version": FORMAT_VERSION, **description})
 
     def result(self) -> dict[str, Any] | None:
-        """The final scores, once the run has finished."""
+        """The final scores, once the run has finished. While it is extended, they are those of its earlier end."""
         try:
-            return json.loads(self._result.read_text())
+            result = json.loads(self._result.read_text())
         except (FileNotFoundError, ValueError):
             return None
+        return result if isinstance(result, dict) and isinstance(result.get("steps"), int) else None
+
+    def current_result(self) -> dict[str, Any] | None:
+        """The result, unless an extension has saved newer weights."""
+        result = self.result()
+        is_extended = result and result["steps"] < self.config().steps
+        return None if is_extended and result and self.saved_steps()[:1] != [result["steps"]] else result
 
     def finished(self, config: Config) -> bool:
         return (self.result() or {}).get("steps") == config.steps
@@ -85,9 +128,22 @@ class RunFolder:
         """The lines of the log."""
         file = self.path / "metrics.jsonl"
         try:
-            return list(map(json.loads, file.read_text().splitlines())) if file.exists() else []
-        except ValueError as error:
+            return [dict(json.loads(line)) for line in file.read_text().splitlines()] if file.exists() else []
+        except (ValueError, TypeError) as error:
             raise InputError(f"{file} is damaged: {error}") from None
 
     def finish(self, result: dict[str, Any]) -> None:
         write_json(self._result, result)
+
+    def _check_inside(self, files: Iterable[epath.Path]) -> None:
+        """Through a link, somebody else's run could have us copy or replace any file."""
+        for file in () if is_remote(self.path) else files:
+            if not Path(os.path.realpath(file)).is_relative_to(os.path.realpath(self.path)):
+                raise InputError(f"{file} is a link that leads out of the run folder; put the file itself there")
+
+
+def digest_of_tests(facts: Mapping[str, Any]) -> str | None:
+    try:
+        return facts["held_out"]["test"]["digest"]
+    except (KeyError, TypeError):
+        return None

@@ -2,13 +2,17 @@
 
 import contextlib
 import dataclasses
+import os
 import signal
+import socket
+import sys
 import threading
 from collections.abc import Callable, Iterator
 
 from maze_jax.errors import Interrupted
 
 _STOPPING = (signal.SIGINT, signal.SIGTERM)
+_PATIENCE_SECONDS = 2
 
 
 @dataclasses.dataclass
@@ -32,13 +36,39 @@ def stop_requests() -> Iterator[StopRequest]:
 
 @contextlib.contextmanager
 def stop_at_once(advice: str) -> Iterator[None]:
-    """Stops at once, but by an exception, so that a file being written is cleaned up."""
+    """Stops by an exception, so that a file being written is cleaned up; or, if XLA holds the thread, without one."""
+    unwinding = threading.Event()
 
     def interrupt(number: int, frame: object) -> None:
+        unwinding.set()
         raise Interrupted(f"stopped: {advice}", number)
 
-    with _handled(interrupt):
+    def watch(signals: socket.socket) -> None:
+        while number := signals.recv(1):
+            if number[0] in _STOPPING and not unwinding.wait(_PATIENCE_SECONDS):
+                print(f"maze-jax: stopped: {advice}", file=sys.stderr, flush=True)
+                os._exit(128 + number[0])
+
+    if threading.current_thread() is not threading.main_thread():
         yield
+        return
+    # Python runs a handler only between the main thread's instructions, but writes each signal here at once.
+    reader, writer = socket.socketpair()
+    writer.setblocking(False)
+    watcher, earlier = (
+        threading.Thread(target=watch, args=(reader,), daemon=True),
+        signal.set_wakeup_fd(writer.fileno()),
+    )
+    watcher.start()
+    try:
+        with _handled(interrupt):
+            yield
+    finally:
+        unwinding.set()
+        signal.set_wakeup_fd(earlier)
+        writer.close()
+        watcher.join()
+        reader.close()
 
 
 @contextlib.contextmanager

@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 import jax
 
 from maze_jax.config.schema import Config
+from maze_jax.config.usage import unused_keys
 from maze_jax.formats.reader import Objects
 from maze_jax.models.parameters import Parameters
 
@@ -55,16 +56,27 @@ class Task:
     metric_names: tuple[str, ...] = ()
     # How many steps' batches are drawn at once. Above 1, `draw` sees weights up to that many steps old.
     lookahead = 1
+    # Whether `init` reads weights from elsewhere, which may change, so that the run must keep them.
+    borrows_start = False
 
     def __init__(self, config: Config) -> None:
         self.config = config
         self.stored_assets: Mapping[str, bytes] = {}
+        self.stored_facts: Mapping[str, Any] = {}
 
     def prepare(self) -> dict[str, Any]:
         """Reads and checks the data before training, and gives facts to store with the run.
 
-        A run is resumed only while its `data_digest` fact, if it has one, stays the same.
+        A run is resumed only while its `data_digest` fact, and each digest under `held_out`, stays the same.
         """
+        return {}
+
+    def unused_keys(self) -> dict[str, str]:
+        """After `prepare`, the config keys that have no effect on this run, each with the reason."""
+        return unused_keys(self.config)
+
+    def shapes(self) -> Mapping[str, Any]:
+        """The shape of each weight, which stored ones must have. It may leave some out."""
         return {}
 
     def assets(self) -> Mapping[str, bytes]:

@@ -4,6 +4,7 @@ import math
 import runpy
 import shutil
 
+import chex
 import jax
 import numpy as np
 import pytest
@@ -16,6 +17,7 @@ from maze_jax.formats.alphamaze.parse import parse_puzzle
 from maze_jax.formats.alphamaze.pieces import answered_route
 from maze_jax.main import main
 from maze_jax.tasks import load_run, make_task
+from maze_jax.tasks.alphamaze.bench import Answer, summarise
 from maze_jax.tasks.alphamaze.grpo import grpo_loss
 from tests.support import ROOT, SNAKE, as_flags, config_for, logged, our_logits, read_lines, their_logits, write_lines
 from tests.training.processes import finish
@@ -117,6 +119,19 @@ def test_grpo_gains_and_resumes_on_other_devices_without_its_origin(half_trained
     assert cli("eval", f"--workdir={resumed}", "--checkpoint=first", "--json").json["loss"] == test["start"]["loss"]
     shutil.rmtree(resumed / "frozen")
     assert "frozen/ folder" in cli("eval", f"--workdir={resumed}").err
+
+
+def test_a_run_keeps_the_weights_that_it_began_with(half_trained, cli, tmp_path):
+    origin = shutil.copytree(half_trained, tmp_path / "origin")
+    job = {"model.from_run": origin, "steps": 500}
+    assert cli(*words_for("sft", tmp_path / "run", MODEL, job)).json["ignored"] == list(MODEL)
+    shutil.rmtree(origin)
+    first = load_run(str(tmp_path / "run"), "first")
+    chex.assert_trees_all_equal(first.weights, load_run(str(half_trained)).weights)
+
+
+def test_without_a_reply_that_fits_there_is_no_loss():
+    assert summarise([Answer("", [], 1, 0, 3, 5, False, 0.0, 0, b"")])["loss"] is None
 
 
 def test_a_step_of_grpo_pays_each_part_of_a_published_reward():

@@ -19,7 +19,8 @@ def finished(folder, preset, accuracies, **changes):
     for seed, accuracy in enumerate(accuracies):
         run = RunFolder(folder / f"{preset}{len(changes)}-{seed}")
         run.begin(load_config(f"configs/compare.py:{preset}", changes | {"seed": seed}), {})
-        scores = {"accuracy": accuracy, "interval": [0, 1]}
+        hard = {"ignore_walls": {"records": 9, "accuracy": accuracy / 2}}
+        scores = {"accuracy": accuracy, "interval": [0, 1], "where_wrong": hard}
         run.finish(scores | {"test": scores, "steps": 1500, "parameters": 7, "flops_per_example": 2e6})
 
 
@@ -37,6 +38,9 @@ def test_means_spreads_and_paired_differences(cli, tmp_path):
     )
     half = 4.302653 * 0.1 / 3**0.5
     assert (byte["difference_low"], byte["difference_high"]) == pytest.approx((0.2 - half, 0.2 + half))
+    _, hard = cli("report", tmp_path, "--json").json["where_wrong"]
+    assert (hard["predictor"], hard["records"], hard["name"]) == ("ignore_walls", 9, byte["name"])
+    assert (hard["difference"], hard["difference_high"]) == pytest.approx((0.1, 0.1 + half / 2))
     assert small["pairs"] == 0  # Its training set is another problem.
     assert cli("report", tmp_path, "--against=compare-byte", "--json").json["comparison"][0][
         "difference"
@@ -60,7 +64,8 @@ def test_a_sweep_trains_each_mix_once_and_its_page_stands_alone(cli, tmp_path):
     flags = "sweep", "--config=configs/compare.py", "--presets=no_temporal", f"--out={tmp_path}", *as_flags(TINY)
     flags += (f"--config.name={HOSTILE}", "--json")
     assert cli(*flags, "--seeds=3", "--sizes=32").err.count(": training") == 1
-    again = cli(*flags, "--seeds=3,4", "--sizes=32")
+    again = cli(*flags, "--seeds=3,4", "--sizes=32", f"--curves={tmp_path.parent}/curves.svg")
+    assert "Training accuracy" in (tmp_path.parent / "curves.svg").read_text()
     assert (again.err.count(": training"), again.err.count("done already")) == (1, 1)
     [arm] = again.json["comparison"]
     assert arm["seeds"] == 2 and arm["parameters"] == pytest.approx(5000, rel=0.3) and arm["flops_per_example"] > 1e5

@@ -9,9 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 from absl import logging
 
-from maze_jax.config.alphamaze import AlphaMazeConfig
+from maze_jax.config.alphamaze import MAZEBENCH_BOARD, AlphaMazeConfig
 from maze_jax.data.epochs import batch_plan
-from maze_jax.data.problems import MAZEBENCH_BOARD, PROBLEMS_VERSION, Problem, Problems, held_out_puzzles
+from maze_jax.data.problems import PROBLEMS_VERSION, Problem, Problems, held_out_puzzles
 from maze_jax.data.puzzle_files import load_puzzles
 from maze_jax.env.puzzles import Puzzle
 from maze_jax.env.splits import Split
@@ -21,6 +21,7 @@ from maze_jax.formats.reader import Objects
 from maze_jax.tasks.alphamaze.bench import Bench, summarise
 from maze_jax.tasks.alphamaze.origin import Origin, origin_of
 from maze_jax.tasks.alphamaze.policy import Policy
+from maze_jax.training.memory import check_batch_fits, check_weights_fit
 from maze_jax.training.task import Draw, HeldOut, Loss, Task, Weights
 
 _GROUP_RATIO = 2 / 3  # Of each length group's width to the one above.
@@ -50,8 +51,16 @@ class AlphaMazeTask(Task):
     def assets(self) -> Mapping[str, bytes]:
         return self.stored_assets or self._origin.files
 
+    def shapes(self) -> Mapping[str, Any]:
+        return self.policy.blueprint.shapes
+
     def prepare(self) -> dict[str, Any]:
         self.policy.problems(self.config.board)
+        check_weights_fit(self.config, self.shapes(), filter(self.policy.trains, self.shapes()))
+        tokens = self.policy.vocabulary.prompt_width(self.config.board)
+        check_batch_fits(
+            self.config, 4 * tokens * max(self.lookahead, self.policy.architecture.width // self.config.microbatches)
+        )
         too_long, size = self.policy.share_too_long(self.stream), self.config.data.size
         limit = f"longer than config.data.max_reply_tokens ({self.config.data.max_reply_tokens:,})"
         if too_long == 1:

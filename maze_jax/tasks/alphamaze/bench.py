@@ -125,7 +125,7 @@ def summarise(answers: Sequence[Answer]) -> dict[str, Any]:
     moves = np.array([len(answer.moves) for answer in answers])
     return summarise_verdicts(column("verdict"), moves, column("fewest_moves")) | {
         "layouts": len({answer.layout for answer in answers}),
-        "loss": float(column("nll").sum() / max(column("reply_tokens").sum(), 1)),
+        "loss": float(column("nll").sum() / tokens) if (tokens := column("reply_tokens").sum()) else None,
         "completion_tokens": float(column("tokens").mean()),
         "cut_off": float(column("cut_off").mean()),
     }

@@ -101,7 +101,7 @@ def _from_run(config: AlphaMazeConfig) -> Origin:
 
     def load(_: jax.Array) -> Parameters:
         run: Any = load_run(config.model.from_run)
-        if not folder.result():
+        if not folder.current_result():
             logging.warning("%s is unfinished: this run starts from its step %d.", folder.path, run.step)
         return run.task.policy.plain(run.weights)
 

@@ -17,6 +17,7 @@ class SftTask(AlphaMazeTask):
     def __init__(self, config: AlphaMazeConfig) -> None:
         super().__init__(config)
         self.lookahead = 16 if config.data.reply == "direct" and not config.model.pretrained else 1
+        self.borrows_start = bool(config.model.pretrained or config.model.from_run)
 
     def draw(self, draw: Draw) -> tuple[jax.Array, jax.Array]:
         problems = self.draw_problems(draw)
