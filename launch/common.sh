@@ -26,6 +26,9 @@ parse() {
     flag=${1%%=*} key=${1%%=*}
     key=${key#--}
     case $1 in
+      --noconfig.*=*) refuse "$flag takes no value" ;;
+      --noconfig.*) passed+=("--${1#--no}=false") && shift && continue ;;
+      --config.*) [[ $1 == *=* || ${2:---} != --* ]] || { passed+=("$1=true") && shift && continue; } ;;
       -h | --help) sed -n '2,/^$/s/^# \{0,1\}//p' "$0" && exit 0 ;;
       --dry-run) dry_run=1 && shift && continue ;;
       --json) passed+=("$1") && shift && continue ;;

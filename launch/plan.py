@@ -30,6 +30,8 @@ def is_done(folder: RunFolder, config: Config) -> bool:
         folder.check_usable(config)
     except InputError:
         return False
+    if folder.finished(config) and not folder.saved_steps():
+        print(f"reproduce.sh: {folder.path} has lost its checkpoints, so only its scores remain", file=sys.stderr)
     return folder.finished(config)
 
 

@@ -12,7 +12,7 @@ from maze_jax.config.resuming import defining_keys
 from maze_jax.errors import InputError
 from maze_jax.scoring.baselines import BASELINES
 from maze_jax.scoring.intervals import student
-from maze_jax.training.run_folder import RunFolder, digest_of_tests
+from maze_jax.training.run_folder import RunFolder
 
 _NOT_COMPARED = ("seed", "log_every", "data.root")
 # Of the data's keys, these belong to a model or to its speed. Arms that differ only here have the same problem.
@@ -50,11 +50,13 @@ class Arm:
 def find_arms(folders: Sequence[RunFolder]) -> list[Arm]:
     """An arm bears its config's name, with the settings that part it from others of that name."""
     arms: dict[str, Arm] = {}
-    for folder in folders:
-        if not (result := folder.current_result()):
-            continue
-        config, facts = folder.config(), folder.facts()
-        digest = ", ".join(map(str, filter(None, [facts.get("data_digest"), digest_of_tests(facts)])))
+    results = {folder: result for folder in folders if (result := folder.current_result())}
+    for folder, result in results.items():
+        config, digest = folder.config(), folder.facts().get("data_digest")
+        if tests := result.get("test_digest"):
+            # Older runs have no such digest, so it parts runs only where one set of files has had several.
+            twins = (other for each, other in results.items() if _test_files(each) == _test_files(folder))
+            digest = f"{digest}, {tests}" if any(x.get("test_digest", tests) != tests for x in twins) else digest
         settings = {key: value for key, value in defining_keys(config).items() if key not in _NOT_COMPARED}
         settings |= {"steps": min(config.steps, result["steps"]), "data.digest": digest}
         counted = arms.setdefault(repr(settings), Arm(config.name, settings)).runs.setdefault(config.seed, folder)
@@ -71,6 +73,10 @@ def find_arms(folders: Sequence[RunFolder]) -> list[Arm]:
         )
 
     return [dataclasses.replace(arm, name=full_name(arm)) for arm in arms.values()]
+
+
+def _test_files(folder: RunFolder) -> Any:
+    return folder.description()["config"].get("data", {}).get("test_files")
 
 
 def compare(arms: Sequence[Arm], against: str | None = None) -> list[dict[str, Any]]:

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 from maze_jax.analysis.tables import Sheet, share
 from maze_jax.config.loading import find_config, load_config
 from maze_jax.config.resuming import defining_keys
-from maze_jax.errors import InputError
 from maze_jax.training.checkpoints import Checkpoints
 from maze_jax.training.run_folder import RunFolder
 
@@ -109,10 +108,8 @@ def _published_figures(preset: str) -> list[float]:
 def _as_saved(folder: RunFolder) -> tuple[dict[str, Any], list[str]]:
     """The scores of weights in an unfinished run's newest checkpoint, and remarks. The log may run ahead of that."""
     config = folder.config()
-    try:
-        saved = Checkpoints(folder.path).newest([])
-    except InputError:
-        return {}, ["unfinished: its checkpoints are damaged"]
+    if not (saved := Checkpoints(folder.path).progress()) and folder.saved_steps():
+        return {}, ["unfinished: its checkpoints cannot be read"]
     step, progress = (saved.step, saved.progress) if saved else (0, {})
     notes = [f"unfinished: step {step:,} of {config.steps:,}"]
     if config.select == "last" and step % config.eval_every == 0:

@@ -88,7 +88,7 @@ def _read(arguments: argparse.Namespace) -> _Subject:
     def subject(found: Maze | Record | PuzzleRecord) -> _Subject | PuzzleRecord:
         if not isinstance(found, Record):
             return found if isinstance(found, PuzzleRecord) else _Subject(found)
-        if not found.is_answered:
+        if not found.is_answered or arguments.actions:
             return _Subject(parse_map(found.map.text), found.actions, found.is_trace)
         parse_maps([found.map])  # So that a fault is named without a second place.
         maze = take(stack_records([Place("", arguments.record or 1)], [found]).maze, 0)

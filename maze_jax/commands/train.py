@@ -38,13 +38,14 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def config_to_train(spec: str, overrides: Mapping[str, Any], folder: "RunFolder") -> Config:
-    """With its width matched. A run that is older than a key goes on without it, unless the user has set it."""
+    """With its width matched. Where a preset has gained a key since a run began, that run goes on as it was set."""
     from maze_jax.models.cost import match_parameters
 
     config = load_config(spec, overrides)
     if folder.holds_work() and folder.config().task == config.task:
         chosen, newer = chosen_keys(spec, overrides), keys_added_since(folder.description()["config"], config)
-        config = load_config(spec, {key: value for key, value in newer.items() if key not in chosen} | dict(overrides))
+        if kept := {key: value for key, value in newer.items() if key not in chosen}:
+            config = load_config(spec, kept | {"steps": folder.config().steps} | dict(overrides))
     return match_parameters(config)
 
 

@@ -16,9 +16,19 @@ def defining_keys(config: Config) -> dict[str, Any]:
 
 
 def keys_added_since(stored: Mapping[str, Any], wanted: Config) -> dict[str, Any]:
-    """The keys that a stored config is too old to have, at their defaults. A preset may have come to set them."""
-    known = dict(flatten(stored))
-    return {key: value for key, value in flatten(dataclasses.asdict(type(wanted)())) if key not in known}
+    """The keys that a stored config is too old to have and that `wanted` sets, at their defaults."""
+    known, values = dict(flatten(stored)), dict(flatten(dataclasses.asdict(wanted)))
+    defaults = flatten(dataclasses.asdict(type(wanted)()))
+    return {key: default for key, default in defaults if key not in known and values[key] != default}
+
+
+def without_newer_keys(values: Mapping[str, Any], stored: Mapping[str, Any]) -> dict[str, Any]:
+    """So that a run that is resumed still shows which keys it is older than."""
+    kept = {key: value for key, value in values.items() if key in stored}
+    return {
+        key: without_newer_keys(value, stored[key]) if isinstance(value, Mapping) else value
+        for key, value in kept.items()
+    }
 
 
 def differences(stored: Config, wanted: Config) -> list[str]:

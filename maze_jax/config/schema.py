@@ -30,7 +30,7 @@ class Config:
     batch_size: int = bounded(32, 1, MOST_ROWS + 1)
     microbatches: int = bounded(1, 1)
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
-    steps_per_call: int = bounded(256, 1, 2**20 + 1)
+    steps_per_call: int = bounded(256, 1)
     log_every: int = bounded(100, 1)
     eval_every: int = bounded(1000, 1)
     checkpoint_every: int = bounded(1000, 1)

@@ -49,7 +49,9 @@ def cut_out(text: str) -> tuple[str, list[str]]:
         )
     around = (line.strip() for line in lines[: own[0]] + lines[own[-1] + 1 :])
     drawn = "\n".join(lines[own[0] : own[-1] + 1])
-    if text.count("<MAP>") > 1 or (drawn.count(PLAYER) > 1 and re.search(r"-\+\s*\n[^|]*\+-", drawn)):
+    if text.count("<MAP>") > 1 or (
+        drawn.count(PLAYER) > 1 and re.search(r"-\+[ \t]*+\n(?:[^|+\n]*+\n)*+[ \t]*+\+", drawn)
+    ):
         raise InputError("the text holds more than one map, but one is needed")
     return drawn, [line for line in around if line and not line.startswith("```")]
 

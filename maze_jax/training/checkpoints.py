@@ -6,6 +6,7 @@ import re
 import time
 import zlib
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
@@ -15,7 +16,7 @@ from absl import logging
 from etils import epath
 from orbax.checkpoint import checkpoint_managers as policies
 
-from maze_jax.errors import InputError, RunError
+from maze_jax.errors import InputError, Interrupted, RunError
 from maze_jax.formats.storage import is_remote
 from maze_jax.training import cluster
 
@@ -44,6 +45,7 @@ class Checkpoints:
     """
 
     def __init__(self, folder: epath.Path, name: str = "checkpoints") -> None:
+        self._entry = folder / name
         self._path = folder / name if is_remote(folder) else (folder / name).resolve()
 
     def save(self, checkpoint: Checkpoint, keeping: Sequence[int] = ()) -> None:
@@ -52,6 +54,9 @@ class Checkpoints:
 
     def replace(self, checkpoint: Checkpoint | None) -> None:
         """Makes it the only checkpoint."""
+        is_link = not is_remote(self._entry) and Path(self._entry).is_symlink()
+        if cluster.on_leader(lambda: is_link):
+            raise InputError(f"{self._entry} is a link, and what it leads to would be replaced; remove the link")
         cluster.on_leader(lambda: self._path.rmtree() if self._path.exists() else None)
         if checkpoint:
             self.save(checkpoint)
@@ -80,6 +85,10 @@ class Checkpoints:
             raise InputError(f"every checkpoint in {self._path} is damaged; move it away to start again")
         return None
 
+    def progress(self) -> Checkpoint | None:
+        """The newest checkpoint whose record can be read, without its arrays. Any one process may ask."""
+        return next(filter(None, (self._read(step, ())[1] for step in self.steps())), None)
+
     def steps(self) -> list[int]:
         """Newest first. Any one process may ask."""
         if not self._path.exists():
@@ -107,7 +116,7 @@ class Checkpoints:
             time.sleep(attempt / 2)
             try:
                 return _WHOLE, self._restore(step, wanted), ""
-            except MemoryError:
+            except (MemoryError, Interrupted):
                 raise
             except Exception as error:
                 failures.append((_DAMAGED if _is_damage(error) else _UNREADABLE, _cause(error)))

@@ -26,6 +26,7 @@ from maze_jax.training.task import Task, Weights
 from maze_jax.training.weights import check_shapes, first_weights, keep_start, load_frozen
 
 _SECONDS_PER_CALL = 1.0  # Short enough for the bar and for a signal, long enough to hide the host.
+_MOST_STEPS_PER_CALL = 2**20
 _TRACED_CALL = 2  # A warm call, of at most 16 steps.
 
 
@@ -48,6 +49,10 @@ def train(task: Task, folder: RunFolder, *, profile: bool = False, chosen: Seque
     """
     config = task.config
     parallel.check_batch(config.batch_size, config.microbatches)
+    if config.steps_per_call > _MOST_STEPS_PER_CALL:  # Not in the schema, where it would keep a stored run shut.
+        raise InputError(
+            f"config.steps_per_call is {config.steps_per_call:,}, but must be at most {_MOST_STEPS_PER_CALL:,}"
+        )
     folder.check_usable(config)
     task.stored_assets = folder.assets() if folder.holds_work() else {}
     facts = task.prepare()
@@ -63,6 +68,7 @@ def train(task: Task, folder: RunFolder, *, profile: bool = False, chosen: Seque
                 training = _Training(task, folder)
                 training.compile()
             result = training.run(profile) | ignored
+            result |= {"test_digest": digest} if (digest := digest_of_tests(facts)) else {}
             cluster.on_leader(lambda: folder.finish(result))
         elif profile:
             logging.warning("--profile has no effect on a run that has finished.")
@@ -94,7 +100,7 @@ def _claim(task: Task, folder: RunFolder, facts: dict[str, Any], stack: contextl
         folder.begin(config, facts, task.assets())
         return None
     logging.warning("%s has finished already.", folder.path)
-    if digest_of_tests(facts) and not digest_of_tests(folder.facts()):
+    if digest_of_tests(facts) and "test_digest" not in (result or {}):
         logging.warning("It kept no digest of its test files: the score is of them as they were then.")
     if folder.config().steps != config.steps:
         logging.warning("Its unfinished extension is set aside, until a command asks for more steps again.")

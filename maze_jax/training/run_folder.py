@@ -12,7 +12,7 @@ from etils import epath
 
 import maze_jax
 from maze_jax.config.loading import freeze
-from maze_jax.config.resuming import differences
+from maze_jax.config.resuming import differences, without_newer_keys
 from maze_jax.config.schema import Config
 from maze_jax.errors import InputError, about
 from maze_jax.formats.storage import is_remote, named_in, read_versioned, write_json, write_whole
@@ -104,6 +104,8 @@ class RunFolder:
         for name, content in (assets or {}).items():
             write_whole(self.path / _ASSETS / name, content)
         description: dict[str, Any] = {"config": dataclasses.asdict(config), "facts": facts, "versions": versions}
+        if self.holds_work():
+            description["config"] = without_newer_keys(description["config"], self.description()["config"])
         description |= {"assets": sorted(assets or {})}
         write_json(self._description, {"format_version": FORMAT_VERSION, **description})
 

@@ -37,15 +37,15 @@ def stop_requests() -> Iterator[StopRequest]:
 @contextlib.contextmanager
 def stop_at_once(advice: str) -> Iterator[None]:
     """Stops by an exception, so that a file being written is cleaned up; or, if XLA holds the thread, without one."""
-    unwinding = threading.Event()
+    left, stops = threading.Event(), list[Interrupted]()
 
     def interrupt(number: int, frame: object) -> None:
-        unwinding.set()
-        raise Interrupted(f"stopped: {advice}", number)
+        stops.append(Interrupted(f"stopped: {advice}", number))
+        raise stops[0]
 
     def watch(signals: socket.socket) -> None:
         while number := signals.recv(1):
-            if number[0] in _STOPPING and not unwinding.wait(_PATIENCE_SECONDS):
+            if number[0] in _STOPPING and not left.wait(_PATIENCE_SECONDS):
                 print(f"maze-jax: stopped: {advice}", file=sys.stderr, flush=True)
                 os._exit(128 + number[0])
 
@@ -55,16 +55,16 @@ def stop_at_once(advice: str) -> Iterator[None]:
     # Python runs a handler only between the main thread's instructions, but writes each signal here at once.
     reader, writer = socket.socketpair()
     writer.setblocking(False)
-    watcher, earlier = (
-        threading.Thread(target=watch, args=(reader,), daemon=True),
-        signal.set_wakeup_fd(writer.fileno()),
-    )
+    earlier = signal.set_wakeup_fd(writer.fileno())
+    watcher = threading.Thread(target=watch, args=(reader,), daemon=True)
     watcher.start()
     try:
         with _handled(interrupt):
             yield
+        if stops:  # A library caught it.
+            raise stops[0]
     finally:
-        unwinding.set()
+        left.set()
         signal.set_wakeup_fd(earlier)
         writer.close()
         watcher.join()

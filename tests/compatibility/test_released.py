@@ -9,6 +9,8 @@ from pathlib import Path
 
 import pytest
 
+from maze_jax.commands.train import config_to_train
+from maze_jax.training.run_folder import RunFolder
 from tests.compatibility.store import GENERATE, RUNS, USER, call, resume
 
 pytestmark = pytest.mark.usefixtures("unoptimised_module")
@@ -68,11 +70,12 @@ def test_a_stored_run_is_reported_and_held_to_its_validation_files(expected, cli
 
 
 def test_a_stored_run_goes_on_without_a_key_that_its_preset_has_gained(expected):
-    from maze_jax.commands.train import config_to_train
-    from maze_jax.training.run_folder import RunFolder
+    def settings(folder, overrides):
+        config = config_to_train("configs/text.py", overrides, RunFolder(folder))
+        return config.model.given_start, config.steps
 
-    def given_start(folder, overrides):
-        return config_to_train("configs/text.py", overrides, RunFolder(folder)).model.given_start
-
-    assert not given_start("runs/text", {})
-    assert given_start("runs/new", {}) and given_start("runs/text", {"model.given_start": True})
+    assert settings("runs/text", {}) == (False, 4) and settings("runs/text", {"steps": 9}) == (False, 9)
+    assert settings("runs/new", {}) == settings("runs/text", {"model.given_start": True}) == (True, 1500)
+    folder = RunFolder("runs/text")
+    folder.begin(folder.config(), folder.facts())
+    assert settings("runs/text", {}) == (False, 4)

@@ -85,3 +85,9 @@ def test_a_bad_override_is_refused_before_anything_is_queued(world, script):
     assert "stepz" in world.run(script, *VALID[script].split(), "--config.stepz=1", status=2).stderr
     assert world.calls() == []
     world.run(script, *VALID[script].split(), "--config.steps=1", "--dry-run")
+
+
+def test_a_flag_without_a_value_takes_no_other_flag(world):
+    flags = "--config.model.remat", "--config.steps=5", "--noconfig.model.notes", "--dry-run"
+    done = world.run("slurm", *VALID["slurm"].split(), *flags)
+    assert "--config.model.remat=true --config.steps=5 --config.model.notes=false" in done.stdout + done.stderr

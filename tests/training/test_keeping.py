@@ -1,5 +1,6 @@
 """What a run folder keeps through extensions and passing faults, and what it says of them."""
 
+import contextlib
 import errno
 import shutil
 import signal
@@ -9,11 +10,12 @@ import sys
 import pytest
 
 from maze_jax.analysis.paper import describe_run
-from maze_jax.errors import InputError, RunError
+from maze_jax.errors import InputError, Interrupted, RunError
 from maze_jax.training import checkpoints
 from maze_jax.training.checkpoints import Checkpoints
 from maze_jax.training.loop import train
 from maze_jax.training.run_folder import RunFolder
+from maze_jax.training.signals import stop_at_once
 from tests.support import ROOT
 from tests.training.test_loop import assert_same_run, empty_every_file, interrupt
 from tests.training.toy import Toy
@@ -103,6 +105,20 @@ def test_a_link_in_a_run_folder_replaces_nothing_outside(tmp_path):
     (tmp_path / "run/result.json").symlink_to("../mine")
     with pytest.raises(InputError, match="leads out of the run folder"):
         train(Toy(), RunFolder(tmp_path / "run"))
+
+
+def test_a_new_start_replaces_nothing_through_a_link(tmp_path):
+    (tmp_path / "mine").mkdir()
+    RunFolder(tmp_path / "run").begin(Toy().config, {})
+    (tmp_path / "run/frozen").symlink_to("../mine")
+    with pytest.raises(InputError, match="is a link"):
+        train(Toy(), RunFolder(tmp_path / "run"))
+    assert (tmp_path / "mine").exists()
+
+
+def test_a_stop_that_a_library_catches_still_stops():
+    with pytest.raises(Interrupted), stop_at_once("early"), contextlib.suppress(Exception):
+        signal.raise_signal(signal.SIGTERM)
 
 
 def test_a_signal_does_not_wait_for_a_call_that_holds_the_thread():

@@ -51,6 +51,10 @@ class AlphaMazeTask(Task):
     def assets(self) -> Mapping[str, bytes]:
         return self.stored_assets or self._origin.files
 
+    def unused_keys(self) -> dict[str, str]:
+        has_them = {"model.added_tokens": "the model's vocabulary is the maze's own"}
+        return super().unused_keys() | (has_them if self.policy.vocabulary.runs_on_device else {})
+
     def shapes(self) -> Mapping[str, Any]:
         return self.policy.blueprint.shapes
 
