@@ -15,18 +15,18 @@ from maze_jax.config.recipes import PAPER_MIXES, PAPER_MODELS
 # On each mix, the steps give every model the same processor time.
 _TABLE = """
 model     mix steps rate published
-byte      a   3000  5e-3 .979
-aux       a   3000  5e-3 .975
-full_text a   3000  5e-3 .978
-spatial   a   3000  5e-3 1.000
-byte      b   5000  5e-3 .951
-aux       b   5000  5e-3 .886
-full_text b   5000  5e-3 .976
+byte      a   2650  8e-3 .979
+aux       a   1000  5e-3 .975
+full_text a   2100  5e-3 .978
+spatial   a   2500  5e-3 1.000
+byte      b   5300  8e-3 .951
+aux       b   2000  5e-3 .886
+full_text b   4200  5e-3 .976
 spatial   b   5000  5e-3 1.000
-byte      c   3000  5e-3 .881
-aux       c   3000  5e-3 .868
-full_text c   3000  5e-3 .905
-spatial   c   3000  5e-3 .973
+byte      c   2650  8e-3 .881
+aux       c   1000  5e-3 .868
+full_text c   2100  5e-3 .905
+spatial   c   2500  5e-3 .973
 """
 _VALIDATION = {"a": "3x3-keys-4step", "b": "4x4-keys-2step", "c": "3x4-rivers-2step"}
 _SHARED = {
@@ -46,9 +46,10 @@ _SHARED = {
     "model.rotary": True,
 }
 _SPATIAL = {"model.layers": 1, "model.spatial_layers": 2, "model.temporal_layers": 0, "model.unroll": 4}
+_WIDER = {"model.width": 48, "model.heads": 3, "model.init": "fan_in"}
 _MODELS: dict[str, dict[str, Any]] = {
-    "byte": {"model.layers": 4},
-    "aux": {"model.layers": 3, "model.gate_init": 0.5},
+    "byte": _WIDER | {"model.layers": 3},
+    "aux": _WIDER | {"model.layers": 2, "model.gate_init": 0.5, "model.head_weight": 0.0},
     "full_text": _SPATIAL | {"model.gate_init": 0.5},
     "spatial": _SPATIAL,
 }
