@@ -6,12 +6,15 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 # PyTorch would find a GPU by itself, so JAX must too.
 BENCH_EXTRAS ?= $(shell nvidia-smi >/dev/null 2>&1 && echo bench,cuda || echo bench)
 
-.PHONY: run test lint bench
+.PHONY: run test test-fast lint bench
 run: $(VENV)/.run
 	$(BIN)/python -m maze_jax.main --config=configs/seq.py $(ARGS)
 
 test: $(VENV)/.dev
 	$(BIN)/python -m pytest --numprocesses=2 --dist=loadfile $(ARGS)
+
+test-fast: $(VENV)/.dev
+	$(BIN)/python -m pytest --numprocesses=2 --dist=loadfile -m 'not slow' $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

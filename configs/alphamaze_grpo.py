@@ -67,6 +67,16 @@ PRESETS: dict[str, dict[str, Any]] = {
     "published": _PUBLISHED | _after_sft("published") | {"microbatches": 8},
     "ablation_no_sft": _PUBLISHED | {"microbatches": 8},
 }
+DESCRIPTIONS = {
+    "": "After the default SFT run, rewarded by the judge, on a CPU",
+    "step_by_step": "After that SFT preset, with the paper's reward",
+    "large": "After that SFT preset: for a GPU",
+    "large_9x9": "After that SFT preset: for a GPU",
+    "smollm2": "After that SFT preset, with LoRA",
+    "smollm2_no_sft": "SmolLM2-135M with LoRA, without SFT",
+    "published": "The paper's recipe, after that SFT preset",
+    "ablation_no_sft": "The paper's recipe, without SFT",
+}
 
 
 def get_config(preset: str = "") -> ConfigDict:

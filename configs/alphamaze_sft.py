@@ -71,6 +71,17 @@ PRESETS: dict[str, dict[str, Any]] = {
     "ablation_plain_text": _TOKEN_ABLATION,
     "ablation_added_tokens": _TOKEN_ABLATION | {"model.added_tokens": True},
 }
+DESCRIPTIONS = {
+    "": "A small decoder from scratch, answering directly on 5x5 mazes, on a CPU",
+    "step_by_step": "The same on 3x4 mazes, redrawing the maze at each move",
+    "large": "A larger decoder from scratch: for a GPU",
+    "large_9x9": "The larger decoder on 9x9 mazes: for a GPU",
+    "smollm2": "SmolLM2-135M with added maze tokens",
+    "published": "The paper's recipe on R1-Distill-Qwen-1.5B: for eight accelerators",
+    "ablation_direct": "The paper's recipe, without reasoning",
+    "ablation_plain_text": "The paper's recipe on short mazes, without added tokens",
+    "ablation_added_tokens": "The paper's recipe on short mazes, with added tokens",
+}
 
 
 def get_config(preset: str = "") -> ConfigDict:

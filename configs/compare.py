@@ -8,7 +8,7 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from maze_jax.config import choose_preset, new_config
-from maze_jax.config.recipes import MUON, PAPER_MODELS
+from maze_jax.config.recipes import MUON, PAPER_DESCRIPTIONS, PAPER_MODELS
 
 _SHARED = MUON | {
     "steps": 1200,
@@ -41,6 +41,12 @@ PRESETS: dict[str, dict[str, Any]] = {
     "slots": _SPATIAL | {"model.memory": "slots"},
     "no_temporal": _SPATIAL | {"model.temporal_layers": 0},
     "cellular": {"model.name": "cellular", "model.readout": "bytes", "model.head_weight": 1.0},
+}
+DESCRIPTIONS = PAPER_DESCRIPTIONS | {
+    "shuffled": "A control: spatial, with the places of its canvas shuffled",
+    "slots": "A control: spatial, with slots instead of a canvas",
+    "no_temporal": "A control: spatial, without attention to earlier frames",
+    "cellular": "Our model, writing bytes as the others do",
 }
 
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from ml_collections import ConfigDict
 
 from maze_jax.config import choose_preset, new_config
-from maze_jax.config.recipes import PAPER_MIXES, PAPER_MODELS
+from maze_jax.config.recipes import PAPER_DESCRIPTIONS, PAPER_MIXES, PAPER_MODELS
 
 # On each mix, the steps give every model the same processor time.
 _TABLE = """
@@ -64,6 +64,7 @@ class Row(NamedTuple):
 
 
 PRESETS = {"{}-{}".format(*line.split()): Row(*line.split()) for line in _TABLE.strip().splitlines()[1:]}
+DESCRIPTIONS = {name: f"{PAPER_DESCRIPTIONS[row.model]}, on mix {row.mix.upper()}" for name, row in PRESETS.items()}
 
 
 def get_config(preset: str = "") -> ConfigDict:

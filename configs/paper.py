@@ -84,6 +84,10 @@ class Row(NamedTuple):
 
 
 PRESETS = {line.split()[0]: Row(*line.split()) for line in _TABLE.strip().splitlines()[1:]}
+DESCRIPTIONS = {
+    name: f"{row.model}, scored on {row.valid}" + f"; the paper has {row.published}" * (row.published != "-")
+    for name, row in PRESETS.items()
+}
 
 
 def get_config(preset: str = "") -> ConfigDict:

@@ -5,10 +5,13 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from maze_jax.config import choose_preset, new_config
-from maze_jax.config.recipes import CELLULAR, PAPER_MODELS
+from maze_jax.config.recipes import CELLULAR, PAPER_DESCRIPTIONS, PAPER_MODELS
 
 PRESETS: dict[str, dict[str, Any]] = {"": CELLULAR | {"steps": 6000}} | {
     name: model | {"steps": 50_000} for name, model in PAPER_MODELS.items()
+}
+DESCRIPTIONS = {"": "cellular on small boards, in a few minutes"} | {
+    name: f"{text}, at the paper's size: for a GPU" for name, text in PAPER_DESCRIPTIONS.items()
 }
 
 

@@ -5,7 +5,7 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from maze_jax.config import choose_preset, new_config
-from maze_jax.config.recipes import CELLULAR, PAPER_MODELS
+from maze_jax.config.recipes import CELLULAR, PAPER_DESCRIPTIONS, PAPER_MODELS
 
 _SMALL_BOARDS = {
     "data.families": ("3x3-keys", "4x4-keys", "3x4-rivers", "4x4-rivers"),
@@ -32,6 +32,11 @@ PRESETS: dict[str, dict[str, Any]] = {
         "data.eval_size": 2000,
     },
 } | {name: model | _SMALL_BOARDS | {"steps": 100_000} for name, model in PAPER_MODELS.items()}
+DESCRIPTIONS = {
+    "": "The main job: cellular on small boards, in a few minutes",
+    "extrapolate": "cellular on 5x5 boards, trained long enough to hold on any size",
+    "pits": "cellular with jumps, on boards with pits",
+} | {name: f"{text}, at the paper's size: for a GPU" for name, text in PAPER_DESCRIPTIONS.items()}
 
 
 def get_config(preset: str = "") -> ConfigDict:

@@ -5,7 +5,7 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from maze_jax.config import choose_preset, new_config
-from maze_jax.config.recipes import CELLULAR, PAPER_MODELS, PAPER_TEXT_SIZE
+from maze_jax.config.recipes import CELLULAR, PAPER_DESCRIPTIONS, PAPER_MODELS, PAPER_TEXT_SIZE
 
 _CELLULAR = CELLULAR | {
     "steps": 3000,
@@ -26,6 +26,12 @@ PRESETS: dict[str, dict[str, Any]] = {
     "blind": _FOR_A_GPU | _KEYS | {"data.context": "start", "model.notes": True},
     "mixed": _FOR_A_GPU | _KEYS | {"data.context": "mixed", "model.notes": True},
 } | {name: PAPER_MODELS[name] | PAPER_TEXT_SIZE | {"steps": 50_000} for name in ("byte", "spatial", "full_text")}
+DESCRIPTIONS = {
+    "": "cellular on 3x3 boards with the map, on a CPU",
+    "rivers": "cellular on boards with rivers: for a GPU",
+    "blind": "cellular without the map, keeping notes of what it has tried: for a GPU",
+    "mixed": "As blind, with the map in half of the traces: for a GPU",
+} | {name: f"{text}, at the paper's size: for a GPU" for name, text in PAPER_DESCRIPTIONS.items() if name in PRESETS}
 
 
 def get_config(preset: str = "") -> ConfigDict:

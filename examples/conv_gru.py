@@ -9,17 +9,18 @@ from maze_jax.models import Edit, Example, Frames, PointerModel, unchanged
 
 
 class ConvGru(PointerModel):
-    def __init__(self, config: WorldConfig, rngs: nnx.Rngs) -> None:
+    def __init__(self, config: WorldConfig, rngs: nnx.Rngs, *, kernel: int = 3, dropout: float = 0.0) -> None:
         super().__init__(config, rngs)
         width = config.model.width
         self.characters = nnx.Embed(128, 8, embedding_init=nnx.initializers.normal(1.0), rngs=rngs)
         self.read = nnx.Conv(8, width, (3, 5), (2, 4), padding="VALID", rngs=rngs)  # One output for each cell.
         self.actions = nnx.Embed(4, width, embedding_init=nnx.initializers.normal(1.0), rngs=rngs)
-        self.mix = nnx.Conv(width, 2 * width, (3, 3), rngs=rngs)
+        self.mix = nnx.Conv(width, 2 * width, (kernel, kernel), rngs=rngs)
         self.point = nnx.Linear(width, 1, rngs=rngs)
+        self.dropout = nnx.Dropout(dropout, rngs=rngs)
 
     def cell_logits(self, example: Example, key: jax.Array | None, edit: Edit) -> jax.Array:
-        return self.point(self.walk(example, edit)[-1])[..., 0]
+        return self.point(self.dropout(self.walk(example, edit)[-1]))[..., 0]
 
     def frames(self, example: Example) -> Frames:
         return Frames(self.walk(example, unchanged), jnp.stack(jnp.indices(example.canvas), -1))

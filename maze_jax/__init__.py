@@ -1,14 +1,23 @@
 """Maze worlds and the neural networks that learn them, in JAX."""
 
 import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from maze_jax.errors import InputError, MazeJaxError
 
 if TYPE_CHECKING:
-    from maze_jax.api import Run, draw_batch, generate_maze, load_run, make_record
+    from maze_jax.api.importing import import_run
+    from maze_jax.api.mazes import generate_maze
+    from maze_jax.api.records import audit, check, generate_records, score_predictions, write_suite
+    from maze_jax.api.reports import report
+    from maze_jax.api.run import Run, load_run
+    from maze_jax.api.showing import show
+    from maze_jax.api.training import dry_run, sweep, train
+    from maze_jax.api.walks import draw_batch, make_record
+    from maze_jax.config.loading import presets
     from maze_jax.env import Action, EventKind, Maze, MazeEnv, initial_state, rollout, step
-    from maze_jax.formats.maps import parse_map, render_map
+    from maze_jax.text.maps import parse_map, render_map
+    from maze_jax.training.cores import use_each_core
 
 __version__ = "0.1.0"
 __all__ = [
@@ -19,24 +28,51 @@ __all__ = [
     "MazeEnv",
     "MazeJaxError",
     "Run",
+    "audit",
+    "check",
     "draw_batch",
+    "dry_run",
     "generate_maze",
+    "generate_records",
+    "import_run",
     "initial_state",
     "load_run",
     "make_record",
     "parse_map",
+    "presets",
     "render_map",
+    "report",
     "rollout",
+    "score_predictions",
+    "show",
     "step",
+    "sweep",
+    "train",
+    "use_each_core",
+    "write_suite",
 ]
+_MODULES = {
+    "env": "Action EventKind Maze MazeEnv initial_state rollout step",
+    "text.maps": "parse_map render_map",
+    "config.loading": "presets",
+    "training.cores": "use_each_core",
+    "api.mazes": "generate_maze",
+    "api.walks": "draw_batch make_record",
+    "api.run": "Run load_run",
+    "api.training": "dry_run sweep train",
+    "api.records": "audit check generate_records score_predictions write_suite",
+    "api.reports": "report",
+    "api.showing": "show",
+    "api.importing": "import_run",
+}
 
 
-def __getattr__(name: str) -> Any:
-    """Imports at first use, so that `--help` need not wait for JAX."""
-    if name not in __all__:
-        raise AttributeError(f"module 'maze_jax' has no attribute {name!r}")
-    modules = (importlib.import_module(f"maze_jax.{module}") for module in ("env", "formats.maps", "api"))
-    return next(getattr(module, name) for module in modules if hasattr(module, name))
+def __getattr__(name: str) -> object:
+    """Imports at first use, so that `--help` need not wait for JAX, and neither product for the other."""
+    for module, names in _MODULES.items():
+        if name in names.split():
+            return getattr(importlib.import_module(f"maze_jax.{module}"), name)
+    raise AttributeError(f"module 'maze_jax' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:

@@ -3,7 +3,7 @@
 import contextlib
 import importlib.metadata
 from collections.abc import Iterator
-from typing import Any
+from types import ModuleType
 
 
 class MazeJaxError(Exception):
@@ -30,7 +30,7 @@ class Interrupted(MazeJaxError):
         self.exit_status = 128 + signal_number
 
 
-def optional_module(name: str, extra: str) -> Any:
+def optional_module(name: str, extra: str) -> ModuleType:
     """Imports a module that only an extra installs."""
     try:
         return importlib.import_module(name)

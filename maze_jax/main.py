@@ -1,6 +1,5 @@
-"""The command line. Each verb is a module of `maze_jax.commands`, imported when called."""
+"""The command line. Each verb is a function of `maze_jax.commands.verbs`."""
 
-import importlib
 import os
 import re
 import sys
@@ -9,10 +8,12 @@ from typing import NoReturn
 
 from absl import flags, logging
 
+from maze_jax.commands import verbs
 from maze_jax.commands.flags import warn_of_lone_flags
 from maze_jax.commands.parser import parse
+from maze_jax.commands.process import exit_process
 from maze_jax.errors import MazeJaxError, RunError, optional_module
-from maze_jax.formats.guard import outputs_guarded
+from maze_jax.io.guard import outputs_guarded
 
 
 def main(argv: Sequence[str]) -> int:
@@ -23,7 +24,7 @@ def main(argv: Sequence[str]) -> int:
             optional_module("gcsfs", "gcs")
         warn_of_lone_flags(arguments)
         with outputs_guarded():
-            status = importlib.import_module(f"maze_jax.commands.{arguments.module}").run(arguments)
+            status = getattr(verbs, arguments.function)(arguments) or 0
         sys.stdout.flush()
         return status
     except MazeJaxError as error:
@@ -56,14 +57,12 @@ def _abandon_output() -> None:
 
 
 def run() -> NoReturn:
-    flags.FLAGS.mark_as_parsed()  # Grain and Orbax read absl flags, which stay at their defaults.
+    flags.FLAGS.mark_as_parsed()  # Else absl's handler complains of each message.
     logging.use_absl_handler()
     logging.set_verbosity(logging.WARNING)
     logging.get_absl_handler().setFormatter(None)
     # Orbax's faults reach us as errors.
     logging.get_absl_handler().addFilter(lambda record: "orbax" not in record.pathname)
-    from maze_jax.commands.process import exit_process
-
     exit_process(lambda: main(sys.argv[1:]))
 
 

@@ -10,9 +10,9 @@ import jax
 import numpy as np
 
 from maze_jax.config.loading import freeze, new_config
-from maze_jax.tasks import make_task
 from maze_jax.training.checkpoints import Checkpoint, Checkpoints
 from maze_jax.training.run_folder import RunFolder
+from maze_jax.training.task import make_task
 from maze_jax.training.weights import first_weights
 
 ROOT = Path(__file__).parents[1]
@@ -103,7 +103,7 @@ def our_logits(policy, weights, tokens, last=16):
     def logits(weights, tokens):
         model = policy.bind(weights)
         return model.logits(
-            model.extend(model.read(tokens[None, : len(tokens) - last + 1]), tokens[None, None, -last:])[0]
+            model.extend(model.prefill(tokens[None, : len(tokens) - last + 1]), tokens[None, None, -last:])[0]
         )
 
     return np.asarray(jax.jit(logits)(weights, np.array(tokens)))[0, 0]

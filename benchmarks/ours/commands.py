@@ -8,6 +8,7 @@ from pathlib import Path
 
 from benchmarks.jobs import MAXRSS_MEGABYTES
 from benchmarks.timing import Result, measure, summarise
+from maze_jax.world.answers import POSITION
 
 _FEW, _MANY = 100_000, 1_000_000
 
@@ -25,9 +26,9 @@ def check(repeats: int) -> Result:
 def read(repeats: int) -> Result:
     """Records a second, from a file to the table that training and `eval` use."""
     _run(_generate(_MANY))
-    from maze_jax.data.files import load_table
+    from maze_jax.world.data.dataset import load_dataset
 
-    return measure(lambda: len(load_table([f"{_MANY}.jsonl"], is_trace=False)), repeats, warm_up=lambda: None)
+    return measure(lambda: len(load_dataset([f"{_MANY}.jsonl"], POSITION)), repeats, warm_up=lambda: None)
 
 
 def start_up(repeats: int) -> Result:

@@ -9,28 +9,29 @@ import numpy as np
 
 from benchmarks.timing import Result, measure
 from maze_jax.config import load_config
-from maze_jax.data.sources import StreamSource
-from maze_jax.data.walks import take
-from maze_jax.formats.tokens import transcribe
-from maze_jax.tasks.world import WorldTask
+from maze_jax.models.tokens import transcribe
 from maze_jax.training import parallel
 from maze_jax.training.cores import lay_out_cpu
-from maze_jax.training.loop import first_state
-from maze_jax.training.step import Stepper
-from maze_jax.training.task import Weights
+from maze_jax.training.objective import BatchInputs, Weights
+from maze_jax.training.step import Stepper, first_state
 from maze_jax.training.weights import first_weights
+from maze_jax.trees import take
+from maze_jax.world.data.sources import StreamSource
+from maze_jax.world.objective import WorldObjective
+from maze_jax.world.task import WorldTask
 
 
 class _Trainer:
     def __init__(self, config: str, overrides: dict[str, Any]) -> None:
         self.task = task = _task(config, overrides)
-        self.data, self.step = task.prepare()["data"], 0
-        self.state = parallel.replicate(first_state(task, first_weights(task).trainable))
-        self._stepper = Stepper(task, {})
+        self.objective = task.objective()
+        self.data, self.step = self.objective.provenance()["data"], 0
+        self.state = parallel.replicate(first_state(task.config, first_weights(task).trainable))
+        self._stepper = Stepper(task.config, self.objective, {})
 
     def advance(self, steps: int) -> int:
-        fed = self._stepper.feed(range(self.step, self.step + steps))
-        self.state, metrics = self._stepper(self.state, fed, steps)
+        host_batch = self._stepper.host_batch(range(self.step, self.step + steps))
+        self.state, metrics = self._stepper(self.state, host_batch, steps)
         if not np.isfinite(metrics).all():
             raise FloatingPointError("the loss is not finite")
         self.step += steps
@@ -40,7 +41,7 @@ class _Trainer:
 def train(config: str, overrides: dict[str, Any], repeats: int) -> Result:
     """Examples a second. Mix A's three groups take turns, so every call has as many steps of each."""
     trainer = _Trainer(config, overrides)
-    flops = trainer.task.flops_per_example()
+    flops = trainer.objective.flops_per_example()
     steps = 3 if jax.default_backend() == "cpu" and flops > 1e8 else 96
     result = measure(lambda: trainer.advance(steps), repeats)
     return result | {"flops_per_second": flops * result["median"], "devices": jax.device_count(), "data": trainer.data}
@@ -50,17 +51,19 @@ def score(config: str, overrides: dict[str, Any], repeats: int) -> Result:
     """Records a second, with all that `eval` reports."""
     task = _task(config, overrides)
     weights = first_weights(task)
-    return measure(lambda: task.evaluate(weights, "valid")["records"], repeats)
+    return measure(lambda: task.evaluate(weights, "valid").records, repeats)
 
 
 def draw(config: str, overrides: dict[str, Any], repeats: int) -> Result:
     """Examples a second, generated and encoded as training does it."""
     task = _task(config, overrides)
-    source, rows = StreamSource(task.config), task.lookahead * task.config.batch_size
+    source, rows = StreamSource(task.config), WorldObjective.prefetch_steps * task.config.batch_size
 
     def example(seed: jax.Array) -> Any:
         keys = jax.random.split(jax.random.key(seed))
-        encoded = task.predictor.encode(take(source.draw(keys[0], keys[1:], (), ())[0], 0))
+        encoded = task.predictor.encode(
+            take(source.draw(BatchInputs(keys[0], jnp.arange(1), keys[1:], (), (), Weights({}, {}))).walks, 0)
+        )
         return encoded, transcribe(encoded, task.config.model.context_length, with_map=True)
 
     call, seeds = parallel.map_rows(example), parallel.distribute(np.arange(rows, dtype=np.uint32))
@@ -74,7 +77,7 @@ def learn(config: str, overrides: dict[str, Any], seconds: float) -> Result:
     task = trainer.task
     while accuracy < 1 and trainer.step < task.config.steps and time.perf_counter() - began < seconds:
         trainer.advance(task.config.steps_per_call)
-        accuracy = task.evaluate(Weights(trainer.state.trainable, {}), "valid")["accuracy"]
+        accuracy = task.evaluate(Weights(trainer.state.trainable, {}), "valid").accuracy
     return {"accuracy": accuracy, "steps": trainer.step, "seconds": time.perf_counter() - began, "data": trainer.data}
 
 

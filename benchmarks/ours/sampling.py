@@ -6,15 +6,15 @@ import numpy as np
 
 from benchmarks.completions import COMPLETIONS, NEW_TOKENS, PROMPT_TOKENS, SMOLLM2
 from benchmarks.timing import Result, measure
-from maze_jax.models.language.decoder import Options
-from maze_jax.models.language.sampler import Sampler
-from maze_jax.models.language.weights import blueprint
-from maze_jax.models.parameters import Parameters
+from maze_jax.lm.decoder import Options
+from maze_jax.lm.sampler import Sampler
+from maze_jax.lm.weights import decoder_spec
+from maze_jax.nn.spec import Parameters
 
 
 def sample(prompts: int, precision: str, repeats: int) -> Result:
     """Completions a second, reading the prompts included."""
-    plan, random = blueprint(SMOLLM2, Options(jnp.dtype(precision))), np.random.default_rng(0)
+    plan, random = decoder_spec(SMOLLM2, Options(jnp.dtype(precision))), np.random.default_rng(0)
     weights = {
         name: jnp.asarray(0.02 * random.standard_normal(like.shape, np.float32), precision)
         for name, like in plan.shapes.items()
@@ -25,6 +25,6 @@ def sample(prompts: int, precision: str, repeats: int) -> Result:
     @jax.jit
     def complete(weights: Parameters, tokens: jax.Array) -> jax.Array:
         model = plan.bind(weights)
-        return sampler(model, model.read(tokens), jax.random.split(jax.random.key(0), prompts))
+        return sampler(model, model.prefill(tokens), jax.random.split(jax.random.key(0), prompts))
 
     return measure(lambda: int(np.sum(np.asarray(complete(weights, tokens))[..., -1] >= 0)), repeats)

@@ -10,15 +10,15 @@ import numpy as np
 import maze_jax
 from benchmarks.stepping import best_batch
 from benchmarks.timing import Result, measure
+from maze_jax.alphamaze.puzzles import draw_puzzle, solve
 from maze_jax.config import load_config
 from maze_jax.config.families import Family
-from maze_jax.data.sources import generated_table
-from maze_jax.data.stream import Stream
 from maze_jax.env import Split
-from maze_jax.env.puzzles import draw_puzzle, solve
-from maze_jax.tasks.predictor import Predictor
 from maze_jax.training import parallel
 from maze_jax.training.cores import use_each_core
+from maze_jax.world.data.sources import generated_dataset
+from maze_jax.world.data.stream import Stream
+from maze_jax.world.predictor import Predictor
 
 
 def steps(auto_reset: bool, repeats: int) -> Result:
@@ -59,8 +59,8 @@ def answers(family: str, repeats: int) -> Result:
     config: Any = load_config("configs/seq.py")
     use_each_core(config.batch_size)
     predictor, count = Predictor(config), 128
-    parameters = jax.jit(predictor.blueprint.init)(jax.random.key(0))
-    table = generated_table(Stream((Family.parse(family),), "seq"), count, 0, Split.VALID)
+    parameters = jax.jit(predictor.spec.init)(jax.random.key(0))
+    table = generated_dataset(Stream((Family.parse(family),), "seq"), count, 0, Split.VALID)
     return measure(lambda: len(predictor.mark(parameters, table).correct), repeats)
 
 

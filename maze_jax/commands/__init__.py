@@ -1,1 +1,1 @@
-"""One module for each verb, with `run(arguments) -> exit status`."""
+"""The command line: flags in, a call to the API, text out."""

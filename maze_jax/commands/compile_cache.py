@@ -5,8 +5,8 @@ import functools
 import os
 import re
 import warnings
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import jax
 from etils import epath
@@ -25,7 +25,7 @@ def keep_programs() -> None:
         warnings.showwarning = functools.partial(_mend_or_show, warnings.showwarning)
 
 
-def _mend_or_show(show: Any, message: Warning | str, *details: Any) -> None:
+def _mend_or_show(show: Callable[..., None], message: Warning | str, *details: object) -> None:
     program = re.match(_UNREADABLE, str(message))
     if not (program and _remove_broken_entries(program[1])):
         show(message, *details)

@@ -41,5 +41,11 @@ def warn_of_lone_flags(arguments: argparse.Namespace) -> None:
             warn_of_flags(arguments, [flag], "without " + " or ".join(f"--{partner}" for partner in offered))
     if arguments.verb == "sweep" and not arguments.curves:
         warn_of_flags(arguments, ["overwrite"], "without --curves: a sweep never replaces a run")
+    if getattr(arguments, "list_presets", False):
+        warn_of_flags(arguments, ["workdir", "profile", "dry_run"], "with --list_presets")
+        for key in arguments.overrides:
+            logging.warning("--config.%s has no effect with --list_presets.", key)
+    elif getattr(arguments, "dry_run", False):
+        warn_of_flags(arguments, ["workdir", "profile"], "with --dry_run")
     if getattr(arguments, "json", False):
         warn_of_flags(arguments, ["format"], "with --json")

@@ -1,39 +1,55 @@
-"""Where results go: standard output, as one JSON object or as text, and files."""
+"""Where results go: standard output, as one JSON object or as text, and files. JAX is imported late."""
 
-import argparse
 import json
-import os
+from argparse import Namespace
+from collections.abc import Callable, Sequence
+from pathlib import PurePath
 from typing import Any
 
 from etils import epath
 
 from maze_jax.errors import InputError
-from maze_jax.formats.guard import declare_output
-from maze_jax.formats.storage import is_remote
-from maze_jax.training import cluster
-from maze_jax.training.run_folder import ENTRIES
+from maze_jax.io.guard import declare_output
+from maze_jax.io.storage import write_whole
+from maze_jax.reporting.reports import Report
+from maze_jax.reporting.tables import printable
+
+STILLS = (".png", ".svg", ".pdf")
+ANIMATIONS = (".gif",)
 
 
-def show(arguments: argparse.Namespace, result: dict[str, Any], text: str) -> None:
-    if cluster.is_leader():
-        print(json.dumps(result) if arguments.json else text, flush=True)
+def print_report(flags: Namespace, report: Report | None, *, instead: str | None = None, after: str = "") -> None:
+    from maze_jax.training.cluster import is_leader
+
+    if report and is_leader():
+        print(json.dumps(report.to_dict()) if flags.json else instead or f"{report}{after}", flush=True)
 
 
-def new_file(name: str, arguments: argparse.Namespace) -> epath.Path:
-    """The path of a file to write, refused if it exists without `--overwrite`."""
-    path = epath.Path(name).expanduser()
-    check_outside_runs(path)
-    if path.is_dir():
-        raise InputError(f"{path} is a folder; name a file")
-    if path.exists() and not arguments.overwrite:
-        raise InputError(f"{path} exists; add --overwrite to replace it")
-    declare_output(path)
+def output_file(flags: Namespace, flag: str) -> epath.Path | None:
+    """The file that a flag names, if it is given. From here on, no reader takes it as an input."""
+    from maze_jax.api.outputs import new_file
+
+    if not getattr(flags, flag):
+        return None
+    declare_output(path := new_file(getattr(flags, flag), overwrite=flags.overwrite))
     return path
 
 
-def check_outside_runs(path: epath.Path) -> None:
-    """A run's own files are the input of every verb that opens it."""
-    real = path if is_remote(path) else epath.Path(os.path.realpath(path))
-    for entry in (real, *real.parents):
-        if entry.name in ENTRIES and (entry.parent / "run.json").exists():
-            raise InputError(f"{path} is part of the run in {entry.parent}, so it cannot be an output")
+def picture_file(flags: Namespace, flag: str, suffixes: Sequence[str] = STILLS) -> epath.Path | None:
+    if getattr(flags, flag) and PurePath(getattr(flags, flag)).suffix.lower() not in suffixes:
+        raise InputError(f"--{flag} must end in {' or '.join(suffixes)}")
+    return output_file(flags, flag)
+
+
+def write(file: epath.Path | None, make: Callable[[], object], what: str = "") -> str:
+    """Writes the bytes or the figure that `make` gives, and gives a paragraph that says so."""
+    if file is None:
+        return ""
+    from maze_jax.env.picture import encoded
+    from maze_jax.training.cluster import on_leader
+
+    content: Any = make()
+    on_leader(
+        lambda: write_whole(file, content if isinstance(content, bytes) else encoded(content, file.suffix[1:].lower()))
+    )
+    return f"\n\n{what}: {printable(str(file))}"

@@ -1,6 +1,7 @@
 """Every verb's flags. Nothing here imports JAX, so help and refusals come at once."""
 
 import argparse
+import re
 import textwrap
 from collections.abc import Callable, Iterator, Sequence
 from typing import NoReturn
@@ -12,7 +13,7 @@ from maze_jax.config.loading import bundled_presets
 from maze_jax.errors import InputError
 
 _OVERRIDE, _NEGATED = "--config.", "--noconfig."
-_REPEATABLE = ("--data", "--train", "--valid")
+_REPEATABLE = ("--data", "--train", "--valid", "--over")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -21,11 +22,11 @@ class _Parser(argparse.ArgumentParser):
 
     def format_help(self) -> str:
         takes_config = any("--config" in action.option_strings for action in self._actions)
-        return super().format_help() + (_list_presets() if takes_config or not self.get_default("module") else "")
+        return super().format_help() + (_list_presets() if takes_config or not self.get_default("function") else "")
 
 
 def _list_presets() -> str:
-    lines = ["", "configs and their presets, as --config=FILE[:preset]:"]
+    lines = ["", "configs and their presets, as --config=FILE[:preset]; --list_presets describes them:"]
     for file, presets in bundled_presets().items():
         names = ", ".join(preset or "(default)" for preset in presets)
         lines += [
@@ -48,14 +49,23 @@ def _wholes(most: int) -> Callable[[str], list[int]]:
     return lambda text: [_whole(0, most)(part) for part in text.split(",")]
 
 
+def _varied(text: str) -> tuple[str, list[str]]:
+    """A comma inside brackets belongs to its value, as in `data.horizons=(1,2),(4,8)`."""
+    key, _, listed = text.partition("=")
+    values = [value.strip() for value in re.split(r",(?![^()\[\]]*[)\]])", listed)]
+    if not key.strip() or not all(values):
+        raise argparse.ArgumentTypeError(f"{text!r} is not KEY=A,B,C")
+    return key.strip().removeprefix("config."), values
+
+
 def _make_parser() -> _Parser:
     parser = _Parser(prog="maze-jax", description=maze_jax.__doc__, epilog="The verb defaults to train.")
     parser.add_argument("--version", action="version", version=f"maze-jax {maze_jax.__version__}")
     verbs = parser.add_subparsers(dest="verb", metavar="VERB")
 
-    def verb(name: str, summary: str, *, module: str = "", joins: bool = False) -> Callable[..., argparse.Action]:
+    def verb(name: str, summary: str, *, function: str = "", joins: bool = False) -> Callable[..., argparse.Action]:
         sub = verbs.add_parser(name, help=summary, description=summary, allow_abbrev=False)
-        sub.set_defaults(module=module or name, joins=joins)
+        sub.set_defaults(function=function or name, joins=joins)
         if name != "predict":
             sub.add_argument("--json", action="store_true", help="print one JSON object and nothing else")
         if joins:
@@ -97,16 +107,27 @@ def _make_parser() -> _Parser:
     flag("--config", required=True, metavar="FILE[:preset]", help="override any key with --config.KEY=VALUE")
     flag("--workdir", metavar="DIR", help="the run's folder (default: under runs/)")
     flag("--profile", action="store_true", help="trace a few warm steps into the run's profile/, for XProf or Perfetto")
+    flag("--dry_run", action="store_true", help="print the config, its cost and the time it would take; write nothing")
+    flag("--list_presets", action="store_true", help="list the config's presets, with a line about each")
 
-    flag = verb("sweep", "Train every mix of presets, seeds and training-set sizes, and compare them.", joins=True)
+    flag = verb("sweep", "Train every combination of presets, seeds and values, and compare them.", joins=True)
     flag("--config", required=True, metavar="FILE", help="override any key with --config.KEY=VALUE")
-    flag("--presets", metavar="A,B", help="presets of that file, such as byte,spatial")
+    flag(
+        "--presets", type=lambda text: text.split(","), metavar="A,B", help="presets of that file, such as byte,spatial"
+    )
     flag("--seeds", type=_wholes(2**32 - 1), metavar="0,1,2")
     flag("--sizes", type=_wholes(2**31 - 1), metavar="1000,4000", help="training records; 0 is the endless stream")
+    flag(
+        "--over",
+        action="append",
+        type=_varied,
+        metavar="KEY=A,B",
+        help="vary a key, and choose on validation; repeatable",
+    )
     flag("--out", default="runs/sweep", metavar="DIR", help="gets a folder for each run (default: %(default)s)")
     curves_flags(flag)
 
-    flag = verb("eval", "Score a run on files, or on its own test split.", module="evaluate", joins=True)
+    flag = verb("eval", "Score a run on files, or on its own test split.", function="evaluate", joins=True)
     answer_flags(flag, needs_run=False)
     flag("--data", nargs="+", action="extend", metavar="FILE", help="files, globs or folders of records")
     flag("--suite", action="store_true", help="score the fixed suite")
@@ -174,7 +195,7 @@ def _make_parser() -> _Parser:
     flag("--out", metavar="FILE", help="a picture (.png, .svg or .pdf) or an animation (.gif)")
     flag("--overwrite", action="store_true", help="replace an existing picture")
 
-    flag = verb("import", "Turn a checkpoint of the reference implementation into a run.", module="import_run")
+    flag = verb("import", "Turn a checkpoint of the reference implementation into a run.", function="import_run")
     flag("--checkpoint", required=True, metavar="FILE", help="a .pt or safetensors file")
     flag("--workdir", required=True, metavar="DIR")
     flag("--task", choices=["seq", "per_step", "text"], help="default: what the file says, or else seq")
@@ -196,6 +217,7 @@ def _make_parser() -> _Parser:
     flag("folders", nargs="+", metavar="DIR", help="run folders, or folders of them")
     flag("--format", choices=["markdown", "csv", "latex"], help="default: markdown; csv has the comparison alone")
     flag("--against", metavar="NAME", help="the runs that others are paired with (default: the first)")
+    flag("--split", choices=["valid", "test"], help="the scores to compare (default: test)")
     flag("--html", metavar="FILE", help="also write one page with the tables, learning curves and wrong predictions")
     curves_flags(flag)
     flag("--plot", metavar="FILE", help="draw accuracy against board size and walk length (.png, .svg or .pdf)")
@@ -221,6 +243,10 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     arguments = _make_parser().parse_args(plain, argparse.Namespace(overrides=overrides))
     if overrides and arguments.verb not in ("train", "sweep"):
         raise InputError(f"{_OVERRIDE}{next(iter(overrides))} is a flag of train and sweep, not of {arguments.verb}")
+    if varied := getattr(arguments, "over", None):
+        arguments.over = dict(varied)
+        if len(arguments.over) < len(varied):
+            raise InputError("--over names a key twice; give all its values at once")
     return arguments
 
 

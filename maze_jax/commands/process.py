@@ -10,6 +10,7 @@ from typing import NoReturn
 
 from maze_jax.config.schema import Config
 from maze_jax.errors import InputError, RunError
+from maze_jax.training.signals import MAY_END_PROCESS
 
 
 def start_jax(arguments: argparse.Namespace, *configs: Config) -> None:
@@ -20,7 +21,8 @@ def start_jax(arguments: argparse.Namespace, *configs: Config) -> None:
     from maze_jax.commands.compile_cache import keep_programs
 
     jax.config.update("jax_enable_x64", False)  # With it, a seed would give other mazes and other weights.
-    keep_programs()
+    if not getattr(arguments, "dry_run", False):
+        keep_programs()
     if joins:
         from maze_jax.training import cluster
 
@@ -34,6 +36,7 @@ def start_jax(arguments: argparse.Namespace, *configs: Config) -> None:
 
 def exit_process(main: Callable[[], int]) -> NoReturn:
     """Exits with the status of `main`. A failed member of a cluster does not wait for the others to exit."""
+    MAY_END_PROCESS.set()
     try:
         status = main()
     except Exception as error:

@@ -5,7 +5,7 @@ from typing import Literal
 
 from maze_jax.config.families import Family
 from maze_jax.config.fields import MOST_LAYERS, MOST_ROWS, WIDEST, bounded
-from maze_jax.config.schema import Config
+from maze_jax.config.schema import Config, without_effect
 from maze_jax.errors import InputError, about
 
 Reply = Literal["direct", "step_by_step", "reset"]
@@ -68,6 +68,23 @@ class AlphaMazeConfig(Config):
     @property
     def board(self) -> tuple[int, int]:
         return puzzle_board(self.data.family)
+
+    @property
+    def model_name(self) -> str:
+        return self.model.name
+
+    def unused_keys(self) -> dict[str, str]:
+        model, data, size = self.model, self.data, "width layers heads kv_heads mlp_factor"
+        of_model = [
+            (size, model.name != "decoder", f"the model's size is that of {model.name}"),
+            ("lora_alpha", not model.lora_rank, "config.model.lora_rank is 0"),
+        ]
+        of_data = [
+            ("reset_chance", isinstance(self, GrpoConfig), "in GRPO the model writes its own replies"),
+            ("reset_chance", data.reply != "reset", f"config.data.reply is {data.reply}"),
+            ("mazebench", self.board != MAZEBENCH_BOARD, "MazeBench's shares are for 5x5 mazes"),
+        ]
+        return without_effect("model", of_model) | without_effect("data", of_data)
 
     def check(self) -> None:
         super().check()

@@ -35,11 +35,10 @@ def bounded(default: T, least: float, below: float = math.inf) -> T:
     return dataclasses.field(default=default, metadata={"least": least, "below": below})
 
 
-def build(schema: type[T], values: Mapping[str, Any], prefix: str = "") -> T:
+def build(schema: type[T], values: Mapping[str, object], prefix: str = "") -> T:
     """Makes a dataclass from nested values, which may be text from the command line."""
     fields = {field.name: field for field in dataclasses.fields(schema)}  # type: ignore[arg-type]
-    types = typing.get_type_hints(schema)
-    converted = {}
+    types, converted = typing.get_type_hints(schema), {}
     for name, value in values.items():
         key = prefix + name
         if name not in fields:
@@ -49,7 +48,7 @@ def build(schema: type[T], values: Mapping[str, Any], prefix: str = "") -> T:
                 raise InputError(f"config.{key} is a group of keys, not a value")
             converted[name] = build(types[name], value, key + ".")
         else:
-            converted[name] = _convert(key, types[name], value, fields[name].metadata)
+            converted[name] = convert(f"config.{key}", types[name], value, **fields[name].metadata)
     return schema(**converted)
 
 
@@ -64,7 +63,7 @@ def unknown_key(key: str, known: Iterable[str]) -> InputError:
     return InputError(f"config.{key} is not a config key{hint}")
 
 
-def flatten(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+def flatten(values: Mapping[str, object], prefix: str = "") -> Iterator[tuple[str, object]]:
     """Nested values as (dotted key, value)."""
     for name, value in values.items():
         if isinstance(value, Mapping):
@@ -73,47 +72,67 @@ def flatten(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, 
             yield prefix + name, value
 
 
-def same(value: Any, default: Any) -> bool:
+def same(value: object, default: object) -> bool:
     return _items(value) == list(default) if isinstance(default, tuple) else value == default
 
 
-def _convert(key: str, kind: Any, value: Any, limits: Mapping[str, float]) -> Any:
+def convert(subject: str, kind: Any, value: Any, least: float = -math.inf, below: float = math.inf) -> Any:
+    """A value, or its text, as one of a type. `subject` names it in a refusal."""
+    origin, members = typing.get_origin(kind), typing.get_args(kind)
+    is_none = value is None or (isinstance(value, str) and value.strip() == "None")
+    if type(None) in members:
+        return None if is_none else convert(subject, members[members[0] is type(None)], value, least, below)
     if isinstance(value, bool) and kind is not bool:
-        raise InputError(f"config.{key} is not true or false: give it a value, as --config.{key}=VALUE")
-    if value is None or (isinstance(value, str) and value.strip() == "None"):
-        value = "" if kind is str or typing.get_origin(kind) is tuple else value
-    if typing.get_origin(kind) is tuple:
-        return tuple(_convert(key, typing.get_args(kind)[0], item, limits) for item in _items(value))
-    if typing.get_origin(kind) is Literal:
-        if value not in typing.get_args(kind):
-            raise InputError(f"config.{key} is {value!r}, but must be one of {', '.join(typing.get_args(kind))}")
-        return value
+        raise InputError(f"{subject} is not true or false: give it a value")
+    if is_none and (kind is str or origin is tuple):
+        value = ""
+    if origin is tuple:
+        return tuple(convert(subject, members[0], item, least, below) for item in _items(value))
+    if origin is dict:
+        return _options(subject, value)
+    if origin is Literal:
+        if not (chosen := [member for member in members if str(member) == str(value)]):
+            raise InputError(f"{subject} is {value!r}, but must be one of {', '.join(map(str, members))}")
+        return chosen[0]
     if kind is bool:
         if str(value).lower() not in _BOOLEANS:
-            raise InputError(f"config.{key} is {value!r}, but must be true or false")
+            raise InputError(f"{subject} is {value!r}, but must be true or false")
         return _BOOLEANS[str(value).lower()]
-    if kind is str:
-        return str(value)
-    return _number(key, kind, value, limits.get("least", -math.inf), limits.get("below", math.inf))
+    return str(value) if kind is str else _number(subject, kind, value, least, below)
 
 
-def _number(key: str, kind: type, value: Any, least: float, below: float) -> int | float:
+def _options(subject: str, values: object) -> dict[str, object]:
+    """Values that JSON stores. Their types are for the model to check."""
+
+    def plain(name: str, value: object) -> object:
+        if isinstance(value, list | tuple):
+            return tuple(plain(name, item) for item in value)
+        if not isinstance(value, int | float | str | None):
+            raise InputError(f"{subject}.{name} is {value!r}, but must be a number, a text, a boolean, None or a list")
+        return value
+
+    if not isinstance(values, Mapping):
+        raise InputError(f"{subject} is a group of keys, not a value")
+    return {name: plain(name, value) for name, value in values.items()}
+
+
+def _number(subject: str, kind: type, value: Any, least: float, below: float) -> int | float:
     try:
         number = float(value)
     except (TypeError, ValueError, OverflowError):
         number = math.nan
     if not math.isfinite(number) or (kind is int and not number.is_integer()):
-        raise InputError(f"config.{key} is {value!r}, but must be a {'whole ' * (kind is int)}number")
+        raise InputError(f"{subject} is {value!r}, but must be a {'whole ' * (kind is int)}number")
     below = _LARGEST_INT + 1 if kind is int and below == math.inf else below
     if number < least:
-        raise InputError(f"config.{key} is {value}, but must be at least {least}")
+        raise InputError(f"{subject} is {value}, but must be at least {least}")
     if number >= below:
         bound = f"at most {below - 1:,}" if kind is int else f"below {below}"
-        raise InputError(f"config.{key} is {value}, but must be {bound}")
+        raise InputError(f"{subject} is {value}, but must be {bound}")
     return kind(number)
 
 
-def _items(value: Any) -> list[Any]:
+def _items(value: object) -> list[object]:
     """A sequence, one value, `a,b`, or a Python literal such as `("a,b", "c")`."""
     if isinstance(value, str):
         text = value.strip()

@@ -10,6 +10,12 @@ PAPER_MODELS: dict[str, dict[str, Any]] = {
     "spatial": _SPATIAL | {"model.readout": "visual_only"},
     "full_text": _SPATIAL | {"model.readout": "full_text"},
 }
+PAPER_DESCRIPTIONS = {
+    "byte": "The byte Transformer",
+    "aux": "The Transformer with an auxiliary memory",
+    "spatial": "The Transformer with a spatial memory, answering from its frame alone",
+    "full_text": "The Transformer with a spatial memory, answering from its frame and the text",
+}
 PAPER_MIXES: dict[str, tuple[str, ...]] = {
     "A": ("3x3-keys-2step", "3x3-keys-4step", "3x3-keys-8step"),
     "B": ("4x4-keys-1step", "4x4-keys-2step", "4x4-keys-4step", "3x3-keys-1step", "3x3-keys-2step"),

@@ -36,6 +36,5 @@ def differences(stored: Config, wanted: Config) -> list[str]:
     before, after = defining_keys(stored), defining_keys(wanted)
     if wanted.steps < stored.steps:
         before["steps"], after["steps"] = stored.steps, wanted.steps
-    return [
-        f"config.{key} was {before.get(key)!r}, now {now!r}" for key, now in after.items() if before.get(key) != now
-    ]
+    pairs = ((key, before.get(key, "unset"), after.get(key, "unset")) for key in after | before)
+    return [f"config.{key} was {then!r}, now {now!r}" for key, then, now in pairs if then != now]

@@ -1,10 +1,19 @@
 """The keys that every run has, whatever its task. docs/config.md describes them."""
 
 import dataclasses
+from collections.abc import Iterable
 from typing import Literal
 
 from maze_jax.config.fields import MOST_ROWS, bounded
 from maze_jax.errors import InputError
+
+Rule = tuple[str, bool, str]  # Keys, whether they have no effect, and the reason.
+
+
+def without_effect(group: str, rules: Iterable[Rule]) -> dict[str, str]:
+    """The group's keys that a rule applies to, each with the reason of the first such rule."""
+    applying = [(names, reason) for names, applies, reason in rules if applies]
+    return {f"{group}.{name}": reason for names, reason in reversed(applying) for name in names.split()}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,6 +50,14 @@ class Config:
     def runs_best_on_each_core(self) -> bool:
         """Whether a CPU should hold a copy of the model for each core."""
         return False
+
+    @property
+    def model_name(self) -> str:
+        return self.task
+
+    def unused_keys(self) -> dict[str, str]:
+        """The keys that have no effect on this run, each with the reason."""
+        return {}
 
     def check(self) -> None:
         """Refuses values that cannot go together."""

@@ -2,58 +2,17 @@
 
 import dataclasses
 import re
+from collections.abc import Collection, Iterator
 from typing import Literal
 
 from maze_jax.config.families import MAX_ACTIONS, Family
-from maze_jax.config.fields import MOST_LAYERS, WIDEST, bounded
-from maze_jax.config.schema import Config
+from maze_jax.config.fields import bounded
+from maze_jax.config.models import OWN_KEYS, CommonKeys, ModelConfig, SpatialKeys, check_width, keys_of
+from maze_jax.config.registry import MODELS
+from maze_jax.config.schema import Config, Rule, without_effect
 from maze_jax.errors import InputError, about
 
-# The readouts of each model; the first is its default.
-_READOUTS = {"byte": (), "aux": (), "spatial": ("visual_only", "full_text"), "cellular": ("pointer", "bytes")}
-BUILT_IN_MODELS = tuple(_READOUTS)
-
-
-@dataclasses.dataclass(frozen=True)
-class ModelConfig:
-    name: str = "cellular"
-    width: int = bounded(128, 1, WIDEST + 1)
-    match_params: int = bounded(0, 0)
-    layers: int = bounded(4, 1, MOST_LAYERS + 1)
-    heads: int = bounded(4, 1)
-    mlp_factor: int = bounded(4, 1)
-    dropout: float = bounded(0.0, 0, 1)
-    context_length: int = bounded(512, 1)
-    readout: Literal["auto", "visual_only", "full_text", "pointer", "bytes"] = "auto"
-    gate_init: float = bounded(0.05, 1e-9, 1)
-    remat: bool = False
-    # byte
-    state_tokens: int = bounded(0, 0, 1025)
-    # aux
-    latents_per_byte: int = bounded(1, 1, 1025)
-    gate_mode: Literal["learned", "fixed", "open", "off"] = "learned"
-    gate_scale: float = bounded(1.0, 0)
-    head_weight: float = bounded(0.0, 0)
-    head_layers: int = bounded(1, 1, MOST_LAYERS + 1)
-    # spatial
-    canvas: tuple[int, ...] = bounded((9, 17), 1, 1026)
-    frame_width: int = bounded(0, 0, WIDEST + 1)
-    spatial_layers: int = bounded(2, 1, MOST_LAYERS + 1)
-    temporal_layers: int = bounded(2, 0, MOST_LAYERS + 1)
-    history: int = bounded(8, 2)
-    memory: Literal["canvas", "shuffled", "slots"] = "canvas"
-    slots: int = bounded(16, 1, WIDEST + 1)
-    # cellular
-    reach: int = bounded(3, 1, 16)
-    jump_width: int = bounded(0, 0, WIDEST + 1)
-    notes: bool = False
-    given_start: bool = False
-    # byte, aux, spatial
-    init: Literal["paper", "fan_in", "mimetic"] = "paper"
-    positions: Literal["learned", "grid"] = "learned"
-    rotary: bool = False
-    # spatial
-    unroll: int = bounded(0, 0)
+__all__ = ["DataConfig", "ModelConfig", "WorldConfig"]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -82,7 +41,7 @@ class DataConfig:
 
 @dataclasses.dataclass(frozen=True)
 class WorldConfig(Config):
-    model: ModelConfig = ModelConfig()
+    model: ModelConfig = ModelConfig()  # noqa: RUF009 (it is frozen)
     data: DataConfig = DataConfig()
     paper_run: str = ""
 
@@ -95,20 +54,20 @@ class WorldConfig(Config):
         return True
 
     @property
+    def model_name(self) -> str:
+        return self.model.name
+
+    @property
     def readout(self) -> str:
-        if self.model.readout != "auto" or not _READOUTS.get(self.model.name):
-            return self.model.readout
-        return "bytes" if self.model.name == "cellular" and self.is_text else _READOUTS[self.model.name][0]
+        suitable = (own for own in keys_of(self.model).READOUTS if own != "pointer" or not self.is_text)
+        return next(suitable, "auto") if self.model.readout == "auto" else self.model.readout
+
+    @property
+    def _resolved_model(self) -> ModelConfig:
+        return dataclasses.replace(self.model, readout=self.readout)  # type: ignore[arg-type]
 
     def width_units(self) -> dict[str, int]:
-        """The numbers that must divide the width, each under the setting that asks for it."""
-        model, units = self.model, {}
-        if model.name in _READOUTS and self.readout != "pointer":
-            units[f"config.model.heads ({model.heads})"] = model.heads
-        if model.name in _READOUTS and model.name != "cellular":
-            units |= {"config.model.rotary": 4 * model.heads} if model.rotary else {}
-            units |= {"config.model.positions=grid": 8} if model.positions == "grid" else {}
-        return units
+        return keys_of(self.model).width_units(self._resolved_model)
 
     def sets(self, key: Literal["families", "eval_families"]) -> list[Family]:
         """The families under a key, each with a horizon. The same entry twice has twice the weight."""
@@ -124,15 +83,11 @@ class WorldConfig(Config):
         return sets
 
     def canvas_problem(self, rows: int, columns: int) -> str | None:
-        """Why the model cannot draw a board of this size, if it cannot."""
-        lines, characters = 2 * rows + 1, 4 * columns + 1
-        canvas = self.model.canvas
-        if self.model.name != "spatial" or (lines <= canvas[0] and characters <= canvas[1]):
-            return None
-        return (
-            f"a {rows}x{columns} board is {lines} lines of {characters} characters, "
-            f"too large for config.model.canvas {canvas}"
-        )
+        return keys_of(self.model).board_problem(self.model, rows, columns)
+
+    def unused_keys(self, from_files: Collection[str] = ()) -> dict[str, str]:
+        """`from_files` names the splits that are not generated. Of a user's own model, this knows nothing."""
+        return without_effect("model", self._model_rules()) | without_effect("data", self._data_rules(from_files))
 
     def check(self) -> None:
         super().check()
@@ -140,30 +95,18 @@ class WorldConfig(Config):
         self._check_data()
 
     def _check_model(self) -> None:
-        model = self.model
-        if model.name not in _READOUTS and not re.fullmatch(r"[\w.]+:\w+", model.name):
+        model, keys = self._resolved_model, keys_of(self.model)
+        if model.name not in MODELS and not re.fullmatch(r"[\w.]+:\w+", model.name):
             raise InputError(
-                f"config.model.name is {model.name!r}, but must be one of {', '.join(_READOUTS)}, "
-                "or package.module:Class"
+                f"config.model.name is {model.name!r}, but must be one of {', '.join(MODELS)}, or package.module:Class"
             )
-        if model.readout not in ("auto", *_READOUTS.get(model.name, ())):
+        if model.readout not in ("auto", *keys.READOUTS):
             raise InputError(f"config.model.readout: the {model.name} model has no {model.readout} readout")
-        if self.is_text and model.name == "aux":
-            raise InputError("config.model.name: the aux model serves the position tasks only")
-        if self.is_text and self.readout == "pointer":
-            raise InputError("config.model.readout: a pointer cannot write sentences; use bytes")
-        if self.is_text and model.head_weight:
-            raise InputError("config.model.head_weight: the training-only head is for the position tasks")
-        for key in ["width"] * (not model.match_params) + ["frame_width"] * (model.name == "spatial"):
-            for cause, unit in self.width_units().items():
-                if getattr(model, key) % unit:
-                    raise InputError(
-                        f"{cause} needs config.model.{key} ({getattr(model, key)}) to be a multiple of {unit}"
-                    )
-        if model.memory != "canvas" and model.name in _READOUTS and model.name != "spatial":
+        if model.memory != "canvas" and keys not in (SpatialKeys, CommonKeys):
             raise InputError(f"config.model.memory is a control of the spatial model, not of {model.name}")
-        if len(model.canvas) != 2:
-            raise InputError("config.model.canvas must be two numbers: lines, characters")
+        if not model.match_params:
+            check_width(model, "width")
+        keys.check(model, self.is_text)
 
     def _check_data(self) -> None:
         data = self.data
@@ -184,3 +127,31 @@ class WorldConfig(Config):
         for family in self.sets("families") + self.sets("eval_families"):
             if problem := self.canvas_problem(family.rows, family.columns):
                 raise InputError(f"{family.name}: {problem}")
+
+    def _model_rules(self) -> Iterator[Rule]:
+        model = self._resolved_model
+        yield "width", model.match_params > 0, "config.model.match_params chooses the width"
+        if keys := OWN_KEYS.get(model.name):
+            every, own = ({field.name for field in dataclasses.fields(each)} for each in (ModelConfig, keys))
+            yield " ".join(every - own), True, f"the {model.name} model does not use it"
+            yield from keys.unused(model, self.is_text)
+
+    def _data_rules(self, from_files: Collection[str]) -> Iterator[Rule]:
+        data, trains_on_files = self.data, "train" in from_files
+        scores_on_files = "valid" in from_files and "test" in from_files
+        generated = (() if trains_on_files else data.families) + (
+            () if scores_on_files else data.eval_families or data.families
+        )
+        yield "size policy", trains_on_files, "the run trains on files"
+        yield "eval_families eval_size", scores_on_files, "the validation and test records come from files"
+        yield "families horizons seed", not generated, "all records come from files"
+        yield "families", trains_on_files and bool(data.eval_families), "the run trains on files"
+        yield "horizons", self.task != "seq", "only the seq task takes horizons"
+        yield "horizons", all(Family.parse(name).horizon for name in generated), "each family names its own horizon"
+        yield "policy", self.task == "per_step", "a per_step record has one random action"
+        yield "train_shards valid_shards", not data.root, "config.data.root is not set"
+        yield "valid_shards", bool(data.valid_files) or data.holdout, "the validation records come from other files"
+        yield "device_megabytes", not (trains_on_files or data.size), "the stream is made on the device"
+        yield "depth", not self.is_text, "only traces have a depth"
+        yield "reveal_map", data.context == "map", "config.data.context gives the map anyway"
+        yield "reveal_map", self.model.name == "byte", "the byte model has no frame"

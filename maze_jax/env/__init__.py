@@ -1,8 +1,9 @@
 """The world, in pure JAX. Every function takes one maze; `jax.vmap` makes the batch."""
 
+from maze_jax.env.cells import Action, Side, Tile
 from maze_jax.env.episodes import EnvState, MazeEnv, Observation, TimeStep
 from maze_jax.env.generate import generate
-from maze_jax.env.maze import Action, Maze, Side, Tile
+from maze_jax.env.maze import Maze
 from maze_jax.env.recipe import Recipe, recipe_for
 from maze_jax.env.rules import Drift, Event, EventKind, State, Trajectory, initial_state, rollout, step
 from maze_jax.env.splits import Split, split_of

@@ -2,12 +2,13 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, ParamSpec, TypeVar
+from typing import ParamSpec, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from maze_jax.aliases import Tree
 from maze_jax.env.maze import Maze
 from maze_jax.errors import InputError
 
@@ -32,7 +33,7 @@ def check_type(name: str, value: object, kind: type) -> None:
         raise InputError(f"{name} must be a {kind.__name__}, not a value of type {type(value).__name__}")
 
 
-def check_single(name: str, array: Any, rank: int) -> None:
+def check_single(name: str, array: Tree, rank: int) -> None:
     if np.ndim(array) != rank:
         raise InputError(f"{name} is a batch of shape {np.shape(array)[: np.ndim(array) - rank]}: {_USE_VMAP}")
 
@@ -42,7 +43,7 @@ def check_maze(maze: Maze) -> None:
     check_single("the maze", maze.tiles, 2)
 
 
-def check_key(key: Any) -> None:
+def check_key(key: jax.Array) -> None:
     dtype = getattr(key, "dtype", None)
     is_typed = dtype is not None and jax.dtypes.issubdtype(dtype, jax.dtypes.prng_key)
     if not is_typed and (dtype != np.uint32 or not np.ndim(key)):
@@ -50,7 +51,7 @@ def check_key(key: Any) -> None:
     check_single("the key", key, 0 if is_typed else 1)
 
 
-def as_actions(actions: Any, rank: int) -> jax.Array:
+def as_actions(actions: Tree, rank: int) -> jax.Array:
     """One action, or a sequence of them. Values that are not known yet, as under `jit`, are taken modulo 4."""
     is_traced = any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(actions))
     try:

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from maze_jax.env.maze import MOVES
+from maze_jax.env.cells import MOVES
 
 _BITS = np.arange(32, dtype=np.uint32)
 

@@ -77,7 +77,13 @@ class MazeEnv(struct.PyTreeNode):
     @classmethod
     @in_32_bits
     def create(cls, mazes: Maze, *, max_steps: int = 200, auto_reset: bool = True) -> "MazeEnv":
-        """From one maze or a stack of them, as `jax.vmap` makes it. It works under `jit`."""
+        """An environment on a pool of mazes. It works under `jit`.
+
+        Args:
+            mazes: one maze or a stack of them, as `jax.vmap` makes it.
+            max_steps: an episode is truncated after so many.
+            auto_reset: whether an episode that ends is followed at once by a new one.
+        """
         check_type("the pool", mazes, Maze)
         if isinstance(max_steps, bool) or not isinstance(max_steps, numbers.Real) or not max_steps >= 1:
             raise InputError(f"max_steps is {max_steps!r}, but must be a number, at least 1")
@@ -97,6 +103,11 @@ class MazeEnv(struct.PyTreeNode):
 
     @in_32_bits
     def reset(self, key: jax.Array) -> tuple[EnvState, TimeStep]:
+        """Begins an episode on a random maze of the pool.
+
+        Args:
+            key: a JAX random key, which also picks the mazes of later episodes.
+        """
         check_key(key)
         state = self._begin(jax.random.bits(key, dtype=jnp.uint32))
         observation, no = self._observe(state, jax.tree.map(jnp.asarray, _NO_EVENT)), jnp.bool_(False)
@@ -104,7 +115,12 @@ class MazeEnv(struct.PyTreeNode):
 
     @in_32_bits
     def step(self, state: EnvState, action: ArrayLike) -> tuple[EnvState, TimeStep]:
-        """Takes one `Action`. Without `auto_reset`, a game that is won stands still."""
+        """The next state and the outcome. Without `auto_reset`, a game that is won stands still.
+
+        Args:
+            state: from `reset`, or from an earlier step.
+            action: an `Action`, or its number.
+        """
         check_type("the state", state, EnvState)
         check_single("the state", state.player, 0)
         index = (state.level * self.moves_NC4.shape[1] + (state.player >> 4)) * 4 + as_actions(action, 0)

@@ -5,7 +5,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from maze_jax.env.arguments import check_key, check_single, check_type, in_32_bits
-from maze_jax.env.maze import Maze, Side, Tile, best_cell, on_board, only
+from maze_jax.env.cells import Side, Tile
+from maze_jax.env.maze import Maze, best_cell, on_board, only
 from maze_jax.env.paths import distances
 from maze_jax.env.recipe import Recipe
 from maze_jax.env.splits import Split, split_by_exit
@@ -18,7 +19,13 @@ _TOO_CLOSE = -100.0  # A log-weight that loses to any cell far enough away, and 
 
 @in_32_bits
 def generate(key: jax.Array, recipe: Recipe, split: Split | jax.Array = Split.TRAIN) -> Maze:
-    """A connected maze with one exit, whose layout belongs to `split`."""
+    """A connected maze with one exit.
+
+    Args:
+        key: a JAX random key.
+        recipe: from `recipe_for`.
+        split: the `Split` that its layout belongs to.
+    """
     check_key(key)
     check_type("the recipe", recipe, Recipe)
     check_single("the recipe", recipe.size, 1)

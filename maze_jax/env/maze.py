@@ -3,47 +3,10 @@
 Shapes: H and W are the rows and columns of the canvas. A smaller board lies at its top left.
 """
 
-import enum
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import struct
-
-MAX_PITS = 9
-
-
-class Action(enum.IntEnum):
-    UP = 0
-    DOWN = 1
-    LEFT = 2
-    RIGHT = 3
-
-
-MOVES = np.array([(-1, 0), (1, 0), (0, -1), (0, 1)], np.int32)
-OPPOSITE = np.array([Action.DOWN, Action.UP, Action.RIGHT, Action.LEFT], np.int32)
-
-
-class Side(enum.IntEnum):
-    """What a cell has on one side. Zero is the monolith, so that padding with zeros is solid rock."""
-
-    MONOLITH = 0
-    WALL = 1
-    OPEN = 2
-    EXIT = 3
-
-
-class Tile(enum.IntEnum):
-    """What a cell holds. An arrow is `RIVER + action`; pit k, counted from zero, is `PIT + k`."""
-
-    EMPTY = 0
-    KEY = 1
-    CHEST = 2
-    EXIT_KEY = 3
-    MOUTH = 4
-    RIVER = 5
-    PIT = 9
 
 
 class Maze(struct.PyTreeNode):
@@ -65,11 +28,14 @@ class Maze(struct.PyTreeNode):
 
     @property
     def canvas(self) -> tuple[int, int]:
+        """The rows and columns of the arrays, which may exceed the board's."""
         return self.tiles.shape[-2], self.tiles.shape[-1]
 
+    def _repr_png_(self) -> bytes | None:
+        """For a notebook. A stack of mazes has no picture."""
+        from maze_jax.env import picture  # Late, since Matplotlib is slow to import.
 
-def is_arrow(tile: Any) -> Any:
-    return (tile >= int(Tile.RIVER)) & (tile < int(Tile.PIT))
+        return picture.encoded(picture.maze_figure(self), "png") if self.tiles.ndim == 2 else None
 
 
 def on_board(size: jax.Array, canvas: tuple[int, int]) -> jax.Array:

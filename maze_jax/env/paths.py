@@ -8,7 +8,8 @@ import jax
 import jax.numpy as jnp
 
 from maze_jax.env import bitboards
-from maze_jax.env.maze import Maze, Side, cell_grid, only
+from maze_jax.env.cells import Side
+from maze_jax.env.maze import Maze, cell_grid, only
 from maze_jax.env.rules import Event, move
 
 UNREACHABLE = 1 << 20

@@ -3,7 +3,8 @@
 import jax
 import jax.numpy as jnp
 
-from maze_jax.env.maze import Maze, Side, Tile
+from maze_jax.env.cells import Side, Tile
+from maze_jax.env.maze import Maze
 from maze_jax.env.paths import UNREACHABLE, actions_to, transitions
 from maze_jax.env.rules import State, Trajectory, initial_state, step
 

@@ -8,7 +8,7 @@ import numpy as np
 from flax import struct
 
 from maze_jax.config.families import Family
-from maze_jax.env.maze import MAX_PITS
+from maze_jax.env.cells import MAX_PITS
 
 _WALL_QUANTILES = 100
 _CELLS_PER_RIVER = 14
@@ -58,7 +58,11 @@ class Recipe(struct.PyTreeNode):
 
 
 def recipe_for(family: str) -> Recipe:
-    """The recipe of a family such as `3x4-rivers`."""
+    """What `generate` needs to make mazes of a family.
+
+    Args:
+        family: such as `3x4-rivers`.
+    """
     return jax.tree.map(lambda column: column[0], stack_recipes([Family.parse(family)]))
 
 

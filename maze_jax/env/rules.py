@@ -11,11 +11,14 @@ from flax import struct
 from jax.typing import ArrayLike
 
 from maze_jax.env.arguments import as_actions, check_maze, check_single, check_type
-from maze_jax.env.maze import MAX_PITS, MOVES, OPPOSITE, Maze, Side, Tile, is_arrow
+from maze_jax.env.cells import MAX_PITS, MOVES, OPPOSITE, Side, Tile, is_arrow
+from maze_jax.env.maze import Maze
 from maze_jax.errors import InputError
 
 
 class EventKind(enum.IntEnum):
+    """What a step came to. The game prints a sentence for each."""
+
     EMPTY = 0
     WALL = 1
     MONOLITH = 2
@@ -34,6 +37,8 @@ class EventKind(enum.IntEnum):
 
 
 class Drift(enum.IntEnum):
+    """How far a river carried the player."""
+
     NONE = 0
     ONE_TO_MOUTH = 1
     TWO = 2
@@ -65,13 +70,24 @@ class Trajectory(struct.PyTreeNode):
 
 
 def initial_state(maze: Maze) -> State:
+    """The player on the maze's start, with empty hands.
+
+    Args:
+        maze: one maze.
+    """
     check_maze(maze)
     no = jnp.bool_(False)
     return State(jnp.asarray(maze.start), no, no, ~jnp.any(maze.tiles == Tile.EXIT_KEY), no)
 
 
 def step(maze: Maze, state: State, action: ArrayLike) -> tuple[State, Event]:
-    """Takes one `Action`. The winning move leaves the position on the last cell; later actions do nothing."""
+    """The next state, and what the player observes. The winning move stays on its cell; later ones do nothing.
+
+    Args:
+        maze: one maze.
+        state: from `initial_state`, or from an earlier step.
+        action: an `Action`, or its number.
+    """
     _check(maze, state)
     position, event = move(maze, state.position, as_actions(action, 0))
     return meet(state.replace(position=jnp.where(state.won, state.position, position)), event)
@@ -130,7 +146,13 @@ def meet(state: State, event: Event) -> tuple[State, Event]:
 
 
 def rollout(maze: Maze, actions: ArrayLike | Sequence[int], state: State | None = None) -> Trajectory:
-    """Takes the actions in turn, from `state` or from the maze's start."""
+    """The state and the event after each action.
+
+    Args:
+        maze: one maze.
+        actions: a sequence of `Action`s, or of their numbers.
+        state: where to begin, instead of the maze's start.
+    """
     state = initial_state(maze) if state is None else state
     _check(maze, state)
 

@@ -14,17 +14,25 @@ import jax.numpy as jnp
 import numpy as np
 
 from maze_jax.env.arguments import check_maze, in_32_bits
-from maze_jax.env.maze import Maze, Side, Tile, cell_grid, on_board
+from maze_jax.env.cells import Side, Tile
+from maze_jax.env.maze import Maze, cell_grid, on_board
 from maze_jax.errors import InputError
 
 
 class Split(enum.IntEnum):
+    """The three sets, which share no layout."""
+
     TRAIN = 0
     VALID = 1
     TEST = 2
 
     @classmethod
     def named(cls, name: str) -> "Split":
+        """The split of that name.
+
+        Args:
+            name: `train`, `valid` or `test`.
+        """
         if isinstance(name, cls):
             return name
         if str(name).upper() not in cls.__members__:
@@ -37,7 +45,11 @@ _SPLIT_OF_BUCKET = np.array([Split.TRAIN] * 8 + [Split.VALID, Split.TEST], np.in
 
 @in_32_bits
 def split_of(maze: Maze) -> jax.Array:
-    """The `Split` of a maze's layout. The start, the objects and the canvas play no part."""
+    """The `Split` of a maze's layout. The start, the objects and the canvas play no part.
+
+    Args:
+        maze: one maze.
+    """
     check_maze(maze)
     return jnp.sum(jnp.where(maze.sides == Side.EXIT, split_by_exit(maze.sides, maze.tiles, maze.size), 0))
 

@@ -3,7 +3,8 @@
 import jax
 import jax.numpy as jnp
 
-from maze_jax.env.maze import MAX_PITS, MOVES, Tile, best_cell, on_board, only
+from maze_jax.env.cells import MAX_PITS, MOVES, Tile
+from maze_jax.env.maze import best_cell, on_board, only
 from maze_jax.env.recipe import Recipe
 
 _DRY_CELLS = 3  # Room for the start, the key and the chest.

@@ -7,7 +7,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from maze_jax.env.maze import MOVES, Action, Side, Tile, neighbours, on_board
+from maze_jax.env.cells import MOVES, Action, Side, Tile
+from maze_jax.env.maze import neighbours, on_board
 from maze_jax.env.paths import until_settled
 
 _NO_EDGE = np.iinfo(np.int32).max

@@ -8,17 +8,17 @@ import jax.numpy as jnp
 from flax import nnx
 
 from maze_jax.env.maze import cell_grid, on_board
-from maze_jax.formats.tokens import PAD, POSITION_PROMPT, VOCABULARY, Example, position_tokens, to_tokens
-from maze_jax.models.attention import Keys, causal
 from maze_jax.models.base import Score, WorldModel
-from maze_jax.models.layers import NO_DROPOUT, Block, Dropout, Maker, Read, Table, blocks
-from maze_jax.models.positions import Coordinates
+from maze_jax.models.tokens import PAD, POSITION_PROMPT, VOCABULARY, Example, position_tokens, to_tokens
+from maze_jax.nn.attention import KVCache, causal
+from maze_jax.nn.layers import NO_DROPOUT, Block, Dropout, Embed, LayerFactory, Read, blocks
+from maze_jax.nn.positions import Coordinates
 
 CLOSING_BRACKET = ord(">")
 
 
 @dataclasses.dataclass(frozen=True)
-class Writer:
+class AnswerDecoder:
     """A causal stack, ready to write one answer.
 
     Attributes:
@@ -35,11 +35,11 @@ class Writer:
     unembed: Callable[[jax.Array], jax.Array]
     first: jax.Array | int
     reads: Sequence[Read | None]
-    past: Sequence[Keys] = ()
+    past: Sequence[KVCache] = ()
     past_length: jax.Array | int = 0
     origin: jax.Array | int = 0
 
-    def force(self, target_N: jax.Array, dropout: Dropout) -> jax.Array:
+    def teacher_force(self, target_N: jax.Array, dropout: Dropout) -> jax.Array:
         """The logits [N, V] of each byte, given the true bytes before it."""
         tokens = jnp.concatenate([jnp.full(1, self.first), target_N[:-1]])
         offsets = jnp.arange(len(tokens))
@@ -48,7 +48,7 @@ class Writer:
             x = self._apply(layer, x, block.keys(x, at), causal(len(tokens)).visible_QK, dropout, at)
         return self.unembed(x)
 
-    def write(self, length: int) -> jax.Array:
+    def generate(self, length: int) -> jax.Array:
         """Greedy decoding with a key/value cache."""
 
         def next_byte(carry: tuple, offset: jax.Array) -> tuple[tuple, jax.Array]:
@@ -60,11 +60,11 @@ class Writer:
             token = jnp.argmax(self.unembed(x)[0])
             return (token, caches), token
 
-        caches = [block.attention.empty_keys(length) for block in self.blocks]
+        caches = [block.attention.empty_cache(length) for block in self.blocks]
         return jax.lax.scan(next_byte, (jnp.int32(self.first), caches), jnp.arange(length))[1]
 
     def _apply(
-        self, layer: int, x: jax.Array, keys: Keys, mask: jax.Array, dropout: Dropout, at: Coordinates
+        self, layer: int, x: jax.Array, keys: KVCache, mask: jax.Array, dropout: Dropout, at: Coordinates
     ) -> jax.Array:
         if self.past:
             visible_P = jnp.arange(self.past[layer].keys.shape[-2]) < self.past_length
@@ -80,22 +80,22 @@ def _along_line(origin: jax.Array | int, offsets_N: jax.Array) -> Coordinates:
 class Decoder(nnx.Module):
     """Causal blocks with their own positions and final norm. The token embedding is the owner's."""
 
-    def __init__(self, make: Maker, layers: int, length: int, **options: object) -> None:
-        width = make.config.model.width
-        self.positions = make.positions(length, width)
-        self.blocks = blocks(make, layers, width, **options)
-        self.norm = make.norm(width)
+    def __init__(self, factory: LayerFactory, layers: int, length: int, **options: object) -> None:
+        width = factory.config.model.width
+        self.positions = factory.positions(length, width)
+        self.blocks = blocks(factory, layers, width, **options)
+        self.norm = factory.norm(width)
 
-    def writer(
+    def decoder(
         self,
-        tokens: Table,
+        tokens: Embed,
         first: jax.Array | int,
         reads: Sequence[Read | None],
-        past: Sequence[Keys] = (),
+        past: Sequence[KVCache] = (),
         past_length: jax.Array | int = 0,
         origin: jax.Array | int = 0,
-    ) -> Writer:
-        return Writer(
+    ) -> AnswerDecoder:
+        return AnswerDecoder(
             blocks=list(self.blocks),
             embed=lambda token, offset: (
                 tokens(token) + self.positions(_along_line(origin, offset), past_length + offset)
@@ -110,10 +110,10 @@ class Decoder(nnx.Module):
 
 
 class ByteModel(WorldModel):
-    """A model that answers in bytes. It supplies a `Writer` for each answer."""
+    """A model that answers in bytes. It supplies an `AnswerDecoder` for each answer."""
 
-    def writers(self, example: Example, dropout: Dropout) -> Callable[[jax.Array, Dropout], Writer]:
-        """Reads the example, and gives the writer for an answer's index."""
+    def decoders(self, example: Example, dropout: Dropout) -> Callable[[jax.Array, Dropout], AnswerDecoder]:
+        """Reads the example, and gives the decoder for an answer's index."""
         raise NotImplementedError
 
     def prompt(self, example: Example) -> str:
@@ -125,30 +125,32 @@ class ByteModel(WorldModel):
 
     def logits(self, example: Example, dropout: Dropout = NO_DROPOUT) -> jax.Array:
         """The logits [A, N, V] for `targets`."""
-        return self.force(self.writers(example, dropout), example, dropout)
+        return self.teacher_force(self.decoders(example, dropout), example, dropout)
 
-    def force(self, writer: Callable[[jax.Array, Dropout], Writer], example: Example, dropout: Dropout) -> jax.Array:
+    def teacher_force(
+        self, decoder: Callable[[jax.Array, Dropout], AnswerDecoder], example: Example, dropout: Dropout
+    ) -> jax.Array:
         dropout_for = dropout.fork()
 
-        def force(index: jax.Array, target: jax.Array) -> jax.Array:
+        def teacher_force(index: jax.Array, target: jax.Array) -> jax.Array:
             own_dropout = dropout_for(index)
-            return writer(index, own_dropout).force(target, own_dropout)
+            return decoder(index, own_dropout).teacher_force(target, own_dropout)
 
-        return jax.vmap(force)(jnp.arange(len(example.answers)), self.targets(example))
+        return jax.vmap(teacher_force)(jnp.arange(len(example.answers)), self.targets(example))
 
     def score(self, example: Example, key: jax.Array | None = None) -> Score:
         return score_bytes(self.logits(example, Dropout(self.config.model.dropout, key)), self.targets(example))
 
     def decode(self, example: Example) -> jax.Array:
-        writer = self.writers(example, NO_DROPOUT)(example.last_answer, NO_DROPOUT)
-        return jnp.concatenate([to_tokens([self.prompt(example)])[0], writer.write(self.targets(example).shape[1])])
+        decoder = self.decoders(example, NO_DROPOUT)(example.last_answer, NO_DROPOUT)
+        return jnp.concatenate([to_tokens([self.prompt(example)])[0], decoder.generate(self.targets(example).shape[1])])
 
-    def chances(self, writer: Writer, example: Example) -> jax.Array:
-        """For each cell of the board, the probability that the writer names it."""
+    def cell_probabilities(self, decoder: AnswerDecoder, example: Example) -> jax.Array:
+        """For each cell of the board, the probability that the decoder names it."""
 
         def chance(cell: jax.Array) -> jax.Array:
             target = position_tokens(cell, example.canvas)[len(self.prompt(example)) :]
-            return jnp.exp(-score_bytes(writer.force(target, NO_DROPOUT), target).nll)
+            return jnp.exp(-score_bytes(decoder.teacher_force(target, NO_DROPOUT), target).nll)
 
         cells = jnp.asarray(cell_grid(example.canvas))
         return jax.vmap(jax.vmap(chance))(cells) * on_board(example.size, example.canvas)

@@ -7,8 +7,8 @@ from flax import nnx
 from maze_jax.config.world import WorldConfig
 from maze_jax.env.maze import best_cell, on_board
 from maze_jax.errors import InputError
-from maze_jax.formats.tokens import Example, position_tokens
 from maze_jax.models.base import Edit, Score, WorldModel, unchanged
+from maze_jax.models.tokens import Example, position_tokens
 
 
 class PointerModel(WorldModel):
@@ -20,7 +20,13 @@ class PointerModel(WorldModel):
         super().__init__(config, rngs)
 
     def cell_logits(self, example: Example, key: jax.Array | None, edit: Edit) -> jax.Array:
-        """An array of shape `example.canvas`. `key` is given in training only. Without frames, ignore `edit`."""
+        """An array of shape `example.canvas`, with a logit for each cell where the walk may end.
+
+        Args:
+            example: the map and the actions. Its answer is hidden.
+            key: a random key, in training only.
+            edit: to be applied to each frame. Without frames, ignore it.
+        """
         raise NotImplementedError
 
     def score(self, example: Example, key: jax.Array | None = None) -> Score:
@@ -35,8 +41,7 @@ class PointerModel(WorldModel):
         return jnp.exp(self._log_probabilities(example, None, edit))
 
     def _log_probabilities(self, example: Example, key: jax.Array | None, edit: Edit) -> jax.Array:
-        question = example.replace(position=jnp.zeros_like(example.position), answers=jnp.zeros_like(example.answers))
-        logits = self.cell_logits(question, key, edit).astype(jnp.float32)
+        logits = self.cell_logits(example.without_answers(), key, edit).astype(jnp.float32)
         if logits.shape != example.canvas:
             raise InputError(f"{self.config.model.name}: cell_logits gave shape {logits.shape}, not {example.canvas}")
         return jax.nn.log_softmax(jnp.where(on_board(example.size, example.canvas), logits, -1e30), (0, 1))

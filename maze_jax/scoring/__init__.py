@@ -1,1 +1,1 @@
-"""From the answers of a model to figures."""
+"""What both products' scores share: intervals, overlap, checking files, the fixed suite."""

@@ -1,10 +1,11 @@
 """95 % confidence intervals."""
 
 import math
-from typing import Any
 
 import numpy as np
 from scipy import special
+
+from maze_jax.reporting.reports import Report
 
 _Z = 1.959964
 
@@ -33,10 +34,19 @@ def student(values: np.ndarray) -> list[float]:
     return [float(values.mean() + sign * half) for sign in (-1, 1)]
 
 
-def paired_difference(first: np.ndarray, second: np.ndarray) -> dict[str, Any]:
+class Gain(Report, frozen=True):
+    """A paired difference of shares, with the records that only the first, and only the second, gets right."""
+
+    difference: float
+    interval: list[float]
+    won: int
+    lost: int
+
+
+def paired_difference(first: np.ndarray, second: np.ndarray) -> Gain:
     """The first share minus the second, from marks on the same records, with Agresti and Min's interval."""
     won, lost = int(np.sum(first & ~second)), int(np.sum(second & ~first))
     count = len(first) + 2  # Half a record is added to each of the four outcomes.
     centre, half = (won - lost) / count, _Z * math.sqrt(won + lost + 1 - (won - lost) ** 2 / count) / count
     interval = [max(centre - half, -1.0), min(centre + half, 1.0)]
-    return {"difference": (won - lost) / len(first), "interval": interval, "won": won, "lost": lost}
+    return Gain((won - lost) / len(first), interval, won, lost)

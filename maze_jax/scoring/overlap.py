@@ -1,14 +1,14 @@
 """What held-out records share with training records. A layout is the walls, the exit, the rivers and the pits."""
 
 import hashlib
-from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 
-from maze_jax.data.walks import Walk
-from maze_jax.env.maze import Tile
-from maze_jax.env.puzzles import Puzzle
+from maze_jax.aliases import Tree
+from maze_jax.env.cells import Tile
+from maze_jax.reporting.reports import Report
 
 
 class Fingerprint(NamedTuple):
@@ -19,7 +19,7 @@ class Fingerprint(NamedTuple):
     input: bytes
 
 
-def fingerprint(sides: Any, tiles: Any, cells: Any, actions: Any = ()) -> Fingerprint:
+def fingerprint(sides: Tree, tiles: Tree, cells: Tree, actions: Tree = ()) -> Fingerprint:
     """`sides` and `tiles` have no padding. `cells` are the start and any target."""
     parts = [np.int32(tiles.shape), sides, tiles * (tiles >= Tile.MOUTH)], [tiles, np.int32(cells)], [np.int8(actions)]
     digest, digests = hashlib.blake2b(digest_size=12), []
@@ -29,17 +29,19 @@ def fingerprint(sides: Any, tiles: Any, cells: Any, actions: Any = ()) -> Finger
     return Fingerprint(*digests)
 
 
-def fingerprints(walks: Walk | Puzzle) -> Iterator[Fingerprint]:
-    if isinstance(walks, Puzzle):
-        yield from map(fingerprint, walks.maze.sides, walks.maze.tiles, np.stack([walks.maze.start, walks.target], 1))
-        return
-    columns = walks.maze.sides, walks.maze.tiles, walks.maze.size, walks.maze.start, walks.actions, walks.length
-    for sides, tiles, (height, width), start, actions, length in zip(*map(np.asarray, columns), strict=True):
-        yield fingerprint(sides[:height, :width], tiles[:height, :width], start, actions[:length])
-
-
-def overlap(train: Iterable[Fingerprint], held_out: Iterable[Fingerprint]) -> dict[str, int]:
+class Overlap(Report, frozen=True):
     """Counts of held-out records. A duplicate repeats the input of an earlier record on its own side."""
+
+    records: int
+    shared_records: int
+    shared_maps: int
+    shared_layouts: int
+    duplicates: int
+    train_records: int
+    train_duplicates: int
+
+
+def overlap(train: Iterable[Fingerprint], held_out: Iterable[Fingerprint]) -> Overlap:
     layouts, maps, inputs, train_records = set(), set(), set(), 0
     for seen in train:
         layouts.add(seen.layout)
@@ -47,12 +49,12 @@ def overlap(train: Iterable[Fingerprint], held_out: Iterable[Fingerprint]) -> di
         inputs.add(seen.input)
         train_records += 1
     records = list(held_out)
-    return {
-        "records": len(records),
-        "shared_records": sum(record.input in inputs for record in records),
-        "shared_maps": sum(record.map in maps for record in records),
-        "shared_layouts": sum(record.layout in layouts for record in records),
-        "duplicates": len(records) - len({record.input for record in records}),
-        "train_records": train_records,
-        "train_duplicates": train_records - len(inputs),
-    }
+    return Overlap(
+        records=len(records),
+        shared_records=sum(record.input in inputs for record in records),
+        shared_maps=sum(record.map in maps for record in records),
+        shared_layouts=sum(record.layout in layouts for record in records),
+        duplicates=len(records) - len({record.input for record in records}),
+        train_records=train_records,
+        train_duplicates=train_records - len(inputs),
+    )

@@ -7,7 +7,7 @@ import time
 import zlib
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -16,11 +16,12 @@ from absl import logging
 from etils import epath
 from orbax.checkpoint import checkpoint_managers as policies
 
+from maze_jax.aliases import Json, Tree
 from maze_jax.errors import InputError, Interrupted, RunError
-from maze_jax.formats.storage import is_remote
+from maze_jax.io.storage import is_remote
 from maze_jax.training import cluster
 
-Arrays = dict[str, Any]
+Arrays = dict[str, Tree]
 _KEPT = 2  # One to fall back on.
 _READ_ATTEMPTS = 2  # Shared storage fails in passing.
 # What bytes that were read, but are wrong or missing, raise deep in Orbax or TensorStore.
@@ -36,7 +37,7 @@ class Checkpoint(NamedTuple):
 
     step: int
     groups: dict[str, Arrays]
-    progress: dict[str, Any]
+    progress: Json
 
 
 class Checkpoints:
@@ -167,12 +168,12 @@ class Checkpoints:
         return ocp.CheckpointManager(self._path, options=options, item_handlers={"record": record, **handlers})
 
 
-def flatten(tree: Any) -> Arrays:
+def flatten(tree: Tree) -> Arrays:
     """Any pytree as named arrays, so that what is stored does not depend on a library's classes."""
     return {jax.tree_util.keystr(path, simple=True, separator="."): x for path, x in jax.tree.leaves_with_path(tree)}
 
 
-def unflatten(like: Any, arrays: Arrays) -> Any:
+def unflatten(like: Tree, arrays: Arrays) -> Tree:
     if set(flatten(like)) != set(arrays):
         raise InputError("the stored optimiser state does not fit this Optax; resume with the versions in run.json")
     return jax.tree.unflatten(jax.tree.structure(like), [arrays[name] for name in flatten(like)])

@@ -5,12 +5,13 @@ import json
 import os
 import sys
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import jax
 import numpy as np
 from jax.experimental import multihost_utils
 
+from maze_jax.aliases import Json
 from maze_jax.errors import InputError, MazeJaxError, RunError
 from maze_jax.training import parallel
 
@@ -25,7 +26,7 @@ def join(coordinator: str | None, num_processes: int | None, process_id: int | N
     os.dup2(2, 1)
     # The loop handles SIGTERM itself, the same way with one process and with many.
     jax.config.update("jax_enable_preemption_service", False)
-    settings: dict[str, Any] = {"heartbeat_timeout_seconds": heartbeat_timeout}
+    settings: Json = {"heartbeat_timeout_seconds": heartbeat_timeout}
     if coordinator:
         settings |= {
             "coordinator_address": coordinator,
@@ -59,7 +60,7 @@ def on_leader(action: Callable[[], T]) -> T:
     """Runs an action on process 0 alone. Every process gets its JSON result, or its refusal."""
     if jax.process_count() == 1:
         return action()
-    outcome: dict[str, Any] = {}
+    outcome: Json = {}
     if is_leader():
         try:
             outcome["result"] = action()

@@ -27,7 +27,13 @@ def lay_out_cpu(configs: Sequence[Config]) -> None:
 
 
 def use_each_core(batch_size: int | None = None) -> None:
-    """Call it before JAX computes anything. It yields to an accelerator, a cluster, or the user's own device count."""
+    """Makes each core of a CPU a JAX device, which trains small models faster. The command line does so itself.
+
+    Call it before JAX computes anything. It yields to an accelerator, a cluster, or your own device count.
+
+    Args:
+        batch_size: the number of devices will divide it, as it must divide every later batch.
+    """
     if _may_have_accelerator() or jax.distributed.is_initialized() or _count_is_given():
         return
     cores = usable_cores()

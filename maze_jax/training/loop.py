@@ -6,23 +6,24 @@ import sys
 import time
 import zlib
 from collections.abc import Sequence
-from typing import Any
 
 import jax
 import numpy as np
 from absl import logging
 
+from maze_jax.aliases import Json, Tree
 from maze_jax.config.resuming import differences
 from maze_jax.errors import InputError, Interrupted, RunError
-from maze_jax.models.base import compute_dtype
-from maze_jax.training import checkpoints, cluster, lease, parallel
+from maze_jax.nn.spec import Parameters, compute_dtype, count_values
+from maze_jax.training import checkpoints, cluster, parallel, run_lock
 from maze_jax.training.checkpoints import Checkpoint, Checkpoints
+from maze_jax.training.objective import Objective, Weights
 from maze_jax.training.optimizer import make_optimizer, make_schedule
 from maze_jax.training.progress import progress_bar
 from maze_jax.training.run_folder import RunFolder, digest_of_tests
 from maze_jax.training.signals import stop_at_once, stop_requests
-from maze_jax.training.step import State, Stepper
-from maze_jax.training.task import Task, Weights
+from maze_jax.training.step import State, Stepper, first_state
+from maze_jax.training.task import Task
 from maze_jax.training.weights import check_shapes, first_weights, keep_start, load_frozen
 
 _SECONDS_PER_CALL = 1.0  # Short enough for the bar and for a signal, long enough to hide the host.
@@ -34,60 +35,60 @@ _TRACED_CALL = 2  # A warm call, of at most 16 steps.
 class Progress:
     """What a checkpoint holds beside the arrays. `window` sums the metrics since the last logged step."""
 
-    window: Any = 0.0
+    window: Tree = 0.0
     seconds: float = 0.0
     has_frozen: bool = False
     best_step: int = 0
-    best_scores: dict[str, Any] | None = None
-    last_scores: dict[str, Any] | None = None
+    best_scores: Json | None = None
+    last_scores: Json | None = None
 
 
-def train(task: Task, folder: RunFolder, *, profile: bool = False, chosen: Sequence[str] = ()) -> dict[str, Any]:
-    """Trains or resumes, and returns the chosen model's validation scores, with its test scores under `test`.
-
-    Of the config keys that the user has `chosen`, those without effect are warned of, and listed under `ignored`.
-    """
+def prepare(task: Task, chosen: Sequence[str] = ()) -> tuple[Objective, list[str]]:
+    """The task's checked data; and those of the keys that the user has `chosen` which have no effect, warned of."""
     config = task.config
     parallel.check_batch(config.batch_size, config.microbatches)
     if config.steps_per_call > _MOST_STEPS_PER_CALL:  # Not in the schema, where it would keep a stored run shut.
         raise InputError(
             f"config.steps_per_call is {config.steps_per_call:,}, but must be at most {_MOST_STEPS_PER_CALL:,}"
         )
-    folder.check_usable(config)
-    task.stored_assets = folder.assets() if folder.holds_work() else {}
-    facts = task.prepare()
-    # Hosts may see the same files under other paths.
-    shared = dataclasses.replace(config, name=""), facts | {"held_out": digest_of_tests(facts)}
-    if len(set(cluster.gather(zlib.crc32(repr(shared).encode()) >> 1).ravel())) > 1:
-        raise InputError("the hosts were given different configs or files")
-    ignored = {"ignored": _warn_of_unused(task, chosen)}
-    with contextlib.ExitStack() as stack:
-        result = cluster.on_leader(lambda: _claim(task, folder, facts, stack))
-        if result is None:
-            with stop_at_once("no step was taken"):
-                training = _Training(task, folder)
-                training.compile()
-            result = training.run(profile) | ignored
-            result |= {"test_digest": digest} if (digest := digest_of_tests(facts)) else {}
-            cluster.on_leader(lambda: folder.finish(result))
-        elif profile:
-            logging.warning("--profile has no effect on a run that has finished.")
-    return result | ignored
-
-
-def _warn_of_unused(task: Task, chosen: Sequence[str]) -> list[str]:
-    unused = task.unused_keys() if chosen else {}
+    objective = task.objective()
+    unused = (objective.unused_keys() or config.unused_keys()) if chosen else {}
     ignored = [key for key in chosen if key in unused]
     for key in ignored if cluster.is_leader() else ():
         logging.warning("config.%s has no effect: %s.", key, unused[key])
-    return ignored
+    return objective, ignored
 
 
-def _claim(task: Task, folder: RunFolder, facts: dict[str, Any], stack: contextlib.ExitStack) -> dict[str, Any] | None:
+def train(task: Task, folder: RunFolder, *, profile: bool = False, chosen: Sequence[str] = ()) -> Json:
+    """Trains or resumes, and gives what `result.json` holds, with this call's `ignored` keys."""
+    folder.check_usable(task.config)
+    if folder.holds_work() and (assets := folder.assets()):
+        task = dataclasses.replace(task, stored_assets=assets)
+    objective, ignored = prepare(task, chosen)
+    provenance = objective.provenance()
+    # Hosts may see the same files under other paths.
+    shared = dataclasses.replace(task.config, name=""), provenance | {"held_out": digest_of_tests(provenance)}
+    if len(set(cluster.gather(zlib.crc32(repr(shared).encode()) >> 1).ravel())) > 1:
+        raise InputError("the hosts were given different configs or files")
+    with contextlib.ExitStack() as stack:
+        result = cluster.on_leader(lambda: _claim(task, folder, provenance, stack))
+        if result is None:
+            with stop_at_once("no step was taken"):
+                training = _Training(task, objective, folder)
+                training.compile()
+            result = training.run(profile) | {"ignored": ignored}
+            result |= {"test_digest": digest} if (digest := digest_of_tests(provenance)) else {}
+            cluster.on_leader(lambda: folder.finish(result))
+        elif profile:
+            logging.warning("--profile has no effect on a run that has finished.")
+    return result | {"ignored": ignored}
+
+
+def _claim(task: Task, folder: RunFolder, provenance: Json, stack: contextlib.ExitStack) -> Json | None:
     """Takes the folder, and gives its result if nothing is left to do."""
     config = task.config
-    stack.enter_context(lease.exclusive(folder.path))
-    folder.check_usable(config, facts)
+    stack.enter_context(run_lock.exclusive(folder.path))
+    folder.check_usable(config, provenance)
     result, saved = folder.result(), folder.saved_steps()
     if result and (result["steps"] not in saved if folder.finished(config) else not saved):
         raise InputError(
@@ -97,29 +98,30 @@ def _claim(task: Task, folder: RunFolder, facts: dict[str, Any], stack: contextl
     if not folder.finished(config):
         if folder.exists() and not folder.holds_work() and differences(folder.config(), config):
             logging.warning("Replacing the run in %s, which saved nothing.", folder.path)
-        folder.begin(config, facts, task.assets())
+        folder.begin(config, provenance, task.assets())
         return None
     logging.warning("%s has finished already.", folder.path)
-    if digest_of_tests(facts) and "test_digest" not in (result or {}):
+    if digest_of_tests(provenance) and "test_digest" not in (result or {}):
         logging.warning("It kept no digest of its test files: the score is of them as they were then.")
     if folder.config().steps != config.steps:
         logging.warning("Its unfinished extension is set aside, until a command asks for more steps again.")
-        folder.begin(config, facts, task.assets())
+        folder.begin(config, provenance, task.assets())
     return result
 
 
 class _Training:
-    def __init__(self, task: Task, folder: RunFolder) -> None:
+    def __init__(self, task: Task, objective: Objective, folder: RunFolder) -> None:
+        self._objective = objective
         self._task, self._config, self._folder = task, task.config, folder
         self._checkpoints = Checkpoints(folder.path)
-        self._best: dict[str, Any] | None = None
+        self._best: Parameters | None = None
         self._finished_steps = [result["steps"]] if (result := folder.result()) else []
         saved = self._checkpoints.newest(resuming=True)
         state, frozen = self._resume(saved) if saved else self._start()
         self._step = self._saved_step = saved.step if saved else 0
         self._progress = Progress(**saved.progress) if saved else Progress(has_frozen=bool(frozen))
         self._state: State = parallel.replicate(state)
-        self._stepper = Stepper(task, frozen)
+        self._stepper = Stepper(task.config, objective, frozen)
         from maze_jax.training.logs import MetricLog  # Late, since tensorboardX imports PyTorch where it finds it.
 
         self._log = MetricLog(folder.path, self._step) if cluster.is_leader() else None
@@ -131,12 +133,16 @@ class _Training:
         if self._step < self._config.steps:
             if cluster.is_leader():
                 print("Compiling the training step...", file=sys.stderr, flush=True)
-            self._state, _ = self._stepper(self._state, self._stepper.feed(range(self._step, self._step + 1)), 0)
+            self._state, _ = self._stepper(self._state, self._stepper.host_batch(range(self._step, self._step + 1)), 0)
 
-    def run(self, profile: bool) -> dict[str, Any]:
+    def run(self, profile: bool) -> Json:
         config = self._config
         count, calls = 1, 0
-        with stop_requests() as stop, progress_bar(config.steps, "step", initial=self._step) as bar:
+        with (
+            stop_requests() as stop,
+            self._log or contextlib.nullcontext(),
+            progress_bar(config.steps, "step", initial=self._step) as bar,
+        ):
             while self._step < config.steps:
                 count = min(count, config.steps_per_call, config.steps - self._step)
                 taken = min(count, *(period - self._step % period for period in self._periods()))
@@ -158,19 +164,19 @@ class _Training:
     def _periods(self) -> tuple[int, ...]:
         return self._config.log_every, self._config.eval_every, self._config.checkpoint_every
 
-    def _start(self) -> tuple[State, dict[str, Any]]:
+    def _start(self) -> tuple[State, Parameters]:
         trainable, frozen = weights = first_weights(self._task)
         keep_start(self._task, weights, self._folder)
-        return first_state(self._task, trainable), frozen
+        return first_state(self._config, trainable), frozen
 
-    def _resume(self, saved: Checkpoint) -> tuple[State, dict[str, Any]]:
+    def _resume(self, saved: Checkpoint) -> tuple[State, Parameters]:
         if cluster.is_leader():
             logging.warning("Resuming from step %d.", saved.step)
         trainable, self._best = saved.groups["last"], saved.groups.get("best")
         frozen = load_frozen(self._folder, saved)
         check_shapes(self._task, Weights(trainable, frozen), self._folder)
         like = jax.eval_shape(make_optimizer(self._config).init, trainable)
-        step: Any = np.int32(saved.step)
+        step: Tree = np.int32(saved.step)
         state = State(step, trainable, checkpoints.unflatten(like, saved.groups["optimizer"]))
         return state, frozen
 
@@ -179,7 +185,7 @@ class _Training:
         steps = range(self._step, self._step + count)
         with jax.profiler.trace(str(self._folder.path / "profile")) if traced else contextlib.nullcontext():
             began = time.perf_counter()
-            self._state, metrics = self._stepper(self._state, self._stepper.feed(steps), count)
+            self._state, metrics = self._stepper(self._state, self._stepper.host_batch(steps), count)
             seconds = time.perf_counter() - began
         if traced:
             logging.warning("Traced steps %d to %d in %s.", steps[0] + 1, steps[-1] + 1, self._folder.path / "profile")
@@ -215,9 +221,9 @@ class _Training:
         if saves:
             self._save()
 
-    def _evaluate(self) -> dict[str, Any]:
+    def _evaluate(self) -> Json:
         trainable, progress = self._checked_trainable(), self._progress
-        scores = progress.last_scores = self._task.evaluate(Weights(trainable, self._stepper.frozen), "valid")
+        scores = progress.last_scores = self._task.evaluate(Weights(trainable, self._stepper.frozen), "valid").to_dict()
         if progress.best_scores is None or _rank(scores) >= _rank(progress.best_scores):
             self._best, progress.best_scores, progress.best_step = trainable, scores, self._step
         return scores
@@ -233,7 +239,7 @@ class _Training:
         self._checkpoints.save(Checkpoint(self._step, groups, progress), keeping=self._finished_steps)
         self._saved_step = self._step
 
-    def _checked_trainable(self) -> dict[str, Any]:
+    def _checked_trainable(self) -> Parameters:
         # A copy, since the next call donates the state's buffers.
         trainable = jax.tree.map(np.array, jax.device_get(self._state.trainable))
         if not all(np.isfinite(array).all() for array in trainable.values()):
@@ -244,7 +250,7 @@ class _Training:
         kept = f"The checkpoint of step {self._saved_step} is kept" if self._saved_step else "Nothing was saved yet"
         return RunError(f"{what} NaN or infinite at step {self._step}. {kept}; try a lower learning rate")
 
-    def _result(self) -> dict[str, Any]:
+    def _result(self) -> Json:
         config, progress = self._config, self._progress
         if config.select == "best" and self._best is not None:
             trainable, scores, step = self._best, progress.best_scores, progress.best_step
@@ -255,18 +261,13 @@ class _Training:
             "selected_step": step,
             "examples_per_second": self._step * config.batch_size / progress.seconds,
             "training_seconds": progress.seconds,
-            "parameters": sum(array.size for array in trainable.values()),
-            "flops_per_example": self._task.flops_per_example(),
-            "devices": f"{jax.device_count()} x {jax.devices()[0].device_kind}",
+            "parameters": count_values(trainable),
+            "flops_per_example": self._objective.flops_per_example(),
+            "devices": parallel.describe_devices(),
             "precision": compute_dtype(config).name,
-            "test": self._task.evaluate(Weights(trainable, self._stepper.frozen), "test"),
+            "test": self._task.evaluate(Weights(trainable, self._stepper.frozen), "test").to_dict(),
         }
 
 
-def first_state(task: Task, trainable: dict[str, Any]) -> State:
-    step: Any = np.int32(0)
-    return State(step, trainable, jax.jit(make_optimizer(task.config).init)(trainable))
-
-
-def _rank(scores: dict[str, Any]) -> tuple[float, float]:
+def _rank(scores: Json) -> tuple[float, float]:
     return scores["accuracy"], -(scores.get("loss") or 0.0)

@@ -2,18 +2,18 @@
 
 import dataclasses
 import os
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable
 
 import jax
 
 from maze_jax.config.schema import Config
 from maze_jax.errors import InputError
+from maze_jax.nn.spec import Shapes
 
 _COPIES = 3  # Of what trains: itself, its gradient and a moment.
 
 
-def check_weights_fit(config: Config, shapes: Mapping[str, Any], trainable: Iterable[str]) -> None:
+def check_weights_fit(config: Config, shapes: Shapes, trainable: Iterable[str]) -> None:
     sizes = {name: like.size * like.dtype.itemsize for name, like in shapes.items()}
     needed = sum(sizes.values()) + (_COPIES - 1) * sum(sizes[name] for name in trainable)
     model = config.model  # type: ignore[attr-defined]

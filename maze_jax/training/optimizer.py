@@ -1,11 +1,9 @@
 """The optimiser and its schedule."""
 
-from typing import Any
-
 import optax
 
 from maze_jax.config.schema import Config
-from maze_jax.models.parameters import Parameters
+from maze_jax.nn.spec import Parameters
 
 
 def make_schedule(config: Config) -> optax.Schedule:
@@ -24,7 +22,7 @@ def make_schedule(config: Config) -> optax.Schedule:
 def make_optimizer(config: Config) -> optax.GradientTransformation:
     settings, schedule = config.optimizer, make_schedule(config)
 
-    def muon(parameters: Any) -> optax.GradientTransformation:
+    def muon(parameters: Parameters) -> optax.GradientTransformation:
         axes = {name: matrix_axes(name, parameters) for name in parameters}
         return optax.contrib.muon(
             schedule,

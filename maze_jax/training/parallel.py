@@ -1,25 +1,30 @@
 """Every use of `jax.pmap`. A value is either the same on all devices, or split over them by rows."""
 
 from collections.abc import Callable
-from typing import Any
 
 import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from maze_jax.aliases import Tree
 from maze_jax.errors import InputError
+from maze_jax.trees import join_rows, take
 
 AXIS = "devices"
 
 
-def replicate(tree: Any) -> Any:
+def replicate(tree: Tree) -> Tree:
     """Puts values on every local device. Across hosts, pmap retraces and cannot donate any other placement."""
     return jax.device_put(tree, _local_sharding())
 
 
-def distribute(tree: Any) -> Any:
+def distribute(tree: Tree) -> Tree:
     """Puts each entry of the first axis on its own local device."""
     return jax.device_put(tree, _local_sharding(AXIS))
+
+
+def describe_devices() -> str:
+    return f"{jax.device_count()} x {jax.devices()[0].device_kind}"
 
 
 def host_rows(batch_size: int) -> range:
@@ -38,7 +43,7 @@ def check_batch(batch_size: int, microbatches: int) -> None:
         )
 
 
-def pmap_update(update: Callable[[Any, Any, Any], Any]) -> Callable[[Any, Any, Any], Any]:
+def pmap_update(update: Callable[[Tree, Tree, Tree], Tree]) -> Callable[[Tree, Tree, Tree], Tree]:
     """Compiles `update(state, shared, own)`. The state is donated; `own` is distributed.
 
     The result must be the same on every device, which nothing checks: pass all that differs through `total`.
@@ -46,12 +51,12 @@ def pmap_update(update: Callable[[Any, Any, Any], Any]) -> Callable[[Any, Any, A
     return jax.pmap(update, AXIS, in_axes=(None, None, 0), out_axes=None, donate_argnums=0)
 
 
-def total(tree: Any) -> Any:
+def total(tree: Tree) -> Tree:
     """The sum over all devices of all hosts."""
     return jax.lax.psum(tree, AXIS)
 
 
-def map_rows(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
+def map_rows(function: Callable[[Tree], Tree]) -> Callable[[Tree], Tree]:
     """Compiles a function of one row for a distributed table. The devices never wait for each other."""
     rows = _local_sharding(AXIS)
     return jax.jit(
@@ -65,15 +70,15 @@ class RowMap:
     Every host passes the same table and gets the whole result, with each row once.
     """
 
-    def __init__(self, function: Callable[[Any, Any], Any]) -> None:
-        def gathered(shared: Any, rows: Any) -> Any:
+    def __init__(self, function: Callable[[Tree, Tree], Tree]) -> None:
+        def gathered(shared: Tree, rows: Tree) -> Tree:
             return jax.lax.all_gather(function(shared, rows), AXIS, tiled=True)
 
         self._call = jax.pmap(gathered, AXIS, in_axes=(None, 0), out_axes=None)
 
     def __call__(
-        self, shared: Any, table: Any, rows_per_device: int, progress: Callable[[int], Any] | None = None
-    ) -> Any:
+        self, shared: Tree, table: Tree, rows_per_device: int, progress: Callable[[int], object] | None = None
+    ) -> Tree:
         count = len(jax.tree.leaves(table)[0])
         rows_per_device = min(rows_per_device, -(-count // jax.device_count()))
         chunk = rows_per_device * jax.device_count()
@@ -81,11 +86,10 @@ class RowMap:
         results = []
         for begin in range(0, count, chunk):
             index = np.minimum(begin + own, count - 1)  # The last row fills the last chunk, and is cut off below.
-            rows = jax.tree.map(lambda column, index=index: column[index], table)
-            results.append(jax.device_get(self._call(shared, distribute(rows))))
+            results.append(jax.device_get(self._call(shared, distribute(take(table, index)))))
             if progress:
                 progress(min(chunk, count - begin))
-        return jax.tree.map(lambda *parts: np.concatenate(parts)[:count], *results)
+        return join_rows(results, count)
 
 
 def _local_sharding(*axes: str) -> NamedSharding:

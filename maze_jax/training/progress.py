@@ -15,7 +15,7 @@ def progress_bar(total: int | None, unit: str, *, initial: int = 0, delay: float
         unit=unit,
         delay=delay,
         dynamic_ncols=True,
-        mininterval=0.2 if sys.stderr.isatty() else 15,
+        mininterval=0.2 if sys.stderr.isatty() or "ipykernel" in sys.modules else 15,
         maxinterval=60,
         disable=not cluster.is_leader(),
     )

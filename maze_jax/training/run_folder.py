@@ -6,16 +6,16 @@ import json
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
 
 from etils import epath
 
 import maze_jax
+from maze_jax.aliases import Json
 from maze_jax.config.loading import freeze
 from maze_jax.config.resuming import differences, without_newer_keys
 from maze_jax.config.schema import Config
 from maze_jax.errors import InputError, about
-from maze_jax.formats.storage import is_remote, named_in, read_versioned, write_json, write_whole
+from maze_jax.io.storage import is_remote, named_in, read_versioned, write_json, write_whole
 from maze_jax.training.checkpoints import Checkpoints
 
 FORMAT_VERSION = 1
@@ -34,7 +34,7 @@ class RunFolder:
     def exists(self) -> bool:
         return self._description.exists()
 
-    def description(self) -> dict[str, Any]:
+    def description(self) -> Json:
         if not self.exists():
             raise InputError(f"{self.path} is not a run folder: it has no run.json")
         description = read_versioned(self._description, FORMAT_VERSION)
@@ -48,7 +48,7 @@ class RunFolder:
         with about(self._description):
             return freeze(values)
 
-    def facts(self) -> dict[str, Any]:
+    def provenance(self) -> Json:
         return self.description()["facts"]
 
     def assets(self) -> dict[str, bytes]:
@@ -69,13 +69,13 @@ class RunFolder:
         """A run that ended before its first checkpoint has nothing to keep, and any other may take its folder."""
         return self.exists() and bool(self.result() or self.saved_steps())
 
-    def check_usable(self, config: Config, facts: dict[str, Any] | None = None) -> None:
+    def check_usable(self, config: Config, provenance: Json | None = None) -> None:
         """Refuses a folder that holds anything but this run, or an earlier part of it."""
         if not self.exists():
             if taken := next((name for name in _WORK if (self.path / name).exists()), None):
                 raise InputError(f"{self.path} has a {taken} that is not from a run of ours. Choose another --workdir")
             return
-        stored = self.facts()
+        stored = self.provenance()
         self._check_inside([self.path / name for name in (*_FILES, ".lock", ".heartbeat")])
         if "imported_from" in stored:
             raise InputError(f"{self.path} holds an imported model, which cannot be trained further")
@@ -88,28 +88,28 @@ class RunFolder:
             raise InputError(
                 f"{self.path} holds a run with another config: {'; '.join(changes)}. Choose another --workdir"
             )
-        if facts is not None and stored.get("data_digest") != facts.get("data_digest"):
+        if provenance is not None and stored.get("data_digest") != provenance.get("data_digest"):
             raise InputError(
                 f"{self.path} holds a run on other data: its files or the generator changed. Choose another --workdir"
             )
-        if facts is not None and "held_out" in stored and digest_of_tests(stored) != digest_of_tests(facts):
+        if provenance is not None and "held_out" in stored and digest_of_tests(stored) != digest_of_tests(provenance):
             raise InputError(
                 f"{self.path} holds a run on other data: its test files changed. Score them with `eval --data`, "
                 "or choose another --workdir"
             )
 
-    def begin(self, config: Config, facts: dict[str, Any], assets: Mapping[str, bytes] | None = None) -> None:
+    def begin(self, config: Config, provenance: Json, assets: Mapping[str, bytes] | None = None) -> None:
         versions = {"maze-jax": maze_jax.__version__} | {name: importlib.metadata.version(name) for name in _LIBRARIES}
         self._check_inside(self.path / _ASSETS / name for name in assets or {})
         for name, content in (assets or {}).items():
             write_whole(self.path / _ASSETS / name, content)
-        description: dict[str, Any] = {"config": dataclasses.asdict(config), "facts": facts, "versions": versions}
+        description: Json = {"config": dataclasses.asdict(config), "facts": provenance, "versions": versions}
         if self.holds_work():
             description["config"] = without_newer_keys(description["config"], self.description()["config"])
         description |= {"assets": sorted(assets or {})}
         write_json(self._description, {"format_version": FORMAT_VERSION, **description})
 
-    def result(self) -> dict[str, Any] | None:
+    def result(self) -> Json | None:
         """The final scores, once the run has finished. While it is extended, they are those of its earlier end."""
         try:
             result = json.loads(self._result.read_text())
@@ -117,7 +117,7 @@ class RunFolder:
             return None
         return result if isinstance(result, dict) and isinstance(result.get("steps"), int) else None
 
-    def current_result(self) -> dict[str, Any] | None:
+    def current_result(self) -> Json | None:
         """The result, unless an extension has saved newer weights."""
         result = self.result()
         is_extended = result and result["steps"] < self.config().steps
@@ -126,7 +126,7 @@ class RunFolder:
     def finished(self, config: Config) -> bool:
         return (self.result() or {}).get("steps") == config.steps
 
-    def metrics(self) -> list[dict[str, Any]]:
+    def metrics(self) -> list[Json]:
         """The lines of the log."""
         file = self.path / "metrics.jsonl"
         try:
@@ -134,7 +134,7 @@ class RunFolder:
         except (ValueError, TypeError) as error:
             raise InputError(f"{file} is damaged: {error}") from None
 
-    def finish(self, result: dict[str, Any]) -> None:
+    def finish(self, result: Json) -> None:
         write_json(self._result, result)
 
     def _check_inside(self, files: Iterable[epath.Path]) -> None:
@@ -144,8 +144,8 @@ class RunFolder:
                 raise InputError(f"{file} is a link that leads out of the run folder; put the file itself there")
 
 
-def digest_of_tests(facts: Mapping[str, Any]) -> str | None:
+def digest_of_tests(provenance: Json) -> str | None:
     try:
-        return facts["held_out"]["test"]["digest"]
+        return provenance["held_out"]["test"]["digest"]
     except (KeyError, TypeError):
         return None

@@ -13,6 +13,8 @@ from maze_jax.errors import Interrupted
 
 _STOPPING = (signal.SIGINT, signal.SIGTERM)
 _PATIENCE_SECONDS = 2
+# Set where the process is ours. As a library we end none, least of all a notebook's.
+MAY_END_PROCESS = threading.Event()
 
 
 @dataclasses.dataclass
@@ -36,12 +38,23 @@ def stop_requests() -> Iterator[StopRequest]:
 
 @contextlib.contextmanager
 def stop_at_once(advice: str) -> Iterator[None]:
-    """Stops by an exception, so that a file being written is cleaned up; or, if XLA holds the thread, without one."""
-    left, stops = threading.Event(), list[Interrupted]()
+    """Stops by an exception, so that a file being written is cleaned up."""
+    stops: list[Interrupted] = []
 
     def interrupt(number: int, frame: object) -> None:
         stops.append(Interrupted(f"stopped: {advice}", number))
         raise stops[0]
+
+    with _watched(advice) if MAY_END_PROCESS.is_set() else contextlib.nullcontext(), _handled(interrupt):
+        yield
+    if stops:  # A library caught it.
+        raise stops[0]
+
+
+@contextlib.contextmanager
+def _watched(advice: str) -> Iterator[None]:
+    """Ends the process if XLA holds the main thread for long after a signal."""
+    left = threading.Event()
 
     def watch(signals: socket.socket) -> None:
         while number := signals.recv(1):
@@ -49,9 +62,6 @@ def stop_at_once(advice: str) -> Iterator[None]:
                 print(f"maze-jax: stopped: {advice}", file=sys.stderr, flush=True)
                 os._exit(128 + number[0])
 
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
     # Python runs a handler only between the main thread's instructions, but writes each signal here at once.
     reader, writer = socket.socketpair()
     writer.setblocking(False)
@@ -59,10 +69,7 @@ def stop_at_once(advice: str) -> Iterator[None]:
     watcher = threading.Thread(target=watch, args=(reader,), daemon=True)
     watcher.start()
     try:
-        with _handled(interrupt):
-            yield
-        if stops:  # A library caught it.
-            raise stops[0]
+        yield
     finally:
         left.set()
         signal.set_wakeup_fd(earlier)

@@ -1,126 +1,116 @@
-"""What the training loop asks of a task."""
+"""What training, and the verbs on a stored run, ask of a task."""
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Literal, NamedTuple
+import dataclasses
+import pkgutil
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Literal, Self
 
 import jax
+from etils import epath
+from flax import nnx
 
+from maze_jax.aliases import Json
+from maze_jax.config.loading import freeze
+from maze_jax.config.registry import TASKS
 from maze_jax.config.schema import Config
-from maze_jax.config.usage import unused_keys
-from maze_jax.formats.reader import Objects
-from maze_jax.models.parameters import Parameters
+from maze_jax.errors import InputError
+from maze_jax.nn.spec import Parameters, Shapes
+from maze_jax.reporting.reports import Prediction, Scores
+from maze_jax.scoring.suite import SuiteReport
+from maze_jax.training.objective import Objective, Weights
+from maze_jax.training.request import Request
+
+if TYPE_CHECKING:
+    from maze_jax.reporting.scene import Mistake
 
 HeldOut = Literal["valid", "test"]
 
 
-class Weights(NamedTuple):
-    """Flat dictionaries of arrays. Muon takes the trainable matrices whose name ends in `kernel`."""
+@dataclasses.dataclass(frozen=True, eq=False)
+class Task:
+    """Data, a model and a score. Making one is cheap and reads no data, and its methods may be called in any order.
 
-    trainable: Parameters
-    frozen: Parameters
-
-
-class Loss(NamedTuple):
-    """Sums over a part of a batch. The loop adds them over devices before it divides `total` by `weight`.
-
-    `metrics` maps each of `Task.metric_names` to such a (sum, weight) pair.
-    """
-
-    total: jax.Array
-    weight: jax.Array
-    metrics: Mapping[str, tuple[jax.Array, jax.Array]]
-
-
-class Draw(NamedTuple):
-    """What one device has from which to make its rows of a step's batch.
+    A subclass needs `init`, `objective` and `evaluate`.
 
     Attributes:
-        step_key: the same on every device.
-        rows: the rows' indices in the global batch.
-        row_keys: a key for each row, which depends on the seed, the step and that index alone.
-        fed: these rows of what `Task.feed` gave for the step.
-        constants: what `Task.constants` gave.
+        stored_assets: what `assets` gave when the run began.
+        provenance: that of the run's `Objective`, if this is the task of a stored run.
     """
 
-    step_key: jax.Array
-    rows: jax.Array
-    row_keys: jax.Array
-    fed: Any
-    constants: Any
-    weights: Weights
-
-
-class Task:
-    """Data, a model and a score. Making one is cheap and reads no data."""
-
-    metric_names: tuple[str, ...] = ()
-    # How many steps' batches are drawn at once. Above 1, `draw` sees weights up to that many steps old.
-    lookahead = 1
-    # Whether `init` reads weights from elsewhere, which may change, so that the run must keep them.
-    borrows_start = False
-
-    def __init__(self, config: Config) -> None:
-        self.config = config
-        self.stored_assets: Mapping[str, bytes] = {}
-        self.stored_facts: Mapping[str, Any] = {}
-
-    def prepare(self) -> dict[str, Any]:
-        """Reads and checks the data before training, and gives facts to store with the run.
-
-        A run is resumed only while its `data_digest` fact, and each digest under `held_out`, stays the same.
-        """
-        return {}
-
-    def unused_keys(self) -> dict[str, str]:
-        """After `prepare`, the config keys that have no effect on this run, each with the reason."""
-        return unused_keys(self.config)
-
-    def shapes(self) -> Mapping[str, Any]:
-        """The shape of each weight, which stored ones must have. It may leave some out."""
-        return {}
-
-    def assets(self) -> Mapping[str, bytes]:
-        """Files that the run keeps, such as a tokenizer. For a stored run they are `stored_assets`."""
-        return {}
+    config: Config
+    stored_assets: Mapping[str, bytes] = dataclasses.field(default_factory=dict)
+    provenance: Json | None = None
 
     def init(self, key: jax.Array) -> Weights:
         raise NotImplementedError
+
+    def objective(self) -> Objective:
+        """Reads and checks the training data."""
+        raise NotImplementedError
+
+    def evaluate(self, weights: Weights, split: HeldOut) -> Scores:
+        """The best checkpoint has the highest `accuracy`, then the lowest `loss`."""
+        raise NotImplementedError
+
+    @property
+    def scores_type(self) -> type[Scores]:
+        """What `evaluate` gives, so that stored scores can be read back."""
+        return Scores
+
+    def resolved_config(self) -> Config:
+        """The config as a run stores it, with all that only the model's code can settle."""
+        return self.config
+
+    def check_code(self, folder: epath.Path, *, trust_code: bool) -> None:
+        """May refuse a stored run that names code of its own."""
+
+    def shapes(self) -> Shapes:
+        """The shape of each of the model's weights, which stored ones must have."""
+        return {}
+
+    def assets(self) -> Mapping[str, bytes]:
+        """Files that the run keeps, such as a tokenizer."""
+        return {}
+
+    @property
+    def borrows_start(self) -> bool:
+        """Whether `init` reads weights from elsewhere, which may change, so that the run must keep them."""
+        return False
 
     def stored_start(self, frozen: Parameters) -> Weights | None:
         """The weights that the run began with, if the frozen ones hold them."""
         return None
 
-    def constants(self) -> Any:
-        """Arrays that stay on every device, such as a small training set."""
-        return ()
-
-    def feed(self, steps: range, rows: range) -> Any:
-        """What the host adds to its rows of these steps: NumPy arrays of shape [steps, rows, ...]."""
-        return ()
-
-    def draw(self, draw: Draw) -> Any:
-        """A batch, with a row axis in front of every array. It runs inside the compiled call."""
-        raise NotImplementedError
-
-    def losses(self, batch: Any) -> tuple[jax.Array | int, Sequence[Callable[[Weights, Any, jax.Array], Loss]]]:
-        """Which of several compiled losses fits this microbatch, where they differ in shape."""
-        return 0, [self.loss]
-
-    def loss(self, weights: Weights, batch: Any, row_keys: jax.Array) -> Loss:
-        raise NotImplementedError
-
-    def mistakes(self, weights: Weights, split: HeldOut, most: int) -> list[dict[str, Any]]:
-        """The first wrong records, as `eval --errors` writes them."""
-        return []
-
-    def predict(self, weights: Weights, found: Objects) -> list[dict[str, Any]]:
-        """For each record in turn, a line with its `prediction` and its `source`."""
-        raise NotImplementedError
-
-    def flops_per_example(self) -> float | None:
-        """The mean cost of one example's gradient, if the task can count it."""
+    def training_note(self, provenance: Json) -> str | None:
+        """What a reader must know before trusting the result of training."""
         return None
 
-    def evaluate(self, weights: Weights, split: HeldOut) -> dict[str, Any]:
-        """Scores as JSON values. The best checkpoint has the highest `accuracy`, then the lowest `loss`."""
-        raise NotImplementedError
+    def bind(self, weights: Weights) -> nnx.Module:
+        raise self.refusal("Run.model")
+
+    def score(self, weights: Weights, request: Request) -> Scores:
+        request.allow(["split"], self.config.task)
+        return self.evaluate(weights, request.split or "test")
+
+    def score_suite(self, weights: Weights, request: Request) -> SuiteReport:
+        raise self.refusal("the suite")
+
+    def predict(self, weights: Weights, request: Request) -> Sequence[Prediction]:
+        raise self.refusal("predict")
+
+    def mistakes(self, weights: Weights, most: int) -> Sequence["Mistake"]:
+        """The first wrong answers of the test split."""
+        raise self.refusal("the gallery")
+
+    def refusal(self, verb: str) -> InputError:
+        return InputError(f"{verb} does not take a run of the {self.config.task} task")
+
+    def with_data(self, **changes: object) -> Self:
+        """The same task with other keys of `config.data`. None leaves a key as it is."""
+        values = dataclasses.asdict(self.config)
+        values["data"] |= {key: value for key, value in changes.items() if value is not None}
+        return self if (config := freeze(values)) == self.config else dataclasses.replace(self, config=config)
+
+
+def make_task(config: Config, stored_assets: Mapping[str, bytes] | None = None, provenance: Json | None = None) -> Task:
+    return pkgutil.resolve_name(TASKS[config.task].task)(config, stored_assets or {}, provenance)

@@ -1,14 +1,14 @@
 """A run's weights outside its checkpoints: those that it begins with, and those that it never changes."""
 
-from typing import Any
-
 import jax
 
 from maze_jax.errors import InputError
+from maze_jax.nn.spec import Parameters
 from maze_jax.training.checkpoints import Checkpoint, Checkpoints
+from maze_jax.training.objective import Weights
 from maze_jax.training.run_folder import RunFolder
 from maze_jax.training.step import INIT_STREAM
-from maze_jax.training.task import Task, Weights
+from maze_jax.training.task import Task
 
 
 def first_weights(task: Task) -> Weights:
@@ -21,7 +21,7 @@ def keep_start(task: Task, weights: Weights, folder: RunFolder) -> None:
         Checkpoints(folder.path, name=name).replace(Checkpoint(0, {name: arrays}, {}) if arrays else None)
 
 
-def load_frozen(folder: RunFolder, beside: Checkpoint | None = None) -> dict[str, Any]:
+def load_frozen(folder: RunFolder, beside: Checkpoint | None = None) -> Parameters:
     saved = Checkpoints(folder.path, name="frozen").newest()
     if not saved and beside and beside.progress.get("has_frozen"):
         raise InputError(f"{folder.path} is damaged: its frozen/ folder, which holds part of the model, is missing")

@@ -16,11 +16,11 @@ def tiny_qwen(tmp_path_factory):
     torch, transformers = pytest.importorskip("torch"), pytest.importorskip("transformers")
     import tokenizers
 
-    from maze_jax.formats.alphamaze import words
+    from maze_jax.alphamaze.text import strings
 
     folder = tmp_path_factory.mktemp("qwen")
     tokenizer = tokenizers.ByteLevelBPETokenizer()
-    text = [words.instruction("bars"), *words.added_tokens((3, 3), "bars")]
+    text = [strings.instruction("bars"), *strings.added_tokens((3, 3), "bars")]
     tokenizer.train_from_iterator(text, vocab_size=400, min_frequency=1, special_tokens=["<s>", "</s>"])
     template = "{{ bos_token }}User: {{ messages[0].content }}{% if add_generation_prompt %} Bot:<think>\n{% endif %}"
     transformers.PreTrainedTokenizerFast(

@@ -9,15 +9,15 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
+from maze_jax.alphamaze.text import strings
+from maze_jax.alphamaze.text.parse import parse_puzzle
 from maze_jax.config.recipes import SMOLLM2
 from maze_jax.errors import InputError
-from maze_jax.formats.alphamaze import pretrained, words
-from maze_jax.formats.alphamaze.architecture import Architecture
-from maze_jax.formats.alphamaze.parse import parse_puzzle
-from maze_jax.models.language import decoder, rounding, weights
-from maze_jax.models.language.decoder import Options
-from maze_jax.models.language.sampler import Sampler
-from maze_jax.tasks import make_task
+from maze_jax.lm import decoder, hub, quantization, weights
+from maze_jax.lm.architecture import Architecture
+from maze_jax.lm.decoder import Options
+from maze_jax.lm.sampler import Sampler
+from maze_jax.training.task import make_task
 from tests.support import SNAKE, config_for, our_logits, their_logits
 
 
@@ -28,7 +28,7 @@ def task_on(model, changes=None):
 
 
 def prompt_of(task):
-    grid = task.stream.pieces.grid(parse_puzzle(SNAKE))
+    grid = task.policy.problems(task.config.board).maze_tokens.grid(parse_puzzle(SNAKE))
     return task.policy.vocabulary.prompts((3, 3), grid[None])[0].tolist()
 
 
@@ -41,10 +41,10 @@ def test_logits_match_a_random_qwen2(tiny_qwen):
 def test_prompt_and_logits_match_smollm2():
     transformers, name = pytest.importorskip("transformers"), SMOLLM2["model.pretrained"]
     try:
-        folder = pretrained.locate(name)
+        folder = hub.locate(name)
     except InputError as error:
         pytest.skip(f"{name}: {error}")
-    task, message = task_on(name), {"role": "user", "content": words.instruction("bars") + SNAKE}
+    task, message = task_on(name), {"role": "user", "content": strings.instruction("bars") + SNAKE}
     tokens = transformers.AutoTokenizer.from_pretrained(folder).apply_chat_template(
         [message], add_generation_prompt=True
     )
@@ -59,7 +59,7 @@ def test_the_published_model_has_its_size_and_memory():
     """R1-Distill-Qwen-1.5B, by shapes alone."""
     shape = Architecture(151_936, 1536, 8960, layers=28, heads=12, kv_heads=2, head_width=128, kind="qwen2")
     plain, adapted = (
-        weights.blueprint(shape, o) for o in (Options(), Options(jnp.bfloat16, 128, base_bits=4, remat=True))
+        weights.decoder_spec(shape, o) for o in (Options(), Options(jnp.bfloat16, 128, base_bits=4, remat=True))
     )
     assert sum(array.size for array in plain.shapes.values()) == 1_777_088_000
     adapters = sum(array.size for name, array in adapted.shapes.items() if weights.is_adapter(name))
@@ -68,7 +68,7 @@ def test_the_published_model_has_its_size_and_memory():
 
     def log_probabilities(parameters):
         model = adapted.bind(parameters)
-        return model.log_probabilities(model.read(jnp.zeros((1, 612), int)), jnp.zeros((1, 4, 4096), int))[0]
+        return model.log_probabilities(model.prefill(jnp.zeros((1, 612), int)), jnp.zeros((1, 4, 4096), int))[0]
 
     assert jax.eval_shape(log_probabilities, adapted.shapes).shape == (1, 4, 4096)
 
@@ -79,7 +79,7 @@ def test_cached_decoding_agrees_with_uncached_whatever_the_padding(tiny_qwen):
     prompts = np.array([[-1, -1, -1, 7, 8, 9], [3, 4, 5, 6, 7, 8]])
 
     def sample(sampler, prompts, keys):
-        return np.array(jax.jit(lambda w: sampler(m := task.policy.bind(w), m.read(prompts), keys))(held))
+        return np.array(jax.jit(lambda w: sampler(m := task.policy.bind(w), m.prefill(prompts), keys))(held))
 
     greedy = sample(Sampler(8, (1,)), prompts, keys)[:, 0]
     for prompt, completion in zip(prompts.tolist(), greedy.tolist(), strict=True):
@@ -102,8 +102,8 @@ def test_chunked_logits_and_remat_change_nothing_and_bfloat16_little(tiny_qwen, 
         task = task_on(tiny_qwen, changes)
 
         def loss(trainable):
-            model = task.policy.blueprint.bind(trainable)
-            return model.log_probabilities(model.read(tokens[:, 0]), tokens)[0].mean()
+            model = task.policy.spec.bind(trainable)
+            return model.log_probabilities(model.prefill(tokens[:, 0]), tokens)[0].mean()
 
         return jax.jit(jax.value_and_grad(loss))(task.init(None).trainable)
 
@@ -116,16 +116,16 @@ def test_chunked_logits_and_remat_change_nothing_and_bfloat16_little(tiny_qwen, 
 @pytest.mark.parametrize("bits", [4, 8])
 def test_rounding_is_within_half_a_step_and_takes_its_bits(bits):
     kernel = np.random.default_rng(0).normal(size=(70, 5)).astype(np.float32)
-    held = rounding.pack(kernel, bits)
+    held = quantization.pack(kernel, bits)
     assert held["codes"].nbytes == 96 * 5 * bits // 8
-    assert np.abs(rounding.unpack(held, 70) - kernel).max() <= np.abs(kernel).max() / (2**bits - 2) + 1e-6
+    assert np.abs(quantization.unpack(held, 70) - kernel).max() <= np.abs(kernel).max() / (2**bits - 2) + 1e-6
 
 
 def test_new_tokens_start_near_the_mean_in_both_matrices(tiny_qwen):
     before, task = task_on(tiny_qwen).init(None).trainable, task_on(tiny_qwen, {"model.added_tokens": True})
     after, new = task.init(None).trainable, [token for token in prompt_of(task) if token >= 400]
     assert task.policy.architecture.vocabulary == 432 and len(new) > 27
-    assert task.policy.vocabulary.decode(prompt_of(task)) == f"<s>User: {words.instruction('bars')}{SNAKE} Bot:"
+    assert task.policy.vocabulary.decode(prompt_of(task)) == f"<s>User: {strings.instruction('bars')}{SNAKE} Bot:"
     for name in weights.TOKEN_ROWS:
         np.testing.assert_array_equal(after[name][:400], before[name][:400])
         assert np.std(after[name][400:] - before[name][:400].mean(0)) == pytest.approx(0.3 * 1e-5**0.5, rel=0.15)

@@ -8,12 +8,12 @@ import jax
 import numpy as np
 import pytest
 
-from maze_jax.data.problems import held_out_puzzles, level_of
-from maze_jax.data.walks import take
+from maze_jax.alphamaze.problems import held_out_puzzles, level_of
+from maze_jax.alphamaze.puzzles import carve, draw_puzzle, solve, wrong_walks
 from maze_jax.env import Side, Split
-from maze_jax.env.maze import MOVES
-from maze_jax.env.puzzles import carve, draw_puzzle, solve, wrong_walks
+from maze_jax.env.cells import MOVES
 from maze_jax.env.splits import split_by_walls
+from maze_jax.trees import take
 
 
 @functools.cache

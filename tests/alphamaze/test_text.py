@@ -6,17 +6,17 @@ import jax
 import numpy as np
 import pytest
 
-from maze_jax.data.problems import Problems, stack_puzzles
+from maze_jax.alphamaze.judge import Verdict, judge, stack_routes
+from maze_jax.alphamaze.problems import Problems
+from maze_jax.alphamaze.puzzles import Route, solve
+from maze_jax.alphamaze.rewards import Attempt, published_reward
+from maze_jax.alphamaze.text import strings
+from maze_jax.alphamaze.text.maze_tokens import MazeTokens
+from maze_jax.alphamaze.text.parse import answer_of, moves_in, parse_puzzle
 from maze_jax.env import Side
-from maze_jax.env.maze import MOVES
-from maze_jax.env.puzzles import Route, solve
+from maze_jax.env.cells import ACTION_WORDS, MOVES
 from maze_jax.errors import InputError
-from maze_jax.formats.alphamaze import words
-from maze_jax.formats.alphamaze.parse import answer_of, moves_in, parse_puzzle
-from maze_jax.formats.alphamaze.pieces import Pieces
-from maze_jax.formats.sentences import ACTION_WORDS
-from maze_jax.scoring.judge import Verdict, judge, stack_routes
-from maze_jax.scoring.rewards import Attempt, published_reward
+from maze_jax.trees import stack
 from tests.support import SNAKE, read_lines, write_lines
 
 
@@ -40,7 +40,7 @@ def verdict_on(puzzle, moves):
 
 @pytest.mark.parametrize(("spelling", "suffix"), [("bars", ""), ("blog", "_blog")])
 def test_prompts_and_replies_equal_the_authors(golden, spelling, suffix):
-    pieces, puzzles = Pieces((5, 5), spelling), stack_puzzles([parse_puzzle(r["prompt" + suffix]) for r in golden])
+    pieces, puzzles = MazeTokens((5, 5), spelling), stack([parse_puzzle(r["prompt" + suffix]) for r in golden])
     for reply, column in (("direct", "direct_reply"), ("step_by_step", "step_reply")):
         stream = Problems((5, 5), pieces, reply)
         for ours, theirs in zip(stream.to_fields(jax.jit(jax.vmap(stream.pose))(puzzles)), golden, strict=True):
@@ -59,7 +59,7 @@ def test_prompts_and_replies_equal_the_authors(golden, spelling, suffix):
 
 def test_added_tokens_and_other_layouts_of_the_prompt(shared, golden):
     published = json.loads((shared / "alphamaze/format.json").read_text())
-    assert words.added_tokens((5, 5), "bars") == published["added_tokens"]
+    assert strings.added_tokens((5, 5), "bars") == published["added_tokens"]
     indented = published["prompt_template_indented"].replace("{maze_prompt}", golden[0]["maze_text"])
     for text in (indented, " ".join(indented.split()), indented.replace("\n", "\r\n")):
         jax.tree.map(np.testing.assert_array_equal, parse_puzzle(text), parse_puzzle(golden[0]["maze_text"]))

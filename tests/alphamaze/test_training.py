@@ -10,15 +10,16 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from maze_jax.alphamaze.bench import Answer, summarise_replies
+from maze_jax.alphamaze.grpo import grpo_loss
+from maze_jax.alphamaze.text import strings
+from maze_jax.alphamaze.text.maze_tokens import answered_route
+from maze_jax.alphamaze.text.parse import parse_puzzle
 from maze_jax.config import load_config
-from maze_jax.data.problems import stack_puzzles
-from maze_jax.formats.alphamaze import words
-from maze_jax.formats.alphamaze.parse import parse_puzzle
-from maze_jax.formats.alphamaze.pieces import answered_route
 from maze_jax.main import main
-from maze_jax.tasks import load_run, make_task
-from maze_jax.tasks.alphamaze.bench import Answer, summarise
-from maze_jax.tasks.alphamaze.grpo import grpo_loss
+from maze_jax.training.stored import open_run
+from maze_jax.training.task import make_task
+from maze_jax.trees import stack
 from tests.support import ROOT, SNAKE, as_flags, config_for, logged, our_logits, read_lines, their_logits, write_lines
 from tests.training.processes import finish
 
@@ -73,7 +74,7 @@ def test_sft_learns_and_every_verb_agrees_on_its_answers(half_trained, cli, tmp_
     predictions = cli("predict", run, f"--data={errors}", "--json").json["predictions"]
     assert [line["prediction"] for line in predictions] == [line["prediction"] for line in wrong]
 
-    (tmp_path / "maze.txt").write_text(words.instruction("bars") + wrong[0]["Prompt"], "utf-16")
+    (tmp_path / "maze.txt").write_text(strings.instruction("bars") + wrong[0]["Prompt"], "utf-16")
     solved = cli("solve", run, tmp_path / "maze.txt", "--json", f"--animate={tmp_path / 'walk.gif'}").json
     assert solved == {key: wrong[0][key] for key in solved}
     assert Image.open(tmp_path / "walk.gif").n_frames >= 2
@@ -126,20 +127,20 @@ def test_a_run_keeps_the_weights_that_it_began_with(half_trained, cli, tmp_path)
     job = {"model.from_run": origin, "steps": 500}
     assert cli(*words_for("sft", tmp_path / "run", MODEL, job)).json["ignored"] == list(MODEL)
     shutil.rmtree(origin)
-    first = load_run(str(tmp_path / "run"), "first")
-    chex.assert_trees_all_equal(first.weights, load_run(str(half_trained)).weights)
+    first = open_run(str(tmp_path / "run"), "first")
+    chex.assert_trees_all_equal(first.weights, open_run(str(half_trained)).weights)
 
 
 def test_without_a_reply_that_fits_there_is_no_loss():
-    assert summarise([Answer("", [], 1, 0, 3, 5, False, 0.0, 0, b"")])["loss"] is None
+    assert summarise_replies([Answer("", [], 1, 0, 3, 5, False, 0.0, 0, b"")]).to_dict()["loss"] is None
 
 
 def test_a_step_of_grpo_pays_each_part_of_a_published_reward():
     task = make_task(config_for("alphamaze_grpo", SMALL, {"data.reply": "step_by_step", "grpo.reward": "paper"}))
-    problems = jax.vmap(task.stream.pose)(stack_puzzles([parse_puzzle(SNAKE)]))
-    exact = np.array(task.policy.replies(task.stream, problems.reply))[0]
+    problems = jax.vmap(task.policy.problems(task.config.board).pose)(stack([parse_puzzle(SNAKE)]))
+    exact = np.array(task.policy.replies(task.policy.problems(task.config.board), problems.reply))[0]
     cut_off = np.where(np.arange(len(exact)) < 20, exact, -1)
-    parts, solved = task._reward(problems, np.stack([exact, cut_off])[None])
+    parts, solved = task.objective()._reward(problems, np.stack([exact, cut_off])[None])
     np.testing.assert_allclose(parts, [[[3 * 0.2, 0.5, 0.25], [0, 0, 0.125]]])
     assert solved.tolist() == [[True, False]]
 
@@ -147,8 +148,8 @@ def test_a_step_of_grpo_pays_each_part_of_a_published_reward():
 @pytest.mark.parametrize("reply", ["direct", "step_by_step"])
 def test_the_device_finds_the_moves_that_the_host_reads_in_the_text(reply):
     task = make_task(config_for("alphamaze_grpo", SMALL, {"data.reply": reply}))
-    texts, random = task.stream.pieces.texts, np.random.default_rng(0)
-    likely = [texts.index(text) for text in (words.THINK, words.THOUGHT, "<|up|>", "<|right|>", ": Go up\n")]
+    texts, random = task.policy.problems(task.config.board).maze_tokens.texts, np.random.default_rng(0)
+    likely = [texts.index(text) for text in (strings.THINK, strings.THOUGHT, "<|up|>", "<|right|>", ": Go up\n")]
     rows = np.where(random.random((500, 6)) < 0.6, random.choice(likely, (500, 6)), random.integers(-1, 40, (500, 6)))
     routes = jax.device_get(jax.jit(jax.vmap(lambda row: answered_route(row, needs_thinking=reply != "direct")))(rows))
     expected = [task.policy.moves(task.policy.vocabulary.completion(row)) for row in rows.tolist()]
@@ -160,8 +161,8 @@ def test_a_model_from_scratch_exports_with_its_tokenizer(half_trained, cli, tmp_
     transformers = pytest.importorskip("transformers")
     assert cli("export", f"--workdir={half_trained}", f"--out={tmp_path}").status == 0
     assert "add --overwrite" in cli("export", f"--workdir={half_trained}", f"--out={tmp_path}").err
-    tokenizer, run = transformers.AutoTokenizer.from_pretrained(tmp_path), load_run(str(half_trained))
-    tokens = tokenizer.apply_chat_template([{"role": "user", "content": words.instruction("bars") + SNAKE}])[
+    tokenizer, run = transformers.AutoTokenizer.from_pretrained(tmp_path), open_run(str(half_trained))
+    tokens = tokenizer.apply_chat_template([{"role": "user", "content": strings.instruction("bars") + SNAKE}])[
         "input_ids"
     ]
     assert run.task.policy.vocabulary.decode(tokens) == tokenizer.decode(tokens) == SNAKE + "<|reply|>"
@@ -181,16 +182,18 @@ def test_a_pretrained_model_goes_through_sft_and_quantised_lora_grpo_to_an_expor
     reward = {"grpo.reward": "blog", "grpo.group_size": 2, "model.remat": True, "steps": 2}
     assert cli(*words_for("grpo", tmp_path / "grpo", job, adapt, reward)).status == 0
     assert {"reward/strict_format", "completion_tokens", "cut_off"} < set(logged(tmp_path / "grpo")[0])
-    run = load_run(str(tmp_path / "grpo"))
+    run = open_run(str(tmp_path / "grpo"))
     assert len(run.weights.trainable) == 2 * 7 * 2 and run.weights.frozen["layers.0.q_proj.codes"].dtype == np.int8
 
     lora = {"model.from_run": tmp_path / "grpo", "model.lora_rank": 2, "model.lora_alpha": 4, "model.base_bits": 8}
     assert cli(*words_for("sft", tmp_path / "lora", job, lora, {"data.max_moves": 2})).status == 0
     assert cli("export", f"--workdir={tmp_path / 'lora'}", f"--out={tmp_path / 'out'}").status == 0
-    run, tokens = load_run(str(tmp_path / "lora")), list(range(390, 430))
+    run, tokens = open_run(str(tmp_path / "lora")), list(range(390, 430))
     theirs = pytest.importorskip("transformers").AutoTokenizer.from_pretrained(tmp_path / "out")
-    message = {"role": "user", "content": words.instruction("bars") + SNAKE}
-    prompt = run.task.policy.vocabulary.prompts((3, 3), run.task.stream.pieces.grid(parse_puzzle(SNAKE))[None])[0]
+    message = {"role": "user", "content": strings.instruction("bars") + SNAKE}
+    prompt = run.task.policy.vocabulary.prompts(
+        (3, 3), run.task.policy.problems(run.task.config.board).maze_tokens.grid(parse_puzzle(SNAKE))[None]
+    )[0]
     assert theirs.apply_chat_template([message], add_generation_prompt=True)["input_ids"] == prompt.tolist()
     assert np.abs(run.weights.trainable["layers.1.down_proj.lora_b"]).max() > 1e-3
     ours = our_logits(run.task.policy, run.weights, tokens)

@@ -10,9 +10,9 @@ import jax
 import pytest
 from etils import epath
 
-from maze_jax.commands import generate
 from maze_jax.commands.compile_cache import keep_programs
-from maze_jax.training import lease
+from maze_jax.training import run_lock
+from maze_jax.world.data import stream
 from tests.support import RIVER_MAP, ROOT, compilations, position_record, write_lines
 
 GENERATE = "generate", "--family=2x3-keys", "--task=per_step", "--count=5"
@@ -52,19 +52,19 @@ def test_no_output_may_be_an_input(learnt, cli):
 
 
 def test_a_second_writer_of_a_file_is_refused_and_no_lock_is_left(cli):
-    with lease.exclusive_file(epath.Path("set.jsonl")):
+    with run_lock.exclusive_file(epath.Path("set.jsonl")):
         assert "in use" in cli(*GENERATE, "--out=./set.jsonl", "--overwrite").err
     assert cli(*GENERATE, "--out=set.jsonl").status == 0 and os.listdir() == ["set.jsonl"]  # noqa: PTH208
 
 
 def test_a_set_of_shards_stays_until_its_replacement_is_whole(cli, monkeypatch):
-    def interrupt(*made, is_trace):
+    def interrupt(*made):
         raise KeyboardInterrupt
 
     cli(*GENERATE, "--out=set", "--shard_size=2")
     before, again = contents("set"), (*GENERATE, "--out=set", "--shard_size=3", "--count=6", "--overwrite")
     with monkeypatch.context() as patch:
-        patch.setattr(generate, "record_lines", interrupt)
+        patch.setattr(stream, "record_lines", interrupt)
         assert cli(*again).status == 130
     assert contents("set").items() >= before.items()
     assert cli(*again).status == 0 and len(contents("set")) == 4 and cli("check", "set", "--json").json["records"] == 6

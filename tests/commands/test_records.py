@@ -7,7 +7,7 @@ import re
 
 import pytest
 
-from maze_jax.commands import generate
+from maze_jax.world.data import stream
 from tests.env import plain_mazes
 from tests.env.plain_rules import Game
 from tests.support import position_record, read_lines, write_lines
@@ -92,15 +92,15 @@ def test_an_interrupted_set_is_refused_until_it_is_continued(cli, tmp_path, monk
         return {file.name: file.read_bytes() for file in (tmp_path / name).glob("[!.]*")}
 
     cli(*SEQ, f"--out={tmp_path}/whole", "--shard_size=1100")
-    command, chunks, real = (*SEQ, f"--out={tmp_path}/set", "--shard_size=1100"), iter(range(3)), generate.record_lines
+    command, chunks, real = (*SEQ, f"--out={tmp_path}/set", "--shard_size=1100"), iter(range(3)), stream.record_lines
 
-    def until_interrupted(*made, is_trace):
+    def until_interrupted(*made):
         if next(chunks, None) is None:
             raise KeyboardInterrupt
-        return real(*made, is_trace=is_trace)
+        return real(*made)
 
     with monkeypatch.context() as patch:
-        patch.setattr(generate, "record_lines", until_interrupted)
+        patch.setattr(stream, "record_lines", until_interrupted)
         assert cli(*command).status == 130
     first = tmp_path / "set/shard-00000-of-00003.jsonl"
     assert set(contents("set")) == {"manifest.json", first.name}

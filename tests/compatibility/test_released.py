@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from maze_jax.commands.train import config_to_train
+from maze_jax.api.training import config_to_train
 from maze_jax.training.run_folder import RunFolder
 from tests.compatibility.store import GENERATE, RUNS, USER, call, resume
 
@@ -77,5 +77,5 @@ def test_a_stored_run_goes_on_without_a_key_that_its_preset_has_gained(expected)
     assert settings("runs/text", {}) == (False, 4) and settings("runs/text", {"steps": 9}) == (False, 9)
     assert settings("runs/new", {}) == settings("runs/text", {"model.given_start": True}) == (True, 1500)
     folder = RunFolder("runs/text")
-    folder.begin(folder.config(), folder.facts())
+    folder.begin(folder.config(), folder.provenance())
     assert settings("runs/text", {}) == (False, 4)

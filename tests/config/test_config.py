@@ -7,9 +7,9 @@ import pytest
 
 from maze_jax.commands.parser import parse
 from maze_jax.config import load_config
-from maze_jax.data.sources import files_for
 from maze_jax.errors import InputError
-from maze_jax.tasks import make_task
+from maze_jax.training.task import make_task
+from maze_jax.world.data.sources import files_for
 from tests.support import ROOT
 
 PRESETS = {file.name: runpy.run_path(str(file))["PRESETS"] for file in (ROOT / "configs").glob("*.py")}
@@ -22,7 +22,7 @@ def test_every_preset_builds_a_model_that_fits_its_data(spec):
     config = load_config(spec)
     predictor = make_task(config).predictor
     predictor.check_families(config.sets("families") + config.sets("eval_families"))
-    assert predictor.blueprint.shapes
+    assert predictor.spec.shapes
 
 
 def test_the_paper_has_30_runs_and_the_position_ones_find_their_shards(shared):
@@ -40,7 +40,7 @@ def test_the_paper_has_30_runs_and_the_position_ones_find_their_shards(shared):
 
 def test_model_sizes_are_the_papers():
     def size(name):
-        shapes = make_task(load_config(f"configs/paper.py:{name}")).predictor.blueprint.shapes
+        shapes = make_task(load_config(f"configs/paper.py:{name}")).predictor.spec.shapes
         return sum(shape.size for shape in shapes.values())
 
     assert size("t4-spatial-a") == pytest.approx(2.76e6, abs=0.02e6)
@@ -107,13 +107,13 @@ def test_the_heads_bind_only_a_model_that_has_them():
     for name in ("cellular", "examples.conv_gru:ConvGru"):
         assert load_config("configs/seq.py", {"model.name": name, "model.width": 25}).model.width == 25
     with pytest.raises(InputError, match=r"config\.model\.rotary needs config\.model\.width \(36\)"):
-        load_config("configs/laptop.py:byte-a", {"model.width": 36})
+        load_config("configs/laptop.py:byte-a", {"model.width": 36, "model.heads": 2})
 
 
 def test_a_config_in_another_language_is_named(tmp_path):
-    (tmp_path / "run.toml").write_text("steps = 5")
-    with pytest.raises(InputError, match="is TOML, but a config is a Python file"):
-        load_config(str(tmp_path / "run.toml"))
+    (tmp_path / "run.yaml").write_text("steps: 5")
+    with pytest.raises(InputError, match="is YAML, but a config is a Python file"):
+        load_config(str(tmp_path / "run.yaml"))
 
 
 def test_the_laptop_presets_take_the_paper_s_shards_and_figures():

@@ -9,11 +9,12 @@ import pytest
 
 from maze_jax.config.alphamaze import GrpoConfig
 from maze_jax.config.fields import flatten
-from maze_jax.config.usage import unused_keys
-from maze_jax.config.world import ModelConfig, WorldConfig
-from maze_jax.data.walks import Shape, blank_walks, take
+from maze_jax.config.models import ModelConfig
+from maze_jax.config.world import WorldConfig
 from maze_jax.errors import InputError
-from maze_jax.tasks.predictor import Predictor
+from maze_jax.trees import take
+from maze_jax.world.data.walks import Shape, blank_walks
+from maze_jax.world.predictor import Predictor
 from tests.support import config_for
 
 SMALL = {"width": 8, "layers": 1, "heads": 1, "spatial_layers": 1, "temporal_layers": 0, "canvas": (5, 13)}
@@ -25,7 +26,7 @@ OTHER = {
     **{"temporal_layers": 2, "history": 2, "memory": "shuffled", "slots": 3, "reach": 1, "jump_width": 2},
     **{"notes": True, "given_start": True, "init": "fan_in", "positions": "grid", "rotary": True, "unroll": 2},
 }
-CHOOSE_THE_MODEL = {"name", "readout", "match_params"}
+CHOOSE_THE_MODEL = {"name", "readout", "match_params", "options"}
 CASES = {
     "byte": ("seq", {"name": "byte"}),
     "aux": ("seq", {"name": "aux"}),
@@ -48,14 +49,14 @@ def config_of(case, changes=()):
 
 
 def shapes_of(predictor):
-    return {name: like.shape for name, like in predictor.blueprint.shapes.items()}
+    return {name: like.shape for name, like in predictor.spec.shapes.items()}
 
 
 def program_of(predictor):
     """From the first weights to the loss."""
 
     def loss(key, walk):
-        return predictor.blueprint.bind(predictor.blueprint.init(key), key).score(predictor.encode(walk), key)
+        return predictor.spec.bind(predictor.spec.init(key), key).score(predictor.encode(walk), key)
 
     traced = jax.jit(loss).trace(jax.random.key(0), take(blank_walks(Shape(2, 3, 3), 1), 0))
     constants = b"".join(np.asarray(constant).tobytes() for constant in traced.jaxpr.consts)
@@ -70,7 +71,7 @@ def test_no_key_of_the_models_is_forgotten():
 @pytest.mark.parametrize("case", CASES)
 def test_a_key_changes_the_model_unless_it_is_named(case):
     def unused_in(case):
-        return {key for key in OTHER if f"model.{key}" in unused_keys(config_of(case))}
+        return {key for key in OTHER if f"model.{key}" in config_of(case).unused_keys()}
 
     def is_taken(key):
         try:
@@ -114,13 +115,13 @@ STREAM = "train_shards valid_shards device_megabytes depth reveal_map"
 )
 def test_which_other_keys_a_run_does_without(task, changes, unused):
     from_files = [split for split in ("train", "valid", "test") if f"data.{split}_files" in changes]
-    named = unused_keys(config_for(task, changes), from_files)
+    named = config_for(task, changes).unused_keys(*[from_files] * bool(from_files))
     ours = {key.removeprefix("data.") for key in named if key.startswith("data.") or "alphamaze" in task}
     assert ours == set(unused.split())
 
 
 def test_no_other_key_is_forgotten():
-    """A new key belongs in `usage.py` and in a case above or, if every run that takes it uses it, here."""
+    """A new key belongs in `unused_keys` and in a case above or, if every run that takes it uses it, here."""
     always = """task name seed steps batch_size microbatches precision steps_per_call log_every eval_every
         checkpoint_every select paper_run optimizer.name optimizer.learning_rate optimizer.schedule
         optimizer.warmup_steps optimizer.weight_decay optimizer.clip_norm optimizer.b1 optimizer.b2 data.train_files
@@ -129,9 +130,9 @@ def test_no_other_key_is_forgotten():
         model.from_run model.added_tokens model.lora_rank model.base_bits grpo.reward grpo.group_size grpo.temperature
         grpo.beta"""
     sometimes = {
-        *unused_keys(config_for("seq")),
-        *unused_keys(config_for("text", FILES), ("train", "valid", "test")),
-        *unused_keys(config_for("alphamaze_grpo", {"model.from_run": "a", "data.family": "4x4-dfs"})),
+        *config_for("seq").unused_keys(),
+        *config_for("text", FILES).unused_keys(("train", "valid", "test")),
+        *config_for("alphamaze_grpo", {"model.from_run": "a", "data.family": "4x4-dfs"}).unused_keys(),
     }
     keys = {key for schema in (WorldConfig, GrpoConfig) for key, _ in flatten(dataclasses.asdict(schema()))}
     assert keys - {f"model.{key}" for key in (*OTHER, *CHOOSE_THE_MODEL)} - sometimes == set(always.split())

@@ -52,8 +52,8 @@ class Game:
 
     def enter(self, symbol):
         if symbol in ARROWS:
-            fed = any(add(cell, ARROWS[held]) == self.at for cell, held in self.cells.items() if held in ARROWS)
-            return ("into the river." if fed else "at the river source.") + self.drift("swept")
+            host_batch = any(add(cell, ARROWS[held]) == self.at for cell, held in self.cells.items() if held in ARROWS)
+            return ("into the river." if host_batch else "at the river source.") + self.drift("swept")
         if symbol == "m":
             return "at the river mouth."
         if symbol not in "KTE" or symbol in self.has:

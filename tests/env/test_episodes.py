@@ -7,10 +7,12 @@ import numpy as np
 import pytest
 
 import maze_jax
-from maze_jax import Action, EventKind, MazeEnv
 from maze_jax.config.families import Family
-from maze_jax.data.stream import Stream
 from maze_jax.env import Split
+from maze_jax.env.cells import Action
+from maze_jax.env.episodes import MazeEnv
+from maze_jax.env.rules import EventKind
+from maze_jax.world.data.stream import Stream
 from tests.support import RIVER_MAP, ROOT
 
 UP, DOWN, LEFT, RIGHT = Action

@@ -9,12 +9,13 @@ import pytest
 
 from maze_jax import env
 from maze_jax.config.families import Family
-from maze_jax.data.stream import Stream
-from maze_jax.data.walks import map_texts, take
 from maze_jax.env import Side, Split
+from maze_jax.env.cells import ACTION_WORDS
 from maze_jax.errors import InputError
-from maze_jax.formats.maps import parse_map, render_map
-from maze_jax.formats.sentences import ACTION_WORDS
+from maze_jax.text.maps import parse_map, render_map
+from maze_jax.trees import take
+from maze_jax.world.data.stream import Stream
+from maze_jax.world.data.walks import map_texts
 from tests.env.plain_rules import Game
 
 RELEASED = ("3x3-keys", "4x4-keys", "4x5-keys", "3x3-rivers", "3x4-rivers")

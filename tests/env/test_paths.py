@@ -3,10 +3,10 @@ import numpy as np
 import pytest
 from scipy.sparse import csgraph
 
+from maze_jax.alphamaze.puzzles import carve
 from maze_jax.env import Side
-from maze_jax.env.maze import MOVES
+from maze_jax.env.cells import MOVES
 from maze_jax.env.paths import UNREACHABLE, distances
-from maze_jax.env.puzzles import carve
 
 BOARDS = [(4, 8), (3, 11), (3, 32), (2, 37)]  # One word; several; rows of a whole word; rows of more.
 

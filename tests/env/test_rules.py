@@ -6,12 +6,14 @@ import pytest
 
 from maze_jax import env
 from maze_jax.config.families import Family
-from maze_jax.data.stream import Stream
-from maze_jax.data.walks import map_texts, replay
 from maze_jax.env import Action, Drift, EventKind
+from maze_jax.env.cells import ACTION_WORDS
 from maze_jax.env.paths import reachable, transitions
-from maze_jax.formats.maps import parse_map
-from maze_jax.formats.sentences import ACTION_WORDS, SENTENCES
+from maze_jax.text.maps import parse_map
+from maze_jax.text.sentences import SENTENCES
+from maze_jax.world.answers import SENTENCE
+from maze_jax.world.data.stream import Stream
+from maze_jax.world.data.walks import map_texts
 from tests.env.plain_rules import Game
 from tests.support import RIVER_MAP
 
@@ -52,7 +54,7 @@ def traces():
 
 
 def test_seeded_walks_agree_with_the_plain_rules(traces):
-    trajectories = jax.device_get(jax.jit(jax.vmap(lambda walk: replay(walk, is_trace=True)[1]))(traces))
+    trajectories = jax.device_get(jax.jit(jax.vmap(lambda walk: SENTENCE.replay(walk)[1]))(traces))
     for row, text in enumerate(map_texts(traces)):
         game = Game(text)
         for step in range(traces.length[row]):

@@ -3,10 +3,11 @@
 import numpy as np
 import pytest
 
-from maze_jax.data import suite
-from maze_jax.data.files import load_table
-from maze_jax.scoring.baselines import mark_baselines
-from maze_jax.tasks import make_task
+from maze_jax.commands.verbs import suite
+from maze_jax.training.task import make_task
+from maze_jax.world.answers import POSITION
+from maze_jax.world.data.dataset import load_dataset
+from maze_jax.world.scores.baselines import mark_baselines
 from tests.support import RIVER_MAP, SNAKE, config_for, position_record, read_lines, write_lines
 
 WALLED = RIVER_MAP.replace("| S   v", "| S | v")
@@ -60,9 +61,9 @@ def test_training_warns_of_overlap_only_where_there_is_some(tmp_path, caplog):
     other = write_lines(tmp_path / "other", [position_record(WALLED, target="<POS>(0, 0)</POS>")])
     third = write_lines(tmp_path / "third", [position_record(RIVER_MAP.replace("|       | m", "|   |   | m"))])
     files = {"data.train_files": train, "data.valid_files": other}
-    make_task(config_for("seq", files, {"data.test_files": third})).prepare()
+    make_task(config_for("seq", files, {"data.test_files": third})).objective()
     assert "overlap" not in caplog.text
-    make_task(config_for("seq", files, {"data.test_files": train})).prepare()
+    make_task(config_for("seq", files, {"data.test_files": train})).objective()
     assert "1 of 1 test records have a layout of the training split" in caplog.text
 
 
@@ -71,8 +72,8 @@ def test_training_warns_of_overlap_only_where_there_is_some(tmp_path, caplog):
     [("seq/3x3-keys-4step", "ignore_walls", 0.860), ("seq/3x4-rivers-2step", "ignore_rivers", 0.874)],
 )
 def test_the_trivial_predictors_score_as_known(name, predictor, expected, shared):
-    walks = load_table(shards(shared, name)[1], is_trace=False).walks
-    assert mark_baselines(walks, is_trace=False)[predictor].mean() == pytest.approx(expected)
+    walks = load_dataset(shards(shared, name)[1], POSITION).walks
+    assert mark_baselines(walks, POSITION)[predictor].mean() == pytest.approx(expected)
 
 
 def test_predictions_from_elsewhere_get_every_breakdown(cli, tmp_path):

@@ -3,7 +3,7 @@
 import pytest
 
 import maze_jax
-from maze_jax.formats.alphamaze.parse import response_moves
+from maze_jax.alphamaze.text.parse import response_moves
 from tests.support import SNAKE, position_record, write_lines
 
 pytestmark = pytest.mark.usefixtures("unoptimised_module")

@@ -9,8 +9,8 @@ import sys
 
 import pytest
 
-from maze_jax.analysis.paper import describe_run
 from maze_jax.errors import InputError, Interrupted, RunError
+from maze_jax.experiments.published import describe_run
 from maze_jax.training import checkpoints
 from maze_jax.training.checkpoints import Checkpoints
 from maze_jax.training.loop import train
@@ -30,7 +30,7 @@ def test_a_result_and_its_weights_outlast_a_failed_extension(tmp_path):
     with pytest.raises(RunError):
         train(Toy(ONE_BY_ONE, poisoned_at=5, accuracies=[0.9]), folder)
     described = describe_run(folder)
-    assert described["figures"][0]["value"] == 0.5 and described["notes"][0] == "unfinished: step 4 of 20"
+    assert described.figures[0].value == 0.5 and described.notes[0] == "unfinished: step 4 of 20"
 
     interrupt(folder.path, 19)
     assert folder.result() == result and folder.current_result() is None and folder.saved_steps() == [19, 18, 4]
@@ -43,11 +43,11 @@ def test_a_result_and_its_weights_outlast_a_failed_extension(tmp_path):
 
 def test_a_report_gives_the_step_of_the_checkpoint_and_a_score_of_weights_in_it(tmp_path):
     interrupt(tmp_path / "early", 3)
-    assert describe_run(RunFolder(tmp_path / "early"))["notes"] == ["unfinished: step 3 of 20"]
+    assert describe_run(RunFolder(tmp_path / "early")).notes == ["unfinished: step 3 of 20"]
     with pytest.raises(RunError):
         train(Toy(ONE_BY_ONE, poisoned_at=11, accuracies=[0.25, 0.75]), RunFolder(tmp_path / "late"))
     late = describe_run(RunFolder(tmp_path / "late"))
-    assert late["figures"][0]["value"] == 0.25 and late["notes"] == ["unfinished: step 6 of 20", "scored at step 5"]
+    assert late.figures[0].value == 0.25 and late.notes == ["unfinished: step 6 of 20", "scored at step 5"]
 
 
 @pytest.mark.parametrize(
@@ -124,7 +124,8 @@ def test_a_stop_that_a_library_catches_still_stops():
 def test_a_signal_does_not_wait_for_a_call_that_holds_the_thread():
     program = """
 import hashlib
-from maze_jax.training.signals import stop_at_once
+from maze_jax.training.signals import MAY_END_PROCESS, stop_at_once
+MAY_END_PROCESS.set()
 with stop_at_once("in a long call"):
     print(flush=True)
     hashlib.pbkdf2_hmac("sha512", b"", b"", 2**31 - 1)

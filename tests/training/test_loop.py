@@ -11,12 +11,12 @@ import pytest
 from tensorboardX.proto import event_pb2
 
 from maze_jax.errors import InputError, Interrupted, RunError
-from maze_jax.training import lease
+from maze_jax.training import run_lock
 from maze_jax.training.checkpoints import Checkpoints
 from maze_jax.training.loop import train
 from maze_jax.training.run_folder import RunFolder
 from tests.support import logged
-from tests.training.toy import Toy
+from tests.training.toy import Line, Toy
 
 pytestmark = pytest.mark.usefixtures("unoptimised_module")
 
@@ -31,14 +31,14 @@ def assert_same_run(path, other):
 
 
 def interrupt(path, step, changes=(), number=signal.SIGTERM):
-    class Signalled(Toy):
-        def feed(self, steps, rows):
+    class Signalled(Line):
+        def host_batch(self, steps, rows):
             if step - 1 in steps:
                 os.kill(os.getpid(), number)
-            return super().feed(steps, rows)
+            return super().host_batch(steps, rows)
 
     with pytest.raises(Interrupted, match="run the same command to resume") as stopped:
-        train(Signalled({"steps_per_call": 1, **dict(changes)}), RunFolder(path))
+        train(Toy({"steps_per_call": 1, **dict(changes)}, objective=Signalled()), RunFolder(path))
     assert stopped.value.exit_status == 128 + number
 
 
@@ -78,7 +78,7 @@ def test_how_the_work_is_cut_changes_nothing(changes, unbroken, tmp_path):
 
 
 def test_a_cpu_takes_costly_rows_in_parts_with_the_same_result(unbroken, tmp_path):
-    class Costly(Toy):
+    class Costly(Line):
         rows = ()
 
         def flops_per_example(self):
@@ -88,8 +88,8 @@ def test_a_cpu_takes_costly_rows_in_parts_with_the_same_result(unbroken, tmp_pat
             self.rows += (len(row_keys),)
             return super().loss(weights, batch, row_keys)
 
-    train(task := Costly(), RunFolder(tmp_path))
-    assert set(task.rows) == {2}
+    train(Toy(objective=(line := Costly())), RunFolder(tmp_path))
+    assert set(line.rows) == {2}
     chex.assert_trees_all_close(stored(tmp_path).groups, stored(unbroken).groups, atol=1e-5)
 
 
@@ -197,13 +197,13 @@ def test_a_folder_that_we_cannot_continue_is_left_alone(name, content, cause, tm
 
 def test_a_folder_in_use_is_refused(tmp_path):
     folder = RunFolder(tmp_path)
-    with lease.exclusive(folder.path), pytest.raises(InputError, match="in use by a live run"):
+    with run_lock.exclusive(folder.path), pytest.raises(InputError, match="in use by a live run"):
         train(Toy(), folder)
 
 
 def test_without_locks_a_heartbeat_tells_a_live_run_from_a_dead_one(tmp_path):
     path = RunFolder(tmp_path).path
     (path / ".heartbeat").write_text("left by a killed run")
-    with lease.heartbeat(path, 0.05), pytest.raises(InputError, match="in use"), lease.heartbeat(path, 0.5):
+    with run_lock.heartbeat(path, 0.05), pytest.raises(InputError, match="in use"), run_lock.heartbeat(path, 0.5):
         pass
     assert not list(path.iterdir())

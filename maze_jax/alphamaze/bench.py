@@ -1,0 +1,137 @@
+"""MazeBench: a policy answers a table of puzzles, on all devices, and the judge marks the answers."""
+
+import functools
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from tqdm import tqdm
+
+from maze_jax.alphamaze.judge import Verdict, judge_all, stack_routes
+from maze_jax.alphamaze.policy import Policy
+from maze_jax.alphamaze.problems import puzzle_fingerprints
+from maze_jax.alphamaze.puzzles import Puzzle
+from maze_jax.alphamaze.reports import BenchScores, PuzzleAnswer, PuzzleMistake, summarise_verdicts
+from maze_jax.alphamaze.text.maze_tokens import MazeTokens
+from maze_jax.env.cells import ACTION_WORDS
+from maze_jax.lm.decoder import PAD_ID
+from maze_jax.lm.sampler import Sampler
+from maze_jax.training.objective import Weights
+from maze_jax.training.parallel import RowMap
+from maze_jax.training.progress import progress_bar
+from maze_jax.trees import take
+
+_FEWEST_ROWS, _MOST_ROWS = 8, 512
+_SCORES_AT_ONCE = 1 << 26
+
+
+class Answer(NamedTuple):
+    """A completion and its marks. `nll` is that of the model reply's `reply_tokens`, if it fits the limit."""
+
+    completion: str
+    moves: list[int]
+    verdict: int
+    moves_made: int
+    fewest_moves: int
+    tokens: int
+    cut_off: bool
+    nll: float
+    reply_tokens: int
+    layout: bytes
+
+    def report(self, source: str | None = None) -> PuzzleAnswer:
+        moves, verdict = [ACTION_WORDS[move] for move in self.moves], Verdict(self.verdict).name.lower()
+        return PuzzleAnswer(
+            prediction=self.completion, source=source, moves=moves, verdict=verdict, fewest_moves=self.fewest_moves
+        )
+
+    def describe(self) -> str:
+        if self.verdict == Verdict.HIT_A_WALL:
+            return f"Hit a wall at move {self.moves_made + 1}"
+        return Verdict(self.verdict).words.capitalize() + f" after {len(self.moves)} moves" * bool(self.moves)
+
+
+class Bench:
+    def __init__(self, policy: Policy) -> None:
+        self._policy = policy
+        self._programs: dict[Sampler, RowMap] = {}
+
+    def answer(self, weights: Weights, tables: Sequence[Puzzle]) -> list[Answer]:
+        """Each table holds puzzles of one size."""
+        with progress_bar(sum(len(table.target) for table in tables), "maze", delay=30) as bar:
+            return [answer for table in tables for answer in self._answer_table(weights, table, bar)]
+
+    def mistakes(
+        self, tables: Sequence[Puzzle], answers: Sequence[Answer], sources: Sequence[object] = ()
+    ) -> list[PuzzleMistake]:
+        """The failures as records. Without `sources`, the mazes are generated ones."""
+        wrong = []
+        rows = ((table, row) for table in tables for row in range(len(table.target)))
+        for number, ((table, row), answer) in enumerate(zip(rows, answers, strict=True)):
+            if answer.verdict != Verdict.SOLVED:
+                maze_tokens = MazeTokens(table.maze.canvas, self._policy.config.data.spelling)
+                source = str(sources[number]) if sources else f"generated maze {number + 1}"
+                prompt = maze_tokens.text(maze_tokens.grid(take(table, row)).tolist())
+                wrong.append(PuzzleMistake(Prompt=prompt, **answer.report(source).to_dict()))
+        return wrong
+
+    def _answer_table(self, weights: Weights, puzzles: Puzzle, bar: tqdm) -> list[Answer]:
+        policy, board = self._policy, puzzles.maze.canvas
+        stream = policy.problems(board)
+        sampler = Sampler(policy.eval_width(stream), policy.vocabulary.stops, policy.config.data.temperature)
+        problems = stream.pose_all(puzzles)
+        prompts = np.asarray(policy.vocabulary.prompts(board, problems.grid))
+        replies = np.asarray(policy.vocabulary.replies(board, problems.reply, policy.reply_width(stream)))
+        # A batch runs until its longest completion ends, so like lengths go together.
+        order = np.argsort(problems.solution.length, kind="stable").astype(np.int32)
+        program = self._programs.setdefault(sampler, RowMap(functools.partial(self._complete, sampler)))
+        rows = self._rows_per_device(prompts.shape[1] + sampler.length)
+        results = program(weights, (prompts[order], replies[order], order), rows, bar.update)
+        tokens, nll = take(results, np.argsort(order))
+
+        completions = list(map(policy.vocabulary.completion, tokens.tolist()))
+        moves = list(map(policy.moves, completions))
+        columns = (
+            *judge_all(puzzles, stack_routes(moves)),
+            problems.solution.length,
+            np.sum(tokens != PAD_ID, 1),
+            ~np.isin(tokens, sampler.stops).any(1),
+            nll,
+            np.sum(replies != PAD_ID, 1),
+        )
+        layouts = [marks.layout for marks in puzzle_fingerprints(problems.puzzle)]
+        return list(map(Answer, completions, moves, *(np.asarray(column).tolist() for column in columns), layouts))
+
+    def _complete(self, sampler: Sampler, weights: Weights, rows: tuple) -> tuple[jax.Array, jax.Array]:
+        (prompts, replies, numbers), model = rows, self._policy.bind(weights)
+        context = model.prefill(prompts)
+        keys = jax.vmap(jax.random.fold_in, (None, 0))(jax.random.key(self._policy.config.data.seed), numbers)
+
+        def nll(row: tuple) -> jax.Array:
+            own_context, reply = jax.tree.map(lambda x: x[None], row)
+            return -jnp.sum(model.log_probabilities(own_context, reply[None])[0], where=reply[None] != PAD_ID)
+
+        # Unlike sampling, this holds the attention scores of a whole reply at once.
+        scores = model.architecture.heads * replies.shape[1] * (prompts.shape[1] + replies.shape[1])
+        at_once = min(max(1, _SCORES_AT_ONCE // scores), len(replies))
+        return sampler(model, context, keys)[:, 0], jax.lax.map(nll, (context, replies), batch_size=at_once)
+
+    def _rows_per_device(self, tokens: int) -> int:
+        cached_values = 1 << (21 if jax.default_backend() == "cpu" else 30)
+        rows = cached_values // (tokens * self._policy.architecture.width * self._policy.architecture.layers)
+        return min(max(rows, _FEWEST_ROWS), _MOST_ROWS)
+
+
+def summarise_replies(answers: Sequence[Answer]) -> BenchScores:
+    def column(name: str) -> np.ndarray:
+        return np.array([getattr(answer, name) for answer in answers])
+
+    moves = np.array([len(answer.moves) for answer in answers])
+    return summarise_verdicts(column("verdict"), moves, column("fewest_moves")).replace(
+        layouts=len({answer.layout for answer in answers}),
+        loss=float(column("nll").sum() / tokens) if (tokens := column("reply_tokens").sum()) else None,
+        completion_tokens=float(column("tokens").mean()),
+        cut_off=float(column("cut_off").mean()),
+    )

@@ -1,0 +1,35 @@
+"""AlphaMaze records from files, as a table for each size of board."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from typing import NamedTuple
+
+from maze_jax.alphamaze.puzzles import Puzzle
+from maze_jax.alphamaze.text.records import parse_puzzle_record
+from maze_jax.io.reader import Fields, Objects, Place, parse_each
+from maze_jax.trees import stack
+
+
+class PuzzleFiles(NamedTuple):
+    """For each row of the tables in turn, its number in the files and its place."""
+
+    tables: list[Puzzle]
+    numbers: list[int]
+    places: list[Place]
+
+
+def load_puzzles(found: Objects, check_board: Callable[[tuple[int, int]], object]) -> PuzzleFiles:
+    """`check_board` may refuse a size of board, and is called once for each."""
+    by_board: dict[tuple[int, int], list[tuple[int, Place, Puzzle]]] = defaultdict(list)
+
+    def parse(fields: Fields) -> Puzzle:
+        puzzle = parse_puzzle_record(fields).puzzle
+        if puzzle.maze.canvas not in by_board:
+            check_board(puzzle.maze.canvas)
+        return puzzle
+
+    for number, (place, puzzle) in enumerate(parse_each(found, parse)):
+        by_board[puzzle.maze.canvas].append((number, place, puzzle))
+    rows = [row for group in by_board.values() for row in group]
+    tables = [stack([puzzle for _, _, puzzle in group]) for group in by_board.values()]
+    return PuzzleFiles(tables, [row[0] for row in rows], [row[1] for row in rows])

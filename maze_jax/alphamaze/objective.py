@@ -1,0 +1,80 @@
+"""What the two losses share: the problems of a step, and replies cut to the narrowest width that holds them."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from absl import logging
+from flax import struct
+
+from maze_jax.aliases import Json, Tree
+from maze_jax.alphamaze.policy import Policy
+from maze_jax.alphamaze.problems import PROBLEMS_VERSION, Problem
+from maze_jax.env.splits import Split
+from maze_jax.errors import InputError
+from maze_jax.lm.decoder import PAD_ID
+from maze_jax.training.epochs import batch_plan
+from maze_jax.training.memory import check_batch_fits, check_weights_fit
+from maze_jax.training.objective import BatchInputs, Loss, Objective, Weights
+
+_BUCKET_RATIO = 2 / 3  # Of each bucket's width to the one above.
+
+
+class ReplyBatch(struct.PyTreeNode):
+    prompts_BP: jax.Array
+    replies_BGT: jax.Array
+
+
+Batch = TypeVar("Batch", bound=ReplyBatch)
+
+
+class ReplyObjective(Objective[Batch]):
+    def __init__(self, policy: Policy, prefetch_steps: int = 1) -> None:
+        """Refuses a run that cannot fit, or can learn no reply."""
+        self.policy, self.config, self.prefetch_steps = policy, (config := policy.config), prefetch_steps
+        policy.problems(config.board)
+        self.stream = policy.problems(config.board, config.data.max_moves)
+        check_weights_fit(config, policy.spec.shapes, filter(policy.trains, policy.spec.shapes))
+        tokens = policy.vocabulary.prompt_width(config.board)
+        check_batch_fits(config, 4 * tokens * max(prefetch_steps, policy.architecture.width // config.microbatches))
+        too_long = policy.share_too_long(self.stream)
+        limit = f"longer than config.data.max_reply_tokens ({config.data.max_reply_tokens:,})"
+        if too_long == 1:
+            raise InputError(f"every {config.data.reply} reply is {limit}")
+        if too_long > 0.05:
+            logging.warning("About %.0f %% of the replies are %s, and cannot be learned.", 100 * too_long, limit)
+
+    def provenance(self) -> Json:
+        origin = {"data": "generated", "examples": size} if (size := self.config.data.size) else {"data": "stream"}
+        return origin | {"data_digest": f"problems {PROBLEMS_VERSION}"}
+
+    def unused_keys(self) -> dict[str, str]:
+        has_them = {"model.added_tokens": "the model's vocabulary is the maze's own"}
+        return self.config.unused_keys() | (has_them if self.policy.vocabulary.runs_on_device else {})
+
+    def host_batch(self, steps: range, rows: range) -> Tree:
+        """The numbers of the problems, where the set is fixed."""
+        if not self.config.data.size:
+            return ()
+        plan = batch_plan([np.arange(self.config.data.size)], self.config.batch_size, self.config.seed, rows)
+        return plan[steps.start : steps.stop].batch(len(steps))[0]["index"]
+
+    def problems(self, inputs: BatchInputs) -> Problem:
+        if self.config.data.size:
+            return jax.vmap(functools.partial(self.stream.numbered, self.config.data.seed, Split.TRAIN))(
+                inputs.host_batch
+            )
+        return jax.vmap(lambda key: self.stream.draw(key, Split.TRAIN))(inputs.row_keys)
+
+    def losses(self, batch: Batch) -> tuple[jax.Array, Sequence[Callable[[Weights, Batch, jax.Array], Loss]]]:
+        shares = _BUCKET_RATIO ** np.arange(self.config.data.length_groups)
+        widths = np.unique(np.ceil(batch.replies_BGT.shape[-1] * shares).astype(int))
+
+        def narrow(width: int, weights: Weights, batch: Batch, row_keys: jax.Array) -> Loss:
+            return self.loss(weights, batch.replace(replies_BGT=batch.replies_BGT[..., :width]), row_keys)
+
+        longest = jnp.sum(batch.replies_BGT != PAD_ID, -1).max()
+        return jnp.sum(longest > widths), [functools.partial(narrow, int(width)) for width in widths]

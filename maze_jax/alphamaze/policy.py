@@ -1,0 +1,101 @@
+"""A run's language model with its vocabulary: how it is held, prompted and sampled."""
+
+import functools
+from collections.abc import Callable
+
+import jax
+import numpy as np
+
+from maze_jax.aliases import Tree
+from maze_jax.alphamaze.problems import Problems
+from maze_jax.alphamaze.text.parse import answer_of, moves_in
+from maze_jax.alphamaze.text.tokenizer import load_vocabulary
+from maze_jax.config.alphamaze import AlphaMazeConfig
+from maze_jax.env.splits import Split
+from maze_jax.errors import InputError
+from maze_jax.lm import weights as forms
+from maze_jax.lm.decoder import PAD_ID, LanguageModel, Options
+from maze_jax.lm.hub import Files, architecture_in
+from maze_jax.nn.spec import Parameters, compute_dtype
+from maze_jax.training.objective import Weights
+
+Board = tuple[int, int]
+_SAMPLE = 256
+
+
+class Policy:
+    def __init__(self, config: AlphaMazeConfig, files: Files) -> None:
+        model = config.model
+        self.config, self.architecture = config, architecture_in(files)
+        self.vocabulary = load_vocabulary(files, config.data.spelling)
+        scale = model.lora_alpha / model.lora_rank if model.lora_alpha and model.lora_rank else 1.0
+        self.options = Options(compute_dtype(config), model.lora_rank, scale, model.base_bits, model.remat)
+        self.spec = forms.decoder_spec(self.architecture, self.options)
+
+    def hold(self, plain: Parameters) -> Weights:
+        """Plain weights as a run holds them."""
+        adapted = forms.adapt(plain, self.options, self.config.seed)
+        return Weights(*({n: x for n, x in adapted.items() if self.trains(n) == wanted} for wanted in (True, False)))
+
+    def trains(self, name: str) -> bool:
+        """Under LoRA only the adapters train and, where tokens were added, the tokens' rows."""
+        model = self.config.model
+        return not model.lora_rank or forms.is_adapter(name) or (model.added_tokens and name in forms.TOKEN_ROWS)
+
+    def plain(self, weights: Weights) -> Parameters:
+        held = weights.frozen | weights.trainable
+        return forms.merge({name: held[name] for name in self.spec.shapes}, self.options)
+
+    def bind(self, weights: Weights) -> LanguageModel:
+        return self.spec.bind(weights.frozen | weights.trainable)
+
+    def problems(self, board: Board, most_moves: int = 0) -> Problems:
+        """Refuses a board that the model cannot take."""
+        maze_tokens, data = self.vocabulary.tokens_for(board), self.config.data
+        if maze_tokens is None:
+            raise InputError("a {}x{} maze has coordinates that this model's vocabulary lacks".format(*board))
+        stream = Problems(board, maze_tokens, data.reply, data.reset_chance, most_moves)
+        longest = max(self.reply_width(stream), self.eval_width(stream))
+        if (tokens := self.vocabulary.prompt_width(board) + longest) > self.architecture.positions:
+            raise InputError(
+                f"the prompt of a {board[0]}x{board[1]} maze and config.data.max_reply_tokens or max_eval_tokens make "
+                f"{tokens:,} tokens, more than the model's {self.architecture.positions:,}"
+            )
+        return stream
+
+    def reply_width(self, stream: Problems) -> int:
+        limit = self.config.data.max_reply_tokens
+        return min(limit, _most_tokens(stream) + 1) if self.vocabulary.runs_on_device else limit
+
+    def eval_width(self, stream: Problems) -> int:
+        return self.config.data.max_eval_tokens or self.reply_width(stream)
+
+    def share_too_long(self, stream: Problems) -> float:
+        """Of a sample of training replies, the share that exceeds the limit."""
+        width = self.reply_width(stream)
+        if width < self.config.data.max_reply_tokens:
+            return 0.0
+        draw = jax.jit(jax.vmap(lambda number: stream.numbered(0, Split.TRAIN, number).reply))
+        replies = np.asarray(self.vocabulary.replies(stream.board, draw(np.arange(_SAMPLE)), width))
+        return float(np.mean(np.all(replies == PAD_ID, 1)))
+
+    def prompts(self, board: Board, grids: jax.Array) -> jax.Array:
+        """For use inside a compiled call, as is `replies`."""
+        return self._compiled(self.vocabulary.prompts, board, grids, self.vocabulary.prompt_width(board))
+
+    def replies(self, stream: Problems, ids: jax.Array) -> jax.Array:
+        return self._compiled(self.vocabulary.replies, stream.board, ids, self.reply_width(stream))
+
+    def moves(self, completion: str) -> list[int]:
+        return moves_in(answer_of(completion, needs_thinking=self.config.data.reply != "direct"))
+
+    def _compiled(self, encode: Callable[..., Tree], board: Board, ids: jax.Array, width: int) -> jax.Array:
+        if self.vocabulary.runs_on_device:
+            return encode(board, ids, width)
+        shape = jax.ShapeDtypeStruct((len(ids), width), np.int32)
+        return jax.pure_callback(lambda rows: encode(board, rows, width), shape, ids, vmap_method="sequential")
+
+
+@functools.cache
+def _most_tokens(stream: Problems) -> int:
+    return len(jax.eval_shape(lambda: stream.draw(jax.random.key(0), Split.TRAIN)).reply)

@@ -1,0 +1,110 @@
+"""MazeBench's scores, and a model's answers as records."""
+
+import jax
+import numpy as np
+
+from maze_jax.aliases import Json
+from maze_jax.alphamaze.judge import Verdict
+from maze_jax.alphamaze.problems import LEVELS, level_of
+from maze_jax.alphamaze.puzzles import as_maze, solve
+from maze_jax.alphamaze.text.parse import parse_puzzle
+from maze_jax.reporting.reports import Prediction, Report, Scores, Section
+from maze_jax.reporting.scene import Mistake, Scene
+from maze_jax.reporting.tables import Sheet, share, spaced
+from maze_jax.scoring.intervals import Gain, wilson
+
+
+class Level(Report, frozen=True, kw_only=True):
+    """`solved` and `shortest` are shares of the mazes, and `failures` counts those with each other verdict."""
+
+    records: int
+    solved: float
+    interval: list[float]
+    shortest: float
+    failures: dict[str, int]
+
+
+class BenchScores(Scores, frozen=True, kw_only=True):
+    """Accuracy is the share of mazes solved. After GRPO, `start` scores the model that it began with."""
+
+    records: int
+    solved: float
+    shortest: float
+    failures: dict[str, int]
+    by_level: dict[str, Level]
+    layouts: int | None = None
+    completion_tokens: float | None = None
+    cut_off: float | None = None
+    start: "BenchScores | None" = None
+    gain: Gain | None = None
+
+    def to_dict(self) -> Json:
+        """A run's loss is there even if no reply fits the limit, so that it has none."""
+        return super().to_dict() | ({"loss": self.loss} if self.layouts else {})
+
+    def blocks(self) -> list[Section]:
+        header = ["Level", "Mazes", "Solved (95 % interval)", "Shortest", "No answer", "Hit a wall", "Ended elsewhere"]
+        levels: dict[str, Level | BenchScores | None] = {**self.by_level, "all": self, "all, before GRPO": self.start}
+        rows = [
+            [
+                name,
+                f"{own.records:,}",
+                share(own.solved, own.interval),
+                share(own.shortest),
+                *(f"{n:,}" for n in own.failures.values()),
+            ]
+            for name, own in levels.items()
+            if own
+        ]
+        text = f"The mazes have {self.layouts:,} distinct layouts." if self.layouts else ""
+        if gain := self.gain:
+            text += f" Gain over the start, paired: {share(gain.difference, gain.interval)}; "
+            text += f"{gain.won:,} mazes won, {gain.lost:,} lost."
+        return [Sheet(header, rows), text, self.note]
+
+
+class PuzzleAnswer(Prediction, frozen=True, kw_only=True):
+    moves: list[str]
+    verdict: str
+    fewest_moves: int
+
+
+class PuzzleMistake(PuzzleAnswer, Mistake, frozen=True, kw_only=True):
+    Prompt: str  # As in a record, so that a file of mistakes can be scored again.
+
+    def card(self) -> tuple[Scene, dict[str, str]]:
+        puzzle = parse_puzzle(self.Prompt)
+        solution = jax.jit(solve)(puzzle)
+        scene = Scene.of(as_maze(puzzle), solution.moves[: solution.length].tolist())
+        return scene, {"Predicted moves": " ".join(self.moves), "Verdict": spaced(self.verdict)}
+
+
+class Solution(PuzzleAnswer, frozen=True, kw_only=True):
+    """The answer to one maze. `scene` has its moves up to any wall."""
+
+    NOT_IN_JSON = ("scene",)
+
+    scene: Scene
+
+    def blocks(self) -> list[Section]:
+        return [
+            self.scene.map,
+            self.prediction,
+            f"{self.scene.ending}. The shortest way has {self.fewest_moves} moves.",
+        ]
+
+
+def summarise_verdicts(verdicts: np.ndarray, moves: np.ndarray, fewest_moves: np.ndarray) -> BenchScores:
+    solved, levels = verdicts == Verdict.SOLVED, level_of(fewest_moves)
+
+    def of_rows(rows: np.ndarray) -> Level:
+        return Level(
+            records=int(rows.sum()),
+            solved=float(solved[rows].mean()),
+            interval=wilson(float(solved[rows].mean()), int(rows.sum())),
+            shortest=float(np.mean((solved & (moves == fewest_moves))[rows])),
+            failures={kind.name.lower(): int(np.sum(verdicts[rows] == kind)) for kind in list(Verdict)[1:]},
+        )
+
+    by_level = {LEVELS[level]: of_rows(levels == level) for level in np.unique(levels)}
+    return BenchScores(accuracy=float(solved.mean()), by_level=by_level, **of_rows(levels >= 0).to_dict())

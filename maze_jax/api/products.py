@@ -1,0 +1,47 @@
+"""Which product a record belongs to. Each is imported only when it is met."""
+
+import functools
+from typing import TYPE_CHECKING, cast
+
+from maze_jax.config.alphamaze import AlphaMazeConfig
+from maze_jax.config.world import WorldConfig
+from maze_jax.io.reader import Fields
+from maze_jax.scoring.checker import RecordKind
+from maze_jax.training.task import Task
+
+if TYPE_CHECKING:
+    from maze_jax.alphamaze.task import AlphaMazeTask
+    from maze_jax.world.task import WorldTask
+
+
+def is_puzzle(fields: Fields) -> bool:
+    if "input" in fields or "trace" in fields:
+        return "Prompt" in fields
+    return "Prompt" in fields or bool(fields.get("conversations") or fields.get("messages"))
+
+
+def kind_of(fields: Fields) -> RecordKind:
+    return _kind(is_puzzle(fields))
+
+
+def world_task(task: Task, verb: str) -> "WorldTask":
+    if not isinstance(task.config, WorldConfig):
+        raise task.refusal(verb)
+    return cast("WorldTask", task)
+
+
+def alphamaze_task(task: Task, verb: str) -> "AlphaMazeTask":
+    if not isinstance(task.config, AlphaMazeConfig):
+        raise task.refusal(verb)
+    return cast("AlphaMazeTask", task)
+
+
+@functools.cache
+def _kind(of_puzzles: bool) -> RecordKind:
+    if of_puzzles:
+        from maze_jax.alphamaze.checking import PUZZLE_RECORDS
+
+        return PUZZLE_RECORDS
+    from maze_jax.world.checking import WALK_RECORDS
+
+    return WALK_RECORDS

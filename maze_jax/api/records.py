@@ -1,0 +1,210 @@
+"""Writing files of records, checking them, and scoring other programs' answers to them."""
+
+import itertools
+import os
+from collections.abc import Sequence
+from typing import IO, Literal, cast
+
+from absl import logging
+from etils import epath
+
+from maze_jax.aliases import Json
+from maze_jax.api.outputs import new_file, output_path
+from maze_jax.api.products import is_puzzle, kind_of
+from maze_jax.api.run import Data
+from maze_jax.config.alphamaze import Reply, Spelling, puzzle_board
+from maze_jax.config.families import Family
+from maze_jax.config.fields import convert
+from maze_jax.env.arguments import in_32_bits
+from maze_jax.env.splits import Split
+from maze_jax.errors import InputError
+from maze_jax.io.opening import STANDARD_INPUT
+from maze_jax.io.reader import as_sources, objects, parse_each
+from maze_jax.io.shards import ShardedSet
+from maze_jax.io.storage import write_whole
+from maze_jax.reporting.reports import Scores, Written
+from maze_jax.scoring.checker import AuditReport, Checker, CheckReport
+from maze_jax.scoring.overlap import overlap
+from maze_jax.scoring.predictions import read_answers
+from maze_jax.scoring.suite import SUITE_VERSION, SuiteSet
+from maze_jax.training.generation import RecordMaker, write_file, write_shards
+from maze_jax.training.progress import progress_bar
+from maze_jax.training.request import Request
+from maze_jax.training.streams import NumberedStream
+
+
+@in_32_bits
+def generate_records(
+    out: str | os.PathLike[str] | IO[bytes],
+    family: str | Sequence[str],
+    count: int,
+    *,
+    task: str = "seq",
+    horizon: int | None = None,
+    split: str = "train",
+    seed: int = 0,
+    policy: str | None = None,
+    reply: str | None = None,
+    spelling: str | None = None,
+    shard_size: int | None = None,
+    gzip: bool = False,
+    overwrite: bool = False,
+) -> Written:
+    """Writes records in the released formats. The same arguments give the same bytes.
+
+    Args:
+        out: a file, gzipped if its name ends in `.gz`; a binary stream; or, with `shard_size`, a folder.
+        family: such as `3x4-rivers`, or `5x5-dfs` for AlphaMaze. Several take turns.
+        count: how many records.
+        task: `seq`, `per_step`, `text` or `alphamaze`.
+        horizon: the actions of a walk. The default is 8 for `seq`, and at most 50 for `text`.
+        split: `train`, `valid` or `test`, which share no layout.
+        seed: of the set.
+        policy: how walks choose their actions: `random`, the default, or `goal`.
+        reply: AlphaMaze: `direct`, `step_by_step`, the default, or `reset`.
+        spelling: AlphaMaze: `bars`, the default, for `<|up|>`, or `blog` for `<up>`.
+        shard_size: write shards of so many records and a manifest. The same call again continues an unfinished set.
+        gzip: compress the shards.
+        overwrite: replace what is there.
+    """
+    request, count = (
+        Request.of(family=family, horizon=horizon, seed=seed, policy=policy),
+        convert("count", int, count, 1),
+    )
+    target, shard_size = (
+        cast(IO[bytes], out) if hasattr(out, "write") else output_path(out),
+        convert("shard_size", int | None, shard_size, 1),
+    )
+    if gzip and not shard_size and getattr(target, "suffix", "") != ".gz":
+        raise InputError("--gzip is for shards; to compress one file, end its name in .gz")
+    if task != "alphamaze" and (reply or spelling):
+        raise InputError(f"--{'reply' if reply else 'spelling'} does not apply to --task={task}")
+    stream, settings = _puzzles(request, reply, spelling) if task == "alphamaze" else _walks(request, task)
+    maker = RecordMaker(stream, request.seed or 0, Split.named(split))
+    if not shard_size:
+        write_file(maker, target, count, overwrite=overwrite)
+    elif isinstance(target, epath.Path):
+        names = family if isinstance(family, str) else ",".join(family)
+        settings |= {"task": task, "family": names, "split": Split.named(split).name.lower(), "seed": request.seed}
+        write_shards(maker, ShardedSet(target, count, shard_size, bool(gzip), settings), overwrite=overwrite)
+    else:
+        raise InputError("shards need a folder, not a stream")
+    return Written(message=f"Wrote {count:,} records to {target}", records=count, out=str(target))
+
+
+@in_32_bits
+def write_suite(out: str | os.PathLike[str], task: str = "seq", *, overwrite: bool = False) -> Written:
+    """Writes the fixed suite as files, for a model in another framework.
+
+    Args:
+        out: the folder.
+        task: `seq`, `text` or `alphamaze`.
+        overwrite: replace files that are there.
+    """
+    folder, sets = output_path(out), list[SuiteSet]()
+    if convert("task", Literal["seq", "text", "alphamaze"], task) == "alphamaze":
+        from maze_jax.alphamaze.suite import puzzle_sets
+
+        sets += puzzle_sets()
+    else:
+        from maze_jax.world.suite import walk_sets
+
+        sets += walk_sets(task)
+    paths = [new_file(folder / f"{each.name}.jsonl", overwrite=overwrite) for each in sets]
+    for path, each in zip(paths, sets, strict=True):
+        write_whole(path, each.content)
+    message = f"Wrote the {len(sets)} sets of suite {SUITE_VERSION} to {folder}"
+    return Written(message=message, suite_version=SUITE_VERSION, files=list(map(str, paths)))
+
+
+@in_32_bits
+def check(data: Data) -> CheckReport:
+    """Replays records through the environment, and counts those that disagree with it.
+
+    Args:
+        data: the name of a file, a glob or a folder, a list of those, or a list of records.
+    """
+    checker = Checker(kind_of)
+    with progress_bar(None, "record", delay=2) as bar:
+        for _ in checker.read(as_sources(data)):
+            bar.update(checker.report.records - bar.n)
+    return checker.report
+
+
+@in_32_bits
+def audit(train: Data, valid: Data) -> AuditReport:
+    """Counts the validation records that training has seen, with the duplicates and wrong labels of both.
+
+    Args:
+        train: as `data` in `check`.
+        valid: likewise.
+    """
+    sides, checkers = [as_sources(train), as_sources(valid)], [Checker(kind_of), Checker(kind_of)]
+    if all(STANDARD_INPUT in side for side in sides):
+        raise InputError("standard input can be read only once")
+    counts = overlap(*(itertools.chain.from_iterable(x.read(side)) for x, side in zip(checkers, sides, strict=True)))
+    of_train, of_valid = (checker.report for checker in checkers)
+    return AuditReport(
+        **counts.to_dict(),
+        label_errors=of_valid.mismatches,
+        train_label_errors=of_train.mismatches,
+        first_label_errors=of_train.first_mismatches + of_valid.first_mismatches,
+    )
+
+
+@in_32_bits
+def score_predictions(predictions: Data, data: Data, *, depth: int | None = None, mistakes: bool = False) -> Scores:
+    """Scores the answers of a model from any framework, as `Run.evaluate` scores a run's.
+
+    Args:
+        predictions: a file or a list of `{"prediction": TEXT}`, in the order of the records.
+        data: the records, as in `check`.
+        depth: traces: score only the first actions.
+        mistakes: also list the wrong records, in the report's `mistakes`.
+    """
+    request, sources = Request.of(depth=depth, mistakes=mistakes), as_sources(data)
+    if STANDARD_INPUT in sources:
+        raise InputError("--predictions needs --data=FILE, the records that they answer")
+    lines, found = read_answers(as_sources(predictions)), iter(objects(sources))
+    _, fields = next(parse_each([first := next(found)], dict))
+    if "trace" not in fields:
+        request.refuse(["depth"], "records that are not traces")
+    if is_puzzle(fields):
+        from maze_jax.alphamaze.predictions import score_replies
+
+        if mistakes:
+            raise InputError("--errors does not apply to predictions for AlphaMaze; `check` lists responses that fail")
+        return score_replies(lines, itertools.chain([first], found))
+    from maze_jax.world.answers import format_for
+    from maze_jax.world.data.dataset import make_dataset
+    from maze_jax.world.scores.predictions import score_walk_answers
+
+    answers = format_for("text" if "trace" in fields else "seq")
+    return score_walk_answers(
+        lines, make_dataset(itertools.chain([first], found), answers, depth=request.depth), mistakes=mistakes
+    )
+
+
+def _puzzles(request: Request, reply: str | None, spelling: str | None) -> tuple[NumberedStream, Json]:
+    from maze_jax.alphamaze.problems import PROBLEMS_VERSION, Problems
+    from maze_jax.alphamaze.text.maze_tokens import MazeTokens
+
+    request.refuse(("horizon", "policy"), "--task=alphamaze")
+    board = puzzle_board(",".join(request.family or ()))
+    settings = {
+        "reply": convert("reply", Reply, reply or "step_by_step"),
+        "spelling": convert("spelling", Spelling, spelling or "bars"),
+    }
+    return Problems(board, MazeTokens(board, settings["spelling"]), settings["reply"]), settings | {
+        "generator": PROBLEMS_VERSION
+    }
+
+
+def _walks(request: Request, task: str) -> tuple[NumberedStream, Json]:
+    from maze_jax.world.data.stream import GENERATOR_VERSION, Stream
+
+    if task == "per_step" and request.policy == "goal":
+        logging.warning("--policy has no effect on per_step records, which have one random action.")
+    sets = tuple(Family.parse(name).for_task(task, request.horizon) for name in request.family or [""])
+    stream = Stream(sets, task, request.policy or "random")
+    return stream, {"horizon": request.horizon, "policy": stream.policy, "generator": GENERATOR_VERSION}

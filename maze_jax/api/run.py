@@ -1,0 +1,319 @@
+"""A stored run: its weights, its log, and all that can be asked of its model."""
+
+import dataclasses
+import functools
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+from flax import nnx
+
+from maze_jax.aliases import Json
+from maze_jax.api.outputs import output_path
+from maze_jax.api.products import alphamaze_task, world_task
+from maze_jax.config.fields import convert
+from maze_jax.env.arguments import in_32_bits
+from maze_jax.errors import InputError
+from maze_jax.io.reader import Fields, Source, as_sources, read_one
+from maze_jax.io.storage import as_path
+from maze_jax.nn.spec import Parameters
+from maze_jax.reporting.reports import Predictions, Scores, Written
+from maze_jax.scoring.suite import SuiteReport
+from maze_jax.training.request import Request
+from maze_jax.training.result import Result
+from maze_jax.training.run_folder import RunFolder
+from maze_jax.training.stored import StoredRun, open_run
+
+if TYPE_CHECKING:
+    from maze_jax.alphamaze.reports import Solution
+    from maze_jax.world.analysis.interventions import InterventionReport
+    from maze_jax.world.analysis.probes import ProbeReport
+
+Data = Source | Iterable[Source]
+
+
+class Run:
+    """A run, from `train` or `load_run`.
+
+    Where a method takes `data`, that is the name of a file, a glob or a folder, a list of those, or a list of records.
+    """
+
+    def __init__(self, folder: RunFolder, load: Callable[[], StoredRun], result: Result | None = None) -> None:
+        self._folder, self._load, self._result = folder, functools.cache(in_32_bits(load)), result
+
+    def __repr__(self) -> str:
+        config = self._folder.config()
+        return f"<Run {self.workdir!r}: {config.model_name} on {config.task}>"
+
+    @property
+    def workdir(self) -> str:
+        """The run's folder."""
+        return str(self._folder.path)
+
+    @property
+    def config(self) -> Json:
+        """Every config key, in nested dictionaries."""
+        return dataclasses.asdict(self._folder.config())
+
+    @property
+    def step(self) -> int:
+        """The step that the weights are from."""
+        return self._load().step
+
+    @property
+    def history(self) -> list[Json]:
+        """The log: a dictionary for each logged `step`, with `loss`, `accuracy`, `valid/accuracy` and others."""
+        return self._folder.metrics()
+
+    @property
+    def result(self) -> Result | None:
+        """The scores and the cost of training, once it has finished."""
+        stored = None if self._result else self._folder.current_result()
+        return Result.read(stored, self._load().task, self._folder) if stored else self._result
+
+    @property
+    def weights(self) -> Parameters:
+        """The model's arrays, by name."""
+        task, (trainable, frozen), _ = self._load()
+        return {name: array for name, array in (frozen | trainable).items() if name in (task.shapes() or trainable)}
+
+    @property
+    @in_32_bits
+    def model(self) -> nnx.Module:
+        """The Flax module with those weights, and with dropout off."""
+        return self._load().task.bind(self._load().weights)
+
+    @in_32_bits
+    def evaluate(
+        self,
+        data: Data | None = None,
+        *,
+        split: str | None = None,
+        family: str | Sequence[str] | None = None,
+        horizon: int | None = None,
+        count: int | None = None,
+        seed: int | None = None,
+        policy: str | None = None,
+        depth: int | None = None,
+        context: str | None = None,
+        free_running: bool = False,
+        certify: bool = False,
+        temperature: float | None = None,
+        max_tokens: int | None = None,
+        any_level: bool = False,
+        mistakes: bool = False,
+    ) -> Scores:
+        """Scores the model. Without arguments, on the run's own test split.
+
+        Args:
+            data: the records to score.
+            split: `valid` or `test`.
+            family: generate mazes of these families, such as `16x16-rivers`.
+            horizon: the actions of each generated walk.
+            count: how many records to generate.
+            seed: of the generated records.
+            policy: how generated walks choose their actions: `random` or `goal`.
+            depth: traces: score only the first actions.
+            context: traces: `map`, or `start` to hide the map.
+            free_running: traces: the model reads its own earlier sentences, not the true ones.
+            certify: check every cell and action of each maze, for `cellular`.
+            temperature: AlphaMaze: of sampling; 0 is greedy.
+            max_tokens: AlphaMaze: the longest completion.
+            any_level: AlphaMaze: take mazes as they come, not in MazeBench's shares.
+            mistakes: also list the wrong records, in the report's `mistakes`.
+        """
+        request, (task, weights, step) = _request(locals()), self._load()
+        return task.score(weights, request).replace(step=step)
+
+    @in_32_bits
+    def evaluate_suite(
+        self,
+        *,
+        context: str | None = None,
+        free_running: bool = False,
+        temperature: float | None = None,
+        max_tokens: int | None = None,
+    ) -> SuiteReport:
+        """Scores the model on each set of the fixed suite.
+
+        Args:
+            context: as in `evaluate`.
+            free_running: as in `evaluate`.
+            temperature: as in `evaluate`.
+            max_tokens: as in `evaluate`.
+        """
+        request, (task, weights, step) = _request(locals()), self._load()
+        return task.score_suite(weights, request).replace(step=step)
+
+    def predict(self, records: Data) -> list[str]:
+        """The text of the whole answer to each record.
+
+        Args:
+            records: as `data`. Their targets may be absent.
+        """
+        if isinstance(records, Iterable) and not isinstance(records, str | Mapping) and not (records := list(records)):
+            return []
+        return [each.prediction for each in self.predictions(records).predictions]
+
+    @in_32_bits
+    def predictions(
+        self,
+        data: Data,
+        *,
+        depth: int | None = None,
+        context: str | None = None,
+        free_running: bool = False,
+        temperature: float | None = None,
+        max_tokens: int | None = None,
+    ) -> Predictions:
+        """As `predict`, with each answer's source and, for AlphaMaze, its moves and verdict.
+
+        Args:
+            data: the records. Their targets may be absent.
+            depth: traces: answer only the first actions.
+            context: as in `evaluate`.
+            free_running: as in `evaluate`.
+            temperature: as in `evaluate`.
+            max_tokens: as in `evaluate`.
+        """
+        request, (task, weights, _) = _request(locals() | {"data": as_sources(data)}), self._load()
+        lines = task.predict(weights, request)
+        return Predictions(len(lines), lines)
+
+    @in_32_bits
+    def frames(self, record: Fields) -> np.ndarray:
+        """The model's memory at first and after each action: [actions + 1, height, width, channels].
+
+        Args:
+            record: one record, as `make_record` gives it. Its target may be absent.
+        """
+        task = world_task(self._load().task, "frames")
+        from maze_jax.world.analysis.memory import frames_along, one_walk
+
+        return np.asarray(
+            frames_along(task.predictor, self._load().weights.trainable, one_walk(task.predictor, record)).values
+        )
+
+    @in_32_bits
+    def belief(self, record: Fields, after: int | None = None) -> np.ndarray:
+        """The model's probability for each cell that the player is there: [rows, columns], scaled to sum to 1.
+
+        Args:
+            record: one record, as `make_record` gives it. Its target may be absent.
+            after: how many of its actions have been taken. The default is all.
+        """
+        task = world_task(self._load().task, "belief")
+        from maze_jax.world.analysis.memory import beliefs_along, one_walk
+
+        beliefs = beliefs_along(task.predictor, self._load().weights.trainable, one_walk(task.predictor, record))
+        if beliefs is None:
+            raise InputError(f"the {task.config.model.name} model has no belief about the cell in this task")
+        belief = beliefs[-1 if after is None else convert("after", int, after, 0, len(beliefs))].astype(np.float64)
+        if not belief.sum():
+            raise InputError("the model gives every cell a probability of 0; has it been trained?")
+        return belief / belief.sum()
+
+    @in_32_bits
+    def probe(
+        self,
+        *,
+        family: str | Sequence[str] | None = None,
+        horizon: int | None = None,
+        count: int = 2000,
+        seed: int | None = None,
+        depth: int | None = None,
+    ) -> "ProbeReport":
+        """Fits linear probes for the position, the walls and the inventory to each frame of the memory.
+
+        Args:
+            family: of the mazes.
+            horizon: the actions of each walk.
+            count: the walks to fit on, and as many to score on.
+            seed: of the walks.
+            depth: traces: the actions of each.
+        """
+        request, (task, weights, step) = _request(locals()), self._load()
+        task = world_task(task, "probe").for_request(request)
+        from maze_jax.world.analysis.probes import probe
+
+        return probe(task, weights.trainable, step)
+
+    @in_32_bits
+    def intervene(
+        self,
+        *,
+        at: int | None = None,
+        cells: str | None = None,
+        channels: str | None = None,
+        family: str | Sequence[str] | None = None,
+        horizon: int | None = None,
+        count: int = 1000,
+        seed: int | None = None,
+    ) -> "InterventionReport":
+        """Transplants or silences part of the memory in mid-walk, and sees what the answer follows.
+
+        Args:
+            at: edit after this many actions. The default is half.
+            cells: `all`, `players`, `others`, or cells such as `0,1/1,1`. The default is each of the first three.
+            channels: such as `0,2-5`. The default is all.
+            family: of the mazes.
+            horizon: the actions of each walk.
+            count: how many walks.
+            seed: of the walks.
+        """
+        (task, weights, step), at = self._load(), convert("at", int | None, at, 1)
+        task = world_task(task, "intervene").for_request(
+            Request.of(family=family, horizon=horizon, count=count, seed=seed)
+        )
+        from maze_jax.world.analysis.interventions import intervene
+
+        return intervene(task, weights.trainable, step, at, *(None if x is None else str(x) for x in (cells, channels)))
+
+    @in_32_bits
+    def solve(
+        self, maze: Source | None = None, *, seed: int | None = None, temperature: float | None = None
+    ) -> "Solution":
+        """Has an AlphaMaze model solve one maze, and judges its answer.
+
+        Args:
+            maze: a record, a maze's text, or a file that holds one of those. The default is a test maze.
+            seed: picks the test maze, and the samples.
+            temperature: of sampling; 0 is greedy.
+        """
+        task = alphamaze_task(self._load().task, "solve")
+        from maze_jax.alphamaze.text.bare import parse_bare_puzzle
+        from maze_jax.alphamaze.text.records import parse_puzzle_record
+
+        given = None if maze is None else read_one(maze, parse_puzzle_record, parse_bare_puzzle).puzzle
+        return task.solve(self._load().weights, given, Request.of(seed=seed, temperature=temperature))
+
+    def export(self, out: str | os.PathLike[str], *, overwrite: bool = False) -> Written:
+        """Writes an AlphaMaze model as a folder that `transformers` loads.
+
+        Args:
+            out: the folder.
+            overwrite: replace a model that is there.
+        """
+        task, path = alphamaze_task(self._load().task, "export"), output_path(out)
+        count = task.export(self._load().weights, path, overwrite=overwrite)
+        message = f"Exported {count:,} parameters, from step {self.step:,}, to {path}"
+        return Written(message=message, out=str(path), parameters=count, step=self.step)
+
+
+@in_32_bits
+def load_run(workdir: str | os.PathLike[str], checkpoint: str | None = None, *, trust_code: bool = False) -> Run:
+    """Opens a stored run.
+
+    Args:
+        workdir: the run's folder.
+        checkpoint: `best`, `last`, or `first` for the weights before training. The default is `config.select`.
+        trust_code: run a model's code even if it lies inside the run folder.
+    """
+    folder = RunFolder(as_path("the run's folder", workdir))
+    stored = open_run(str(folder.path), checkpoint, trust_code=trust_code)
+    return Run(folder, lambda: stored)
+
+
+def _request(arguments: Json) -> Request:
+    return Request.of(**{name: value for name, value in arguments.items() if name != "self"})

@@ -1,0 +1,102 @@
+"""A maze and a walk from any source, alone or beside a model's memory."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+import jax
+from absl import logging
+
+from maze_jax.api.products import is_puzzle, world_task
+from maze_jax.api.run import Run
+from maze_jax.config.fields import convert
+from maze_jax.env.arguments import check_maze, check_type, in_32_bits
+from maze_jax.env.maze import Maze
+from maze_jax.errors import InputError, about
+from maze_jax.io.reader import Fields, Source, read_one
+from maze_jax.reporting.scene import Scene
+from maze_jax.text.map_text import HAS_MAP
+from maze_jax.text.maps import parse_map
+from maze_jax.text.sentences import as_action_bytes
+from maze_jax.training.request import GENERATOR_OPTIONS, Request
+
+_FIRST_TOKEN = re.compile(r"<[\s|]*+0\s*+-\s*+0|<ADJLIST_START>")
+
+
+@in_32_bits
+def show(
+    maze: Maze | Source | None = None,
+    actions: Iterable[str | int] | None = None,
+    *,
+    run: Run | None = None,
+    record: int | None = None,
+    family: str | None = None,
+    horizon: int | None = None,
+    seed: int | None = None,
+) -> Scene:
+    """A walk, as a table in a terminal and as a picture in a notebook. `picture("gif")` animates it.
+
+    Args:
+        maze: a `Maze`, a record, a maze's text, or a file that holds records or a maze. The default is a test maze.
+        actions: take this walk instead of the record's, such as `"up,left"`.
+        run: also show this model's frames and belief after each action.
+        record: which record of the file, from 1.
+        family: of the test maze, such as `6x8-rivers`.
+        horizon: the actions of the walk in the test maze.
+        seed: picks the test maze.
+    """
+    request, record = Request.of(family=family, horizon=horizon, seed=seed), convert("record", int | None, record, 1)
+    if maze is not None:
+        request.refuse(GENERATOR_OPTIONS, "this source of the maze")
+    elif record:
+        raise InputError("--record does not apply to this source of the maze")
+    if actions is not None and horizon:
+        logging.warning("--horizon has no effect beside --actions.")
+    if run is not None:
+        check_type("run", run, Run)
+    with about("--actions"):
+        moves = None if actions is None else as_action_bytes(actions)
+    task = run and world_task(run._load().task, "show")
+    if isinstance(maze, Maze):
+        check_maze(maze)
+        found: tuple[Maze, Sequence[int]] = jax.device_get(maze), ()
+    elif maze is None:
+        from maze_jax.world.analysis.showing import generated_walk
+
+        found = generated_walk(task.config if task else None, request)
+    else:
+        found = read_one(
+            maze, lambda x: _from_record(x, bool(run), moves), lambda x: _from_text(x, bool(run), moves), record or 1
+        )
+    scene = Scene.of(found[0], moves or found[1])
+    if not (run and task):
+        return scene
+    from maze_jax.world.analysis.showing import with_memory
+
+    return with_memory(scene, task.predictor, run._load().weights.trainable)
+
+
+def _from_record(fields: Fields, has_run: bool, moves: bytes | None) -> tuple[Maze, Sequence[int]]:
+    if is_puzzle(fields):
+        return _from_puzzle(fields, has_run)
+    from maze_jax.world.analysis.showing import recorded_walk
+
+    return recorded_walk(fields, keeps_walk=not moves)
+
+
+def _from_text(text: str, has_run: bool, moves: bytes | None) -> tuple[Maze, Sequence[int]]:
+    if _FIRST_TOKEN.search(text) or not ("<ACT>" in text or HAS_MAP.search(text)):
+        return _from_puzzle(text, has_run)
+    if "<ACT>" in text:
+        return _from_record({"trace" if "<START>" in text else "input": text}, has_run, moves)
+    return parse_map(text), ()
+
+
+def _from_puzzle(given: Fields | str, has_run: bool) -> tuple[Maze, Sequence[int]]:
+    from maze_jax.alphamaze.puzzles import as_maze
+    from maze_jax.alphamaze.text.bare import parse_bare_puzzle
+    from maze_jax.alphamaze.text.records import parse_puzzle_record
+
+    record = parse_bare_puzzle(given) if isinstance(given, str) else parse_puzzle_record(given)
+    if has_run:
+        raise InputError("this is an AlphaMaze maze; `solve` shows what a run makes of it")
+    return as_maze(record.puzzle), record.moves or ()

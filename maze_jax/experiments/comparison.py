@@ -1,0 +1,185 @@
+"""Finished runs compared over seeds. An arm is the runs that differ in nothing but the seed."""
+
+import dataclasses
+from collections.abc import Collection, Sequence
+from typing import ClassVar
+
+import numpy as np
+from absl import logging
+
+from maze_jax.aliases import Json
+from maze_jax.config.fields import flatten
+from maze_jax.config.resuming import defining_keys
+from maze_jax.errors import InputError
+from maze_jax.reporting.reports import Report
+from maze_jax.reporting.tables import share
+from maze_jax.scoring.intervals import student
+from maze_jax.training.run_folder import RunFolder
+
+_NOT_COMPARED = ("seed", "log_every", "data.root")
+# Of the data's keys, these belong to a model or to its speed. Arms that differ only here have the same problem.
+_MODEL_DATA_KEYS = ("data.length_groups", "data.reveal_map")
+
+
+class Paired(Report, frozen=True, kw_only=True):
+    """An arm's mean accuracy over seeds, and its difference from another's on `pairs` shared seeds."""
+
+    HEADER: ClassVar = ("Seeds", "Accuracy (mean ± sd)", "Paired difference (95 % interval)", "Against")
+
+    name: str
+    seeds: int
+    mean: float
+    deviation: float | None
+    against: str | None
+    pairs: int
+    difference: float | None
+    difference_low: float | None
+    difference_high: float | None
+
+    def cells(self) -> list[str]:
+        interval = [bound for bound in (self.difference_low, self.difference_high) if bound is not None]
+        return [
+            str(self.seeds),
+            share(self.mean) + ("" if self.deviation is None else f" ± {self.deviation:.4f}"),
+            "-" if self.difference is None else share(self.difference, interval),
+            self.against or "-",
+        ]
+
+
+class ArmScores(Paired, frozen=True, kw_only=True):
+    split: str
+    parameters: int
+    flops_per_example: float | None
+    updates: int
+    batch_size: int
+    training_minutes: float | None
+
+
+class WhereWrong(Paired, frozen=True, kw_only=True):
+    """On the `records` that a trivial predictor gets wrong."""
+
+    predictor: str
+    records: int
+
+
+@dataclasses.dataclass
+class Arm:
+    name: str
+    settings: Json
+    split: str
+    runs: dict[int, RunFolder] = dataclasses.field(default_factory=dict)
+
+    @property
+    def problem(self) -> list[object]:
+        keys = (key for key in self.settings if key.startswith("data.") and key not in _MODEL_DATA_KEYS)
+        return [self.settings["task"], self.split, *(self.settings[key] for key in keys)]
+
+    def scores(self, predictor: str | None = None) -> dict[int, Json]:
+        """For each seed: on all records, or where a trivial predictor is wrong, if it ever is."""
+        results: dict[int, Json] = {seed: folder.result() or {} for seed, folder in sorted(self.runs.items())}
+        scores = {seed: x["test"] if self.split == "test" else x for seed, x in results.items()}
+        if predictor is None:
+            return scores
+        return {
+            seed: x["where_wrong"][predictor] for seed, x in scores.items() if predictor in x.get("where_wrong", ())
+        }
+
+
+def find_arms(folders: Sequence[RunFolder], split: str | None = None, distinct: Collection[str] = ()) -> list[Arm]:
+    """An arm bears its config's name, with the settings that part it from others of that name.
+
+    The keys in `distinct` part arms even if they change no result. Without a `split`, test scores count, except
+    in the paper's presets: their figures are on validation files, which choose nothing there.
+    """
+    arms: dict[str, Arm] = {}
+    results = {folder: result for folder in folders if (result := folder.current_result())}
+    for folder, result in results.items():
+        config, digest = folder.config(), folder.provenance().get("data_digest")
+        if tests := result.get("test_digest"):
+            # Older runs have no such digest, so it parts runs only where one set of files has had several.
+            twins = (other for each, other in results.items() if _test_files(each) == _test_files(folder))
+            digest = f"{digest}, {tests}" if any(x.get("test_digest", tests) != tests for x in twins) else digest
+        settings = {key: value for key, value in defining_keys(config).items() if key not in _NOT_COMPARED}
+        settings |= {"steps": min(config.steps, result["steps"]), "data.digest": digest}
+        settings |= {key: value for key, value in flatten(dataclasses.asdict(config)) if key in distinct}
+        own = "validation" if split == "valid" or (not split and settings.get("paper_run")) else "test"
+        counted = arms.setdefault(repr(settings), Arm(config.name, settings, own)).runs.setdefault(config.seed, folder)
+        if counted.path != folder.path:
+            logging.warning(
+                "%s repeats the run %s, seed and all, and is left out of the means.", folder.path, counted.path
+            )
+
+    def full_name(arm: Arm) -> str:
+        namesakes = [other.settings for other in arms.values() if other.name == arm.name]
+        keys = [key for key, value in arm.settings.items() if any(other.get(key) != value for other in namesakes)]
+        return " ".join(
+            [arm.name, *(f"{key}={arm.settings[key]}" for key in keys if key != "data.digest" or len(keys) == 1)]
+        )
+
+    return [dataclasses.replace(arm, name=full_name(arm)) for arm in arms.values()]
+
+
+def _test_files(folder: RunFolder) -> object:
+    return folder.description()["config"].get("data", {}).get("test_files")
+
+
+def compare(arms: Sequence[Arm], against: str | None = None) -> list[ArmScores]:
+    """Each arm is paired by seed with the first on the same problem or, with `against`, the first of that name."""
+
+    def row(arm: Arm) -> ArmScores:
+        results = [folder.result() or {} for folder in arm.runs.values()]
+        seconds = [result["training_seconds"] for result in results if "training_seconds" in result]
+        return ArmScores(
+            **_paired(arm, _baseline(arm, arms, against), None).to_dict(),
+            split=arm.split,
+            parameters=results[0]["parameters"],
+            flops_per_example=results[0].get("flops_per_example"),
+            updates=results[0]["steps"],
+            batch_size=arm.settings["batch_size"],
+            training_minutes=float(np.mean(seconds)) / 60 if seconds else None,
+        )
+
+    return list(map(row, arms))
+
+
+def compare_where_wrong(arms: Sequence[Arm], against: str | None = None) -> list[WhereWrong]:
+    """The same, on the records that each trivial predictor gets wrong, for the arms that have a partner."""
+    baselines = [_baseline(arm, arms, against) for arm in arms]
+    paired = {id(each) for pair in zip(arms, baselines, strict=True) if pair[0] is not pair[1] for each in pair}
+    predictors = dict.fromkeys(name for arm in arms for x in arm.scores().values() for name in x.get("where_wrong", ()))
+    return [
+        WhereWrong(
+            **_paired(arm, baseline, predictor).to_dict(),
+            predictor=predictor,
+            records=part.get("records") or part["steps"],
+        )
+        for predictor in predictors
+        for arm, baseline in zip(arms, baselines, strict=True)
+        if id(arm) in paired and (part := next(iter(arm.scores(predictor).values()), None))
+    ]
+
+
+def _baseline(arm: Arm, arms: Sequence[Arm], against: str | None) -> Arm:
+    candidates = [other for other in arms if against in (None, other.name, other.name.split(" ")[0])]
+    if against and not candidates:
+        raise InputError(
+            f"--against: no finished run is named {against!r}; there are {', '.join(a.name for a in arms)}"
+        )
+    return next((other for other in candidates if other.problem == arm.problem), arm)
+
+
+def _paired(arm: Arm, baseline: Arm, predictor: str | None) -> Paired:
+    own, theirs = ({seed: x["accuracy"] for seed, x in each.scores(predictor).items()} for each in (arm, baseline))
+    differences = np.array([own[seed] - theirs[seed] for seed in own if seed in theirs and baseline is not arm])
+    low, high = student(differences) if len(differences) > 1 else (None, None)
+    return Paired(
+        name=arm.name,
+        seeds=len(arm.runs),
+        mean=float(np.mean(list(own.values()))),
+        deviation=float(np.std(list(own.values()), ddof=1)) if len(own) > 1 else None,
+        against=baseline.name if len(differences) else None,
+        pairs=len(differences),
+        difference=float(differences.mean()) if len(differences) else None,
+        difference_low=low,
+        difference_high=high,
+    )

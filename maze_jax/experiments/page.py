@@ -1,0 +1,70 @@
+"""The report as one HTML page, which runs no script and loads nothing."""
+
+from collections.abc import Sequence
+
+import jax
+from absl import logging
+from matplotlib.figure import Figure
+
+from maze_jax.errors import InputError
+from maze_jax.experiments.comparison import Arm
+from maze_jax.experiments.curves import learning_curves
+from maze_jax.reporting.pictures import html_image
+from maze_jax.reporting.scene import Mistake
+from maze_jax.reporting.tables import Sheet, as_html, printable
+from maze_jax.training.stored import open_run
+
+_HEAD = """<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
+<title>maze-jax report</title>
+<style>
+body { font: 15px/1.45 system-ui, sans-serif; max-width: 72rem; margin: 2rem auto; padding: 0 1rem; color: #222; }
+img { max-width: 100%; }
+.wide { overflow-x: auto; }
+table { border-collapse: collapse; font-variant-numeric: tabular-nums; }
+th, td { padding: .25rem .7rem; border-bottom: 1px solid #ddd; text-align: left; }
+td { white-space: nowrap; }
+.gallery { display: grid; grid-template-columns: repeat(auto-fill, minmax(15rem, 1fr)); gap: 1rem; }
+figure { margin: 0; padding: .6rem; border: 1px solid #ddd; border-radius: 6px; }
+dl { margin: 0; font-size: 13px; }
+dt { color: #666; }
+dd { margin: 0 0 .3rem; font-family: monospace; white-space: pre-wrap; overflow-wrap: anywhere; }
+</style>
+<h1>maze-jax report</h1>"""
+_LONGEST_TEXT, _WRONG_SHOWN = 400, 4
+
+
+def report_page(sheets: Sequence[Sheet], arms: Sequence[Arm], plot: Figure | None, *, trust_code: bool) -> str:
+    parts = [_HEAD, "<h2>Tables</h2>", *(sheet.html() for sheet in sheets)]
+    if arms:
+        parts += [
+            "<h2>Learning curves</h2>",
+            html_image(learning_curves(arms), "Loss and accuracy by step, for each run"),
+        ]
+    if plot:
+        parts += ["<h2>Extrapolation</h2>", html_image(plot, "Accuracy against board size and walk length")]
+    parts += ["<h2>Wrong predictions</h2>", "<p>The first few on the test set, for one seed. Red is the true walk.</p>"]
+    for arm in arms:
+        parts += [f"<h3>{as_html(arm.name)}</h3>", *_gallery(arm, trust_code)]
+    return "\n".join([*parts, "</html>\n"])
+
+
+def _card(wrong: Mistake) -> str:
+    scene, fields = wrong.card()
+    texts = {name: text[:_LONGEST_TEXT] + "…" * (len(text) > _LONGEST_TEXT) for name, text in fields.items()}
+    entries = "".join(f"<dt>{k}</dt><dd>{as_html(v)}</dd>" for k, v in (texts | {"Source": wrong.source or ""}).items())
+    return f"<figure>{html_image(scene.figure(), 'The maze and the true walk')}<dl>{entries}</dl></figure>"
+
+
+def _gallery(arm: Arm, trust_code: bool) -> list[str]:
+    jax.clear_caches()  # Else every run's programs stay loaded.
+    try:
+        run = open_run(str(arm.runs[min(arm.runs)].path), trust_code=trust_code)
+        wrong = run.task.mistakes(run.weights, _WRONG_SHOWN)
+    except InputError as error:
+        logging.warning("The page has no wrong predictions of %s: %s.", printable(arm.name), error)
+        return [f"<p>Not available: {as_html(str(error))}</p>"]
+    return ['<div class="gallery">', *map(_card, wrong), "</div>"] if wrong else ["<p>Every answer is right.</p>"]

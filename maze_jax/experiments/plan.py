@@ -1,0 +1,113 @@
+"""The runs of a sweep, and the folder of a run. Nothing here imports JAX, so a mistake is refused at once."""
+
+import contextlib
+import dataclasses
+import hashlib
+import itertools
+import math
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from maze_jax.aliases import Json
+from maze_jax.config.fields import flatten
+from maze_jax.config.loading import Overrides, Spec, load_config
+from maze_jax.config.resuming import defining_keys
+from maze_jax.config.schema import Config
+from maze_jax.config.world import WorldConfig
+from maze_jax.errors import InputError
+
+_MOST_RUNS, _LONGEST_LABEL = 10_000, 100
+# Other keys of the data may change the validation records too.
+_TRAINING_DATA_KEYS = (
+    "size",
+    "policy",
+    "train_files",
+    "train_shards",
+    "length_groups",
+    "device_megabytes",
+    "max_moves",
+)
+
+
+class PlannedRun(NamedTuple):
+    """Runs of one `contest` differ only in the seed and in the keys that are varied."""
+
+    spec: str
+    overrides: Overrides
+    config: Config
+    contest: tuple[str, int | None]
+
+
+def plan_sweep(
+    config: Spec,
+    presets: Sequence[str] = (),
+    seeds: Sequence[int] = (),
+    sizes: Sequence[int] = (),
+    over: Mapping[str, Sequence[object]] | None = None,
+    overrides: Overrides | None = None,
+) -> dict[str, PlannedRun]:
+    """Each run under its folder's name. Seeds vary slowest, so that a sweep cut short is still balanced."""
+    over, overrides, file = over or {}, overrides or {}, str(config)
+    _check(file, {"presets": presets, "seeds": seeds, "sizes": sizes}, over, overrides)
+    specs = [f"{file}:{name.strip()}" for name in presets] or [file]
+    planned: dict[str, PlannedRun] = {}
+    axes: list[Sequence[Any]] = [seeds or [None], sizes or [None], specs, *over.values()]
+    for seed, size, spec, *values in itertools.product(*axes):
+        varied = dict(zip(over, values, strict=True))
+        changes = {**overrides, **varied, **{k: v for k, v in (("seed", seed), ("data.size", size)) if v is not None}}
+        own = load_config(spec, changes)
+        settings = dict(flatten(dataclasses.asdict(own)))
+        if size is not None and (settings.get("data.train_files") or settings.get("data.root")):
+            raise InputError("--sizes is for generated training sets, but this config trains on files")
+        label = "".join(f"-{key.rpartition('.')[2]}{settings[key]}" for key in over if key != "seed")
+        label = label if len(label) <= _LONGEST_LABEL else f"-{_digest(label)}"
+        name = re.sub(r"[^\w.-]", "_", own.name + label) + f"-size{size}" * (size is not None) + f"-seed{own.seed}"
+        if planned.setdefault(name, PlannedRun(spec, changes, own, (spec, size))).config != own:
+            raise InputError(f"two of the runs would have the folder {name}: give each preset its own config.name")
+    return planned
+
+
+def doubts_about_choosing(planned: Iterable[PlannedRun], keys: Collection[str]) -> Iterator[str]:
+    for key in keys:
+        if key.startswith("data.") and key.removeprefix("data.") not in _TRAINING_DATA_KEYS:
+            yield f"config.{key} may change the validation records too, and then the runs' scores cannot be compared"
+    configs = (run.config for run in planned)
+    if keys and any(isinstance(x, WorldConfig) and x.paper_run and x.data.root and not x.data.holdout for x in configs):
+        yield "This chooses on the validation file that the paper reports: add --config.data.holdout"
+
+
+def default_workdir(spec: Spec, overrides: Overrides) -> str:
+    """The same command finds its folder again, and a command with other settings gets its own."""
+    config = load_config(spec, overrides)
+    changed = _identity(config).items()
+    with contextlib.suppress(InputError):  # The file may be valid only with its overrides.
+        changed = dict(changed - _identity(load_config(spec)).items()).items()
+    return f"runs/{config.name}" + f"-{_digest(repr(sorted(changed)))}" * bool(changed)
+
+
+def _check(
+    file: str, lists: Mapping[str, Sequence[object]], over: Mapping[str, Sequence[object]], overrides: Overrides
+) -> None:
+    if not isinstance(over, Mapping) or not isinstance(overrides, Mapping):
+        raise InputError("over and overrides must map config keys to values")
+    for name, values in {**lists, **over}.items():
+        if isinstance(values, str) or not isinstance(values, Sequence) or (name in over and not values):
+            raise InputError(f"{name} needs a list of values, not {values!r}")
+    if lists["presets"] and ".py:" in file:
+        raise InputError("give the presets in --presets or in --config, not in both")
+    for flag, key in (("seeds", "seed"), ("sizes", "data.size")):
+        if lists[flag] and (key in overrides or key in over):
+            raise InputError(f"give --{flag} or {'--over=' if key in over else '--config.'}{key}, not both")
+    if twice := next((key for key in over if key in overrides), None):
+        raise InputError(f"give --over={twice} or --config.{twice}, not both")
+    if (runs := math.prod(len(values) or 1 for values in (*lists.values(), *over.values()))) > _MOST_RUNS:
+        raise InputError(f"the sweep has {runs:,} runs, above the limit of {_MOST_RUNS:,}")
+
+
+def _identity(config: Config) -> Json:
+    return defining_keys(config) | {"steps": config.steps}
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:8]

@@ -1,0 +1,157 @@
+"""Our runs beside the paper's figures."""
+
+import functools
+import runpy
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from maze_jax.aliases import Json
+from maze_jax.config.loading import find_config, load_config
+from maze_jax.config.resuming import defining_keys
+from maze_jax.reporting.reports import Report
+from maze_jax.reporting.tables import Sheet, share
+from maze_jax.training.checkpoints import Checkpoints
+from maze_jax.training.run_folder import RunFolder
+
+_PRESETS, _LAPTOP = "configs/paper.py", "configs/laptop.py"
+_TITLES = {
+    "1": "Table 1: byte Transformer, one step",
+    "2": "Table 2: byte Transformer, sequences",
+    "3": "Table 3: auxiliary memory (its byte column is Table 2's mixes)",
+    "4": "Table 4: spatial memory, and our cellular model",
+    "text": "Text traces: sentences, then whole traces",
+}
+# These leave a run a reproduction.
+_FREE_KEYS = ("seed", "data.root", "log_every", "eval_every", "precision")
+_HEADER = ("Run", "Seed", "Ours (95 % interval)", "Published", "Remarks")
+
+
+class _Published(NamedTuple):
+    spec: str
+    table: str
+    published: str
+
+
+class Accuracy(Report, frozen=True):
+    value: float
+    interval: list[float] | None
+
+
+class RunSummary(Report, frozen=True, kw_only=True):
+    """`figures` are on validation, as the `published` ones are. `test` is as the run stored it."""
+
+    workdir: str
+    preset: str
+    task: str
+    model: str
+    seed: int
+    data: str | None
+    figures: list[Accuracy]
+    test: Json | None
+    published: list[float]
+    notes: list[str]
+
+
+def describe_run(folder: RunFolder) -> RunSummary:
+    """A run's validation figures: its result or, while it is unfinished, those of the weights that it has saved."""
+    config = folder.config()
+    data, result = folder.provenance().get("data"), folder.current_result()
+    scores, notes = result or {}, list[str]()
+    if data != "imported" and (not result or result["steps"] < config.steps):
+        saved_scores, notes = _as_saved(folder)
+        scores = result or saved_scores
+    figures = [
+        Accuracy(scores[name], scores.get(interval))
+        for name, interval in (("accuracy", "interval"), ("trace_accuracy", "trace_interval"))
+        if name in scores
+    ]
+    preset = getattr(config, "paper_run", "")
+    if preset in _published():
+        if data != "released":
+            notes.append("generated sets, not the released files")
+        if scores.get("precision") == "bfloat16":
+            notes.append("bfloat16")
+        published = load_config(_published()[preset].spec)
+        theirs, ours = (defining_keys(c) | {"steps": c.steps} for c in (published, config))
+        notes += [f"{key}={ours[key]}" for key in ours if ours[key] != theirs.get(key) and key not in _FREE_KEYS]
+    return RunSummary(
+        workdir=str(folder.path),
+        preset=preset,
+        task=config.task,
+        model=config.model_name,
+        seed=config.seed,
+        data=data,
+        figures=figures,
+        test=result["test"] if result else None,
+        published=_published_figures(preset),
+        notes=notes,
+    )
+
+
+def run_sheets(runs: Sequence[RunSummary]) -> list[Sheet]:
+    sections, presets = [], _published()
+    others = [run for run in runs if run.preset not in presets]
+    small = [run for name in presets for run in runs if run.preset == name and presets[name].table == "laptop"]
+    if small:
+        rows = [_row(run.preset, run) for run in small]
+        sections.append(Sheet(_HEADER, rows, "Table 4 at a laptop's size"))
+    for key, title in _TITLES.items() if len(others) + len(small) < len(runs) else ():
+        rows = []
+        for name in (name for name, row in presets.items() if row.table == key):
+            rows += [_row(name, run) for run in runs if run.preset == name] or [_row(name, None)]
+        sections.append(Sheet(_HEADER, rows, title))
+    if others:
+        rows = [[run.workdir, run.task, run.model, _figures(run), _test(run), _remarks(run)] for run in others]
+        sections.append(Sheet(["Run", "Task", "Model", "Validation", "Test", "Remarks"], rows, "Runs"))
+    return sections
+
+
+def _row(preset: str, run: RunSummary | None) -> list[str]:
+    published = " / ".join(map(share, _published_figures(preset))) or "-"
+    if run is None:
+        return [preset, "", "not run", published, ""]
+    return [preset, str(run.seed), _figures(run), published, _remarks(run)]
+
+
+@functools.cache
+def _published() -> dict[str, _Published]:
+    """By `paper_run`."""
+    paper, laptop = (runpy.run_path(str(find_config(file)))["PRESETS"] for file in (_PRESETS, _LAPTOP))
+    return {name: _Published(f"{_PRESETS}:{name}", row.table, row.published) for name, row in paper.items()} | {
+        f"laptop-{name}": _Published(f"{_LAPTOP}:{name}", "laptop", row.published) for name, row in laptop.items()
+    }
+
+
+def _published_figures(preset: str) -> list[float]:
+    text = _published()[preset].published if preset in _published() else "-"
+    return [] if text == "-" else [float(figure) for figure in text.split("/")]
+
+
+def _as_saved(folder: RunFolder) -> tuple[Json, list[str]]:
+    """The scores of weights in an unfinished run's newest checkpoint, and remarks. The log may run ahead of that."""
+    config = folder.config()
+    if not (saved := Checkpoints(folder.path).progress()) and folder.saved_steps():
+        return {}, ["unfinished: its checkpoints cannot be read"]
+    step, progress = (saved.step, saved.progress) if saved else (0, {})
+    notes = [f"unfinished: step {step:,} of {config.steps:,}"]
+    if config.select == "last" and step % config.eval_every == 0:
+        return progress.get("last_scores") or {}, notes
+    scores = progress.get("best_scores") or {}
+    return scores, notes + ([f"scored at step {progress['best_step']:,}"] if scores else [])
+
+
+def _figures(run: RunSummary) -> str:
+    return " / ".join(share(figure.value, figure.interval) for figure in run.figures) or "-"
+
+
+def _test(run: RunSummary) -> str:
+    return share(run.test["accuracy"], run.test.get("interval")) if run.test else "-"
+
+
+def _remarks(run: RunSummary) -> str:
+    verdicts = []
+    for figure, published in zip(run.figures, run.published, strict=False):
+        if figure.interval:
+            low, high = figure.interval
+            verdicts.append("above" if low > published else "below" if high < published else "agrees")
+    return "; ".join([" / ".join(verdicts)] * bool(verdicts) + run.notes)

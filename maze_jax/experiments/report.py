@@ -1,0 +1,148 @@
+"""Many runs as one report."""
+
+import dataclasses
+from collections.abc import Collection, Iterable, Mapping, Sequence
+
+import numpy as np
+from etils import epath
+from matplotlib.figure import Figure
+
+from maze_jax.aliases import Json
+from maze_jax.errors import InputError
+from maze_jax.experiments.comparison import Arm, ArmScores, Paired, WhereWrong, compare, compare_where_wrong, find_arms
+from maze_jax.experiments.curves import learning_curves
+from maze_jax.experiments.page import report_page
+from maze_jax.experiments.published import RunSummary, describe_run, run_sheets
+from maze_jax.reporting.reports import Report, Section
+from maze_jax.reporting.tables import Sheet, as_csv, share, spaced
+from maze_jax.training.run_folder import RunFolder
+
+_CSV_COLUMNS = """name split seeds parameters flops_per_example updates batch_size mean deviation against pairs
+    difference difference_low difference_high training_minutes"""
+
+
+class Choice(Report, frozen=True, kw_only=True):
+    """The values that a sweep found best on validation, with their means over seeds."""
+
+    name: str
+    values: Json
+    validation: float
+    test: float
+    test_deviation: float | None
+    workdirs: list[str]
+
+
+class Comparison(Report, frozen=True, kw_only=True):
+    """Runs side by side. `comparison` has a row for each arm: the runs that differ in nothing but the seed.
+
+    A sweep adds its `failures`, each run's `ignored` keys and, if it varied keys, what it has `chosen`.
+    """
+
+    NOT_IN_JSON = ("arms", "plot")
+
+    runs: list[RunSummary]
+    comparison: list[ArmScores]
+    where_wrong: list[WhereWrong]
+    arms: list[Arm]
+    curves: Mapping[str, object] | None = None
+    plot: Figure | None = None
+    failures: dict[str, str] | None = None
+    ignored: dict[str, Sequence[str]] | None = None
+    chosen: list[Choice] | None = None
+
+    def blocks(self) -> list[Section]:
+        return list(self.sheets())
+
+    def sheets(self) -> list[Sheet]:
+        """The tables."""
+        splits = list(dict.fromkeys(row.split for row in self.comparison))
+        arms = [
+            [
+                row.name + " (validation)" * (len(splits) > 1 and row.split != "test"),
+                f"{row.parameters:,}",
+                f"{row.flops_per_example / 1e6:,.1f}" if row.flops_per_example else "-",
+                f"{row.updates:,} x {row.batch_size:,}",
+                "-" if row.training_minutes is None else f"{row.training_minutes:,.1f}",
+                *row.cells(),
+            ]
+            for row in self.comparison
+        ]
+        hard = [[spaced(row.predictor), f"{row.records:,}", row.name, *row.cells()] for row in self.where_wrong]
+        chosen = [[each.name, share(each.validation), share(each.test)] for each in self.chosen or ()]
+        header = ["Runs", "Parameters", "MFLOPs an example", "Updates x batch", "Training minutes", *Paired.HEADER]
+        sheets = [
+            Sheet(header, arms, f"{'Validation' if splits == ['validation'] else 'Test'} accuracy over seeds"),
+            Sheet(["Predictor", "Answers", "Runs", *Paired.HEADER], hard, "Where a trivial predictor is wrong"),
+            *run_sheets(self.runs),
+            Sheet(["Runs", "Validation", "Test"], chosen, "Chosen on validation"),
+        ]
+        return [sheet for sheet in sheets if sheet.rows]
+
+    def csv(self) -> str:
+        """The rows of `comparison`."""
+        if not self.comparison:
+            raise InputError("--format=csv needs a finished run")
+        return as_csv(
+            _CSV_COLUMNS.split(), [[getattr(row, x) for x in _CSV_COLUMNS.split()] for row in self.comparison]
+        )
+
+    def latex(self) -> str:
+        """The tables, each as a `tabular`."""
+        return "\n\n".join(map(Sheet.latex, self.sheets()))
+
+    def learning_curves(self) -> Figure:
+        """Loss and accuracy by step, for each finished run."""
+        if not self.arms:
+            raise InputError("--curves needs a finished run")
+        return learning_curves(self.arms)
+
+    def page(self, *, trust_code: bool = False) -> str:
+        """One HTML page, with the tables, the learning curves and some wrong predictions.
+
+        Args:
+            trust_code: run a model's code even if it lies inside its run folder.
+        """
+        return report_page(self.sheets(), self.arms, self.plot, trust_code=trust_code)
+
+
+def compare_runs(
+    folders: Sequence[RunFolder], against: str | None = None, split: str | None = None, distinct: Collection[str] = ()
+) -> Comparison:
+    """On the validation split, the report holds no test score."""
+    arms, runs = find_arms(folders, split, distinct), list(map(describe_run, folders))
+    return Comparison(
+        runs=[run.replace(test=None) for run in runs] if split == "valid" else runs,
+        comparison=compare(arms, against),
+        where_wrong=compare_where_wrong(arms, against),
+        arms=arms,
+    )
+
+
+def choose(arms: Sequence[Arm], keys: Iterable[str]) -> Choice:
+    """Of arms that are scored on validation, the best. Only its test scores are read."""
+
+    def accuracies(arm: Arm) -> list[float]:
+        return [scores["accuracy"] for scores in arm.scores().values()]
+
+    def rank(arm: Arm) -> tuple[int, float, float]:
+        """An arm that diverged on a seed has fewer runs, and loses."""
+        losses = [scores.get("loss") or 0.0 for scores in arm.scores().values()]
+        return len(arm.runs), float(np.mean(accuracies(arm))), -float(np.mean(losses))
+
+    best = max(arms, key=rank)
+    tests = accuracies(dataclasses.replace(best, split="test"))
+    return Choice(
+        name=best.name,
+        values={key: best.settings[key] for key in keys},
+        validation=rank(best)[1],
+        test=float(np.mean(tests)),
+        test_deviation=float(np.std(tests, ddof=1)) if len(tests) > 1 else None,
+        workdirs=[str(folder.path) for folder in best.runs.values()],
+    )
+
+
+def runs_under(path: epath.Path, depth: int = 3) -> list[RunFolder]:
+    if RunFolder(path).exists():
+        return [RunFolder(path)]
+    entries = sorted(path.iterdir()) if depth and path.is_dir() else []
+    return [run for entry in entries if entry.is_dir() for run in runs_under(entry, depth - 1)]

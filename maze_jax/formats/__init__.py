@@ -1,1 +1,0 @@
-"""Text and bytes: maps, sentences, records, the one reader and the writers."""

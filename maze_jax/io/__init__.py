@@ -1,0 +1,1 @@
+"""Finding, reading and writing files. It parses no record."""

@@ -1,0 +1,58 @@
+"""A stream of records in chunks of bounded memory."""
+
+import contextlib
+import gc
+import itertools
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import TypeVar
+
+from maze_jax.errors import InputError
+from maze_jax.io.reader import Place
+
+T = TypeVar("T")
+K = TypeVar("K")
+_MOST_RECORDS, _MOST_WORK = 4096, 1 << 21
+
+
+def chunks(
+    records: Iterable[tuple[Place, T]], verify: Callable[[list[Place], list[T]], object]
+) -> Iterator[tuple[list[Place], list[T]]]:
+    """Of records that have a `work`. Before a record is refused, `verify` may refuse an earlier one of its chunk."""
+    remaining = iter(records)
+    while True:
+        places, held, work = list[Place](), list[T](), 0
+        try:
+            with collector_paused():
+                for place, record in itertools.islice(remaining, _MOST_RECORDS):
+                    places.append(place)
+                    held.append(record)
+                    if (work := work + record.work) > _MOST_WORK:  # type: ignore[attr-defined]
+                        break
+        except InputError:
+            verify(places, held)
+            raise
+        if not held:
+            return
+        yield places, held
+
+
+@contextlib.contextmanager
+def collector_paused() -> Iterator[None]:
+    """Records have no cycles, but so many new objects would have Python search all of JAX's again and again."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+def rows_by(keys: Sequence[K]) -> Mapping[K, Sequence[int]]:
+    if len(set(keys)) == 1:
+        return {keys[0]: range(len(keys))}
+    rows = defaultdict(list)
+    for row, key in enumerate(keys):
+        rows[key].append(row)
+    return rows

@@ -1,0 +1,121 @@
+"""Writing records: one file, or a folder of numbered shards with a manifest. docs/data.md gives the format."""
+
+import contextlib
+import dataclasses
+import gzip
+import hashlib
+from collections.abc import Iterable, Sequence
+from typing import IO, Any
+
+from etils import epath
+
+from maze_jax.errors import InputError
+from maze_jax.io.storage import named_in, read_versioned, whole_file, write_json
+
+FORMAT_VERSION = 1
+MANIFEST = "manifest.json"
+_SHARDS = "shard-*-of-*.jsonl*"
+
+
+def write_records(path: epath.Path, chunks: Iterable[bytes]) -> None:
+    """Gzipped if the name ends in `.gz`, without a time or a name inside, so the bytes repeat."""
+    with contextlib.ExitStack() as stack:
+        file: IO[bytes] | gzip.GzipFile = stack.enter_context(whole_file(path))
+        if path.suffix == ".gz":
+            file = stack.enter_context(gzip.GzipFile("", "wb", 4, file, mtime=0))
+        for chunk in chunks:
+            file.write(chunk)
+
+
+def listed_shards(folder: epath.Path) -> list[epath.Path]:
+    """The shards in a folder's manifest, if it has one. An unfinished or damaged set is refused."""
+    if not (folder / MANIFEST).exists():
+        return []
+    if not any(folder.glob(_SHARDS)) and b'"shard_size"' not in (folder / MANIFEST).read_bytes():
+        return []  # Another program's.
+    shards = read_versioned(folder / MANIFEST, FORMAT_VERSION).get("shards")
+    if not shards:
+        raise InputError(f"{folder} is unfinished: run the same `generate` command again")
+    try:
+        checksums = {named_in(folder, shard["file"]): shard["sha256"] for shard in shards}
+    except (KeyError, TypeError) as error:
+        raise InputError(f"{folder / MANIFEST} is damaged: {error!r}") from None
+    for path, expected in checksums.items():
+        if not path.exists() or checksum(path) != expected:
+            raise InputError(f"{path} is missing, or differs from its checksum in {MANIFEST}")
+    return list(checksums)
+
+
+def checksum(path: epath.Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
+
+
+@dataclasses.dataclass(frozen=True)
+class ShardedSet:
+    """`settings` are whatever else decides the records."""
+
+    folder: epath.Path
+    records: int
+    shard_size: int
+    gzip: bool
+    settings: dict[str, Any]
+
+    def __len__(self) -> int:
+        return -(-self.records // self.shard_size)
+
+    def path(self, shard: int) -> epath.Path:
+        return self.folder / f"shard-{shard:05d}-of-{len(self):05d}.jsonl{'.gz' * self.gzip}"
+
+    def numbers(self, shard: int) -> range:
+        return range(self.records)[shard * self.shard_size : (shard + 1) * self.shard_size]
+
+    def replacement(self) -> "ShardedSet":
+        """Where to write the set, so that one that is finished stays until this one is whole."""
+        return dataclasses.replace(self, folder=self.folder / ".replacement")
+
+    def is_taken(self) -> bool:
+        return any(self.folder.glob(_SHARDS))
+
+    def is_begun(self) -> bool:
+        manifest = self.folder / MANIFEST
+        return manifest.exists() and self._header().items() <= read_versioned(manifest, FORMAT_VERSION).items()
+
+    def adopt(self, checksums: Sequence[str]) -> None:
+        """Puts the finished replacement in the place of the earlier set."""
+        new, earlier = self.replacement(), set(self.folder.glob(_SHARDS))
+        for shard in range(len(self)):
+            new.path(shard).replace(self.path(shard))
+        self.finish(checksums)
+        for path in earlier - set(map(self.path, range(len(self)))):
+            path.unlink()
+        new.folder.rmtree()
+
+    def begin(self, *, overwrite: bool) -> list[str]:
+        """Claims the folder. Gives the checksums of an earlier run of the same command, if that one finished."""
+        manifest = self.folder / MANIFEST
+        for leftover in list(self.folder.glob(".shard-*.partial")):
+            leftover.unlink()
+        if overwrite:
+            for shard in list(self.folder.glob(_SHARDS)):
+                shard.unlink()
+        elif manifest.exists():
+            stored = read_versioned(manifest, FORMAT_VERSION)
+            if changed := [key for key, value in self._header().items() if stored.get(key) != value]:
+                raise InputError(f"{self.folder} holds a set with another {', '.join(changed)}; add --overwrite")
+            return [shard["sha256"] for shard in stored.get("shards", [])]
+        elif self.is_taken():
+            raise InputError(f"{self.folder} holds shards without a manifest; add --overwrite")
+        write_json(manifest, self._header())
+        return []
+
+    def finish(self, checksums: Sequence[str]) -> None:
+        shards = [
+            {"file": self.path(shard).name, "records": len(self.numbers(shard)), "sha256": sha256}
+            for shard, sha256 in enumerate(checksums)
+        ]
+        write_json(self.folder / MANIFEST, self._header() | {"shards": shards})
+
+    def _header(self) -> dict[str, Any]:
+        sizes = {"records": self.records, "shard_size": self.shard_size, "gzip": self.gzip}
+        return {"format_version": FORMAT_VERSION, **self.settings, **sizes}

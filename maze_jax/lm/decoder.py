@@ -1,0 +1,212 @@
+"""The decoder. It reads a batch of prompts once, and then any number of continuations of each.
+
+Shapes: B prompts of P tokens, padded on the left; G continuations of T tokens; S cached tokens of a continuation;
+H key heads of width E; D width; V vocabulary. In attention, keys are [B, H, (G,) tokens, E], and a token's queries
+for one key head are consecutive rows. Attributes are named as in `transformers`.
+"""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+
+from maze_jax.lm import quantization
+from maze_jax.lm.architecture import Architecture
+from maze_jax.nn.attention import KVCache
+
+PAD_ID = -1
+_LOGITS_AT_ONCE = 1 << 25
+
+
+@dataclasses.dataclass(frozen=True)
+class Options:
+    """How a decoder is held and computed. `lora_scale` is alpha over the rank."""
+
+    dtype: jax.typing.DTypeLike = jnp.float32
+    lora_rank: int = 0
+    lora_scale: float = 1.0
+    base_bits: int = 32
+    remat: bool = False
+
+
+class Context(NamedTuple):
+    """Prompts as read: each layer's keys, which of them are not padding, and the last token."""
+
+    keys: Sequence[KVCache]
+    visible_BP: jax.Array
+    last_B: jax.Array
+
+
+class Projection(nnx.Module):
+    def __init__(self, inputs: int, outputs: int, bias: bool, options: Options, rngs: nnx.Rngs) -> None:
+        self.options, self.inputs, self.has_bias = options, inputs, bias
+        kernel = nnx.initializers.lecun_normal()(rngs.params(), (inputs, outputs))
+        for name, array in quantization.pack(kernel, options.base_bits).items():
+            setattr(self, name, nnx.Param(array))
+        if bias:
+            self.bias = nnx.Param(jnp.zeros(outputs))
+        if options.lora_rank:
+            self.lora_a = nnx.Param(jnp.zeros((inputs, options.lora_rank)))
+            self.lora_b = nnx.Param(jnp.zeros((options.lora_rank, outputs)))
+
+    def __call__(self, x: jax.Array) -> jax.Array:
+        dtype, bits = self.options.dtype, self.options.base_bits
+        held = {name: getattr(self, name)[...] for name in quantization.names(bits)}
+        rows = x.astype(dtype).reshape(-1, self.inputs)
+        y = rows @ quantization.unpack(held, self.inputs).astype(dtype)
+        if self.options.lora_rank:
+            y += (rows @ self.lora_a[...].astype(dtype)) @ self.lora_b[...].astype(dtype) * self.options.lora_scale
+        if self.has_bias:
+            y += self.bias[...].astype(dtype)
+        return y.reshape(*x.shape[:-1], -1)
+
+
+class Norm(nnx.Module):
+    def __init__(self, architecture: Architecture) -> None:
+        self.epsilon = architecture.epsilon
+        self.scale = nnx.Param(jnp.ones(architecture.width))
+
+    def __call__(self, x: jax.Array) -> jax.Array:
+        return x * jax.lax.rsqrt(jnp.mean(x * x, -1, keepdims=True) + self.epsilon) * self.scale[...]
+
+
+class Layer(nnx.Module):
+    def __init__(self, architecture: Architecture, options: Options, rngs: nnx.Rngs) -> None:
+        self.architecture = shape = architecture
+
+        def projection(name: str, inputs: int, outputs: int) -> Projection:
+            return Projection(inputs, outputs, shape.has_bias(name), options, rngs)
+
+        self.input_layernorm, self.post_attention_layernorm = Norm(shape), Norm(shape)
+        self.q_proj = projection("q_proj", shape.width, shape.heads * shape.head_width)
+        self.k_proj = projection("k_proj", shape.width, shape.kv_heads * shape.head_width)
+        self.v_proj = projection("v_proj", shape.width, shape.kv_heads * shape.head_width)
+        self.o_proj = projection("o_proj", shape.heads * shape.head_width, shape.width)
+        self.gate_proj = projection("gate_proj", shape.width, shape.mlp_width)
+        self.up_proj = projection("up_proj", shape.width, shape.mlp_width)
+        self.down_proj = projection("down_proj", shape.mlp_width, shape.width)
+
+    def __call__(self, x: jax.Array, angles: jax.Array, attend: Callable) -> tuple[jax.Array, KVCache]:
+        """`attend(queries, new keys)` gives the attention's result and the keys to keep."""
+        shape, normed = self.architecture, self.input_layernorm(x)
+        queries, keys, values = (
+            project(normed).reshape(*x.shape[:-1], -1, shape.head_width)
+            for project in (self.q_proj, self.k_proj, self.v_proj)
+        )
+        queries = _rotate(queries, angles).reshape(*x.shape[:-1], shape.kv_heads, -1) * shape.head_width**-0.5
+        queries, keys, values = (jnp.moveaxis(y, -2, 1) for y in (queries, _rotate(keys, angles), values))
+        mixed, kept = attend(queries.reshape(*queries.shape[:-2], -1, shape.head_width), KVCache(keys, values))
+        x += self.o_proj(jnp.moveaxis(mixed.reshape(queries.shape), 1, -2).reshape(*x.shape[:-1], -1))
+        normed = self.post_attention_layernorm(x)
+        return x + self.down_proj(jax.nn.silu(self.gate_proj(normed)) * self.up_proj(normed)), kept
+
+
+class LanguageModel(nnx.Module):
+    def __init__(self, architecture: Architecture, options: Options, rngs: nnx.Rngs) -> None:
+        self.architecture, self.options = architecture, options
+        rows = architecture.vocabulary, architecture.width
+        self.embed_tokens = nnx.Param(jax.random.normal(rngs.params(), rows))
+        self.layers = nnx.List([Layer(architecture, options, rngs) for _ in range(architecture.layers)])
+        self.norm = Norm(architecture)
+        if not architecture.tied:
+            self.lm_head = nnx.Param(0.02 * jax.random.normal(rngs.params(), rows))
+
+    def prefill(self, prompts_BP: jax.Array) -> Context:
+        """Reads all but the last token, which opens each continuation. Negative tokens are padding."""
+        tokens, visible = prompts_BP[:, :-1], prompts_BP[:, :-1] >= 0
+        mask = visible[:, None, None] & self._causal(jnp.arange(tokens.shape[1]), tokens.shape[1])
+
+        def attend(queries: jax.Array, new: KVCache) -> tuple[jax.Array, KVCache]:
+            weights = jax.nn.softmax(_scores(queries, new.keys, mask)).astype(queries.dtype)
+            return weights @ new.values, new
+
+        # Nothing uses the last layer's output here, so XLA computes only its keys.
+        keys = self._stack(tokens, jnp.cumsum(visible, 1) - 1, [attend] * len(self.layers))[1]
+        return Context(keys, visible, prompts_BP[:, -1])
+
+    def extend(
+        self, context: Context, tokens_BGT: jax.Array, caches: Sequence[KVCache] | None = None, at: jax.Array | int = 0
+    ) -> tuple[jax.Array, list[KVCache]]:
+        """The states [B, G, T, D] of tokens that continue the prompts, `at` tokens into `caches` if those are given."""
+        offsets = at + jnp.arange(tokens_BGT.shape[-1])
+
+        def attention(prompt: KVCache, cache: KVCache | None) -> Callable:
+            def attend(queries: jax.Array, new: KVCache) -> tuple[jax.Array, KVCache]:
+                own = new if cache is None else cache.written(new, at)
+                mask = self._causal(offsets, own.keys.shape[-2])
+                return _attend_to_both(queries, prompt, context.visible_BP, own, mask), own
+
+            return attend
+
+        attends = [attention(keys, caches[layer] if caches else None) for layer, keys in enumerate(context.keys)]
+        x, caches = self._stack(tokens_BGT, context.visible_BP.sum(1)[:, None, None] + offsets, attends)
+        return self.norm(x), caches
+
+    def empty_caches(self, prompts: int, continuations: int, tokens: int) -> list[KVCache]:
+        shape = prompts, self.architecture.kv_heads, continuations, tokens, self.architecture.head_width
+        return [KVCache(*jnp.zeros((2, *shape), self.options.dtype))] * len(self.layers)
+
+    def logits(self, states: jax.Array) -> jax.Array:
+        head_VD, dtype = (self.embed_tokens if self.architecture.tied else self.lm_head)[...], self.options.dtype
+        return jnp.matmul(states.astype(dtype), head_VD.astype(dtype).T, preferred_element_type=jnp.float32)
+
+    def log_probabilities(self, context: Context, replies_BGT: jax.Array) -> tuple[jax.Array, jax.Array]:
+        """Of each token of the replies, given those before it; and whether it is the likeliest."""
+        first = jnp.broadcast_to(context.last_B[:, None, None], (*replies_BGT.shape[:2], 1))
+        states = self.extend(context, jnp.concatenate([first, replies_BGT[..., :-1]], -1))[0]
+
+        def of_token(pair: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
+            logits_V = self.logits(pair[0])
+            chosen = jnp.sum(jnp.where(jnp.arange(len(logits_V)) == pair[1], logits_V, 0))
+            return chosen - jax.nn.logsumexp(logits_V), chosen == logits_V.max()
+
+        pairs = states.reshape(replies_BGT.size, -1), replies_BGT.ravel()
+        rows = max(1, _LOGITS_AT_ONCE // self.architecture.vocabulary)
+        if rows < replies_BGT.size:  # All logits of a long reply would outweigh the model.
+            results = jax.lax.map(jax.checkpoint(of_token), pairs, batch_size=rows)
+        else:
+            results = jax.vmap(of_token)(pairs)
+        return jax.tree.map(lambda x: x.reshape(replies_BGT.shape), results)
+
+    def _causal(self, at_T: jax.Array, keys: int) -> jax.Array:
+        return jnp.arange(keys) <= jnp.repeat(at_T, self.architecture.heads // self.architecture.kv_heads)[:, None]
+
+    def _stack(self, tokens: jax.Array, positions: jax.Array, attends: Sequence[Callable]) -> tuple[jax.Array, list]:
+        shape = self.architecture
+        angles = positions[..., None, None] * shape.rope_base ** -(
+            jnp.arange(0, shape.head_width, 2) / shape.head_width
+        )
+        x, kept = self.embed_tokens[...][jnp.maximum(tokens, 0)].astype(jnp.float32), []
+        for layer, attend in zip(self.layers, attends, strict=True):
+
+            def apply(x: jax.Array, layer: Layer = layer, attend: Callable = attend) -> tuple[jax.Array, KVCache]:
+                return layer(x, angles, attend)
+
+            x, keys = (jax.checkpoint(apply) if self.options.remat else apply)(x)
+            kept.append(keys)
+        return x, kept
+
+
+def _scores(queries: jax.Array, keys: jax.Array, mask: jax.Array) -> jax.Array:
+    """In float32: Qwen2's scores run into the thousands, where bfloat16 has steps of 8."""
+    return jnp.where(mask, jnp.matmul(queries, keys.swapaxes(-1, -2), preferred_element_type=jnp.float32), -1e30)
+
+
+def _attend_to_both(
+    queries: jax.Array, prompt: KVCache, visible_BP: jax.Array, own: KVCache, mask: jax.Array
+) -> jax.Array:
+    """One softmax over the prompt, whose keys all continuations share, and over each one's own earlier tokens."""
+    (batch, heads, groups, count, width), length = queries.shape, visible_BP.shape[1]
+    to_prompt = _scores(queries.reshape(batch, heads, -1, width), prompt.keys, visible_BP[:, None, None])
+    scores = [to_prompt.reshape(batch, heads, groups, count, length), _scores(queries, own.keys, mask)]
+    on_prompt, on_own = jnp.split(jax.nn.softmax(jnp.concatenate(scores, -1)).astype(queries.dtype), [length], -1)
+    return (on_prompt.reshape(to_prompt.shape) @ prompt.values).reshape(queries.shape) + on_own @ own.values
+
+
+def _rotate(x: jax.Array, angles: jax.Array) -> jax.Array:
+    """Rotary positions, which pair each channel with the one half a head on."""
+    (low, high), cos, sin = jnp.split(x, 2, -1), jnp.cos(angles), jnp.sin(angles)
+    return jnp.concatenate([low * cos - high * sin, high * cos + low * sin], -1).astype(x.dtype)

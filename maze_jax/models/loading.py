@@ -1,0 +1,91 @@
+"""From a config to its model: the class that it names, and the options that the class takes."""
+
+import ast
+import contextlib
+import functools
+import importlib.util
+import inspect
+import sys
+import typing
+from typing import Literal
+
+from maze_jax.aliases import Json
+from maze_jax.config.fields import convert
+from maze_jax.config.registry import MODELS
+from maze_jax.config.world import WorldConfig
+from maze_jax.errors import InputError
+from maze_jax.models.base import WorldModel
+from maze_jax.nn.spec import ModuleSpec
+
+_SCALARS = (bool, int, float, str)
+
+
+def model_class(name: str) -> type[WorldModel]:
+    """A world model's class.
+
+    Args:
+        name: one of `MODELS`, or your own `package.module:Class`.
+    """
+    module, _, attribute = MODELS.get(name, name).partition(":")
+    try:
+        if name not in MODELS and "" not in sys.path and not _is_on_path(module.partition(".")[0]):
+            sys.path.append("")  # The `maze-jax` command then finds what `python -m` would: the current folder.
+        found = getattr(importlib.import_module(module), attribute)
+    except (ImportError, AttributeError, SyntaxError) as error:
+        raise InputError(f"config.model.name: cannot load {name}: {error}") from None
+    if not (isinstance(found, type) and issubclass(found, WorldModel)):
+        raise InputError(f"config.model.name: {name} is not a subclass of maze_jax.models.WorldModel")
+    return found
+
+
+def _is_on_path(package: str) -> bool:
+    spec = None if package in sys.modules or not package else importlib.util.find_spec(package)
+    return package in sys.modules or bool(spec and spec.origin)
+
+
+def model_spec(config: WorldConfig) -> ModuleSpec[WorldModel]:
+    return ModuleSpec(functools.partial(model_class(config.model.name), config, **typed_options(config)))
+
+
+def typed_options(config: WorldConfig) -> Json:
+    """`config.model.options`, each as the type that the model's `__init__` gives it."""
+    name, given, kind = config.model.name, config.model.options, model_class(config.model.name)
+    signature = inspect.signature(kind.__init__)
+    with contextlib.suppress(NameError):  # A postponed annotation may name what only a type checker imports.
+        signature = inspect.signature(kind.__init__, eval_str=True)
+    parameters = list(signature.parameters.values())[3:]  # After self, config and rngs.
+    known = {each.name: each for each in parameters if each.kind in (each.POSITIONAL_OR_KEYWORD, each.KEYWORD_ONLY)}
+    takes_any = any(each.kind == each.VAR_KEYWORD for each in parameters)
+    if unknown := next((key for key in given if key not in known and not takes_any), None):
+        listed = f"its options are {', '.join(known)}" if known else "it has none"
+        hint = f". Did you mean config.model.{unknown}?" * hasattr(config.model, unknown)
+        raise InputError(f"config.model.options.{unknown} is not an option of {name}: {listed}{hint}")
+    if missing := next((key for key, each in known.items() if each.default is each.empty and key not in given), None):
+        raise InputError(f"{name} needs config.model.options.{missing}, which has no default")
+    return {key: _typed(f"config.model.options.{key}", value, known.get(key)) for key, value in given.items()}
+
+
+def _typed(subject: str, value: object, parameter: inspect.Parameter | None) -> object:
+    """By the annotation or else, for text from the command line, as a Python literal if it is one."""
+    if parameter and _is_convertible(parameter.annotation):
+        return convert(subject, parameter.annotation, value)
+    default = parameter.default if parameter else None
+    if isinstance(default, bool | float | str):  # A whole default, such as 0, may stand for any number.
+        return convert(subject, type(default), value)
+    if isinstance(value, str):
+        with contextlib.suppress(ValueError, SyntaxError):
+            value = ast.literal_eval({"true": "True", "false": "False"}.get(value, value))
+    if isinstance(default, int) and isinstance(value, str):
+        return convert(subject, float, value)
+    return convert(subject.rpartition(".")[0], dict[str, object], {"value": value})["value"]
+
+
+def _is_convertible(annotation: object) -> bool:
+    origin, members = typing.get_origin(annotation), typing.get_args(annotation)
+    if type(None) in members:
+        return len(members) == 2 and any(map(_is_convertible, members))
+    return (
+        annotation in _SCALARS
+        or origin is Literal
+        or (origin is tuple and members[1:] == (...,) and members[0] in _SCALARS)
+    )

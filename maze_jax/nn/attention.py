@@ -1,0 +1,75 @@
+"""Attention's arithmetic, its masks and its caches. Shapes are those of layers.py."""
+
+import itertools
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from maze_jax.aliases import Tree
+from maze_jax.nn.operations import attention_for_cpu
+
+_HIDDEN = -1e30
+_QUERIES_A_STAIR, _MOST_STAIRS = 64, 3  # Each stair is compiled apart.
+_MANY, _FEW = 48, 16  # Queries and keys each; pairs of them.
+
+
+class KVCache(NamedTuple):
+    """Projected keys and values, each [..., K, E]."""
+
+    keys: jax.Array
+    values: jax.Array
+
+    def then(self, later: "KVCache") -> "KVCache":
+        return KVCache(*(jnp.concatenate(pair, -2) for pair in zip(self, later, strict=True)))
+
+    def written(self, new: "KVCache", at: jax.Array | int) -> "KVCache":
+        """This cache with `new` from slot `at` on."""
+        return KVCache(*(jax.lax.dynamic_update_slice_in_dim(a, b, at, -2) for a, b in zip(self, new, strict=True)))
+
+
+class Staircase(NamedTuple):
+    """A mask, with a bound that is known before compiling on how many of the first keys each query sees."""
+
+    visible_QK: Tree
+    reach_Q: np.ndarray
+
+
+Mask = jax.Array | np.ndarray | Staircase | None
+
+
+def staircase(reach_Q: np.ndarray, keys: int) -> Staircase:
+    return Staircase(jnp.arange(keys) < jnp.asarray(reach_Q)[:, None], reach_Q)
+
+
+def causal(length: int) -> Staircase:
+    return staircase(np.arange(length) + 1, length)
+
+
+def attend(queries: jax.Array, source: KVCache, mask: Mask, dropout: Any) -> jax.Array:
+    """The values [H, Q, E] that scaled queries mix. A `dropout` that drops nothing is false."""
+    if isinstance(mask, Staircase):
+        count, parts = len(mask.reach_Q), []
+        stairs = min(max(count // _QUERIES_A_STAIR, 1), _MOST_STAIRS)
+        for begin, end in itertools.pairwise(count * stair // stairs for stair in range(stairs + 1)):
+            reach = int(mask.reach_Q[begin:end].max())
+            seen = KVCache(*(array[..., :reach, :] for array in source))
+            parts.append(attend(queries[..., begin:end, :], seen, mask.visible_QK[begin:end, :reach], dropout))
+        return jnp.concatenate(parts, -2)
+    bias_QK = None if mask is None else jnp.where(mask, 0, jnp.float32(_HIDDEN))
+    sizes = queries.shape[-2], source.keys.shape[-2]
+    if min(sizes) >= _MANY and not dropout and queries.dtype == jnp.float32 and jax.default_backend() == "cpu":
+        return attention_for_cpu(queries, *source, None if bias_QK is None else jnp.atleast_2d(bias_QK).T)
+    product = _small_product if sizes[0] * sizes[1] <= _FEW else jnp.matmul
+    scores = product(queries, source.keys.swapaxes(-1, -2)).astype(jnp.float32)
+    if bias_QK is not None:
+        scores += bias_QK
+    # A softmax that divides the few mixed values instead of the many weights.
+    weights = jnp.exp(scores - jax.lax.stop_gradient(scores.max(-1, keepdims=True)))
+    return product(dropout(weights).astype(source.values.dtype), source.values) / weights.sum(-1, keepdims=True)
+
+
+def _small_product(left: jax.Array, right: jax.Array) -> jax.Array:
+    """A matrix product as one fused sum, where a kernel for each of many tiny matrices would cost more."""
+    return jnp.sum(left[..., None] * right[..., None, :, :], -2)

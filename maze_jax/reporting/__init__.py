@@ -1,0 +1,1 @@
+"""Tables and pictures, and the base of every typed report. It knows no task."""

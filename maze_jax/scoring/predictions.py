@@ -1,0 +1,60 @@
+"""A file of answers from a model of any framework, paired with its records."""
+
+import filecmp
+import os
+import re
+from collections.abc import Sequence
+from pathlib import PurePath
+from typing import NamedTuple
+
+from absl import logging
+
+from maze_jax.errors import InputError
+from maze_jax.io.reader import Fields, Place, Source, read, text_field
+
+
+class AnswerLine(NamedTuple):
+    place: Place
+    text: str
+    source: object
+
+
+def read_answers(source: Sequence[Source]) -> list[AnswerLine]:
+    return [AnswerLine(place, *fields) for place, fields in read(source, _prediction)]
+
+
+def _prediction(fields: Fields) -> tuple[str, object]:
+    if "prediction" not in fields:
+        raise InputError("the record has no 'prediction' key")
+    return text_field(fields, "prediction"), fields.get("source")
+
+
+def check_pairing(lines: list[AnswerLine], sources: Sequence[str]) -> None:
+    """Predictions are paired with records by their order alone."""
+    if len(lines) != len(sources):
+        given = lines[0].place.file or "the list"
+        raise InputError(f"{given} has {len(lines):,} predictions, but --data has {len(sources):,} records")
+    others = [(line, own) for line, own in zip(lines, sources, strict=True) if not _may_mean(line.source, own)]
+    if others:
+        line, own = others[0]
+        warn_of_lines(
+            [line for line, _ in others], len(lines), f"name another source: {line.source!r} is scored against {own}"
+        )
+
+
+def _may_mean(given: object, own: str) -> bool:
+    """A file that is not here may have moved, so its name decides. A source without a line is the user's own label."""
+    if given == own or not (
+        named := re.fullmatch(r"(.+?)(?:, line ([0-9]+))?", given if isinstance(given, str) else "")
+    ):
+        return True
+    (file, _, line), theirs = own.rpartition(", line "), named[1]
+    if named[2] not in (None, line):
+        return False
+    if os.path.isfile(theirs) and os.path.isfile(file):  # noqa: PTH113 (unlike Path's, it never raises)
+        return filecmp.cmp(theirs, file)
+    return PurePath(theirs).name == PurePath(file).name or not (named[2] or ".json" in theirs)
+
+
+def warn_of_lines(affected: Sequence[AnswerLine], count: int, problem: str) -> None:
+    logging.warning("%d of %d predictions, first at %s, %s.", len(affected), count, affected[0].place, problem)

@@ -1,0 +1,1 @@
+"""The game as text: maps, and the sentences that it prints."""

@@ -1,0 +1,41 @@
+"""Where `S` leaves a map in doubt: a river that runs into it may end there, or flow on to a source beside it."""
+
+import numpy as np
+
+from maze_jax.env.cells import MOVES, Side, Tile, is_arrow
+from maze_jax.env.maze import Maze
+
+
+def onward_arrows(maze: Maze) -> list[int]:
+    """For one NumPy maze that is read with the player on a mouth, the arrows that could lie there instead."""
+    tiles, start = np.asarray(maze.tiles), tuple(maze.start.tolist())
+    if tiles[start] != Tile.MOUTH:
+        return []
+
+    def beyond(cell: tuple, way: int) -> tuple:
+        return tuple((cell + MOVES[way]).tolist())
+
+    def mouth_of(cell: tuple) -> tuple:
+        while cell in flows:
+            cell = flows[cell]
+        return cell
+
+    arrows = map(tuple, np.argwhere(is_arrow(tiles)).tolist())
+    flows = {cell: beyond(cell, tiles[cell] - Tile.RIVER) for cell in arrows}
+    sources = set(flows) - set(flows.values())
+    return [
+        Tile.RIVER + way
+        for way in range(4)
+        if maze.sides[start][way] == Side.OPEN and (cell := beyond(start, way)) in sources and mouth_of(cell) != start
+    ]
+
+
+def likeliest_tile(arrows: list[int]) -> int:
+    """The game keeps its rivers apart, so a source beside the player continues the river."""
+    return arrows[0] if len(arrows) == 1 else Tile.MOUTH
+
+
+def with_hidden_tile(maze: Maze, tile: int) -> Maze:
+    tiles = np.array(maze.tiles)
+    tiles[*maze.start] = tile
+    return maze.replace(tiles=tiles)

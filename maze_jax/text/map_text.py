@@ -1,0 +1,90 @@
+"""The shape of map text: its symbols, and its lines repaired or refused."""
+
+import re
+
+import msgspec
+
+from maze_jax.errors import InputError
+
+MAX_SIDE = 256
+SYMBOLS = " KTEm^v<>123456789"  # Indexed by Tile.
+PLAYER = "S"
+UNSEEN = "?"
+ALPHABET = SYMBOLS + PLAYER + "+-|" + UNSEEN
+SPACE = ord(" ")
+
+HAS_MAP = re.compile(r"\+(?:---|   )\+")
+
+_SYMBOL = re.escape(SYMBOLS + PLAYER)
+_WALL_LINE = re.compile(r"\+(?:(?:---|   )\+)+")
+_CELL_LINE = re.compile(r"[| ](?: . [| ])+")
+# Loose, so that a line with a slip in it is refused as part of the map, not dropped as text beside it.
+_OF_A_MAP = re.compile(r"^\s*+(?:\||\+[- ]{2})|[-+| ]\|\s*+$|\+---|---\+|\+   \+")
+_UNKNOWN_SYMBOL = re.compile(f"[^{_SYMBOL}]")
+
+
+class MapText(msgspec.Struct, frozen=True):
+    """Whole lines of known symbols, each with a newline in front; and the board's rows and columns."""
+
+    text: str
+    size: tuple[int, int]
+
+    @property
+    def start(self) -> tuple[int, int]:
+        line, column = divmod(self.text.find(PLAYER), 4 * self.size[1] + 2)
+        return line // 2, column // 4
+
+
+def align(text: str) -> MapText:
+    """Repairs indentation and line ends."""
+    lines = _aligned_lines(text)
+    return MapText("\n" + "\n".join(lines), (len(lines) // 2, len(lines[0]) // 4))
+
+
+def cut_out(text: str) -> tuple[str, list[str]]:
+    """The map in a text, and the other lines, without tags and fences."""
+    lines = re.split(r"\r\n?|\n", re.sub("</?MAP>", "\n", text.removeprefix("\ufeff")))
+    own = [number for number, line in enumerate(lines) if _OF_A_MAP.search(line)]
+    if not own:
+        raise InputError(
+            "there is no map: it should begin with a line such as +---+---+" if text.strip() else "the map is empty"
+        )
+    around = (line.strip() for line in lines[: own[0]] + lines[own[-1] + 1 :])
+    drawn = "\n".join(lines[own[0] : own[-1] + 1])
+    if text.count("<MAP>") > 1 or (
+        drawn.count(PLAYER) > 1 and re.search(r"-\+[ \t]*+\n(?:[^|+\n]*+\n)*+[ \t]*+\+", drawn)
+    ):
+        raise InputError("the text holds more than one map, but one is needed")
+    return drawn, [line for line in around if line and not line.startswith("```")]
+
+
+def canonical_pattern(columns: int) -> str:
+    """Matches a `MapText.text`."""
+    walls, cells = r"\n\+" + r"(?:---|   )\+" * columns, r"\n[| ]" + f" [{_SYMBOL}] [| ]" * columns
+    return f"{walls}(?:{cells}{walls}){{1,{MAX_SIDE}}}+"
+
+
+def _aligned_lines(text: str) -> list[str]:
+    if not text.strip():
+        raise InputError("the map is empty")
+    lines = [line.rstrip() for line in re.split(r"\r\n?|\n", text.strip(), maxsplit=2 * MAX_SIDE + 1)]
+    margin = lines[-1][: len(lines[-1]) - len(lines[-1].lstrip())]
+    lines = [line.removeprefix(margin) for line in lines]
+    width = len(lines[0])
+    if len(lines) > 2 * MAX_SIDE + 1 or width > 4 * MAX_SIDE + 1:
+        raise InputError(f"the map is larger than the limit of {MAX_SIDE} cells a side")
+    for number, line in enumerate(lines, 1):
+        holds_walls = number % 2 == 1
+        if line.startswith("+") != holds_walls:
+            expected = "walls, starting with '+'" if holds_walls else "cells"
+            raise InputError(f"a line of the map is missing: its line {number} should be a line of {expected}")
+        if len(line) > width or (holds_walls and len(line) < width):
+            raise InputError(f"the map is ragged: its line {number} has {len(line)} characters, not {width}")
+        line = lines[number - 1] = line.ljust(width)
+        if not (_WALL_LINE if holds_walls else _CELL_LINE).fullmatch(line):
+            raise InputError(f"line {number} of the map has a misplaced or unknown symbol: {line[:80]!r}")
+        if not holds_walls and (unknown := _UNKNOWN_SYMBOL.search(line[2::4])):
+            raise InputError(f"unknown symbol {unknown[0]!r} in cell ({number // 2 - 1}, {unknown.start()})")
+    if len(lines) % 2 == 0 or len(lines) < 3:
+        raise InputError("a line of the map is missing: it should end with its bottom wall")
+    return lines

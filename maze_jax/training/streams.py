@@ -1,0 +1,52 @@
+"""Generated records that depend on their number alone, so that any device of any host can make any of them."""
+
+import functools
+import itertools
+from collections.abc import Iterator
+from typing import Generic, TypeVar
+
+import jax
+import numpy as np
+
+from maze_jax.aliases import Tree
+from maze_jax.env.splits import Split
+from maze_jax.trees import join_rows
+
+R = TypeVar("R")
+
+
+class NumberedStream(Generic[R]):
+    """A subclass is a frozen dataclass, since it is a static argument of compiled functions."""
+
+    @property
+    def chunk(self) -> int:
+        """How many records to make in one call."""
+        raise NotImplementedError
+
+    def record(self, key: jax.Array, number: jax.Array, split: Split | jax.Array) -> R:
+        raise NotImplementedError
+
+    def for_writing(self, record: R) -> Tree:
+        """What the device hands to `json_lines`."""
+        return record
+
+    def json_lines(self, batch: Tree) -> bytes:
+        raise NotImplementedError
+
+    def numbered(self, seed: jax.Array | int, split: Split | jax.Array, number: jax.Array) -> R:
+        """The record with this number in the set that a seed and a split define."""
+        return self.record(jax.random.fold_in(jax.random.fold_in(jax.random.key(seed), split), number), number, split)
+
+    def batches(self, seed: int, split: Split) -> Iterator[R]:
+        """That set, a chunk at a time, as NumPy arrays."""
+        for begin in itertools.count(0, self.chunk):
+            numbers = np.arange(begin, begin + self.chunk, dtype=np.int32)
+            yield jax.device_get(_numbered(self, np.uint32(seed), int(split), numbers))
+
+    def first(self, count: int, seed: int, split: Split) -> R:
+        return join_rows(list(itertools.islice(self.batches(seed, split), -(-count // self.chunk))), count)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _numbered(stream: NumberedStream[R], seed: jax.Array, split: jax.Array, numbers: jax.Array) -> R:
+    return jax.vmap(stream.numbered, (None, None, 0))(seed, split, numbers)

@@ -1,0 +1,1 @@
+"""Looking inside a world model, and beyond its training set."""

@@ -1,0 +1,66 @@
+"""Proving a model right on every walk of a maze, by checking each transition that a walk can make."""
+
+import jax
+import numpy as np
+
+from maze_jax.env.cells import ACTION_WORDS
+from maze_jax.env.paths import reachable, transitions
+from maze_jax.errors import InputError
+from maze_jax.models.base import WorldModel
+from maze_jax.models.cellular.model import Cellular
+from maze_jax.nn.spec import Parameters
+from maze_jax.scoring.intervals import wilson
+from maze_jax.world.answers import POSITION
+from maze_jax.world.data.dataset import WalkDataset
+from maze_jax.world.data.walks import Walk
+from maze_jax.world.predictor import Predictor
+from maze_jax.world.scores.reports import Certificate, Failure
+
+_LISTED = 100
+
+
+def check_certifiable(predictor: Predictor) -> None:
+    if predictor.config.readout != "pointer":
+        raise InputError("--certify needs a model with a discrete state: cellular, with the pointer readout")
+
+
+def certify(predictor: Predictor, parameters: Parameters, dataset: WalkDataset) -> Certificate:
+    """A maze is certified if the model starts on the right cell, and agrees with the environment on every action
+    from every cell where a walk can stop. Its state is that cell alone, so by induction every answer is right.
+    """
+    check_certifiable(predictor)
+    starts_right, stops_RHW, true_RHW42, ours_RHW42 = predictor.apply(_compare, parameters, dataset.walks)
+    wrong_RHW4 = stops_RHW[..., None] & np.any(true_RHW42 != ours_RHW42, -1)
+    share = float(np.mean(starts_right & ~wrong_RHW4.any((1, 2, 3))))
+    failures = [
+        Failure(
+            maze=dataset.source(maze),
+            cell=[row, column],
+            action=ACTION_WORDS[action],
+            truth=true_RHW42[maze, row, column, action].tolist(),
+            prediction=ours_RHW42[maze, row, column, action].tolist(),
+        )
+        for maze, row, column, action in np.argwhere(wrong_RHW4)[:_LISTED].tolist()
+    ]
+    return Certificate(
+        mazes=len(dataset),
+        certified=share,
+        interval=wilson(share, len(dataset)),
+        transitions=4 * int(stops_RHW.sum()),
+        wrong_transitions=int(wrong_RHW4.sum()),
+        wrong_starts=int(np.sum(~starts_right)),
+        failures=failures,
+    )
+
+
+def _compare(model: WorldModel, walk: Walk, answer_budget: int) -> tuple[jax.Array, ...]:
+    assert isinstance(model, Cellular)
+    maze, (rows, columns) = walk.maze, walk.maze.canvas
+    first, ours = model.automaton(model.reader(POSITION.encode(walk)))
+    true = transitions(maze)
+
+    def as_cells(table: jax.Array) -> jax.Array:
+        return jax.numpy.stack(divmod(table, columns), -1).reshape(rows, columns, 4, 2).astype(np.uint8)
+
+    stops = reachable(maze, true).reshape(rows, columns)
+    return first == maze.start[0] * columns + maze.start[1], stops, as_cells(true), as_cells(ours)

@@ -1,0 +1,172 @@
+"""Editing a model's memory in the middle of a walk, to see what its answer rests on.
+
+Each walk has a donor: the same maze, with other actions before the edit and the same after it. Up to the edit, the
+chosen places and channels of every frame are the donor's, or zero, and the rest are the walk's own.
+"""
+
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from maze_jax.env.maze import best_cell, only
+from maze_jax.env.splits import Split
+from maze_jax.errors import InputError
+from maze_jax.nn.spec import Parameters
+from maze_jax.reporting.reports import Report, Section
+from maze_jax.reporting.tables import Sheet, share
+from maze_jax.scoring.intervals import wilson
+from maze_jax.world.analysis.memory import frame_shape
+from maze_jax.world.answers import POSITION
+from maze_jax.world.data.walks import Walk
+from maze_jax.world.predictor import Predictor
+from maze_jax.world.task import WorldTask
+
+NAMED_CELLS = ("all", "players", "others")
+
+
+class Intervention(NamedTuple):
+    """`cells` is one of `NAMED_CELLS`, or cells of the board. `players` are where the two walks stand at the edit."""
+
+    kind: str
+    cells: str | Sequence[tuple[int, int]] = "all"
+    channels: Sequence[int] | None = None
+
+
+class Outcome(Report, frozen=True, kw_only=True):
+    """An edit, and the shares of the answers that are the donor's last cell and the walk's own."""
+
+    kind: str
+    cells: str | Sequence[tuple[int, int]]
+    channels: Sequence[int] | None
+    records: int
+    follows_donor: float
+    follows_donor_interval: list[float]
+    keeps_own: float
+    keeps_own_interval: list[float]
+
+
+class InterventionReport(Report, frozen=True):
+    """What the answer follows when the memory is edited after `at` of `horizon` actions."""
+
+    at: int
+    horizon: int
+    step: int
+    interventions: list[Outcome]
+
+    def blocks(self) -> list[Section]:
+        def row(each: Outcome) -> list[str]:
+            cells = each.cells if isinstance(each.cells, str) else " ".join(map(str, each.cells))
+            shares = (
+                share(each.follows_donor, each.follows_donor_interval),
+                share(each.keeps_own, each.keeps_own_interval),
+            )
+            return [each.kind, "-" if each.kind == "none" else cells, *shares]
+
+        last = self.interventions[-1]
+        channels = "all channels" if last.channels is None else f"{len(last.channels)} of the channels"
+        header = ["Edit", "Cells", "Follows the donor (95 % interval)", "Keeps its own answer"]
+        return [
+            f"After action {self.at} of {self.horizon}, on {channels}; "
+            f"{last.records:,} walks whose donor ends elsewhere:",
+            Sheet(header, list(map(row, self.interventions))),
+        ]
+
+
+def intervene(
+    task: WorldTask, parameters: Parameters, step: int, at: int | None, cells: str | None, channels: str | None
+) -> InterventionReport:
+    if task.config.is_text:
+        raise InputError("intervene follows a predicted position, so it needs a run of the seq or per_step task")
+    walks = task.longest_walks(Split.TEST)
+    width, horizon = frame_shape(task.predictor, walks)[-1], walks.actions.shape[1]
+    if (at := at or -(-horizon // 2)) > horizon:
+        raise InputError(f"--at is {at}, but the walks have {horizon} actions")
+    has_cells = task.config.model.memory != "slots"
+    if not has_cells and cells not in (None, "all"):
+        raise InputError("--cells: this memory has slots, which lie on no cell")
+    chosen = [_cells(cells, walks.maze.canvas)] if cells else NAMED_CELLS[: 3 if has_cells else 1]
+    edits = [
+        Intervention(kind, own, _channels(channels, width)) for kind in ("transplant", "silence") for own in chosen
+    ]
+    outcomes = _outcomes(task.predictor, parameters, walks, at, [Intervention("none", "all", ()), *edits], width)
+    return InterventionReport(at, horizon, step, outcomes)
+
+
+def _outcomes(
+    predictor: Predictor, parameters: Parameters, walks: Walk, at: int, edits: Sequence[Intervention], channels: int
+) -> list[Outcome]:
+    """Edits after `at` actions. It counts the walks whose donor ends elsewhere, where an answer can follow only one."""
+    chosen_EHW, channels_ED = np.zeros((len(edits), *walks.maze.canvas), bool), np.zeros((len(edits), channels), bool)
+    for board, own_channels, edit in zip(chosen_EHW, channels_ED, edits, strict=True):
+        own_channels[slice(None) if edit.channels is None else list(edit.channels)] = True
+        if not isinstance(edit.cells, str):
+            board[*np.transpose(edit.cells)] = True
+    flags = [np.array([edit.cells in names for edit in edits]) for names in (("all", "players"), ("all", "others"))]
+    transplants = np.array([edit.kind == "transplant" for edit in edits])
+
+    def answers(model: Any, walk: Walk, donor_actions: jax.Array, answer_budget: int) -> tuple[jax.Array, ...]:
+        donor = walk.replace(actions=donor_actions)
+        (walk, own_path), (donor, donor_path) = map(POSITION.replay, (walk, donor))
+        example = predictor.encode(walk)
+        (own, cells_HW2), theirs = model.frames(example), model.frames(predictor.encode(donor)).values
+        players = only(own_path.states.position[at - 1], example.canvas) | only(
+            donor_path.states.position[at - 1], example.canvas
+        )
+
+        def answer(edit: tuple[jax.Array, ...]) -> jax.Array:
+            chosen, own_channels, on_players, on_others, transplant = edit
+            chosen = chosen | jnp.where(players, on_players, on_others)
+            inside = jnp.all((cells_HW2 >= 0) & (cells_HW2 < jnp.array(example.canvas)), -1)
+            mask = jnp.where(inside, chosen[cells_HW2[..., 0], cells_HW2[..., 1]], on_others)[..., None] & own_channels
+            edited = jnp.where(mask, theirs * transplant, own)
+            belief = model.belief(example, lambda index, frame: jnp.where(index <= at, edited[index], frame))
+            return jnp.where(belief.max() > 0, best_cell(belief), -1)
+
+        return walk.position, donor.position, jax.lax.map(answer, (chosen_EHW, channels_ED, *flags, transplants))
+
+    others = np.random.default_rng(0).integers(0, 4, walks.actions.shape)
+    donors = np.where(np.arange(walks.actions.shape[1]) < at, others, walks.actions).astype(np.int8)
+    own_R2, donor_R2, answers_RE2 = predictor.apply_whole(answers, parameters, walks, donors)
+    differ = np.any(own_R2 != donor_R2, 1)
+    if not (records := int(differ.sum())):
+        raise InputError("every donor ends where its walk does: raise --count")
+
+    def outcome(edit: Intervention, answers_R2: np.ndarray) -> Outcome:
+        donor, own = (float(np.all(answers_R2 == truth, 1)[differ].mean()) for truth in (donor_R2, own_R2))
+        return Outcome(
+            **edit._asdict(),
+            records=records,
+            follows_donor=donor,
+            follows_donor_interval=wilson(donor, records),
+            keeps_own=own,
+            keeps_own_interval=wilson(own, records),
+        )
+
+    return list(map(outcome, edits, answers_RE2.swapaxes(0, 1)))
+
+
+def _cells(text: str, board: tuple[int, int]) -> str | list[tuple[int, int]]:
+    if text in NAMED_CELLS:
+        return text
+    matches = [re.fullmatch(r"\s*([0-9]{1,4})\s*,\s*([0-9]{1,4})\s*", part) for part in text.split("/")]
+    cells = [(int(match[1]), int(match[2])) for match in matches if match]
+    if len(cells) < len(matches) or any(row >= board[0] or column >= board[1] for row, column in cells):
+        raise InputError(
+            f"--cells is {text!r}, but must be {', '.join(NAMED_CELLS)}, "
+            f"or cells of the {board[0]}x{board[1]} board such as 0,1/1,1"
+        )
+    return cells
+
+
+def _channels(text: str | None, count: int) -> list[int] | None:
+    if text is None:
+        return None
+    matches = [re.fullmatch(r"\s*([0-9]{1,6})(?:-([0-9]{1,6}))?\s*", part) for part in text.split(",")]
+    ranges = [range(int(match[1]), int(match[2] or match[1]) + 1) for match in matches if match]
+    if len(ranges) < len(matches) or not all(ranges) or max(own[-1] for own in ranges) >= count:
+        raise InputError(f"--channels is {text!r}, but must be numbers or ranges below {count}, such as 0,2-5")
+    return sorted({channel for own in ranges for channel in own})

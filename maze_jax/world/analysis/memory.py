@@ -1,0 +1,61 @@
+"""A model's frames and its belief along one walk."""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from maze_jax.errors import InputError
+from maze_jax.io.reader import Fields, Place
+from maze_jax.models.base import Frames, WorldModel
+from maze_jax.nn.spec import Parameters
+from maze_jax.trees import stack, take
+from maze_jax.world.data.dataset import make_dataset
+from maze_jax.world.data.walks import Walk
+from maze_jax.world.predictor import PerWalk, Predictor
+
+
+def frame_shape(predictor: Predictor, walks: Walk) -> tuple[int, ...]:
+    """Refuses a model without frames."""
+
+    def frames(parameters: Parameters, walks: Walk) -> Frames | None:
+        return predictor.spec.bind(parameters).frames(predictor.encode(take(walks, 0)))
+
+    if (found := jax.eval_shape(frames, predictor.spec.shapes, walks)) is None:
+        raise InputError(f"the {predictor.config.model.name} model keeps no frames; spatial and cellular do")
+    return found.values.shape
+
+
+def frames_along(predictor: Predictor, parameters: Parameters, walks: Walk) -> Frames:
+    """Of the first walk."""
+    frame_shape(predictor, walks)
+    return take(predictor.apply_whole(_frames(predictor), parameters, walks), 0)
+
+
+def beliefs_along(predictor: Predictor, parameters: Parameters, walks: Walk) -> np.ndarray | None:
+    """Of the first walk, at its start and after each action, if the model has one: [T + 1, rows, columns]."""
+    return take(predictor.apply_whole(_beliefs(predictor), parameters, walks), 0)
+
+
+@functools.lru_cache(maxsize=8)  # The same function finds its compiled program again.
+def _frames(predictor: Predictor) -> PerWalk:
+    return lambda model, walk, budget: model.frames(predictor.encode(walk))
+
+
+@functools.lru_cache(maxsize=8)  # The same function finds its compiled program again.
+def _beliefs(predictor: Predictor) -> PerWalk:
+    def beliefs(model: WorldModel, walk: Walk, budget: int) -> jax.Array | None:
+        example = predictor.encode(walk)
+        return jax.lax.map(
+            lambda length: model.belief(example.replace(length=length)), jnp.arange(len(walk.actions) + 1)
+        )
+
+    return beliefs
+
+
+def one_walk(predictor: Predictor, record: Fields) -> Walk:
+    """As one row. Where a trace leaves a sentence out, the model hears the true one."""
+    found, answers = [(Place("", 1), record)], predictor.answers
+    walks = make_dataset(found, answers, needs_targets=False, check=predictor.check_dataset).walks
+    return walks if answers.asked(walks).all() else stack([answers.answered(take(walks, 0))])

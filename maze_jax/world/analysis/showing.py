@@ -1,0 +1,57 @@
+"""The walk that `show` draws, and a model's memory along it."""
+
+from collections.abc import Sequence
+
+import jax
+import numpy as np
+
+from maze_jax.config.families import Family
+from maze_jax.config.world import WorldConfig
+from maze_jax.env.maze import Maze
+from maze_jax.env.splits import Split
+from maze_jax.errors import InputError
+from maze_jax.io.reader import Fields, Place
+from maze_jax.nn.spec import Parameters
+from maze_jax.reporting.scene import Scene
+from maze_jax.text.map_parser import parse_maps
+from maze_jax.text.maps import parse_map
+from maze_jax.text.sentences import parse_actions
+from maze_jax.training.request import Request
+from maze_jax.trees import take
+from maze_jax.world.analysis.memory import beliefs_along, frames_along
+from maze_jax.world.data.dataset import WalkDataset
+from maze_jax.world.data.records import parse_record
+from maze_jax.world.data.stacking import stack_records
+from maze_jax.world.data.stream import Stream
+from maze_jax.world.predictor import Predictor
+
+
+def generated_walk(config: WorldConfig | None, request: Request) -> tuple[Maze, Sequence[int]]:
+    """Of the request's family, or else of the run's."""
+    own = max(config.sets("eval_families"), key=lambda each: each.horizon or 0) if config else Family(3, 4, "rivers", 8)
+    family = Family.parse(",".join(request.family)) if request.family else own
+    sized = Family.parse(f"{family.name}-{request.horizon or family.horizon or own.horizon}step")
+    stream = Stream((sized,), "text" if config and config.is_text else "seq")
+    walk = jax.device_get(jax.jit(stream.numbered, static_argnums=1)(np.uint32(request.seed or 0), Split.TEST, 0))
+    return walk.maze, walk.actions[: walk.length].tolist()
+
+
+def recorded_walk(fields: Fields, *, keeps_walk: bool) -> tuple[Maze, Sequence[int]]:
+    """A record's own answers settle what `S` hides, unless they are of another walk than is shown."""
+    record = parse_record(fields)
+    if not (record.is_answered and keeps_walk):
+        return parse_map(record.map.text), record.actions
+    parse_maps([record.map])  # So that a fault is named without a second place.
+    return take(stack_records([Place("", 1)], [record]).maze, 0), record.actions
+
+
+def with_memory(scene: Scene, predictor: Predictor, parameters: Parameters) -> Scene:
+    if not scene.actions:
+        raise InputError("a model needs a walk: give --actions, such as up,left")
+    walks = predictor.answers.walk_in(scene.maze, parse_actions(scene.actions))
+    predictor.check_dataset(WalkDataset(walks, lambda row: "the walk", np.zeros(1), predictor.answers))
+    values, cells = frames_along(predictor, parameters, walks)
+    # A canvas may be larger than the board. Its last walls lie one cell beyond.
+    on_board = np.all(cells < walks.maze.size[0], -1)
+    shown = np.asarray(values, np.float32)[:, : on_board.any(1).sum() + 1, : on_board.any(0).sum() + 1]
+    return scene.replace(frames_FHWD=shown, beliefs=beliefs_along(predictor, parameters, walks))

@@ -1,0 +1,18 @@
+"""The two formats of an answer: the last position, or a sentence for each action."""
+
+from maze_jax.world.answers.base import AnswerFormat
+from maze_jax.world.answers.position import PositionFormat
+from maze_jax.world.answers.sentence import SentenceFormat
+from maze_jax.world.data.records import Record
+
+__all__ = ["POSITION", "SENTENCE", "AnswerFormat", "format_for", "format_of"]
+POSITION: AnswerFormat = PositionFormat()
+SENTENCE: AnswerFormat = SentenceFormat()
+
+
+def format_for(task: str) -> AnswerFormat:
+    return SENTENCE if task == "text" else POSITION
+
+
+def format_of(record: Record) -> AnswerFormat:
+    return SENTENCE if record.is_trace else POSITION

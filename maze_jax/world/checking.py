@@ -1,0 +1,68 @@
+"""Position records and traces, held to the environment's own answers."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+
+import jax
+import numpy as np
+
+from maze_jax.errors import InputError
+from maze_jax.io.chunks import rows_by
+from maze_jax.io.reader import Place
+from maze_jax.scoring.checker import RecordKind, Replayed, padded_rows, round_up
+from maze_jax.text.sentences import ABSENT, SENTENCES, WIN_SENTENCE, position_text
+from maze_jax.trees import take
+from maze_jax.world.answers import format_of
+from maze_jax.world.data.records import Record, parse_record
+from maze_jax.world.data.stacking import parse_each_size, stack_records
+from maze_jax.world.data.walks import Shape, walk_fingerprints
+from maze_jax.world.scores.statistics import mislabelled, true_walks
+
+
+def _replay(places: Sequence[Place], records: Sequence[Record]) -> Iterator[Replayed]:
+    buckets: dict[tuple[bool, Shape], list[int]] = defaultdict(list)
+    for (is_trace, size, actions), rows in rows_by([(x.is_trace, x.map.size, len(x.actions)) for x in records]).items():
+        buckets[is_trace, Shape(round_up(size[0]), round_up(size[1]), round_up(actions, 8))] += rows
+    try:
+        stacks = [
+            stack_records([places[row] for row in rows], [records[row] for row in rows], shape)
+            for (_, shape), rows in buckets.items()
+        ]
+    except InputError:
+        parse_each_size(places, records)  # Another stack may hold an earlier fault.
+        raise
+    for ((is_trace, shape), rows), walks in zip(buckets.items(), stacks, strict=True):
+        answers, padded = (
+            format_of(records[rows[0]]),
+            take(walks, padded_rows(len(rows), shape.rows * shape.columns + shape.actions)),
+        )
+        true = true_walks(padded, answers)
+        if is_trace:
+            wrong = mislabelled(padded, true, answers)
+            problems = {row: _trace_problem(records[row], true.sentences[at], wrong[at]) for at, row in enumerate(rows)}
+        else:
+            wrong = np.any(padded.position != true.position, 1)[: len(rows)]
+            problems = {
+                rows[at]: _position_problem(records[rows[at]], true.position[at]) for at in np.flatnonzero(wrong)
+            }
+        yield Replayed([(row, problem) for row, problem in problems.items() if problem], walk_fingerprints(walks))
+
+
+def _position_problem(record: Record, true: Iterable[int]) -> str | None:
+    given = record.position
+    return given and f"the target is {position_text(given)}, but the environment gives {position_text(true)}"
+
+
+def _trace_problem(record: Record, true: jax.Array, is_wrong: bool) -> str | None:
+    sentences = record.sentences or ()
+    if is_wrong:
+        step = next(step for step, given in enumerate(sentences) if given not in (ABSENT, true[step]))
+        if true[step] == ABSENT:
+            return f"action {step + 1} comes after the win"
+        return f"after action {step + 1} the environment says: {SENTENCES[true[step]]}"
+    if ABSENT not in sentences and record.ends_in_win != (sentences[-1] == WIN_SENTENCE):
+        return "it has an <END> but no win" if record.ends_in_win else "it wins but has no <END>"
+    return None
+
+
+WALK_RECORDS = RecordKind(parse_record, _replay, parse_each_size)

@@ -1,0 +1,148 @@
+"""Position records and text traces, in the released formats."""
+
+import functools
+import re
+from collections.abc import Callable, Sequence
+
+import msgspec
+
+from maze_jax.config.families import MAX_ACTIONS
+from maze_jax.env.cells import ACTION_WORDS
+from maze_jax.errors import InputError
+from maze_jax.io.reader import Fields, text_field
+from maze_jax.text.map_parser import parse_maps
+from maze_jax.text.map_text import MAX_SIDE, MapText, align, canonical_pattern
+from maze_jax.text.sentences import ABSENT, parse_actions, sentence_number
+
+_INITIALS = "".join(word[0] for word in ACTION_WORDS).encode()  # None of them occurs elsewhere in an ACT block.
+_ACTION_OF_INITIAL = bytes.maketrans(_INITIALS, bytes(range(4)))
+_NO_INITIAL = bytes(set("".join(["\n</ACT>", *ACTION_WORDS]).encode()) - set(_INITIALS))
+_OPENING_TAG = re.compile(r"\s*<(MAP|START|ACT|TXT|END)>")
+# Possessive, or a long run of spaces would take quadratic time.
+_CELL = r"\s*+\(?\s*+(-?[0-9]{1,9})\s*+,\s*+(-?[0-9]{1,9})\s*+\)?"
+_POSITION = re.compile(rf"<POS>{_CELL}\s*+</POS>", re.IGNORECASE)
+_START = re.compile(rf"board:\s*+([0-9]{{1,9}})\s*+x\s*+([0-9]{{1,9}})\s++start:{_CELL}", re.IGNORECASE)
+
+
+class Record(msgspec.Struct, frozen=True):
+    """A map, a walk and the answers that a file gives for it.
+
+    A position record has `position`, unless its target is absent. A trace has `sentences`, a number for each
+    action, and `ends_in_win` says whether it has an END block.
+    """
+
+    map: MapText
+    actions: bytes
+    position: tuple[int, int] | None = None
+    sentences: Sequence[int] | None = None
+    ends_in_win: bool = False
+
+    @property
+    def is_trace(self) -> bool:
+        return self.sentences is not None
+
+    @property
+    def is_answered(self) -> bool:
+        return self.position is not None if self.sentences is None else ABSENT not in self.sentences
+
+    @property
+    def work(self) -> int:
+        """Roughly, the memory that it takes."""
+        return len(self.map.text) + len(self.actions)
+
+
+def parse_record(fields: Fields) -> Record:
+    if "trace" in fields:
+        return _parse_trace(text_field(fields, "trace"))
+    if "input" not in fields:
+        hint = f", nor AlphaMaze's 'Prompt'; its keys are {str(list(fields))[:80]}"
+        if "Prompt" in fields or "conversations" in fields:
+            hint = "; it looks like AlphaMaze's, which this task does not take"
+        if str(fields.get("format")).startswith("labyrinth."):
+            raise InputError(f"this is a file of the game engine ({fields['format']!r:.40}), not a record")
+        raise InputError(f"the record has neither an 'input' nor a 'trace' key{hint}")
+    text = text_field(fields, "input")
+    columns = text.find("\n", 6) // 4 - 1
+    if 0 < columns <= MAX_SIDE and (match := _as_released(columns)(text)):
+        drawn = MapText(match[1], (len(match[1]) // (8 * columns + 4), columns))
+        actions = match[2].encode().translate(_ACTION_OF_INITIAL, _NO_INITIAL)
+    else:
+        drawn, actions = _map_and_actions(text)
+    return Record(
+        drawn, actions, None if fields.get("target") in (None, "") else _position(text_field(fields, "target"))
+    )
+
+
+def _map_and_rest(text: str) -> tuple[MapText, str]:
+    head, closed, rest = text.partition("</MAP>")
+    before, opened, drawn = head.partition("<MAP>")
+    if not opened or before.strip():
+        raise InputError("the record does not begin with a <MAP> block")
+    if not closed:
+        raise InputError("<MAP> is never closed")
+    return align(drawn), rest
+
+
+def _blocks(text: str) -> list[tuple[str, str]]:
+    blocks, at, end = list[tuple[str, str]](), 0, len(text.rstrip())
+    while at < end:
+        opening = _OPENING_TAG.match(text, at)
+        if not opening:
+            raise InputError(f"expected a block such as <ACT>, but found {text[at:].strip()[:30]!r}")
+        closing = text.find(f"</{opening[1]}>", opening.end())
+        if closing < 0:
+            raise InputError(f"<{opening[1]}> is never closed")
+        if len(blocks) > 2 * MAX_ACTIONS + 1:
+            raise InputError(f"the record has more actions than the limit of {MAX_ACTIONS:,}")
+        blocks.append((opening[1], text[opening.end() : closing]))
+        at = closing + len(opening[1]) + 3
+    return blocks
+
+
+@functools.cache
+def _as_released(columns: int) -> Callable[[str], re.Match[str] | None]:
+    """Matches an input that needs no repair, which is far quicker than parsing it."""
+    actions = f"(?:\n<ACT>(?:{'|'.join(ACTION_WORDS)})</ACT>){{1,{MAX_ACTIONS}}}+"
+    return re.compile(f"<MAP>({canonical_pattern(columns)})\n</MAP>({actions})").fullmatch
+
+
+def _map_and_actions(text: str) -> tuple[MapText, bytes]:
+    drawn, rest = _map_and_rest(text)
+    blocks = _blocks(rest)
+    if stray := next((tag for tag, _ in blocks if tag != "ACT"), None):
+        raise InputError(f"a position record has only <ACT> blocks after its map, but this one has <{stray}>")
+    return drawn, _actions(blocks)
+
+
+def _actions(blocks: list[tuple[str, str]]) -> bytes:
+    return parse_actions([body.strip() for tag, body in blocks if tag == "ACT"])
+
+
+@functools.lru_cache(maxsize=64)
+def _position(text: str) -> tuple[int, int]:
+    match = _POSITION.fullmatch(text.strip())
+    if not match:
+        raise InputError(f"the target {text[:40]!r} is not a position such as <POS>(1, 2)</POS>")
+    return int(match[1]), int(match[2])
+
+
+def _parse_trace(text: str) -> Record:
+    drawn, rest = _map_and_rest(text)
+    blocks = _blocks(rest)
+    if not blocks or blocks[0][0] != "START":
+        raise InputError("a trace needs a <START> block after its map")
+    start = _START.fullmatch(blocks[0][1].strip())
+    if not start or [int(number) for number in start.groups()] != [*drawn.size, *drawn.start]:
+        parse_maps([drawn])  # The fault may be the map's.
+        raise InputError("the <START> block should say board: {}x{}, start: ({}, {})".format(*drawn.size, *drawn.start))
+    ends = blocks[-1][0] == "END"
+    steps = blocks[1 : len(blocks) - ends]
+    sentences: list[int] = []
+    for (tag, body), (previous, _) in zip(steps, blocks, strict=False):
+        if tag == "ACT":
+            sentences.append(ABSENT)
+        elif tag == "TXT" and previous == "ACT":
+            sentences[-1] = sentence_number(body) if body.strip() else ABSENT
+        else:
+            raise InputError(f"<{tag}> cannot follow <{previous}> here: a trace has <ACT>, <TXT> pairs, then <END>")
+    return Record(drawn, _actions(steps), sentences=sentences, ends_in_win=ends)

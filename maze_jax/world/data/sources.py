@@ -1,0 +1,137 @@
+"""Where a world task's batches and held-out sets come from: the stream, a fixed generated set, or files."""
+
+import functools
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from etils import epath
+
+from maze_jax.aliases import Tree
+from maze_jax.config.families import Family
+from maze_jax.config.world import WorldConfig
+from maze_jax.env.splits import Split
+from maze_jax.errors import InputError
+from maze_jax.training.epochs import batch_plan
+from maze_jax.training.objective import BatchInputs
+from maze_jax.trees import take
+from maze_jax.world.answers import format_for
+from maze_jax.world.data.buckets import bucket_shapes, bucket_walks
+from maze_jax.world.data.dataset import WalkDataset, check_set_fits
+from maze_jax.world.data.stream import Stream
+from maze_jax.world.data.walks import Shape, Walk, crop, layout_splits
+
+_RELEASED_FOLDERS = ("per_step", "seq", "txt")
+
+
+class WalkBatch(NamedTuple):
+    """`bucket` is the index into the source's `shapes`, the same for every row."""
+
+    walks: Walk
+    bucket: jax.Array
+
+
+class StreamSource:
+    """Fresh walks at every step. A step's walks all come from one bucket of the families."""
+
+    def __init__(self, config: WorldConfig) -> None:
+        self._stream = Stream(tuple(config.sets("families")), config.task, config.data.policy)
+        shapes = np.array([(family.rows, family.columns, family.horizon, 0) for family in self._stream.sets])
+        buckets = bucket_shapes(shapes, config.data.length_groups)
+        self.shapes = [bucket.shape for bucket in buckets]
+        self._members = np.array([np.isin(np.arange(len(shapes)), bucket.members) for bucket in buckets], np.float32)
+        self.shares = self._members.sum(1) / len(shapes)
+
+    def constants(self) -> Tree:
+        return ()
+
+    def host_batch(self, steps: range, rows: range) -> Tree:
+        return ()
+
+    def draw(self, inputs: BatchInputs) -> WalkBatch:
+        bucket = jax.random.choice(inputs.step_key, len(self.shapes), p=self._members.sum(1))
+
+        def walk(key: jax.Array) -> Walk:
+            set_key, walk_key = jax.random.split(key)
+            chosen = jax.random.choice(set_key, len(self._stream.sets), p=jnp.asarray(self._members)[bucket])
+            return self._stream.walk(walk_key, chosen, Split.TRAIN)
+
+        return WalkBatch(jax.vmap(walk)(inputs.row_keys), jnp.full(len(inputs.row_keys), bucket))
+
+
+class DatasetSource:
+    """A fixed set, by epochs. If it fits on the device it stays there, and the host sends only indices."""
+
+    def __init__(self, config: WorldConfig, dataset: WalkDataset) -> None:
+        self._walks = dataset.walks
+        self._buckets = bucket_walks(dataset.walks, config.data.length_groups, dataset.answers)
+        self.shapes = [bucket.shape for bucket in self._buckets]
+        self.shares = np.array([len(bucket.members) for bucket in self._buckets]) / len(dataset)
+        self._resident = sum(x.nbytes for x in jax.tree.leaves(dataset.walks)) <= config.data.device_megabytes << 20
+        members = [bucket.members for bucket in self._buckets]
+        self._plan = functools.cache(functools.partial(batch_plan, members, config.batch_size, config.seed))
+
+    def constants(self) -> Tree:
+        return self._walks if self._resident else ()
+
+    def host_batch(self, steps: range, rows: range) -> Tree:
+        planned = self._plan(rows)[steps.start : steps.stop].batch(len(steps))[0]
+        return planned if self._resident else planned | {"walks": take(self._walks, planned["index"])}
+
+    def draw(self, inputs: BatchInputs) -> WalkBatch:
+        walks = take(inputs.constants, inputs.host_batch["index"]) if self._resident else inputs.host_batch["walks"]
+        return WalkBatch(walks, inputs.host_batch["bucket"])
+
+
+def generated_dataset(stream: Stream, count: int, seed: int, split: Split) -> WalkDataset:
+    names = np.array([family.name for family in stream.sets], object)[np.arange(count) % len(stream.sets)]
+    return WalkDataset(
+        stream.first(count, seed, split),
+        lambda row: f"generated {names[row]} record {row + 1}",
+        names,
+        format_for(stream.task),
+    )
+
+
+def generated_datasets(families: Sequence[Family], task: str, count: int, seed: int, split: Split) -> list[WalkDataset]:
+    """A dataset for each family, from one compiled generator."""
+    check_set_fits("the count over all families", count * len(families), families)
+    mixed = Stream(tuple(families), task).first(count * len(families), seed, split)
+
+    def own(index: int, family: Family) -> WalkDataset:
+        walks = crop(
+            take(mixed, slice(index, None, len(families))), Shape(family.rows, family.columns, family.horizon or 1)
+        )
+        return WalkDataset(
+            walks,
+            lambda row: f"generated {family.name} record {row + 1}",
+            np.full(count, family.name),
+            format_for(task),
+        )
+
+    return [own(index, family) for index, family in enumerate(families)]
+
+
+def hold_out(dataset: WalkDataset) -> tuple[WalkDataset, WalkDataset]:
+    """Parts training records into those to train on and those whose layout is of the validation split, a tenth."""
+    is_held = layout_splits(dataset.walks) == Split.VALID
+    if is_held.all() or not is_held.any():
+        raise InputError(f"config.data.holdout: the {len(dataset):,} training records have too few layouts to part")
+    return dataset.subset(np.flatnonzero(~is_held)), dataset.subset(np.flatnonzero(is_held))
+
+
+def files_for(config: WorldConfig, split: Literal["train", "valid", "test"]) -> list[str]:
+    """The files of a split. With none, it is generated."""
+    data = config.data
+    if named := getattr(data, f"{split}_files"):
+        return list(named)
+    if not data.root or split == "test" or (split == "valid" and data.holdout):
+        return []
+    root = epath.Path(data.root).expanduser()
+    if not any((root / name).is_dir() for name in _RELEASED_FOLDERS):
+        raise InputError(f"config.data.root: {root} has none of the folders {', '.join(_RELEASED_FOLDERS)}")
+    if not any((root / shard).exists() for shard in data.train_shards):
+        return []
+    return [str(root / shard) for shard in getattr(data, f"{split}_shards")]

@@ -1,0 +1,136 @@
+"""A walk with its answers: the compact form in which generated data and files meet."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import jax
+import numpy as np
+from flax import struct
+
+from maze_jax.aliases import Tree
+from maze_jax.env.cells import MAX_PITS
+from maze_jax.env.maze import Maze
+from maze_jax.env.splits import split_of
+from maze_jax.scoring.overlap import Fingerprint, fingerprint
+from maze_jax.text.maps import characters_to_text, draw_map
+from maze_jax.text.sentences import ABSENT
+from maze_jax.trees import join_rows, take
+
+NO_POSITION = (-1, -1)  # Of a record without a target. No win ends there.
+_CELLS_PER_CALL = 1 << 20
+
+
+class Walk(struct.PyTreeNode):
+    """One walk or, with a leading axis on every array, many.
+
+    Attributes:
+        maze: where it takes place.
+        actions: int8 [T], of which the first `length` count.
+        position: int32 [2], the last cell. For the position tasks, a win ends on the cell beyond the exit.
+        sentences: int16 [T], the number of each action's sentence, or ABSENT.
+    """
+
+    maze: Maze
+    actions: jax.Array
+    length: jax.Array
+    position: jax.Array
+    sentences: jax.Array
+
+    @property
+    def active(self) -> Tree:
+        """Marks the actions that are not padding."""
+        return self.length[..., None] > np.arange(self.actions.shape[-1])
+
+
+class Shape(NamedTuple):
+    """Static bounds for a batch of walks. `answer_budget` is as `AnswerFormat.budgets` gives it."""
+
+    rows: int
+    columns: int
+    actions: int
+    answer_budget: int = 0
+
+
+def crop(walks: Walk, shape: Shape) -> Walk:
+    """Cuts padding off. Every walk must fit the shape."""
+    maze = walks.maze.replace(
+        sides=walks.maze.sides[..., : shape.rows, : shape.columns, :],
+        tiles=walks.maze.tiles[..., : shape.rows, : shape.columns],
+    )
+    return walks.replace(
+        maze=maze,
+        actions=walks.actions[..., : shape.actions],
+        sentences=walks.sentences[..., : shape.actions],
+    )
+
+
+def in_chunks(function: Callable[[Walk], Tree], walks: Walk) -> Tree:
+    """Applies a function of a batch in calls of one bounded shape. The results are NumPy arrays."""
+    count, (rows, columns) = len(walks.length), walks.maze.canvas
+    chunk = min(count, max(1, _CELLS_PER_CALL // (rows * columns + walks.actions.shape[1])))
+    parts = [
+        jax.device_get(function(take(walks, np.minimum(np.arange(begin, begin + chunk), count - 1))))
+        for begin in range(0, count, chunk)
+    ]
+    return join_rows(parts, count)
+
+
+def ends_outside(walks: Walk) -> Tree:
+    """Marks the walks whose position says that they won."""
+    return ((walks.position < 0) | (walks.position >= walks.maze.size)).any(-1)
+
+
+def blank_walks(shape: Shape, count: int) -> Walk:
+    """Rows of nothing but padding, as NumPy arrays."""
+
+    def zeros(dtype: type, *axes: int) -> Tree:
+        return np.zeros((count, *axes), dtype)
+
+    board = shape.rows, shape.columns
+    maze = Maze(
+        sides=zeros(np.int8, *board, 4),
+        tiles=zeros(np.int8, *board),
+        size=zeros(np.int32, 2),
+        start=zeros(np.int32, 2),
+        pits=zeros(np.int16, MAX_PITS, 2),
+    )
+    return Walk(
+        maze,
+        zeros(np.int8, shape.actions),
+        zeros(np.int32),
+        zeros(np.int32, 2),
+        zeros(np.int16, shape.actions) + ABSENT,
+    )
+
+
+def concatenate(parts: list[Walk]) -> Walk:
+    """Joins NumPy walks, padding to the largest. It empties the list as it goes, so as not to hold them twice."""
+    bounds = np.max([(*part.maze.canvas, part.actions.shape[1]) for part in parts], 0).tolist()
+    whole = blank_walks(Shape(*bounds), end := sum(len(part.length) for part in parts))
+    while parts:
+        part = parts.pop()
+        rows = slice(end - len(part.length), end)
+        for into, array in zip(jax.tree.leaves(whole), jax.tree.leaves(part), strict=True):
+            into[rows, *map(slice, array.shape[1:])] = array
+        end = rows.start
+    return whole
+
+
+def layout_splits(walks: Walk) -> np.ndarray:
+    """The `Split` that each walk's layout belongs to."""
+    return in_chunks(_splits_of, walks)
+
+
+_splits_of = jax.jit(jax.vmap(lambda walk: split_of(walk.maze)))
+draw_maps = jax.jit(jax.vmap(draw_map))
+
+
+def map_texts(walks: Walk) -> list[str]:
+    characters = np.asarray(draw_maps(walks.maze))
+    return list(map(characters_to_text, characters, np.asarray(walks.maze.size).tolist()))
+
+
+def walk_fingerprints(walks: Walk) -> Iterator[Fingerprint]:
+    columns = walks.maze.sides, walks.maze.tiles, walks.maze.size, walks.maze.start, walks.actions, walks.length
+    for sides, tiles, (height, width), start, actions, length in zip(*map(np.asarray, columns), strict=True):
+        yield fingerprint(sides[:height, :width], tiles[:height, :width], start, actions[:length])

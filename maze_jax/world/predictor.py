@@ -1,0 +1,198 @@
+"""A world model applied to a dataset of walks, on all devices: scoring in one pass, or really decoding."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Sequence
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from absl import logging
+
+from maze_jax.aliases import Tree
+from maze_jax.config.families import Family
+from maze_jax.config.models import OWN_KEYS
+from maze_jax.config.world import WorldConfig
+from maze_jax.errors import InputError
+from maze_jax.models import PointerModel, WorldModel, model_class
+from maze_jax.models.loading import model_spec
+from maze_jax.models.sentence import SentenceModel
+from maze_jax.models.tokens import PAD, Example
+from maze_jax.nn.spec import Parameters, compute_dtype, count_values
+from maze_jax.text.sentences import ABSENT
+from maze_jax.training.parallel import RowMap
+from maze_jax.training.progress import progress_bar
+from maze_jax.trees import take
+from maze_jax.world.answers import format_for
+from maze_jax.world.data import lengths
+from maze_jax.world.data.buckets import bucket_walks
+from maze_jax.world.data.dataset import WalkDataset
+from maze_jax.world.data.walks import Shape, Walk, crop, ends_outside
+from maze_jax.world.scores.metrics import Marks, mark_answers, summarise_marks
+from maze_jax.world.scores.mistakes import wrong_records
+from maze_jax.world.scores.reports import WorldScores
+
+# A function of a model, one walk, its row of any further arrays, and its answers' budget.
+PerWalk = Callable[..., Tree]
+_WEIGHT_ROWS_IN_CACHE = 1 << 22  # Parameters times rows, as a measure of the activations that a CPU holds well.
+_VERDICTS_CHECKED = 64
+_NEAR_TIES = 2  # Of those, in bfloat16, where two programs may round a close choice apart.
+
+
+class Predictor:
+    def __init__(self, config: WorldConfig) -> None:
+        self.config, self.answers = config, format_for(config.task)
+        self._kind = model_class(config.model.name)
+        self.spec = model_spec(config)
+        self._outline = self.spec.bind(self.spec.shapes)  # Without arrays, for what it says of its sizes.
+        self._points = config.readout == "pointer" or issubclass(self._kind, PointerModel)
+        self._chooses = self._points or issubclass(self._kind, SentenceModel)  # One prediction, not one a byte.
+        self._programs: dict[tuple, RowMap] = {}
+
+    def encode(self, walk: Walk, budget: int = 0, has_map: jax.Array | None = None) -> Example:
+        """Unless `has_map` says otherwise, a run on mixed contexts gets the harder one, without the map."""
+        data = self.config.data
+        return self.answers.encode(walk, budget, data.context == "map" if has_map is None else has_map, data.reveal_map)
+
+    def check_families(self, families: Sequence[Family]) -> None:
+        """Refuses families whose longest possible walk the model could not take whole."""
+        for family in families:
+            problem = self.config.canvas_problem(family.rows, family.columns)
+            if problem := problem or self._context_problem(lengths.longest(family, self.answers))[1]:
+                raise InputError(f"{family.name} with {family.horizon} actions: {problem}")
+
+    def check_dataset(self, dataset: WalkDataset) -> None:
+        sizes, firsts = np.unique(dataset.walks.maze.size, axis=0, return_index=True)
+        for size, first in zip(sizes.tolist(), firsts, strict=True):
+            if problem := self.config.canvas_problem(*size):
+                raise InputError(f"{dataset.source(first)}: {problem}")
+        row, problem = self._context_problem(lengths.of_walks(dataset.walks, self.answers))
+        if problem:
+            raise InputError(f"{dataset.source(row)}: {problem}")
+
+    def check_trainable(self) -> None:
+        for name, like in self.spec.shapes.items():
+            if not jnp.issubdtype(like.dtype, jnp.inexact):
+                raise InputError(
+                    f"{self.config.model.name}: every variable is trained, but {name!r} holds {like.dtype}"
+                )
+
+    def evaluate(
+        self, parameters: Parameters, dataset: WalkDataset, *, free_running: bool = False, mistakes: int = 0
+    ) -> WorldScores:
+        """With as many `mistakes` as asked for. Running free, the model decodes after its own earlier sentences."""
+        decoded = self.decode(parameters, self.without_sentences(dataset).walks) if free_running else []
+        marks = self.mark(parameters, dataset)
+        if free_running:
+            marks = marks._replace(correct=mark_answers(decoded, self.answers.texts(dataset.walks)))
+
+        def predictions_for(rows: np.ndarray) -> list[list[str]]:
+            return [decoded[row] for row in rows] if decoded else self.decode(parameters, take(dataset.walks, rows))
+
+        wrong = wrong_records(dataset, marks.correct, predictions_for, mistakes) if mistakes else None
+        return summarise_marks(dataset, marks).replace(mistakes=wrong)
+
+    def mark(self, parameters: Parameters, dataset: WalkDataset) -> Marks:
+        """Scores every answer in one pass, given the true earlier answers."""
+        marks = Marks(*self.apply(self._mark, parameters, dataset.walks))
+        if self._points and (wins := int(ends_outside(dataset.walks).sum())):
+            cause = "a pointer cannot name the cell beyond the exit, as a model that writes bytes can"
+            logging.warning("%d of %d walks win, and count as wrong: %s.", wins, len(dataset), cause)
+        trusted = [(kind.score, kind.decode) for kind in (PointerModel, SentenceModel)]
+        if self.config.model.name not in OWN_KEYS and (self._kind.score, self._kind.decode) not in trusted:
+            self._check_verdicts(parameters, dataset, marks.correct)
+        return marks
+
+    def without_sentences(self, dataset: WalkDataset) -> WalkDataset:
+        walks = dataset.walks.replace(sentences=np.full_like(dataset.walks.sentences, ABSENT))
+        dataset = dataclasses.replace(dataset, walks=walks)
+        self.check_dataset(dataset)
+        return dataset
+
+    def decode(self, parameters: Parameters, walks: Walk) -> list[list[str]]:
+        return self.answers.decoded_texts(self.apply(self._decode, parameters, walks, PAD), walks)
+
+    def apply(self, function: PerWalk, parameters: Parameters, walks: Walk, fill: int = 0) -> Tree:
+        """Maps a function over walks in buckets of like shape. Results come in order, padded with `fill`."""
+        buckets = bucket_walks(walks, self.config.data.length_groups, self.answers)
+        with progress_bar(len(walks.length), "record", delay=30) as bar:
+            results = [
+                self._program(function, shape)(
+                    parameters, (crop(take(walks, members), shape),), self._rows_per_device(shape), bar.update
+                )
+                for shape, members in buckets
+            ]
+
+        def in_order(*parts: np.ndarray) -> np.ndarray:
+            whole = np.full((len(walks.length), *np.max([part.shape for part in parts], 0)[1:]), fill, parts[0].dtype)
+            for part, bucket in zip(parts, buckets, strict=True):
+                corner: Tree = (bucket.members, *map(slice, part.shape[1:]))
+                whole[corner] = part
+            return whole
+
+        return jax.tree.map(in_order, *results)
+
+    def apply_whole(self, function: PerWalk, parameters: Parameters, walks: Walk, *more: Tree) -> Tree:
+        """As `apply`, with every walk padded to the same shape."""
+        shape = Shape(*walks.maze.canvas, walks.actions.shape[1])
+        return self._program(function, shape)(parameters, (walks, *more), self._rows_per_device(shape))
+
+    def _check_verdicts(self, parameters: Parameters, dataset: WalkDataset, correct_RA: np.ndarray) -> None:
+        """A user's `score` says what its `decode` would get right. A sample of both verdicts is held to that."""
+        buckets = (np.flatnonzero(correct_RA[:, 0] == verdict) for verdict in (True, False))
+        random, name = np.random.default_rng(0), self.config.model.name
+        sample = np.concatenate([random.permutation(rows)[: _VERDICTS_CHECKED // 2] for rows in buckets])
+        # Always as many rows, so that one program serves every evaluation.
+        rows = np.resize(sample, min(_VERDICTS_CHECKED, len(dataset)))
+        walks = take(dataset.walks, rows)
+        try:
+            answers = self.decode(parameters, walks)
+        except NotImplementedError:
+            logging.warning("%s has no decode, so nothing checks what its score calls correct.", name)
+            return
+        truths = self.answers.texts(walks)
+        differences = {
+            (int(row), step): f"score says {'correct' if claimed else 'wrong'}, but decode gives {ours!r} for {true!r}"
+            for row, own, truth in zip(rows, answers, truths, strict=True)
+            for step, (ours, true, claimed) in enumerate(zip(own, truth, correct_RA[row], strict=False))
+            if claimed != (ours == true)
+        }
+        rounds = compute_dtype(self.config) != jnp.float32 or jax.default_backend() != "cpu"
+        if len(differences) > _NEAR_TIES * rounds:
+            (row, _), difference = next(iter(differences.items()))
+            raise InputError(f"{name}: its score disagrees with its decode. On {dataset.source(row)}, {difference}")
+
+    def _program(self, function: PerWalk, shape: Shape) -> RowMap:
+        def on_batch(parameters: Parameters, columns: tuple) -> Tree:
+            return jax.vmap(lambda row: function(self.spec.bind(parameters), *row, shape.answer_budget))(columns)
+
+        return self._programs.setdefault((function, shape.answer_budget), RowMap(on_batch))
+
+    def _rows_per_device(self, shape: Shape) -> int:
+        in_cache = _WEIGHT_ROWS_IN_CACHE / max(count_values(self.spec.shapes), 1)
+        most = min(32, in_cache) if jax.default_backend() == "cpu" else 512
+        return max(1, int(most / max(self._outline.relative_memory(*shape[:3]), 1)))
+
+    def _mark(self, model: WorldModel, walk: Walk, budget: int) -> tuple[jax.Array, ...]:
+        example = self.encode(walk, budget)
+        nll, weight, correct, _ = model.score(example)
+        return nll, weight, correct, (example.answers != PAD).sum(1) if self._chooses else weight
+
+    def _decode(self, model: WorldModel, walk: Walk, budget: int) -> jax.Array:
+        return self.answers.decode(model, functools.partial(self.encode, walk), walk, budget)
+
+    def _context_problem(self, text: lengths.TextLengths) -> tuple[int, str | None]:
+        """The first row that exceeds the model's context, and by how much."""
+        context = self.config.data.context
+        opening = {"map": text.map, "start": text.start}.get(context, np.maximum(text.map, text.start))
+        needed, limit = (
+            self._outline.context_needed(opening, text.steps, text.actions),
+            self.config.model.context_length,
+        )
+        row = int(np.argmax(needed > limit))
+        if needed[row] <= limit:
+            return row, None
+        return (
+            row,
+            f"its text may take {needed[row]} bytes, too long for config.model.context_length ({limit})",
+        )

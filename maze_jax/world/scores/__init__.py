@@ -1,0 +1,1 @@
+"""From a world model's answers to figures."""

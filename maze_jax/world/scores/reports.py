@@ -1,0 +1,145 @@
+"""A world model's scores, with their breakdowns."""
+
+from collections.abc import Mapping
+from typing import ClassVar
+
+from maze_jax.reporting.reports import Report, Scores, Section
+from maze_jax.reporting.tables import Sheet, share, spaced
+
+_FAILURES_SHOWN = 10
+
+
+class Subset(Report, frozen=True, kw_only=True):
+    """The accuracy on some answers: so many `records` of positions, or `steps` of traces."""
+
+    accuracy: float
+    interval: list[float]
+    records: int | None = None
+    steps: int | None = None
+
+
+class Part(Scores, frozen=True, kw_only=True):
+    """The scores of some whole records, with the accuracy of each trivial predictor and ours where that is wrong."""
+
+    records: int
+    distinct_cells: float
+    baselines: dict[str, float]
+    where_wrong: dict[str, Subset]
+    steps: int | None = None
+    trace_accuracy: float | None = None
+    trace_interval: list[float] | None = None
+
+    def best_baseline(self) -> str:
+        best = max(self.where_wrong, key=self.baselines.__getitem__, default=None)
+        return f"{share(self.baselines[best])} ({spaced(best)})" if best else "-"
+
+
+class Failure(Report, frozen=True):
+    maze: str
+    cell: list[int]
+    action: str
+    truth: list[int]
+    prediction: list[int]
+
+
+class Certificate(Report, frozen=True, kw_only=True):
+    """`certified` is the share of the mazes in which no walk can get a wrong answer."""
+
+    mazes: int
+    certified: float
+    interval: list[float]
+    transitions: int
+    wrong_transitions: int
+    wrong_starts: int
+    failures: list[Failure]
+
+    def blocks(self) -> list[Section]:
+        rows = [
+            [each.maze, each.action, *(str(tuple(cell)) for cell in (each.cell, each.truth, each.prediction))]
+            for each in self.failures[:_FAILURES_SHOWN]
+        ]
+        return [
+            f"Certified for every walk: {share(self.certified, self.interval)} of {self.mazes:,} mazes. "
+            f"Wrong: {self.wrong_transitions:,} of {self.transitions:,} transitions, {self.wrong_starts:,} starts.",
+            Sheet(["Maze", "Action", "From", "Truth", "Prediction"], rows) if rows else None,
+        ]
+
+
+class WorldScores(Part, frozen=True, kw_only=True):
+    """`by_part` has each file, or each generated family."""
+
+    HEADER: ClassVar[tuple[str, ...]]
+
+    layouts: int
+    by_part: dict[str, Part]
+    by_family: dict[str, Part]
+    by_event: dict[str, Subset]
+
+    def headline(self) -> list[Section]:
+        rows = [
+            [
+                name,
+                f"{part.records:,}",
+                share(part.accuracy, part.interval),
+                *([] if part.trace_accuracy is None else [share(part.trace_accuracy, part.trace_interval)]),
+                *map(share, part.baselines.values()),
+                f"{part.distinct_cells:.1f}",
+            ]
+            for name, part in (self.by_part | ({"all": self} if len(self.by_part) > 1 else {})).items()
+        ]
+        return [
+            Sheet(["Mazes", *self.HEADER, *(spaced(x).capitalize() for x in self.baselines), "Cells visited"], rows)
+        ]
+
+    def _breakdowns(
+        self, unit: str, label: str, by_horizon: Mapping[str, Part | Subset], **last: Subset | None
+    ) -> list[Section]:
+        parts: dict[str, Part | Subset | None] = {
+            f"where {spaced(x)} is wrong": own for x, own in self.where_wrong.items()
+        }
+        parts |= self.by_family if len(self.by_family) > 1 and list(self.by_family) != list(self.by_part) else {}
+        parts |= {f"{label} {at}": part for at, part in by_horizon.items() if len(by_horizon) > 1}
+        parts |= {f"event: {spaced(name)}": part for name, part in self.by_event.items()} | last
+        rows = [
+            [spaced(x), f"{getattr(own, unit):,}", share(own.accuracy, own.interval)] for x, own in parts.items() if own
+        ]
+        sheet = Sheet(["Subset", unit.capitalize(), "Accuracy (95 % interval)"], rows)
+        return [*self.headline(), sheet, f"The mazes have {self.layouts:,} distinct layouts.", self.note]
+
+
+class PositionScores(WorldScores, frozen=True, kw_only=True):
+    """Accuracy is the share of walks whose last cell is right. Two fields repeat figures under the paper's names."""
+
+    HEADER = ("Records", "Accuracy (95 % interval)")
+
+    by_horizon: dict[str, Part]
+    greedy_exact_target_accuracy: float
+    target_byte_nll: float | None = None
+    certified: float | None = None
+    certificate: Certificate | None = None
+
+    def blocks(self) -> list[Section]:
+        return self._breakdowns("records", "horizon", self.by_horizon) + (
+            self.certificate.blocks() if self.certificate else []
+        )
+
+
+class TraceScores(WorldScores, frozen=True, kw_only=True):
+    """Accuracy is the share of sentences that are right, and `trace_accuracy` that of whole traces."""
+
+    NOT_IN_JSON = ("mistakes", "free_running")
+    HEADER = ("Traces", "Sentences right (95 % interval)", "Whole traces right")
+
+    by_horizon: dict[str, Subset]
+    txt_span_exact_accuracy: float
+    trace_all_txt_exact_accuracy: float
+    txt_byte_nll: float | None = None
+    tried_before: Subset | None = None
+    depth: int | None = None
+    free_running: bool = False
+
+    def blocks(self) -> list[Section]:
+        opening = f"The first {self.depth} actions of each trace{', running free' * self.free_running}:" * bool(
+            self.depth
+        )
+        return [opening, *self._breakdowns("steps", "step", self.by_horizon, any_move_tried_before=self.tried_before)]

@@ -1,0 +1,264 @@
+"""The three prediction tasks: the position after one action or many, and the sentence after each."""
+
+import dataclasses
+import functools
+import typing
+from collections.abc import Callable, Iterable, Sequence
+from typing import Literal, NamedTuple, Self, cast
+
+import jax
+import numpy as np
+from absl import logging
+from etils import epath
+
+from maze_jax.aliases import Json
+from maze_jax.config.families import Family
+from maze_jax.config.world import WorldConfig
+from maze_jax.env.splits import Split
+from maze_jax.errors import InputError, about
+from maze_jax.io.finding import find_files
+from maze_jax.io.reader import Source, objects
+from maze_jax.models.base import WorldModel
+from maze_jax.models.loading import typed_options
+from maze_jax.models.sizing import match_parameters
+from maze_jax.nn.spec import Shapes
+from maze_jax.reporting.reports import Prediction
+from maze_jax.reporting.scene import Mistake
+from maze_jax.scoring.suite import SuiteReport, score_sets
+from maze_jax.training.memory import check_batch_fits, check_weights_fit
+from maze_jax.training.objective import Weights
+from maze_jax.training.request import GENERATOR_OPTIONS, Request
+from maze_jax.training.task import HeldOut, Task
+from maze_jax.world import trust
+from maze_jax.world.analysis.certify import certify, check_certifiable
+from maze_jax.world.data.dataset import WalkDataset, check_set_fits, load_dataset, make_dataset, row_bytes
+from maze_jax.world.data.sources import DatasetSource, StreamSource, files_for, generated_dataset, hold_out
+from maze_jax.world.data.stream import GENERATOR_VERSION, Stream
+from maze_jax.world.data.walks import Shape, Walk
+from maze_jax.world.held_out import find_pinned, pin, stored_pin
+from maze_jax.world.leaks import warn_of_overlap
+from maze_jax.world.notes import note_on_training, protocol_note
+from maze_jax.world.objective import WorldObjective
+from maze_jax.world.predictor import Predictor
+from maze_jax.world.scores.reports import PositionScores, TraceScores, WorldScores
+from maze_jax.world.scores.statistics import warn_of_wrong_labels
+from maze_jax.world.suite import walk_sets
+
+_COUNT = "--count, or config.data.eval_size"
+_TRACE_OPTIONS = ("depth", "context", "free_running")
+_OPTIONS = (*GENERATOR_OPTIONS, "data", "split", "certify", "mistakes")
+_Split = Literal["train", "valid", "test"]
+
+
+class _Loaded(NamedTuple):
+    files: Sequence[str]
+    dataset: WalkDataset
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class WorldTask(Task):
+    config: WorldConfig
+
+    @functools.cached_property
+    def predictor(self) -> Predictor:
+        return Predictor(self.config)
+
+    @property
+    def scores_type(self) -> type[WorldScores]:
+        return TraceScores if self.config.is_text else PositionScores
+
+    def resolved_config(self) -> WorldConfig:
+        model = dataclasses.replace(self.config.model, options=typed_options(self.config))
+        return match_parameters(dataclasses.replace(self.config, model=model))
+
+    def check_code(self, folder: epath.Path, *, trust_code: bool) -> None:
+        trust.check_code(self.config, folder, trust_code=trust_code)
+
+    def shapes(self) -> Shapes:
+        return self.predictor.spec.shapes
+
+    def init(self, key: jax.Array) -> Weights:
+        return Weights(jax.jit(self.predictor.spec.init)(key), {})
+
+    def bind(self, weights: Weights) -> WorldModel:
+        return self.predictor.spec.bind(jax.device_put(weights.trainable))
+
+    def objective(self) -> WorldObjective:
+        config, data = self.config, self.config.data
+        self.predictor.check_trainable()
+        check_weights_fit(config, self.shapes(), self.shapes())
+        loaded = {split: own for split in typing.get_args(_Split) if (own := self._from_files(split))}
+        if "train" not in loaded:
+            self.predictor.check_families(config.sets("families"))
+        if "valid" not in loaded or "test" not in loaded:
+            self._check_generated(config.sets("eval_families"), "config.data.eval_size")
+        for own in loaded.values():
+            warn_of_wrong_labels(own.dataset)
+        train = loaded["train"].dataset if "train" in loaded else self._generated_training_set()
+        source = StreamSource(config) if train is None else DatasetSource(config, train)
+        check_batch_fits(config, WorldObjective.prefetch_steps * row_bytes(Shape(*np.max(source.shapes, 0).tolist())))
+        if loaded:  # Generated splits are disjoint by construction.
+            held_out = {"valid": self.held_out("valid"), "test": self.held_out("test")}
+            warn_of_overlap(held_out | ({} if train is None else {"train": train}))
+        digests = (
+            loaded[x].dataset.digest() if x in loaded else f"generator {GENERATOR_VERSION}" for x in ("train", "valid")
+        )
+        provenance: Json = {
+            "data_digest": ", ".join(digests),
+            "held_out": {split: pin(*own, data.depth) for split, own in loaded.items() if split != "train"},
+            "data": ("released" if data.root else "files") if "train" in loaded else "generated" if train else "stream",
+        }
+        return WorldObjective(
+            self.predictor, source, provenance | ({"examples": len(train)} if train else {}), loaded.keys()
+        )
+
+    def training_note(self, provenance: Json) -> str | None:
+        return note_on_training(self.config, provenance.get("data"))
+
+    def evaluate(self, weights: Weights, split: HeldOut) -> WorldScores:
+        return self.predictor.evaluate(weights.trainable, self.held_out(split))
+
+    def score(self, weights: Weights, request: Request) -> WorldScores:
+        task, split = self.for_request(request), request.split or "test"
+        if request.certify:
+            check_certifiable(task.predictor)
+        if self.config.task == "per_step" and request.policy == "goal":
+            logging.warning("--policy has no effect on per_step records, which have one random action.")
+        given = task.read(request.data) if request.data else None
+        if not given and not request.given(GENERATOR_OPTIONS) and (loaded := task._from_files(split)):
+            given = loaded.dataset
+        if given:
+            warn_of_wrong_labels(given)
+        dataset = given or task.generated(split, request.policy or "random")
+        scores = task.predictor.evaluate(
+            weights.trainable, dataset, free_running=request.free_running, mistakes=len(dataset) * request.mistakes
+        )
+        if isinstance(scores, TraceScores):
+            scores = scores.replace(depth=task.config.data.depth, free_running=request.free_running)
+        if request.certify:
+            certificate = certify(task.predictor, weights.trainable, dataset)
+            scores = scores.replace(certificate=certificate, certified=certificate.certified)
+        return scores.replace(note=task._note(on_files=bool(given)))
+
+    def score_suite(self, weights: Weights, request: Request) -> SuiteReport:
+        task = self.for_request(request)
+
+        def score(dataset: WalkDataset) -> WorldScores:
+            task.predictor.check_dataset(dataset)
+            return task.predictor.evaluate(weights.trainable, dataset, free_running=request.free_running)
+
+        return score_sets(walk_sets(self.config.task), score).replace(note=task._note(on_files=False))
+
+    def predict(self, weights: Weights, request: Request) -> list[Prediction]:
+        predictor = self.for_request(request).predictor
+        found, check = objects(request.data or ()), predictor.check_dataset
+        dataset = make_dataset(found, predictor.answers, depth=request.depth, needs_targets=False, check=check)
+        walks = (predictor.without_sentences(dataset) if request.free_running else dataset).walks
+        answers = predictor.decode(weights.trainable, walks)
+        return [Prediction(prediction="\n".join(own), source=dataset.source(row)) for row, own in enumerate(answers)]
+
+    def mistakes(self, weights: Weights, most: int) -> Sequence[Mistake]:
+        return cast(
+            Sequence[Mistake], self.predictor.evaluate(weights.trainable, self.held_out("test"), mistakes=most).mistakes
+        )
+
+    def for_request(self, request: Request) -> Self:
+        """With the depth, the context and the generated sets that the request asks for."""
+        request.allow(_OPTIONS + _TRACE_OPTIONS * self.config.is_text, self.config.task)
+        task = self.with_data(
+            depth=request.depth,
+            context=request.context,
+            eval_families=request.family,
+            eval_size=request.count,
+            seed=request.seed,
+        )
+        if request.horizon:
+            if self.config.task != "seq":
+                raise InputError("--horizon is for the seq task; traces take --depth")
+            families = list(dict.fromkeys(family.name for family in task.config.sets("eval_families")))
+            task = task.with_data(eval_families=families, horizons=request.horizon)
+        if task is self or self.provenance is None:
+            return task
+        # An older run's digest is of its traces at the depth of its config.
+        return dataclasses.replace(task, provenance={"depth": self.config.data.depth} | self.provenance)
+
+    def read(self, sources: Sequence[Source]) -> WalkDataset:
+        """The records, refused unless the model can take every one. Traces end at the depth."""
+        predictor = self.predictor
+        return make_dataset(
+            objects(sources), predictor.answers, depth=self.config.data.depth, check=predictor.check_dataset
+        )
+
+    def held_out(self, split: HeldOut) -> WalkDataset:
+        """The split's files or, without any, random walks on that split's layouts."""
+        return self._held_out(split)
+
+    def generated(self, split: HeldOut, policy: str = "random") -> WalkDataset:
+        data, families = self.config.data, self._check_generated(self.config.sets("eval_families"), _COUNT)
+        return generated_dataset(
+            Stream(families, self.config.task, policy), data.eval_size, data.seed, Split.named(split)
+        )
+
+    def longest_walks(self, split: Split) -> Walk:
+        """Walks of one length on the held-out families, as training takes them."""
+        data, sets = self.config.data, self.config.sets("eval_families")
+        horizon = max(family.horizon or 1 for family in sets)
+        families = self._check_generated(dict.fromkeys(dataclasses.replace(x, horizon=horizon) for x in sets), _COUNT)
+        return Stream(families, self.config.task, data.policy).first(data.eval_size, data.seed, split)
+
+    @functools.cached_property
+    def _held_out(self) -> Callable[[HeldOut], WalkDataset]:
+        return functools.cache(lambda split: own.dataset if (own := self._from_files(split)) else self.generated(split))
+
+    @functools.cached_property
+    def _from_files(self) -> Callable[[_Split], _Loaded | None]:
+        """A split's records, unless they are generated. Those of a stored run must be what they were."""
+        config, data, answers = self.config, self.config.data, self.predictor.answers
+
+        @functools.cache
+        def whole(depth: int, files: tuple[str, ...]) -> WalkDataset:
+            return self.read(files) if depth == data.depth else load_dataset(files, answers, depth)
+
+        @functools.cache
+        def load(split: _Split) -> _Loaded | None:
+            is_part = data.holdout and split != "test"
+
+            def named() -> list[str]:
+                return find_files(files_for(config, "train" if is_part else split))
+
+            def read(files: Sequence[str], depth: int = data.depth) -> WalkDataset:
+                dataset = whole(depth, tuple(files))
+                return hold_out(dataset)[split == "valid"] if is_part else dataset
+
+            files: Sequence[str] = ()
+            if self.provenance is None or split == "train":
+                files = named()
+            elif pinned := stored_pin(
+                {"depth": data.depth} | self.provenance, split, is_named=bool(data.test_files) and split == "test"
+            ):
+                if pinned.digest is None:
+                    logging.warning(
+                        "The run kept no digest of its %s files, so a change to them goes unnoticed.", split
+                    )
+                with about(f"the run's {split} files"):
+                    files = find_pinned(pinned, named, lambda files: read(files, pinned.depth))
+            return _Loaded(files, read(files)) if files else None
+
+        return load
+
+    def _check_generated(self, families: Iterable[Family], key: str) -> tuple[Family, ...]:
+        self.predictor.check_families(families := tuple(families))
+        check_set_fits(key, self.config.data.eval_size, families)
+        return families
+
+    def _generated_training_set(self) -> WalkDataset | None:
+        data = self.config.data
+        if data.train_shards:
+            reason = f"{data.root} lacks the released shards" if data.root else "No --config.data.root was given"
+            logging.warning("%s, so this run generates sets of the same size. It is not a reproduction.", reason)
+        check_set_fits("config.data.size", data.size, self.config.sets("families"))
+        stream = Stream(tuple(self.config.sets("families")), self.config.task, data.policy)
+        return generated_dataset(stream, data.size, data.seed, Split.TRAIN) if data.size else None
+
+    def _note(self, *, on_files: bool) -> str | None:
+        return protocol_note(self.config, (self.provenance or {}).get("data"), on_files=on_files)

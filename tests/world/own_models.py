@@ -1,0 +1,51 @@
+"""Models as users might write them."""
+
+import jax.numpy as jnp
+from flax import nnx
+
+from maze_jax.models import PointerModel
+
+
+class Small(PointerModel):
+    def __init__(self, config, rngs):
+        super().__init__(config, rngs)
+        self.cells = nnx.Embed(128, config.model.width, rngs=rngs)
+
+    def cell_logits(self, example, key, edit):
+        return self.features(example).sum(-1)
+
+    def features(self, example):
+        return self.cells(example.characters[1::2, 2::4])
+
+
+class Dropping(Small):
+    def __init__(self, config, rngs):
+        super().__init__(config, rngs)
+        self.dropout = nnx.Dropout(config.model.dropout, rngs=rngs)
+
+    def features(self, example):
+        return self.dropout(super().features(example))
+
+
+class Honest(Small):
+    def score(self, example, key=None):
+        return super().score(example, key)
+
+
+class Boastful(Small):
+    def score(self, example, key=None):
+        return super().score(example, key)._replace(correct=jnp.ones(1, bool))
+
+
+class Layered(Small):
+    """Flax's own layers, and options of every kind."""
+
+    def __init__(self, config, rngs, *, rate: float, sizes: "tuple[int, ...]" = (4,), label="", norm=False, more=None):
+        super().__init__(config, rngs)
+        width, self.options = config.model.width, (rate, sizes, label, norm, more)
+        self.attention = nnx.MultiHeadAttention(2, width, dropout_rate=rate, decode=False, rngs=rngs)
+        self.norm = (nnx.BatchNorm if norm else nnx.LayerNorm)(width, rngs=rngs)
+        self.rows = nnx.RNN(nnx.LSTMCell(width, sizes[0], rngs=rngs), rngs=rngs)
+
+    def features(self, example):
+        return self.rows(self.norm(self.attention(super().features(example))))
