@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 from maze_jax.errors import InputError, MazeJaxError
+from maze_jax.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from maze_jax.api.importing import import_run
@@ -12,14 +13,14 @@ if TYPE_CHECKING:
     from maze_jax.api.reports import report
     from maze_jax.api.run import Run, load_run
     from maze_jax.api.showing import show
-    from maze_jax.api.training import dry_run, sweep, train
+    from maze_jax.api.sweeping import sweep
+    from maze_jax.api.training import dry_run, train
     from maze_jax.api.walks import draw_batch, make_record
     from maze_jax.config.loading import presets
     from maze_jax.env import Action, EventKind, Maze, MazeEnv, initial_state, rollout, step
     from maze_jax.text.maps import parse_map, render_map
     from maze_jax.training.cores import use_each_core
 
-__version__ = "0.1.0"
 __all__ = [
     "Action",
     "EventKind",
@@ -59,7 +60,8 @@ _MODULES = {
     "api.mazes": "generate_maze",
     "api.walks": "draw_batch make_record",
     "api.run": "Run load_run",
-    "api.training": "dry_run sweep train",
+    "api.training": "dry_run train",
+    "api.sweeping": "sweep",
     "api.records": "audit check generate_records score_predictions write_suite",
     "api.reports": "report",
     "api.showing": "show",

@@ -24,8 +24,7 @@ from maze_jax.lm.decoder import LanguageModel
 from maze_jax.lm.hub import write_folder
 from maze_jax.lm.weights import to_transformers
 from maze_jax.nn.spec import Shapes
-from maze_jax.reporting.pictures import MOST_FRAMES
-from maze_jax.reporting.scene import Scene
+from maze_jax.reporting.scene import MOST_FRAMES, Scene
 from maze_jax.scoring.suite import SuiteReport, score_sets
 from maze_jax.training.objective import Weights
 from maze_jax.training.request import Request

@@ -2,8 +2,9 @@
 
 import io
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import Protocol
 
+import jax
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
@@ -14,9 +15,6 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
 from maze_jax.env.cells import MAX_PITS, MOVES, Side, Tile
-
-if TYPE_CHECKING:
-    from maze_jax.env.maze import Maze
 
 PLAYER_COLOUR = "#d1495b"
 _SYMBOLS = " KTE~↑↓←→123456789"  # Indexed by Tile.
@@ -31,12 +29,25 @@ _NAMES = {
 }
 
 
-def scale(maze: "Maze") -> float:
+class Board(Protocol):
+    """What is drawn of a `Maze`."""
+
+    @property
+    def sides(self) -> jax.Array: ...
+    @property
+    def tiles(self) -> jax.Array: ...
+    @property
+    def size(self) -> jax.Array: ...
+    @property
+    def start(self) -> jax.Array: ...
+
+
+def scale(maze: Board) -> float:
     """Of symbols and lines, which shrink on a large board."""
     return min(1.0, 5 / int(np.max(maze.size)))
 
 
-def label_axes(axes: Axes, maze: "Maze") -> None:
+def label_axes(axes: Axes, maze: Board) -> None:
     rows, columns = np.asarray(maze.size).tolist()
     axes.set(xlim=(-0.6, columns - 0.4), ylim=(rows - 0.4, -0.6), aspect="equal", xlabel="Column", ylabel="Row")
     for axis in (axes.xaxis, axes.yaxis):
@@ -45,7 +56,7 @@ def label_axes(axes: Axes, maze: "Maze") -> None:
     axes.set_frame_on(False)
 
 
-def draw_maze(axes: Axes, maze: "Maze", *, ground: bool = True) -> None:
+def draw_maze(axes: Axes, maze: Board, *, ground: bool = True) -> None:
     """Without `ground`, only the walls and the symbols are drawn."""
     rows, columns = np.asarray(maze.size).tolist()
     sides, tiles = np.asarray(maze.sides)[:rows, :columns], np.asarray(maze.tiles)[:rows, :columns]
@@ -60,11 +71,11 @@ def draw_maze(axes: Axes, maze: "Maze", *, ground: bool = True) -> None:
     label_axes(axes, maze)
 
 
-def draw_start(axes: Axes, maze: "Maze") -> None:
+def draw_start(axes: Axes, maze: Board) -> None:
     axes.plot(maze.start[1], maze.start[0], "o", color=PLAYER_COLOUR, markersize=20 * scale(maze), fillstyle="none")
 
 
-def add_legend(figure: Figure, maze: "Maze", more: Sequence[Artist] = ()) -> None:
+def add_legend(figure: Figure, maze: Board, more: Sequence[Artist] = ()) -> None:
     """Names what this maze holds. In a maze without an exit, T is a puzzle's target."""
     names = _NAMES if np.any(np.asarray(maze.sides) == Side.EXIT) else _NAMES | {Tile.CHEST: "T: target"}
     held = [Patch(color=_GROUND[tile], label=name) for tile, name in names.items() if tile in np.asarray(maze.tiles)]
@@ -73,7 +84,7 @@ def add_legend(figure: Figure, maze: "Maze", more: Sequence[Artist] = ()) -> Non
     figure.legend(handles=[start, *more, *held], loc="outside lower center", ncols=columns, frameon=False, fontsize=8)
 
 
-def maze_figure(maze: "Maze", more: Sequence[Artist] = ()) -> Figure:
+def maze_figure(maze: Board, more: Sequence[Artist] = ()) -> Figure:
     figure = Figure(figsize=(4.4, 4.6), dpi=100 / scale(maze) ** 0.5, layout="constrained")
     axes = figure.add_subplot()
     draw_maze(axes, maze)

@@ -10,7 +10,6 @@ from PIL import Image
 
 from maze_jax.env.picture import encoded
 
-MOST_FRAMES = 300
 _MILLISECONDS_A_FRAME = 700
 
 

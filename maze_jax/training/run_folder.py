@@ -9,7 +9,6 @@ from pathlib import Path
 
 from etils import epath
 
-import maze_jax
 from maze_jax.aliases import Json
 from maze_jax.config.loading import freeze
 from maze_jax.config.resuming import differences, without_newer_keys
@@ -17,6 +16,7 @@ from maze_jax.config.schema import Config
 from maze_jax.errors import InputError, about
 from maze_jax.io.storage import is_remote, named_in, read_versioned, write_json, write_whole
 from maze_jax.training.checkpoints import Checkpoints
+from maze_jax.version import __version__
 
 FORMAT_VERSION = 1
 _ASSETS = "model_files"
@@ -99,7 +99,7 @@ class RunFolder:
             )
 
     def begin(self, config: Config, provenance: Json, assets: Mapping[str, bytes] | None = None) -> None:
-        versions = {"maze-jax": maze_jax.__version__} | {name: importlib.metadata.version(name) for name in _LIBRARIES}
+        versions = {"maze-jax": __version__} | {name: importlib.metadata.version(name) for name in _LIBRARIES}
         self._check_inside(self.path / _ASSETS / name for name in assets or {})
         for name, content in (assets or {}).items():
             write_whole(self.path / _ASSETS / name, content)

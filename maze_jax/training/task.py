@@ -3,7 +3,7 @@
 import dataclasses
 import pkgutil
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Literal, Self
+from typing import Literal, Self
 
 import jax
 from etils import epath
@@ -16,12 +16,10 @@ from maze_jax.config.schema import Config
 from maze_jax.errors import InputError
 from maze_jax.nn.spec import Parameters, Shapes
 from maze_jax.reporting.reports import Prediction, Scores
+from maze_jax.reporting.scene import Mistake
 from maze_jax.scoring.suite import SuiteReport
 from maze_jax.training.objective import Objective, Weights
 from maze_jax.training.request import Request
-
-if TYPE_CHECKING:
-    from maze_jax.reporting.scene import Mistake
 
 HeldOut = Literal["valid", "test"]
 
@@ -98,7 +96,7 @@ class Task:
     def predict(self, weights: Weights, request: Request) -> Sequence[Prediction]:
         raise self.refusal("predict")
 
-    def mistakes(self, weights: Weights, most: int) -> Sequence["Mistake"]:
+    def mistakes(self, weights: Weights, most: int) -> Sequence[Mistake]:
         """The first wrong answers of the test split."""
         raise self.refusal("the gallery")
 

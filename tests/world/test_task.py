@@ -112,7 +112,16 @@ def test_no_walk_fails_on_a_certified_maze(learnt):
     ("spec", "changes"),
     [
         ("seq.py:byte", {"steps": 150, "data.horizons": 1}),
-        ("text.py", {"steps": 250, "optimizer.name": "muon", "data.depth": 3, "data.policy": "random"}),
+        (
+            "text.py",
+            {
+                "steps": 250,
+                "optimizer.name": "muon",
+                "data.depth": 3,
+                "data.policy": "random",
+                "model.given_start": False,
+            },
+        ),
     ],
 )
 def test_scoring_in_one_pass_agrees_with_decoding_on_a_half_trained_model(spec, changes, cli, tmp_path):
