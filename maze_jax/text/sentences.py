@@ -70,7 +70,7 @@ def sentence_for(action: jax.Array, event: Event) -> jax.Array:
 
 
 def sentence_number(text: str) -> int:
-    return _NUMBERS[text] if text in _NUMBERS else _NUMBERS.get(" ".join(text.split()), UNKNOWN)
+    return _NUMBERS[text] if text in _NUMBERS else _NUMBERS.get(" ".join(text.replace("\u2019", "'").split()), UNKNOWN)
 
 
 def position_text(position: Iterable[int]) -> str:

@@ -4,7 +4,7 @@ import pytest
 
 import maze_jax
 from maze_jax.alphamaze.text.parse import response_moves
-from tests.support import SNAKE, position_record, write_lines
+from tests.support import RIVER_MAP, SNAKE, position_record, write_lines
 
 pytestmark = pytest.mark.usefixtures("unoptimised_module")
 
@@ -124,3 +124,15 @@ def test_predictions_that_may_be_misread_are_warned_of(cli, tmp_path, caplog):
         [{"Prompt": SNAKE}] * 2, [{"prediction": f"{WAY} or"}, {"prediction": "right right down"}]
     )
     assert accuracy == 0 and "line 1, have no </think>" in said and "line 2, have no move that is spelled" in said
+
+
+def test_a_role_is_read_or_named_and_a_word_processor_s_apostrophe_is_one():
+    def mismatches(role):
+        turns = [{"role": " User ", "content": SNAKE}, {"role": role, "content": "<|up|>"}]
+        return maze_jax.check([{"conversations": turns}]).mismatches
+
+    assert mismatches("Assistant ") == 1
+    with pytest.raises(maze_jax.InputError, match=r"the role 'assistant\.'"):
+        mismatches("assistant.")
+    trace = maze_jax.make_record(maze_jax.parse_map(RIVER_MAP), "right right", "text")["trace"]
+    assert "'" in trace and not maze_jax.check([{"trace": trace.replace("'", "\u2019")}]).mismatches

@@ -13,6 +13,7 @@ from maze_jax.io.reader import Fields, text_field
 
 _CONVERSATIONS = ("conversations", "messages")
 _ROLES = {"human": "user", "gpt": "assistant"}  # ShareGPT's names.
+_SILENT_ROLES = ("system", "developer", "tool")
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -68,10 +69,13 @@ def _exchange(conversation: object) -> tuple[str, list[int] | None]:
         raise InputError("it must be a list of turns, each with a 'role' and a 'content'")
     said: dict[str, list[str]] = {"user": [], "assistant": []}
     for turn in conversation:
-        role, text = str(turn.get("role", turn.get("from"))).lower(), turn.get("content", turn.get("value"))
+        role, text = str(turn.get("role", turn.get("from"))).strip().lower(), turn.get("content", turn.get("value"))
         if not isinstance(text, str):
             raise InputError(f"the 'content' of the turn of {role[:20]!r} must be a string")
-        said.get(_ROLES.get(role, role), []).append(text)
+        if (role := _ROLES.get(role, role)) in said:
+            said[role].append(text)
+        elif role not in _SILENT_ROLES:
+            raise InputError(f"a turn has the role {role[:20]!r}, which is not user, assistant or system")
     prompts = list(filter(has_cells, said["user"]))
     if len(prompts) != 1:
         raise InputError(f"{len(prompts)} of the user's turns hold a maze, but one must")
