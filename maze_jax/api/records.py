@@ -19,7 +19,7 @@ from maze_jax.env.arguments import in_32_bits
 from maze_jax.env.splits import Split
 from maze_jax.errors import InputError
 from maze_jax.io.opening import STANDARD_INPUT
-from maze_jax.io.reader import as_sources, objects, parse_each
+from maze_jax.io.reader import as_sources, objects, parse_each, resolved
 from maze_jax.io.shards import ShardedSet
 from maze_jax.io.storage import write_whole
 from maze_jax.reporting.reports import Scores, Written
@@ -139,7 +139,7 @@ def audit(train: Data, valid: Data) -> AuditReport:
         train: as `data` in `check`.
         valid: likewise.
     """
-    sides, checkers = [as_sources(train), as_sources(valid)], [Checker(kind_of), Checker(kind_of)]
+    sides, checkers = [resolved(as_sources(each)) for each in (train, valid)], [Checker(kind_of), Checker(kind_of)]
     if all(STANDARD_INPUT in side for side in sides):
         raise InputError("standard input can be read only once")
     counts = overlap(*(itertools.chain.from_iterable(x.read(side)) for x, side in zip(checkers, sides, strict=True)))

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -16,7 +17,7 @@ from maze_jax.config.fields import convert
 from maze_jax.env.arguments import in_32_bits
 from maze_jax.errors import InputError
 from maze_jax.io.reader import Fields, Source, as_sources, read_one
-from maze_jax.io.storage import as_path
+from maze_jax.io.storage import as_path, is_remote
 from maze_jax.nn.spec import Parameters
 from maze_jax.reporting.reports import Predictions, Scores, Written
 from maze_jax.scoring.suite import SuiteReport
@@ -39,12 +40,13 @@ class Run:
     Where a method takes `data`, that is the name of a file, a glob or a folder, a list of those, or a list of records.
     """
 
-    def __init__(self, folder: RunFolder, load: Callable[[], StoredRun], result: Result | None = None) -> None:
-        self._folder, self._load, self._result = folder, functools.cache(in_32_bits(load)), result
+    def __init__(self, folder: RunFolder, load: Callable[[RunFolder], StoredRun], result: Result | None = None) -> None:
+        self._folder = folder if is_remote(folder.path) else RunFolder(Path(folder.path).absolute())
+        self._config, self._result = folder.config(), result
+        self._load = functools.cache(in_32_bits(lambda: load(self._folder)))
 
     def __repr__(self) -> str:
-        config = self._folder.config()
-        return f"<Run {self.workdir!r}: {config.model_name} on {config.task}>"
+        return f"<Run {self.workdir!r}: {self._config.model_name} on {self._config.task}>"
 
     @property
     def workdir(self) -> str:
@@ -54,7 +56,7 @@ class Run:
     @property
     def config(self) -> Json:
         """Every config key, in nested dictionaries."""
-        return dataclasses.asdict(self._folder.config())
+        return dataclasses.asdict(self._config)
 
     @property
     def step(self) -> int:
@@ -312,7 +314,7 @@ def load_run(workdir: str | os.PathLike[str], checkpoint: str | None = None, *, 
     """
     folder = RunFolder(as_path("the run's folder", workdir))
     stored = open_run(str(folder.path), checkpoint, trust_code=trust_code)
-    return Run(folder, lambda: stored)
+    return Run(folder, lambda _: stored)
 
 
 def _request(arguments: Json) -> Request:

@@ -6,7 +6,7 @@ from absl import logging
 
 from maze_jax.api.run import Run
 from maze_jax.config.loading import Overrides, Spec, chosen_keys, foreign_keys, load_config
-from maze_jax.config.resuming import keys_added_since
+from maze_jax.config.resuming import keys_added_since, without_newer_options
 from maze_jax.config.schema import Config
 from maze_jax.env.arguments import in_32_bits
 from maze_jax.experiments.plan import default_workdir
@@ -36,13 +36,13 @@ def train(
         profile: trace a few warm steps into the run's `profile/`.
     """
     overrides = {} if overrides is None else overrides
-    folder = RunFolder(as_path("the run's folder", default_workdir(config, overrides) if workdir is None else workdir))
+    folder = RunFolder(
+        as_path("the run's folder", default_workdir(config, overrides) if workdir in (None, "") else workdir)
+    )
     task, foreign = make_task(config_to_train(config, overrides, folder)), _warn_of_foreign_keys(config)
     stored = loop.train(task, folder, profile=profile, chosen=chosen_keys(config, overrides))
     result = Result.read(stored | {"ignored": stored["ignored"] + foreign}, task, folder)
-    return Run(
-        folder, lambda: with_weights(make_task(task.config, folder.assets(), folder.provenance()), folder), result
-    )
+    return Run(folder, lambda own: with_weights(make_task(task.config, own.assets(), own.provenance()), own), result)
 
 
 @in_32_bits
@@ -62,13 +62,14 @@ def dry_run(config: Spec, overrides: Overrides | None = None) -> Estimate:
 
 
 def config_to_train(spec: Spec, overrides: Overrides, folder: RunFolder) -> Config:
-    """Resolved. Where a preset has gained a key since a run began, that run goes on as it was set."""
+    """Resolved. Where a preset has gained a key since a run began, or its model an option, the run goes on without."""
     config = load_config(spec, overrides)
-    if folder.holds_work() and folder.config().task == config.task:
-        chosen, newer = chosen_keys(spec, overrides), keys_added_since(folder.description()["config"], config)
-        if kept := {key: value for key, value in newer.items() if key not in chosen}:
-            config = load_config(spec, kept | {"steps": folder.config().steps} | dict(overrides))
-    return make_task(config).resolved_config()
+    if not folder.holds_work() or folder.config().task != config.task:
+        return make_task(config).resolved_config()
+    chosen, stored = chosen_keys(spec, overrides), folder.description()["config"]
+    if kept := {key: value for key, value in keys_added_since(stored, config).items() if key not in chosen}:
+        config = load_config(spec, kept | {"steps": folder.config().steps} | dict(overrides))
+    return without_newer_options(make_task(config).resolved_config(), config, folder.config())
 
 
 def _warn_of_foreign_keys(spec: Spec) -> list[str]:

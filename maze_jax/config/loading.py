@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import difflib
+import inspect
 import os
 import pkgutil
 import runpy
@@ -85,6 +86,8 @@ def presets(file: Spec) -> dict[str, str]:
     """
     path = _split(file)[0]
     defined = {} if _is_toml(path) else _run(path)
+    if "PRESETS" not in defined and callable(get := defined.get("get_config")) and inspect.signature(get).parameters:
+        raise InputError(f"{path} takes a preset, but has no dictionary PRESETS that lists them")
 
     def summary(name: str) -> str:
         config = load_config(f"{path}:{name}" if name else path)

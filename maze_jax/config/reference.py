@@ -56,7 +56,7 @@ _NOT_HONOURED = {
     "device": "JAX chooses the devices; set JAX_PLATFORMS",
     "validation_greedy_error_log": "use `eval --errors`",
 }
-_FAMILY = re.compile(r"[0-9]+x[0-9]+-(?:keys|rivers)(-[0-9]+step)?")
+_FAMILY = re.compile(r"[0-9]+x[0-9]+-(?:keys|rivers)")
 
 
 def model_settings(settings: Mapping[str, object]) -> Json:
@@ -137,6 +137,8 @@ class Experiment:
         settings = self.sections["model"] | self.sections["visual"]
         if (supervision := settings.pop("map_supervision", "none")) != "none":
             raise InputError(f"[visual] map_supervision is {supervision!r}, but our frames have no loss of their own")
+        if fixed := next((key for key in ("vocab_size", "pad_token_id") if key in settings), None):
+            raise InputError(f"[model] {fixed} cannot be set: the tokens are bytes")
         return {f"model.{key}": value for key, value in model_settings(settings).items()}
 
     def _data(self) -> Json:
@@ -153,11 +155,15 @@ class Experiment:
 
 def _test_set(valid: tuple[str, ...], is_trace: bool) -> Json:
     """The task and its test records: of the families that the validation files are named for, or else those files."""
-    named = [match for file in valid if (match := _FAMILY.match(Path(file).name))]
-    task = "text" if is_trace else "per_step" if named and not any(match[1] for match in named) else "seq"
-    if len(named) < len(valid):
+    named = [_FAMILY.match(Path(file).name) for file in valid]
+    horizons = [{str(record.get("input")).count("<ACT>") for _, record in read([file], dict)} for file in valid]
+    task = "text" if is_trace else "per_step" if set.union(*horizons) == {1} else "seq"
+    if not all(named) or (task == "seq" and any(0 in own for own in horizons)):
         return {"task": task, "data.test_files": valid}
+    pairs = (
+        (match[0], horizon) for match, own in zip(named, horizons, strict=True) if match for horizon in sorted(own)
+    )
     return {
         "task": task,
-        "data.eval_families": [match[0] + "-1step" * (task == "seq" and not match[1]) for match in named],
+        "data.eval_families": [family + f"-{horizon}step" * (task == "seq") for family, horizon in pairs],
     }

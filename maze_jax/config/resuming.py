@@ -6,6 +6,7 @@ from typing import Any
 
 from maze_jax.config.fields import flatten
 from maze_jax.config.schema import Config
+from maze_jax.config.world import WorldConfig
 
 # These change how the work is spread, or how long it goes on, but not what a step computes.
 _FREE_KEYS = ("name", "steps", "microbatches", "checkpoint_every", "steps_per_call", "data.device_megabytes")
@@ -38,3 +39,12 @@ def differences(stored: Config, wanted: Config) -> list[str]:
         before["steps"], after["steps"] = stored.steps, wanted.steps
     pairs = ((key, before.get(key, "unset"), after.get(key, "unset")) for key in after | before)
     return [f"config.{key} was {then!r}, now {now!r}" for key, then, now in pairs if then != now]
+
+
+def without_newer_options(resolved: Config, given: Config, stored: Config) -> Config:
+    """Drops the options that are only a default, and that the stored run is too old to have."""
+    if not (isinstance(resolved, WorldConfig) and isinstance(given, WorldConfig) and isinstance(stored, WorldConfig)):
+        return resolved
+    known = given.model.options | stored.model.options
+    options = {name: value for name, value in resolved.model.options.items() if name in known}
+    return dataclasses.replace(resolved, model=dataclasses.replace(resolved.model, options=options))

@@ -70,7 +70,7 @@ def plan_sweep(
 
 def doubts_about_choosing(planned: Iterable[PlannedRun], keys: Collection[str]) -> Iterator[str]:
     for key in keys:
-        if key.startswith("data.") and key.removeprefix("data.") not in _TRAINING_DATA_KEYS:
+        if key == "task" or (key.startswith("data.") and key.removeprefix("data.") not in _TRAINING_DATA_KEYS):
             yield f"config.{key} may change the validation records too, and then the runs' scores cannot be compared"
     configs = (run.config for run in planned)
     if keys and any(isinstance(x, WorldConfig) and x.paper_run and x.data.root and not x.data.holdout for x in configs):
@@ -94,6 +94,8 @@ def _check(
     for name, values in {**lists, **over}.items():
         if isinstance(values, str) or not isinstance(values, Sequence) or (name in over and not values):
             raise InputError(f"{name} needs a list of values, not {values!r}")
+    if "model.options" in over:
+        raise InputError("vary each option under its own key, as model.options.NAME")
     if lists["presets"] and ".py:" in file:
         raise InputError("give the presets in --presets or in --config, not in both")
     for flag, key in (("seeds", "seed"), ("sizes", "data.size")):
@@ -106,7 +108,9 @@ def _check(
 
 
 def _identity(config: Config) -> Json:
-    return defining_keys(config) | {"steps": config.steps}
+    """An option is the same as text, from the command line, and as a value."""
+    keys = {key: str(x) if key.startswith("model.options.") else x for key, x in defining_keys(config).items()}
+    return keys | {"steps": config.steps}
 
 
 def _digest(text: str) -> str:

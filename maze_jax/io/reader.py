@@ -4,7 +4,7 @@ import itertools
 import json
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import IO, Any, TypeVar
 
 import msgspec
@@ -57,15 +57,24 @@ def as_sources(data: Source | Iterable[Source]) -> list[Source]:
     return sources
 
 
+def resolved(sources: Iterable[Source]) -> Sequence[Source]:
+    """With each file once, in place of globs and folders. Records stay as they are."""
+    sources = list(sources)
+    return find_files(map(str, sources)) if _are_names(sources) else sources
+
+
 def objects(sources: Iterable[Source]) -> Objects:
     """The records of files, globs and folders; or the records themselves, if a program passes those."""
-    sources = list(sources)
-    if not all(isinstance(source, str | os.PathLike) for source in sources):
+    if not _are_names(sources := resolved(sources)):
         yield from ((Place("", number), record) for number, record in enumerate(sources, 1))
         return
-    for file in find_files(map(str, sources)):
+    for file in map(str, sources):
         with open_text(file) as text:
             yield from _JsonStream(file, text)
+
+
+def _are_names(sources: Sequence[Source]) -> bool:
+    return all(isinstance(source, str | os.PathLike) for source in sources)
 
 
 def parse_each(found: Objects, parse: Callable[[Fields], T]) -> Iterator[tuple[Place, T]]:

@@ -1,11 +1,13 @@
 """From a config to its model: the class that it names, and the options that the class takes."""
 
 import ast
+import collections.abc
 import contextlib
 import functools
 import importlib.util
 import inspect
 import sys
+import types
 import typing
 from typing import Literal
 
@@ -49,13 +51,7 @@ def model_spec(config: WorldConfig) -> ModuleSpec[WorldModel]:
 
 def typed_options(config: WorldConfig) -> Json:
     """`config.model.options`, each as the type that the model's `__init__` gives it."""
-    name, given, kind = config.model.name, config.model.options, model_class(config.model.name)
-    signature = inspect.signature(kind.__init__)
-    with contextlib.suppress(NameError):  # A postponed annotation may name what only a type checker imports.
-        signature = inspect.signature(kind.__init__, eval_str=True)
-    parameters = list(signature.parameters.values())[3:]  # After self, config and rngs.
-    known = {each.name: each for each in parameters if each.kind in (each.POSITIONAL_OR_KEYWORD, each.KEYWORD_ONLY)}
-    takes_any = any(each.kind == each.VAR_KEYWORD for each in parameters)
+    name, given, (known, takes_any) = config.model.name, config.model.options, _parameters(config)
     if unknown := next((key for key in given if key not in known and not takes_any), None):
         listed = f"its options are {', '.join(known)}" if known else "it has none"
         hint = f". Did you mean config.model.{unknown}?" * hasattr(config.model, unknown)
@@ -65,19 +61,59 @@ def typed_options(config: WorldConfig) -> Json:
     return {key: _typed(f"config.model.options.{key}", value, known.get(key)) for key, value in given.items()}
 
 
+def default_options(config: WorldConfig) -> Json:
+    """The defaults that JSON holds as they are. A run stores them, so that an edit to one leaves its model alone."""
+    defaults = {}
+    for name, parameter in _parameters(config)[0].items():
+        with contextlib.suppress(InputError):
+            if (
+                isinstance(default := parameter.default, int | float | str | tuple | None)
+                and _typed(name, default, parameter) == default
+            ):
+                defaults[name] = _typed(name, default, parameter)
+    return defaults
+
+
+def _parameters(config: WorldConfig) -> tuple[dict[str, inspect.Parameter], bool]:
+    """Those after `config` and `rngs`, and whether any other name goes. `**keywords` are for the base class."""
+    known, is_base = dict[str, inspect.Parameter](), False
+    for kind in (kind for kind in model_class(config.model.name).__mro__ if "__init__" in vars(kind)):
+        signature = inspect.signature(initialiser := vars(kind)["__init__"])
+        with contextlib.suppress(NameError):  # A postponed annotation may name what only a type checker imports.
+            signature = inspect.signature(initialiser, eval_str=True)
+        own = list(signature.parameters.values())
+        named = {each.name: each for each in own[3:] if each.kind in (each.POSITIONAL_OR_KEYWORD, each.KEYWORD_ONLY)}
+        known = named | known
+        if not any(each.kind == each.VAR_KEYWORD for each in own):
+            return known, is_base and not named  # No base class takes the keywords, so the model itself does.
+        is_base = True
+    return known, True
+
+
 def _typed(subject: str, value: object, parameter: inspect.Parameter | None) -> object:
-    """By the annotation or else, for text from the command line, as a Python literal if it is one."""
-    if parameter and _is_convertible(parameter.annotation):
-        return convert(subject, parameter.annotation, value)
-    default = parameter.default if parameter else None
-    if isinstance(default, bool | float | str):  # A whole default, such as 0, may stand for any number.
-        return convert(subject, type(default), value)
+    """By the annotation, or else by the default. Failing both, text is a Python literal if it reads as one."""
+    annotation, default = (parameter.annotation, parameter.default) if parameter else (None, None)
+    if typing.get_origin(annotation) in (list, collections.abc.Sequence):
+        annotation = types.GenericAlias(tuple, (*typing.get_args(annotation), ...))
+    # A whole default, such as 0, may stand for any number.
+    kind = (
+        annotation
+        if _is_convertible(annotation)
+        else type(default)
+        if isinstance(default, bool | float | str)
+        else None
+    )
+    if kind is str and not isinstance(value, str):
+        raise InputError(f"{subject} is {value!r}, but must be a text")
+    if kind:
+        return value if kind is str else convert(subject, kind, value)
     if isinstance(value, str):
         with contextlib.suppress(ValueError, SyntaxError):
             value = ast.literal_eval({"true": "True", "false": "False"}.get(value, value))
     if isinstance(default, int) and isinstance(value, str):
         return convert(subject, float, value)
-    return convert(subject.rpartition(".")[0], dict[str, object], {"value": value})["value"]
+    group, _, name = subject.rpartition(".")
+    return convert(group, dict[str, object], {name: value})[name]
 
 
 def _is_convertible(annotation: object) -> bool:

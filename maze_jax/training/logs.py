@@ -2,7 +2,9 @@
 
 import contextlib
 import json
+import tempfile
 import time
+from pathlib import Path
 from typing import Self
 
 from etils import epath
@@ -11,7 +13,7 @@ from tensorboardX.proto.event_pb2 import Event, SessionLog
 from tensorboardX.summary import scalar
 
 from maze_jax.aliases import Json
-from maze_jax.io.storage import write_whole
+from maze_jax.io.storage import is_remote, write_whole
 
 _SECONDS_BETWEEN_WRITES = 10
 
@@ -25,8 +27,10 @@ class MetricLog(contextlib.AbstractContextManager):
     def __enter__(self) -> Self:
         lines = self._file.read_bytes().splitlines() if self._file.exists() else []
         self._lines = [line + b"\n" for line in lines if _step_of(line) in range(self._step + 1)]
-        self._board.mkdir(exist_ok=True)
-        self._events = EventsWriter(f"{self._board}/events", f".{self._step:010d}")
+        # A bucket gets a copy at each flush, through the same client as all other files.
+        self._scratch = tempfile.TemporaryDirectory() if is_remote(self._board) else None
+        (local := Path(self._scratch.name if self._scratch else self._board)).mkdir(exist_ok=True)
+        self._events = EventsWriter(f"{local}/events", f".{self._step:010d}")
         # At this event, TensorBoard forgets what earlier files hold from its step on.
         self._events.write_event(Event(step=self._step + 1, session_log=SessionLog(status=SessionLog.START)))
         self.flush()
@@ -34,6 +38,8 @@ class MetricLog(contextlib.AbstractContextManager):
 
     def __exit__(self, *failure: object) -> None:
         self._events.close()
+        if self._scratch:
+            self._scratch.cleanup()
 
     def add(self, row: Json) -> None:
         self._lines.append(json.dumps(row).encode() + b"\n")
@@ -45,6 +51,8 @@ class MetricLog(contextlib.AbstractContextManager):
     def flush(self) -> None:
         write_whole(self._file, b"".join(self._lines))
         self._events.flush()
+        for file in Path(self._scratch.name).iterdir() if self._scratch else ():
+            write_whole(self._board / file.name, file.read_bytes())
         self._written_at = time.monotonic()
 
 

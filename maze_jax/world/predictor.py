@@ -98,8 +98,8 @@ class Predictor:
         if self._points and (wins := int(ends_outside(dataset.walks).sum())):
             cause = "a pointer cannot name the cell beyond the exit, as a model that writes bytes can"
             logging.warning("%d of %d walks win, and count as wrong: %s.", wins, len(dataset), cause)
-        trusted = [(kind.score, kind.decode) for kind in (PointerModel, SentenceModel)]
-        if self.config.model.name not in OWN_KEYS and (self._kind.score, self._kind.decode) not in trusted:
+        is_plain_pointer = (self._kind.score, self._kind.decode) == (PointerModel.score, PointerModel.decode)
+        if self.config.model.name not in OWN_KEYS and not is_plain_pointer:
             self._check_verdicts(parameters, dataset, marks.correct)
         return marks
 

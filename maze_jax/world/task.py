@@ -19,7 +19,7 @@ from maze_jax.errors import InputError, about
 from maze_jax.io.finding import find_files
 from maze_jax.io.reader import Source, objects
 from maze_jax.models.base import WorldModel
-from maze_jax.models.loading import typed_options
+from maze_jax.models.loading import default_options, typed_options
 from maze_jax.models.sizing import match_parameters
 from maze_jax.nn.spec import Shapes
 from maze_jax.reporting.reports import Prediction
@@ -68,7 +68,9 @@ class WorldTask(Task):
         return TraceScores if self.config.is_text else PositionScores
 
     def resolved_config(self) -> WorldConfig:
-        model = dataclasses.replace(self.config.model, options=typed_options(self.config))
+        model = dataclasses.replace(
+            self.config.model, options=default_options(self.config) | typed_options(self.config)
+        )
         return match_parameters(dataclasses.replace(self.config, model=model))
 
     def check_code(self, folder: epath.Path, *, trust_code: bool) -> None:

@@ -36,7 +36,10 @@ def experiment(tmp_path):
     for folder in ("data", "experiments"):
         (tmp_path / folder).mkdir()
     for split, count in (("train", 9), ("valid", 2)):
-        write_lines(tmp_path / f"data/3x4-rivers-2step-{split}.jsonl", [position_record()] * count)
+        write_lines(
+            tmp_path / f"data/3x4-rivers-2step-{split}.jsonl",
+            [position_record(actions=["right", "up"], target="<POS>(2, 2)</POS>")] * count,
+        )
 
     def write(more="", text=EXPERIMENT):
         (file := tmp_path / "experiments/mine.toml").write_text(text + more, "utf-8-sig")
@@ -98,6 +101,8 @@ def test_an_experiment_file_of_the_reference_is_a_config(experiment, tmp_path):
     assert (
         config.data.eval_families == ("3x4-rivers-2step",) and load_config(experiment(), {"batch_size": 9}).steps == 7
     )
+    one_step = write_lines(tmp_path / "3x4-rivers-8step.jsonl", [position_record()])
+    assert load_config(experiment(), {"data.valid_files": str(one_step)}).task == "per_step"
     spatial = load_config(experiment("[visual]\ncanvas_height = 7\nmap_supervision = 'none'"))
     assert (spatial.model.name, spatial.model.canvas, spatial.readout) == ("spatial", (7, 17), "full_text")
     assert load_config(experiment(text=EXPERIMENT.replace("n_layers", "aux_scale"))).model.name == "aux"
@@ -110,6 +115,7 @@ def test_an_experiment_file_of_the_reference_is_a_config(experiment, tmp_path):
         ("[llm]\nname = 'a'", "llm is not a section"),
         ("[visual]\nmap_supervision = 'cells'", "map_supervision is 'cells'"),
         ("[visual]\nreadout_tokens = 16", "readout_tokens"),
+        ("[visual]\nvocab_size = 9", "vocab_size cannot be set"),
         ("seed = ", "not valid TOML"),
     ],
 )

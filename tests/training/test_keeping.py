@@ -13,6 +13,7 @@ from maze_jax.errors import InputError, Interrupted, RunError
 from maze_jax.experiments.published import describe_run
 from maze_jax.training import checkpoints
 from maze_jax.training.checkpoints import Checkpoints
+from maze_jax.training.logs import MetricLog
 from maze_jax.training.loop import train
 from maze_jax.training.run_folder import RunFolder
 from maze_jax.training.signals import stop_at_once
@@ -139,3 +140,17 @@ with stop_at_once("in a long call"):
             assert process.wait(120) == 128 + signal.SIGTERM
         finally:
             process.kill()
+
+
+def test_a_bucket_gets_the_events_that_a_disk_gets(tmp_path, monkeypatch):
+    def events(name):
+        (tmp_path / name).mkdir()
+        with MetricLog(RunFolder(tmp_path / name).path, 0) as log:
+            log.add({"step": 4, "loss": 0.5})
+            log.flush()
+        (file,) = (tmp_path / name / "tensorboard").iterdir()
+        return file.read_bytes()
+
+    on_disk = events("disk")
+    monkeypatch.setattr("maze_jax.training.logs.is_remote", lambda path: True)
+    assert b"loss" in on_disk and len(events("bucket")) == len(on_disk)

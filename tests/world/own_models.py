@@ -1,9 +1,11 @@
 """Models as users might write them."""
 
+import jax
 import jax.numpy as jnp
 from flax import nnx
 
 from maze_jax.models import PointerModel
+from maze_jax.models.sentence import SentenceModel
 
 
 class Small(PointerModel):
@@ -49,3 +51,17 @@ class Layered(Small):
 
     def features(self, example):
         return self.rows(self.norm(self.attention(super().features(example))))
+
+
+class Forwarding(Layered):
+    def __init__(self, config, rngs, *, gaps: list[int] = (1, 2), **options):
+        super().__init__(config, rngs, **options)
+
+
+class Peeking(SentenceModel):
+    def __init__(self, config, rngs):
+        super().__init__(config, rngs)
+        self.scale = nnx.Param(jnp.ones(()))
+
+    def sentence_logits(self, example, earlier, key):
+        return self.scale[...] * jax.nn.one_hot(jnp.roll(earlier, -1), self.sentence_count)

@@ -6,13 +6,14 @@ import pytest
 
 import maze_jax
 from examples.sentence_gru import SentenceGru
+from maze_jax.api.training import config_to_train
 from maze_jax.config.loading import load_config
 from maze_jax.errors import InputError
 from maze_jax.experiments.report import choose
-from maze_jax.models.loading import model_spec
+from maze_jax.models.loading import model_spec, typed_options
 from maze_jax.training.run_folder import RunFolder
 from maze_jax.training.task import make_task
-from tests.support import RIVER_MAP, as_flags, position_record, write_lines
+from tests.support import RIVER_MAP, as_flags, config_for, position_record, untrained_run, write_lines
 
 pytestmark = pytest.mark.usefixtures("unoptimised_module")
 LAYERED = {"model.name": "tests.world.own_models:Layered", "model.width": 4}
@@ -46,6 +47,7 @@ def test_an_option_takes_the_type_that_the_model_gives_it():
     [
         ({"rate": 0, "rat": 1}, "options.rat is not an option of .*: its options are rate, sizes, label, norm, more"),
         ({"rate": 0, "layers": 1}, r"Did you mean config.model.layers\?"),
+        ({"rate": 0, "label": None}, "label is None, but must be a text"),
         ({}, "needs config.model.options.rate"),
         ({"rate": "high"}, "config.model.options.rate is 'high', but must be a number"),
         ({"rate": 0, "more": object()}, "config.model.options.more is .* but must be a number, a text"),
@@ -76,10 +78,11 @@ def test_flax_s_layers_train_and_the_run_keeps_its_options(on_files, tmp_path):
     run = maze_jax.train("configs/seq.py", tmp_path / "run", settings)
     assert len({row["loss"] for row in run.history}) == 6  # Only dropout moves it.
     again = maze_jax.load_run(tmp_path / "run")
-    assert again.config["model"]["options"] == {"rate": 0.5, "norm": True} and again.model.attention.deterministic
+    assert again.config["model"]["options"] == {"rate": 0.5, "norm": True, "sizes": (4,), "label": "", "more": None}
+    assert again.model.attention.deterministic
     assert again.evaluate().loss == run.result.test.loss
     del settings["model.options.norm"]
-    with pytest.raises(InputError, match=r"config\.model\.options\.norm was True, now 'unset'"):
+    with pytest.raises(InputError, match=r"config\.model\.options\.norm was True, now False"):
         maze_jax.train("configs/seq.py", tmp_path / "run", settings)
 
 
@@ -117,3 +120,18 @@ def test_a_model_for_traces_learns_and_decodes_what_it_scores(tmp_path):
     )
     decoded = maze_jax.score_predictions([{"prediction": text} for text in run.predict(file)], file)
     assert 0.2 < run.result.test.accuracy == decoded.accuracy < 1
+
+
+def test_a_subclass_has_the_options_that_it_passes_on_and_an_older_run_needs_none(tmp_path):
+    settings = {"model.name": "tests.world.own_models:Forwarding", "model.options.rate": 0, "model.options.gaps": "3"}
+    assert typed_options(load_config("configs/seq.py", settings)) == {"rate": 0.0, "gaps": (3,)}
+    with pytest.raises(InputError, match="its options are rate, sizes, label, norm, more, gaps"):
+        typed_options(load_config("configs/seq.py", settings | {"model.options.gap": 1}))
+    older = load_config("configs/seq.py", own := {"model.name": "examples.conv_gru:ConvGru"})
+    assert config_to_train("configs/seq.py", own, RunFolder(untrained_run(tmp_path, older))) == older
+
+
+def test_a_model_that_reads_the_sentence_it_is_asked_for_is_caught(tmp_path):
+    run = untrained_run(tmp_path, config_for("text", {"model.name": "tests.world.own_models:Peeking"}))
+    with pytest.raises(InputError, match="score says correct, but decode gives"):
+        maze_jax.load_run(run).evaluate([maze_jax.make_record(maze_jax.parse_map(RIVER_MAP), "up down", "text")])
