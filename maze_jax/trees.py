@@ -7,6 +7,7 @@ import jax
 import numpy as np
 
 T = TypeVar("T")
+Array = jax.Array | np.ndarray
 
 
 def take(tree: T, index: object) -> T:

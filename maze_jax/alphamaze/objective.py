@@ -10,7 +10,7 @@ import numpy as np
 from absl import logging
 from flax import struct
 
-from maze_jax.aliases import Json, Tree
+from maze_jax.aliases import Json
 from maze_jax.alphamaze.policy import Policy
 from maze_jax.alphamaze.problems import PROBLEMS_VERSION, Problem
 from maze_jax.env.splits import Split
@@ -55,7 +55,7 @@ class ReplyObjective(Objective[Batch]):
         has_them = {"model.added_tokens": "the model's vocabulary is the maze's own"}
         return self.config.unused_keys() | (has_them if self.policy.vocabulary.runs_on_device else {})
 
-    def host_batch(self, steps: range, rows: range) -> Tree:
+    def host_batch(self, steps: range, rows: range) -> object:
         """The numbers of the problems, where the set is fixed."""
         if not self.config.data.size:
             return ()

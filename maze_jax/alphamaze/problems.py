@@ -8,7 +8,6 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from maze_jax.aliases import Json, Tree
 from maze_jax.alphamaze.puzzles import Puzzle, Route, draw_puzzle, solve, wrong_walks
 from maze_jax.alphamaze.text import strings
 from maze_jax.alphamaze.text.maze_tokens import MazeTokens
@@ -16,7 +15,7 @@ from maze_jax.env.splits import Split
 from maze_jax.io.storage import json_lines
 from maze_jax.scoring.overlap import Fingerprint, fingerprint
 from maze_jax.training.streams import NumberedStream
-from maze_jax.trees import join_rows, take
+from maze_jax.trees import Array, join_rows, take
 
 PROBLEMS_VERSION = 1  # Raise it with any change to the problem that a key gives.
 LEVELS = ("easy", "medium", "hard", "longer")
@@ -76,9 +75,9 @@ class Problems(NumberedStream[Problem]):
     def json_lines(self, batch: Problem) -> bytes:
         return json_lines(self.to_fields(batch))
 
-    def to_fields(self, problems: Problem) -> list[Json]:
+    def to_fields(self, problems: Problem) -> list[dict[str, object]]:
         """Problems as records with the published columns."""
-        records = []
+        records: list[dict[str, object]] = []
         for grid, ids, level in zip(
             problems.grid.tolist(), problems.reply.tolist(), level_of(problems.solution.length), strict=True
         ):
@@ -93,7 +92,7 @@ class Problems(NumberedStream[Problem]):
         return records
 
 
-def level_of(moves: Tree) -> np.ndarray:
+def level_of(moves: Array) -> np.ndarray:
     """Indices into `LEVELS`, for solutions of these lengths."""
     return np.asarray(np.searchsorted(_MOST_MOVES, moves))
 

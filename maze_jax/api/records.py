@@ -8,7 +8,6 @@ from typing import IO, Literal, cast
 from absl import logging
 from etils import epath
 
-from maze_jax.aliases import Json
 from maze_jax.api.outputs import new_file, output_path
 from maze_jax.api.products import is_puzzle, kind_of
 from maze_jax.api.run import Data
@@ -185,7 +184,7 @@ def score_predictions(predictions: Data, data: Data, *, depth: int | None = None
     )
 
 
-def _puzzles(request: Request, reply: str | None, spelling: str | None) -> tuple[NumberedStream, Json]:
+def _puzzles(request: Request, reply: str | None, spelling: str | None) -> tuple[NumberedStream, dict[str, object]]:
     from maze_jax.alphamaze.problems import PROBLEMS_VERSION, Problems
     from maze_jax.alphamaze.text.maze_tokens import MazeTokens
 
@@ -200,7 +199,7 @@ def _puzzles(request: Request, reply: str | None, spelling: str | None) -> tuple
     }
 
 
-def _walks(request: Request, task: str) -> tuple[NumberedStream, Json]:
+def _walks(request: Request, task: str) -> tuple[NumberedStream, dict[str, object]]:
     from maze_jax.world.data.stream import GENERATOR_VERSION, Stream
 
     if task == "per_step" and request.policy == "goal":

@@ -169,7 +169,7 @@ def _file_values(spec: Spec, overrides: Overrides) -> ConfigDict:
     if _is_toml(path):
         with about(path):
             settings = Experiment.read(path).settings(overrides)
-            values = new_config(settings["task"], settings)
+            values = new_config(str(settings["task"]), settings)
     else:
         defined = _run(path)
         with _blaming(path):

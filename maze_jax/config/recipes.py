@@ -1,10 +1,8 @@
 """Settings that several config files share. The schema's defaults are the paper's optimiser and model size."""
 
-from typing import Any
-
 _SPATIAL = {"model.name": "spatial", "model.context_length": 192, "data.reveal_map": True}
 
-PAPER_MODELS: dict[str, dict[str, Any]] = {
+PAPER_MODELS: dict[str, dict[str, object]] = {
     "byte": {"model.name": "byte"},
     "aux": {"model.name": "aux", "model.head_weight": 0.1},
     "spatial": _SPATIAL | {"model.readout": "visual_only"},
@@ -21,9 +19,9 @@ PAPER_MIXES: dict[str, tuple[str, ...]] = {
     "B": ("4x4-keys-1step", "4x4-keys-2step", "4x4-keys-4step", "3x3-keys-1step", "3x3-keys-2step"),
     "C": ("3x4-rivers-1step", "3x4-rivers-2step", "3x4-rivers-4step", "4x4-keys-1step", "4x4-keys-2step"),
 }
-PAPER_TEXT_SIZE: dict[str, Any] = {"model.width": 256, "model.layers": 5, "model.context_length": 2048}
+PAPER_TEXT_SIZE: dict[str, object] = {"model.width": 256, "model.layers": 5, "model.context_length": 2048}
 
-MUON: dict[str, Any] = {
+MUON: dict[str, object] = {
     "optimizer.name": "muon",
     "optimizer.learning_rate": 5e-3,
     "optimizer.schedule": "cosine",
@@ -39,11 +37,11 @@ CELLULAR = MUON | {
     "data.length_groups": 1,  # The map costs far more than the walk, so padding is cheap.
 }
 
-SMOLLM2: dict[str, Any] = {
+SMOLLM2: dict[str, object] = {
     "model.pretrained": "HuggingFaceTB/SmolLM2-135M-Instruct",
     "data.max_reply_tokens": 96,
 }
-R1_DISTILL: dict[str, Any] = {
+R1_DISTILL: dict[str, object] = {
     "model.pretrained": "deepseek-ai/DeepSeek-R1-Distill-Qwen-1.5B",
     "model.remat": True,
     "data.reply": "reset",

@@ -59,7 +59,7 @@ _NOT_HONOURED = {
 _FAMILY = re.compile(r"[0-9]+x[0-9]+-(?:keys|rivers)")
 
 
-def model_settings(settings: Mapping[str, object]) -> Json:
+def model_settings(settings: Mapping[str, object]) -> dict[str, object]:
     """The `model` group of a config."""
     if unknown := [name for name in settings if name not in _MODEL_KEYS and name not in _DERIVED]:
         raise InputError(f"its model has settings that none of the paper's models has: {', '.join(unknown)}")
@@ -102,7 +102,7 @@ class Experiment:
         keys = ((name, key) for name in ("training", "run") for key in self.sections[name])
         return {f"{name}.{key}": _NOT_HONOURED[key] for name, key in keys if key in _NOT_HONOURED}
 
-    def settings(self, overrides: Mapping[str, object]) -> Json:
+    def settings(self, overrides: Mapping[str, object]) -> dict[str, object]:
         """Dotted keys. Epochs become steps, for the training files and the batch that the overrides leave."""
         own = self._model() | self._data() | {"optimizer.learning_rate": 3e-4, "select": "last"}
         own |= {
@@ -133,7 +133,7 @@ class Experiment:
         )
         return own | {"steps": steps, "eval_every": every, "checkpoint_every": every, "log_every": epoch}
 
-    def _model(self) -> Json:
+    def _model(self) -> dict[str, object]:
         settings = self.sections["model"] | self.sections["visual"]
         if (supervision := settings.pop("map_supervision", "none")) != "none":
             raise InputError(f"[visual] map_supervision is {supervision!r}, but our frames have no loss of their own")
@@ -141,8 +141,8 @@ class Experiment:
             raise InputError(f"[model] {fixed} cannot be set: the tokens are bytes")
         return {f"model.{key}": value for key, value in model_settings(settings).items()}
 
-    def _data(self) -> Json:
-        data: Json = {}
+    def _data(self) -> dict[str, object]:
+        data: dict[str, object] = {}
         for key, value in self.sections["data"].items():
             if (ours := _OF_DATA[key]) in data:
                 raise InputError(f"[data] {key} gives files that another key has given")
@@ -153,7 +153,7 @@ class Experiment:
         return data
 
 
-def _test_set(valid: tuple[str, ...], is_trace: bool) -> Json:
+def _test_set(valid: tuple[str, ...], is_trace: bool) -> dict[str, object]:
     """The task and its test records: of the families that the validation files are named for, or else those files."""
     named = [_FAMILY.match(Path(file).name) for file in valid]
     horizons = [{str(record.get("input")).count("<ACT>") for _, record in read([file], dict)} for file in valid]

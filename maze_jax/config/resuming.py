@@ -2,8 +2,8 @@
 
 import dataclasses
 from collections.abc import Mapping
-from typing import Any
 
+from maze_jax.aliases import Json
 from maze_jax.config.fields import flatten
 from maze_jax.config.schema import Config
 from maze_jax.config.world import WorldConfig
@@ -12,23 +12,22 @@ from maze_jax.config.world import WorldConfig
 _FREE_KEYS = ("name", "steps", "microbatches", "checkpoint_every", "steps_per_call", "data.device_megabytes")
 
 
-def defining_keys(config: Config) -> dict[str, Any]:
+def defining_keys(config: Config) -> dict[str, object]:
     return {key: value for key, value in flatten(dataclasses.asdict(config)) if key not in _FREE_KEYS}
 
 
-def keys_added_since(stored: Mapping[str, Any], wanted: Config) -> dict[str, Any]:
+def keys_added_since(stored: Mapping[str, object], wanted: Config) -> dict[str, object]:
     """The keys that a stored config is too old to have and that `wanted` sets, at their defaults."""
     known, values = dict(flatten(stored)), dict(flatten(dataclasses.asdict(wanted)))
     defaults = flatten(dataclasses.asdict(type(wanted)()))
     return {key: default for key, default in defaults if key not in known and values[key] != default}
 
 
-def without_newer_keys(values: Mapping[str, Any], stored: Mapping[str, Any]) -> dict[str, Any]:
+def without_newer_keys(values: Json, stored: Json) -> dict[str, object]:
     """So that a run that is resumed still shows which keys it is older than."""
     kept = {key: value for key, value in values.items() if key in stored}
     return {
-        key: without_newer_keys(value, stored[key]) if isinstance(value, Mapping) else value
-        for key, value in kept.items()
+        key: without_newer_keys(value, stored[key]) if isinstance(value, dict) else value for key, value in kept.items()
     }
 
 

@@ -7,6 +7,7 @@ from typing import ParamSpec, TypeVar
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import ArrayLike
 
 from maze_jax.aliases import Tree
 from maze_jax.env.maze import Maze
@@ -33,7 +34,7 @@ def check_type(name: str, value: object, kind: type) -> None:
         raise InputError(f"{name} must be a {kind.__name__}, not a value of type {type(value).__name__}")
 
 
-def check_single(name: str, array: Tree, rank: int) -> None:
+def check_single(name: str, array: ArrayLike, rank: int) -> None:
     if np.ndim(array) != rank:
         raise InputError(f"{name} is a batch of shape {np.shape(array)[: np.ndim(array) - rank]}: {_USE_VMAP}")
 

@@ -9,7 +9,6 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from maze_jax.aliases import Json
 from maze_jax.config.fields import flatten
 from maze_jax.config.loading import Overrides, Spec, load_config
 from maze_jax.config.resuming import defining_keys
@@ -107,7 +106,7 @@ def _check(
         raise InputError(f"the sweep has {runs:,} runs, above the limit of {_MOST_RUNS:,}")
 
 
-def _identity(config: Config) -> Json:
+def _identity(config: Config) -> dict[str, object]:
     """An option is the same as text, from the command line, and as a value."""
     keys = {key: str(x) if key.startswith("model.options.") else x for key, x in defining_keys(config).items()}
     return keys | {"steps": config.steps}

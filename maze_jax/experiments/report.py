@@ -7,7 +7,6 @@ import numpy as np
 from etils import epath
 from matplotlib.figure import Figure
 
-from maze_jax.aliases import Json
 from maze_jax.errors import InputError
 from maze_jax.experiments.comparison import Arm, ArmScores, Paired, WhereWrong, compare, compare_where_wrong, find_arms
 from maze_jax.experiments.curves import learning_curves
@@ -25,7 +24,7 @@ class Choice(Report, frozen=True, kw_only=True):
     """The values that a sweep found best on validation, with their means over seeds."""
 
     name: str
-    values: Json
+    values: dict[str, object]
     validation: float
     test: float
     test_deviation: float | None

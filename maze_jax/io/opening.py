@@ -79,7 +79,7 @@ class _Counted(io.RawIOBase):
     def readable(self) -> bool:
         return True
 
-    def readinto(self, buffer: Any) -> int:
+    def readinto(self, buffer: memoryview) -> int:  # type: ignore[override]
         data = self._source.read(len(buffer))
         buffer[: len(data)] = data
         self.count += len(data)
@@ -91,7 +91,7 @@ class _Expanded(_Counted):
         super().__init__(source)
         self._file, self._packed = file, packed
 
-    def readinto(self, buffer: Any) -> int:
+    def readinto(self, buffer: memoryview) -> int:  # type: ignore[override]
         if self.count > max(FREE_EXPANSION, MAX_EXPANSION * self._packed.count):
             raise InputError(f"{self._file}: the gzip data expands over {MAX_EXPANSION} times; if it should, unpack it")
         return super().readinto(buffer)

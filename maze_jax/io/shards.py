@@ -5,7 +5,7 @@ import dataclasses
 import gzip
 import hashlib
 from collections.abc import Iterable, Sequence
-from typing import IO, Any
+from typing import IO
 
 from etils import epath
 
@@ -59,7 +59,7 @@ class ShardedSet:
     records: int
     shard_size: int
     gzip: bool
-    settings: dict[str, Any]
+    settings: dict[str, object]
 
     def __len__(self) -> int:
         return -(-self.records // self.shard_size)
@@ -116,6 +116,6 @@ class ShardedSet:
         ]
         write_json(self.folder / MANIFEST, self._header() | {"shards": shards})
 
-    def _header(self) -> dict[str, Any]:
+    def _header(self) -> dict[str, object]:
         sizes = {"records": self.records, "shard_size": self.shard_size, "gzip": self.gzip}
         return {"format_version": FORMAT_VERSION, **self.settings, **sizes}

@@ -4,9 +4,9 @@ import contextlib
 import json
 import os
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 from etils import epath
 
@@ -68,11 +68,11 @@ def write_whole(path: epath.Path, content: bytes) -> None:
         file.write(content)
 
 
-def write_json(path: epath.Path, value: Json) -> None:
+def write_json(path: epath.Path, value: Mapping[str, object]) -> None:
     write_whole(path, json.dumps(value, indent=1).encode() + b"\n")
 
 
-def read_versioned(path: epath.Path, newest: int) -> dict[str, Any]:
+def read_versioned(path: epath.Path, newest: int) -> Json:
     """A JSON object of ours, refused if a later release wrote it."""
     check_input(path)
     try:
@@ -87,7 +87,7 @@ def read_versioned(path: epath.Path, newest: int) -> dict[str, Any]:
     return value
 
 
-def json_lines(rows: Iterable[Json]) -> bytes:
+def json_lines(rows: Iterable[Mapping[str, object]]) -> bytes:
     """Compact, as in the released files."""
     return "".join(_ENCODER.encode(row) + "\n" for row in rows).encode()
 

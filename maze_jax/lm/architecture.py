@@ -41,7 +41,7 @@ class Architecture:
             return projection in ("q_proj", "k_proj", "v_proj")
         return self.mlp_bias if projection in ("gate_proj", "up_proj", "down_proj") else self.attention_bias
 
-    def to_json(self) -> dict[str, Any]:
+    def to_json(self) -> dict[str, object]:
         return {
             "architectures": [_CLASSES[self.kind]],
             "model_type": self.kind,

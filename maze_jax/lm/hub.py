@@ -3,12 +3,12 @@
 import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import safetensors.numpy
 from etils import epath
 
+from maze_jax.aliases import Json
 from maze_jax.errors import InputError, optional_module
 from maze_jax.io.storage import write_whole
 from maze_jax.lm.architecture import Architecture
@@ -41,7 +41,7 @@ def read_files(folder: Path) -> dict[str, bytes]:
     return {name: (folder / name).read_bytes() for name in _FILES if (folder / name).is_file()}
 
 
-def settings_in(files: Files, name: str) -> dict[str, Any]:
+def settings_in(files: Files, name: str) -> Json:
     try:
         return dict(json.loads(files.get(name, b"{}")))
     except (ValueError, TypeError) as error:

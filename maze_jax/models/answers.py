@@ -13,6 +13,7 @@ from maze_jax.models.tokens import PAD, POSITION_PROMPT, VOCABULARY, Example, po
 from maze_jax.nn.attention import KVCache, causal
 from maze_jax.nn.layers import NO_DROPOUT, Block, Dropout, Embed, LayerFactory, Read, blocks
 from maze_jax.nn.positions import Coordinates
+from maze_jax.trees import Array
 
 CLOSING_BRACKET = ord(">")
 
@@ -64,7 +65,7 @@ class AnswerDecoder:
         return jax.lax.scan(next_byte, (jnp.int32(self.first), caches), jnp.arange(length))[1]
 
     def _apply(
-        self, layer: int, x: jax.Array, keys: KVCache, mask: jax.Array, dropout: Dropout, at: Coordinates
+        self, layer: int, x: jax.Array, keys: KVCache, mask: Array, dropout: Dropout, at: Coordinates
     ) -> jax.Array:
         if self.past:
             visible_P = jnp.arange(self.past[layer].keys.shape[-2]) < self.past_length

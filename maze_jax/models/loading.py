@@ -61,7 +61,7 @@ def typed_options(config: WorldConfig) -> Json:
     return {key: _typed(f"config.model.options.{key}", value, known.get(key)) for key, value in given.items()}
 
 
-def default_options(config: WorldConfig) -> Json:
+def default_options(config: WorldConfig) -> dict[str, object]:
     """The defaults that JSON holds as they are. A run stores them, so that an edit to one leaves its model alone."""
     defaults = {}
     for name, parameter in _parameters(config)[0].items():

@@ -7,8 +7,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from maze_jax.aliases import Tree
 from maze_jax.nn.operations import attention_for_cpu
+from maze_jax.trees import Array
 
 _HIDDEN = -1e30
 _QUERIES_A_STAIR, _MOST_STAIRS = 64, 3  # Each stair is compiled apart.
@@ -32,7 +32,7 @@ class KVCache(NamedTuple):
 class Staircase(NamedTuple):
     """A mask, with a bound that is known before compiling on how many of the first keys each query sees."""
 
-    visible_QK: Tree
+    visible_QK: Array
     reach_Q: np.ndarray
 
 

@@ -6,6 +6,7 @@ Shapes: Q queries, K keys, H heads, E width of a head, D width. Any leading axes
 import dataclasses
 import math
 from collections.abc import Callable
+from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -18,6 +19,7 @@ from maze_jax.nn.operations import affine, gelu
 from maze_jax.nn.positions import Coordinates, rotate, waves
 from maze_jax.nn.spec import compute_dtype
 
+T = TypeVar("T")
 Read = Callable[[jax.Array], jax.Array]
 
 PAPER_INIT = nnx.initializers.normal(0.02)
@@ -237,7 +239,7 @@ def blocks(factory: LayerFactory, count: int, width: int, **options: object) -> 
     return nnx.List([Block(factory, width, **options) for _ in range(count)])  # type: ignore[arg-type]
 
 
-def scan(update: Callable, carry: Tree, steps: Tree, *, remat: bool, unroll: int = 1) -> tuple[Tree, Tree]:
+def scan(update: Callable, carry: T, steps: object, *, remat: bool, unroll: int = 1) -> tuple[T, Tree]:
     """With `remat`, the backward pass computes each step again instead of keeping its activations."""
     if remat:
         return jax.lax.scan(jax.checkpoint(update, prevent_cse=False), carry, steps)

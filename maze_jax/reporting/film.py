@@ -10,7 +10,6 @@ from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from maze_jax.aliases import Tree
 from maze_jax.env import picture
 from maze_jax.env.cells import MOVES, Side, Tile, is_arrow
 from maze_jax.env.maze import Maze
@@ -71,7 +70,7 @@ def _draw(film: Film, panels: np.ndarray, index: int, colours_FHW3: np.ndarray |
         picture.draw_maze(panels[2], maze, ground=False)
 
 
-def _way(maze: Maze, start: np.ndarray, end: np.ndarray) -> list[Tree]:
+def _way(maze: Maze, start: np.ndarray, end: np.ndarray) -> list[np.ndarray]:
     """The cells that one action leads through, down any river. A jump from a pit breaks the line."""
     for first in (start, *(start + MOVES)[np.asarray(maze.sides)[*start] == Side.OPEN]):
         way = [first]
@@ -79,7 +78,7 @@ def _way(maze: Maze, start: np.ndarray, end: np.ndarray) -> list[Tree]:
             way.append(way[-1] + MOVES[tile - Tile.RIVER])
         if np.array_equal(way[-1], end):
             return way
-    return [(np.nan, np.nan), end]
+    return [np.full(2, np.nan), end]
 
 
 def _colours(frames_FHWD: np.ndarray) -> np.ndarray:

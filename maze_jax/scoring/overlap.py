@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from maze_jax.aliases import Tree
 from maze_jax.env.cells import Tile
 from maze_jax.reporting.reports import Report
+from maze_jax.trees import Array
 
 
 class Fingerprint(NamedTuple):
@@ -19,9 +19,13 @@ class Fingerprint(NamedTuple):
     input: bytes
 
 
-def fingerprint(sides: Tree, tiles: Tree, cells: Tree, actions: Tree = ()) -> Fingerprint:
+def fingerprint(sides: Array, tiles: Array, cells: Array, actions: Array | tuple[()] = ()) -> Fingerprint:
     """`sides` and `tiles` have no padding. `cells` are the start and any target."""
-    parts = [np.int32(tiles.shape), sides, tiles * (tiles >= Tile.MOUTH)], [tiles, np.int32(cells)], [np.int8(actions)]
+    parts = (
+        [np.array(tiles.shape, np.int32), sides, tiles * (tiles >= Tile.MOUTH)],
+        [tiles, np.asarray(cells, np.int32)],
+        [np.asarray(actions, np.int8)],
+    )
     digest, digests = hashlib.blake2b(digest_size=12), []
     for arrays in parts:
         digest.update(b"".join(array.tobytes() for array in arrays))

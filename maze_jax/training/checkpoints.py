@@ -7,7 +7,7 @@ import time
 import zlib
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import jax
 import numpy as np
@@ -21,6 +21,7 @@ from maze_jax.errors import InputError, Interrupted, RunError
 from maze_jax.io.storage import is_remote
 from maze_jax.training import cluster
 
+T = TypeVar("T")
 Arrays = dict[str, Tree]
 _KEPT = 2  # One to fall back on.
 _READ_ATTEMPTS = 2  # Shared storage fails in passing.
@@ -168,12 +169,12 @@ class Checkpoints:
         return ocp.CheckpointManager(self._path, options=options, item_handlers={"record": record, **handlers})
 
 
-def flatten(tree: Tree) -> Arrays:
+def flatten(tree: object) -> Arrays:
     """Any pytree as named arrays, so that what is stored does not depend on a library's classes."""
     return {jax.tree_util.keystr(path, simple=True, separator="."): x for path, x in jax.tree.leaves_with_path(tree)}
 
 
-def unflatten(like: Tree, arrays: Arrays) -> Tree:
+def unflatten(like: T, arrays: Arrays) -> T:
     if set(flatten(like)) != set(arrays):
         raise InputError("the stored optimiser state does not fit this Optax; resume with the versions in run.json")
     return jax.tree.unflatten(jax.tree.structure(like), [arrays[name] for name in flatten(like)])

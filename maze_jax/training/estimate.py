@@ -4,7 +4,6 @@ import dataclasses
 import time
 from collections.abc import Sequence
 
-from maze_jax.aliases import Json
 from maze_jax.config.fields import flatten
 from maze_jax.nn.spec import count_values
 from maze_jax.reporting.reports import Report, Section
@@ -21,7 +20,7 @@ _SECONDS_TIMED = 3.0
 class Estimate(Report, frozen=True, kw_only=True):
     """`memory_bytes` is for each device. `estimated_seconds` covers compiling and the steps, but not validation."""
 
-    config: Json
+    config: dict[str, object]
     parameters: int
     flops_per_example: float
     memory_bytes: int

@@ -9,7 +9,6 @@ import numpy as np
 from etils import epath
 from tqdm import tqdm
 
-from maze_jax.aliases import Tree
 from maze_jax.env.splits import Split
 from maze_jax.errors import InputError
 from maze_jax.io.shards import ShardedSet, checksum, write_records
@@ -26,7 +25,7 @@ class RecordMaker:
         self._to_lines, self._chunk = stream.json_lines, stream.chunk * jax.local_device_count()
 
     def lines(self, numbers: range, bar: tqdm) -> Iterator[bytes]:
-        def start(begin: int) -> Tree:
+        def start(begin: int) -> object:
             return self._make(parallel.distribute((begin + np.arange(self._chunk)).astype(np.int32)))
 
         running = start(numbers.start)

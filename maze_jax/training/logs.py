@@ -4,6 +4,7 @@ import contextlib
 import json
 import tempfile
 import time
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Self
 
@@ -12,7 +13,6 @@ from tensorboardX.event_file_writer import EventsWriter
 from tensorboardX.proto.event_pb2 import Event, SessionLog
 from tensorboardX.summary import scalar
 
-from maze_jax.aliases import Json
 from maze_jax.io.storage import is_remote, write_whole
 
 _SECONDS_BETWEEN_WRITES = 10
@@ -41,7 +41,7 @@ class MetricLog(contextlib.AbstractContextManager):
         if self._scratch:
             self._scratch.cleanup()
 
-    def add(self, row: Json) -> None:
+    def add(self, row: Mapping[str, float | None]) -> None:
         self._lines.append(json.dumps(row).encode() + b"\n")
         for tag in (tag for tag in row if tag != "step" and row[tag] is not None):
             self._events.write_event(Event(wall_time=time.time(), step=row["step"], summary=scalar(tag, row[tag])))

@@ -67,11 +67,11 @@ class Objective(Generic[Batch]):
         """The mean cost of one example's gradient, if it can be counted."""
         return None
 
-    def constants(self) -> Tree:
+    def constants(self) -> object:
         """Arrays that stay on every device, such as a small training set."""
         return ()
 
-    def host_batch(self, steps: range, rows: range) -> Tree:
+    def host_batch(self, steps: range, rows: range) -> object:
         """What the host adds to its rows of these steps: NumPy arrays of shape [steps, rows, ...]."""
         return ()
 

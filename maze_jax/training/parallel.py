@@ -1,6 +1,7 @@
 """Every use of `jax.pmap`. A value is either the same on all devices, or split over them by rows."""
 
 from collections.abc import Callable
+from typing import ParamSpec, TypeVar
 
 import jax
 import numpy as np
@@ -10,15 +11,17 @@ from maze_jax.aliases import Tree
 from maze_jax.errors import InputError
 from maze_jax.trees import join_rows, take
 
+P = ParamSpec("P")
+T = TypeVar("T")
 AXIS = "devices"
 
 
-def replicate(tree: Tree) -> Tree:
+def replicate(tree: T) -> T:
     """Puts values on every local device. Across hosts, pmap retraces and cannot donate any other placement."""
     return jax.device_put(tree, _local_sharding())
 
 
-def distribute(tree: Tree) -> Tree:
+def distribute(tree: T) -> T:
     """Puts each entry of the first axis on its own local device."""
     return jax.device_put(tree, _local_sharding(AXIS))
 
@@ -43,7 +46,7 @@ def check_batch(batch_size: int, microbatches: int) -> None:
         )
 
 
-def pmap_update(update: Callable[[Tree, Tree, Tree], Tree]) -> Callable[[Tree, Tree, Tree], Tree]:
+def pmap_update(update: Callable[P, T]) -> Callable[P, T]:
     """Compiles `update(state, shared, own)`. The state is donated; `own` is distributed.
 
     The result must be the same on every device, which nothing checks: pass all that differs through `total`.
@@ -51,7 +54,7 @@ def pmap_update(update: Callable[[Tree, Tree, Tree], Tree]) -> Callable[[Tree, T
     return jax.pmap(update, AXIS, in_axes=(None, None, 0), out_axes=None, donate_argnums=0)
 
 
-def total(tree: Tree) -> Tree:
+def total(tree: T) -> T:
     """The sum over all devices of all hosts."""
     return jax.lax.psum(tree, AXIS)
 

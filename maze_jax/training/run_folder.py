@@ -134,7 +134,7 @@ class RunFolder:
         except (ValueError, TypeError) as error:
             raise InputError(f"{file} is damaged: {error}") from None
 
-    def finish(self, result: Json) -> None:
+    def finish(self, result: Mapping[str, object]) -> None:
         write_json(self._result, result)
 
     def _check_inside(self, files: Iterable[epath.Path]) -> None:

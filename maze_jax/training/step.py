@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -18,6 +18,7 @@ from maze_jax.training.objective import BatchInputs, Loss, Objective, Weights
 from maze_jax.training.optimizer import make_optimizer
 from maze_jax.trees import take
 
+T = TypeVar("T")
 INIT_STREAM, _STEP_STREAM = 0, 1
 _FLOPS_IN_CACHE = 1.5e9  # Of a gradient whose activations still fit the cache of a CPU.
 
@@ -44,7 +45,7 @@ class Stepper:
         self._parts = _parts(config, objective, self._device_rows.shape[1])
         self._call = parallel.pmap_update(self._advance)
 
-    def host_batch(self, steps: range) -> Tree:
+    def host_batch(self, steps: range) -> object:
         """The host's part of these steps' batches, on the devices."""
 
         def by_device(column: np.ndarray) -> np.ndarray:
@@ -54,14 +55,14 @@ class Stepper:
         host_batch = self._objective.host_batch(steps, self._rows)
         return parallel.distribute(jax.tree.map(by_device, host_batch))
 
-    def __call__(self, state: State, host_batch: Tree, count: int) -> tuple[State, np.ndarray]:
+    def __call__(self, state: State, host_batch: object, count: int) -> tuple[State, np.ndarray]:
         """Takes `count` steps, and gives each step's (sum, weight) of each metric: [count, metrics, 2]."""
         with jax.transfer_guard("disallow"):
             shared = self.frozen, self._constants, self._seed, parallel.replicate(np.int32(count))
             state, metrics = self._call(state, shared, (self._device_rows, host_batch))
             return state, jax.device_get(metrics)[:count]
 
-    def device_bytes(self, state: State, host_batch: Tree) -> int:
+    def device_bytes(self, state: State, host_batch: object) -> int:
         """What XLA plans for one call on each device: its arguments, its results and its working memory."""
         shared = self.frozen, self._constants, self._seed, parallel.replicate(np.int32(0))
         plan = self._call.lower(state, shared, (self._device_rows, host_batch)).compile().memory_analysis()  # type: ignore[attr-defined]
@@ -69,17 +70,17 @@ class Stepper:
             plan.argument_size_in_bytes + plan.output_size_in_bytes - plan.alias_size_in_bytes + plan.temp_size_in_bytes
         )
 
-    def widest_flops(self, state: State, host_batch: Tree) -> float:
+    def widest_flops(self, state: State, host_batch: object) -> float:
         """Of one example's gradient under the last of the losses, for an objective that cannot count its own."""
 
-        def draw(weights: Weights, constants: Tree, host_batch: Tree) -> tuple[Tree, jax.Array]:
+        def draw(weights: Weights, constants: object, host_batch: object) -> tuple[object, jax.Array]:
             key, rows = jax.random.key(0), jnp.arange(self._device_rows.shape[1])
             keys = jax.random.split(key, len(rows))
             return self._objective.draw(
                 BatchInputs(key, rows, keys, take(host_batch, (0, 0)), constants, weights)
             ), keys
 
-        def total(trainable: Parameters, frozen: Parameters, batch: Tree, keys: jax.Array) -> jax.Array:
+        def total(trainable: Parameters, frozen: Parameters, batch: object, keys: jax.Array) -> jax.Array:
             return self._objective.losses(batch)[1][-1](Weights(trainable, frozen), batch, keys).total
 
         batch, keys = jax.eval_shape(draw, Weights(state.trainable, self.frozen), self._constants, host_batch)
@@ -94,7 +95,7 @@ class Stepper:
         def run_block(block: jax.Array, carry: tuple[State, jax.Array]) -> tuple[State, jax.Array]:
             begin, weights = block * self._block, Weights(carry[0].trainable, frozen)
 
-            def draw(step: jax.Array, host_batch: Tree) -> tuple[Tree, jax.Array]:
+            def draw(step: jax.Array, host_batch: object) -> tuple[object, jax.Array]:
                 step_key, draw_key, loss_key = jax.random.split(jax.random.fold_in(stream, step), 3)
                 for_rows = jax.vmap(jax.random.fold_in, (None, 0))
                 batch = self._objective.draw(
@@ -114,7 +115,7 @@ class Stepper:
         metrics = jnp.zeros((self._capacity, len(self.metric_names), 2))
         return jax.lax.fori_loop(0, -(-count // self._block), run_block, (state, metrics))
 
-    def _step(self, state: State, frozen: Parameters, batch: Tree, row_keys: jax.Array) -> tuple[State, jax.Array]:
+    def _step(self, state: State, frozen: Parameters, batch: object, row_keys: jax.Array) -> tuple[State, jax.Array]:
         gradient, sums = parallel.total(self._accumulate(Weights(state.trainable, frozen), batch, row_keys))
         gradient = jax.tree.map(lambda x: x / jnp.maximum(sums[0, 1], 1e-30), gradient)
         updates, optimizer = self._optimizer.update(gradient, state.optimizer, state.trainable)
@@ -122,7 +123,7 @@ class Stepper:
         metrics = sums.at[1].set(jnp.stack([optax.tree.norm(gradient), 1.0]))
         return State(state.step + 1, trainable, optimizer), metrics
 
-    def _accumulate(self, weights: Weights, batch: Tree, row_keys: jax.Array) -> tuple[Parameters, jax.Array]:
+    def _accumulate(self, weights: Weights, batch: object, row_keys: jax.Array) -> tuple[Parameters, jax.Array]:
         """The gradient and the metrics, summed over this device's rows."""
         if self._parts == 1:
             return self._gradient(weights, batch, row_keys)
@@ -134,7 +135,7 @@ class Stepper:
         zeros = jax.tree.map(jnp.zeros_like, weights.trainable), jnp.zeros((len(self.metric_names), 2))
         return jax.lax.scan(add, zeros, parts)[0]
 
-    def _gradient(self, weights: Weights, batch: Tree, row_keys: jax.Array) -> tuple[Parameters, jax.Array]:
+    def _gradient(self, weights: Weights, batch: object, row_keys: jax.Array) -> tuple[Parameters, jax.Array]:
         def total(loss: Callable[..., Loss], trainable: Parameters) -> tuple[jax.Array, jax.Array]:
             result = loss(Weights(trainable, weights.frozen), batch, row_keys)
             pairs = [(result.total, result.weight), (0, 0), *(result.metrics[n] for n in self._objective.metric_names)]
@@ -153,7 +154,7 @@ def _parts(config: Config, objective: Objective, rows: int) -> int:
     return next((count for count in fitting if rows // count * flops <= _FLOPS_IN_CACHE), rows) if flops else parts
 
 
-def _map_steps(draw: Callable[[jax.Array, Tree], Tree], steps: jax.Array, host_batch: Tree) -> Tree:
+def _map_steps(draw: Callable[[jax.Array, object], T], steps: jax.Array, host_batch: object) -> T:
     """`vmap`, except for one step: under `vmap`, a sampler's loop would copy its whole cache for every token."""
     if len(steps) > 1:
         return jax.vmap(draw)(steps, host_batch)

@@ -26,7 +26,7 @@ class NumberedStream(Generic[R]):
     def record(self, key: jax.Array, number: jax.Array, split: Split | jax.Array) -> R:
         raise NotImplementedError
 
-    def for_writing(self, record: R) -> Tree:
+    def for_writing(self, record: R) -> object:
         """What the device hands to `json_lines`."""
         return record
 

@@ -19,7 +19,7 @@ class Pin(NamedTuple):
     depth: int
 
 
-def pin(files: Sequence[str], dataset: WalkDataset, depth: int) -> Json:
+def pin(files: Sequence[str], dataset: WalkDataset, depth: int) -> dict[str, object]:
     """What `run.json` keeps of one split."""
     places = [file if is_remote(file) or file == STANDARD_INPUT else str(Path(file).absolute()) for file in files]
     return Pin(places, dataset.digest(), depth)._asdict()

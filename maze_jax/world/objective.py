@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Sequence
 import jax
 import jax.numpy as jnp
 
-from maze_jax.aliases import Json, Tree
+from maze_jax.aliases import Json
 from maze_jax.config.models import OWN_KEYS
 from maze_jax.models.base import Score
 from maze_jax.models.usage import unread_keys
@@ -45,10 +45,10 @@ class WorldObjective(Objective[WalkBatch]):
         unread = dict.fromkeys(unread_keys(config, example), f"{config.model.name} never reads it")
         return unread | config.unused_keys(self.from_files)
 
-    def constants(self) -> Tree:
+    def constants(self) -> object:
         return self.source.constants()
 
-    def host_batch(self, steps: range, rows: range) -> Tree:
+    def host_batch(self, steps: range, rows: range) -> object:
         return self.source.host_batch(steps, rows)
 
     def draw(self, inputs: BatchInputs) -> WalkBatch:

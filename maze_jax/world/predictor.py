@@ -22,7 +22,7 @@ from maze_jax.nn.spec import Parameters, compute_dtype, count_values
 from maze_jax.text.sentences import ABSENT
 from maze_jax.training.parallel import RowMap
 from maze_jax.training.progress import progress_bar
-from maze_jax.trees import take
+from maze_jax.trees import Array, take
 from maze_jax.world.answers import format_for
 from maze_jax.world.data import lengths
 from maze_jax.world.data.buckets import bucket_walks
@@ -132,7 +132,7 @@ class Predictor:
 
         return jax.tree.map(in_order, *results)
 
-    def apply_whole(self, function: PerWalk, parameters: Parameters, walks: Walk, *more: Tree) -> Tree:
+    def apply_whole(self, function: PerWalk, parameters: Parameters, walks: Walk, *more: Array) -> Tree:
         """As `apply`, with every walk padded to the same shape."""
         shape = Shape(*walks.maze.canvas, walks.actions.shape[1])
         return self._program(function, shape)(parameters, (walks, *more), self._rows_per_device(shape))
@@ -163,7 +163,7 @@ class Predictor:
             raise InputError(f"{name}: its score disagrees with its decode. On {dataset.source(row)}, {difference}")
 
     def _program(self, function: PerWalk, shape: Shape) -> RowMap:
-        def on_batch(parameters: Parameters, columns: tuple) -> Tree:
+        def on_batch(parameters: Parameters, columns: tuple) -> object:
             return jax.vmap(lambda row: function(self.spec.bind(parameters), *row, shape.answer_budget))(columns)
 
         return self._programs.setdefault((function, shape.answer_budget), RowMap(on_batch))

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from maze_jax.aliases import Tree
 from maze_jax.alphamaze.text import strings
 from maze_jax.alphamaze.text.maze_tokens import MazeTokens
 from maze_jax.alphamaze.text.vocabulary import OWN_KEY, MazeVocabulary, Vocabulary
 from maze_jax.errors import InputError, optional_module
 from maze_jax.lm.decoder import PAD_ID
 from maze_jax.lm.hub import CHAT_TEMPLATE, GENERATION_CONFIG, TOKENIZER, TOKENIZER_CONFIG, Files, settings_in
+from maze_jax.trees import Array
 
 _PLACEHOLDER = "MAZEJAXPROMPT"
 _SLACK = 4  # Tokens, in case the two marked cells split otherwise than blank ones.
@@ -71,19 +71,19 @@ class PretrainedVocabulary(Vocabulary):
 
         return max(map(len, self._encode([self._frame(grid(wall)) for wall in strings.WALLS.values()]))) + _SLACK
 
-    def prompts(self, board: tuple[int, int], grids: Tree, width: int = 0) -> np.ndarray:
+    def prompts(self, board: tuple[int, int], grids: Array, width: int = 0) -> np.ndarray:
         encoded = self._encode(list(map(self._frame, self._texts(board, grids))))
         width = max(width, *map(len, encoded))
         return np.array([[PAD_ID] * (width - len(row)) + row for row in encoded], np.int32)
 
-    def replies(self, board: tuple[int, int], ids: Tree, width: int) -> np.ndarray:
+    def replies(self, board: tuple[int, int], ids: Array, width: int) -> np.ndarray:
         rows = ([*row, self._end] * (len(row) < width) for row in self._encode(self._texts(board, ids)))
         return np.array([row + [PAD_ID] * (width - len(row)) for row in rows], np.int32)
 
     def decode(self, tokens: Sequence[int]) -> str:
         return self._tokenizer.decode(tokens, skip_special_tokens=False)
 
-    def _texts(self, board: tuple[int, int], ids: Tree) -> list[str]:
+    def _texts(self, board: tuple[int, int], ids: Array) -> list[str]:
         return list(map(self.tokens_for(board).text, np.asarray(ids).tolist()))
 
     def _frame(self, grid: str) -> str:

@@ -2,16 +2,15 @@
 
 import json
 from collections.abc import Sequence
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 
-from maze_jax.aliases import Tree
 from maze_jax.alphamaze.text import strings
 from maze_jax.alphamaze.text.maze_tokens import END, REPLY, MazeTokens
 from maze_jax.lm.decoder import PAD_ID
 from maze_jax.lm.hub import TOKENIZER, TOKENIZER_CONFIG
+from maze_jax.trees import Array
 
 OWN_KEY = "maze_jax_pieces"  # In the tokenizer's config, it marks the maze vocabulary.
 
@@ -30,11 +29,11 @@ class Vocabulary:
         """A bound on the tokens of a prompt."""
         raise NotImplementedError
 
-    def prompts(self, board: tuple[int, int], grids: Tree, width: int = 0) -> Any:
+    def prompts(self, board: tuple[int, int], grids: Array, width: int = 0) -> Array:
         """The framed prompts, padded to at least `width`."""
         raise NotImplementedError
 
-    def replies(self, board: tuple[int, int], ids: Tree, width: int) -> Any:
+    def replies(self, board: tuple[int, int], ids: Array, width: int) -> Array:
         """The replies with their end token. One that needs more than `width` tokens is all padding."""
         raise NotImplementedError
 
@@ -65,10 +64,10 @@ class MazeVocabulary(Vocabulary):
     def prompt_width(self, board: tuple[int, int]) -> int:
         return board[0] * (3 * board[1] + 1)
 
-    def prompts(self, board: tuple[int, int], grids: Tree, width: int = 0) -> jax.Array:
+    def prompts(self, board: tuple[int, int], grids: Array, width: int = 0) -> jax.Array:
         return jnp.pad(grids, ((0, 0), (0, 1)), constant_values=REPLY)
 
-    def replies(self, board: tuple[int, int], ids: Tree, width: int) -> jax.Array:
+    def replies(self, board: tuple[int, int], ids: Array, width: int) -> jax.Array:
         lengths = jnp.sum(ids != PAD_ID, 1, keepdims=True)
         rows = jnp.pad(ids, ((0, 0), (0, width)), constant_values=PAD_ID)[:, :width]
         return jnp.where(lengths < width, jnp.where(jnp.arange(width) == lengths, END, rows), PAD_ID)

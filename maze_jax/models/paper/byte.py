@@ -8,7 +8,6 @@ import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 
-from maze_jax.aliases import Tree
 from maze_jax.config.world import WorldConfig
 from maze_jax.models.answers import AnswerDecoder, ByteModel, Decoder
 from maze_jax.models.base import Edit, unchanged
@@ -24,7 +23,7 @@ class Prefill(NamedTuple):
 
     logits: jax.Array
     keys: list[KVCache]
-    memories: list[Tree]
+    memories: list[jax.Array]
     text: Transcript
 
 
@@ -92,11 +91,13 @@ class ByteTransformer(ByteModel):
 
     # A subclass adds a second stream through these three.
 
-    def first_memory(self, example: Example, text: Transcript, dropout: Dropout) -> Tree:
-        return None
+    def first_memory(self, example: Example, text: Transcript, dropout: Dropout) -> jax.Array:
+        return jnp.zeros(0)
 
-    def next_memory(self, layer: int, memory: Tree, x_LD: jax.Array, text: Transcript, dropout: Dropout) -> Tree:
-        return None
+    def next_memory(
+        self, layer: int, memory: jax.Array, x_LD: jax.Array, text: Transcript, dropout: Dropout
+    ) -> jax.Array:
+        return memory
 
-    def reader(self, layer: int, memory: Tree, places: Places, text: Transcript, dropout: Dropout) -> Read | None:
+    def reader(self, layer: int, memory: jax.Array, places: Places, text: Transcript, dropout: Dropout) -> Read | None:
         return None

@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 import safetensors
 
-from maze_jax.aliases import Json
 from maze_jax.errors import InputError, optional_module
 
 _TRACE_FORMAT = "agimaze_predict.byte_transformer.txt_trace.v1"
@@ -22,10 +21,10 @@ _FORMATS = (
 class ReferenceCheckpoint(NamedTuple):
     """`rollout` holds the depth and the initial context of a model of text traces."""
 
-    settings: Json
+    settings: dict[str, object]
     arrays: dict[str, np.ndarray]
     is_text: bool = False
-    rollout: Json | None = None
+    rollout: dict[str, object] | None = None
 
 
 def read_reference(file: str) -> ReferenceCheckpoint:

@@ -17,6 +17,7 @@ from maze_jax.nn.attention import KVCache, causal
 from maze_jax.nn.layers import Attention, Dropout, LayerFactory, blocks, scan
 from maze_jax.nn.positions import waves
 from maze_jax.text.map_text import SPACE
+from maze_jax.trees import Array
 
 _WIDE, _MOST_UNROLLED = 64, 7
 
@@ -132,7 +133,7 @@ class SpatialMemory(nnx.Module):
         return frame_CD
 
     def _mix_time(
-        self, x_CWD: jax.Array, keys: Callable[[int, KVCache], KVCache], visible: jax.Array, dropout: Dropout
+        self, x_CWD: jax.Array, keys: Callable[[int, KVCache], KVCache], visible: Array, dropout: Dropout
     ) -> jax.Array:
         """Each cell attends to its own past. Only the newest frame leaves the last block."""
         for layer, block in enumerate(self.temporal_blocks):

@@ -15,7 +15,7 @@ from maze_jax.models.base import WorldModel
 from maze_jax.models.tokens import Example, hide_map
 from maze_jax.text.maps import draw_map
 from maze_jax.text.sentences import ABSENT
-from maze_jax.trees import stack
+from maze_jax.trees import Array, stack
 from maze_jax.world.data.records import Record
 from maze_jax.world.data.walks import Walk
 
@@ -28,7 +28,7 @@ class AnswerFormat(abc.ABC):
     tag: str
 
     @abc.abstractmethod
-    def replay(self, walk: Walk, may_win: jax.Array | bool = False) -> tuple[Walk, Trajectory]:
+    def replay(self, walk: Walk, may_win: Array | bool = False) -> tuple[Walk, Trajectory]:
         """The walk with the environment's own answers."""
 
     @abc.abstractmethod

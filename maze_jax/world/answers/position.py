@@ -13,7 +13,7 @@ from maze_jax.errors import InputError
 from maze_jax.models.base import WorldModel
 from maze_jax.models.tokens import PAD, Example, answer_text, digits_of_pairs, position_tokens
 from maze_jax.text.sentences import position_text
-from maze_jax.trees import take
+from maze_jax.trees import Array, take
 from maze_jax.world.answers.base import AnswerFormat
 from maze_jax.world.data.records import Record
 from maze_jax.world.data.walks import NO_POSITION, Walk, ends_outside
@@ -24,7 +24,7 @@ _ANSWER = re.compile(r"<POS>\(-?[0-9]+, -?[0-9]+\)</POS>")
 class PositionFormat(AnswerFormat):
     is_trace, name, tag = False, "a position record", "<POS>"
 
-    def replay(self, walk: Walk, may_win: jax.Array | bool = False) -> tuple[Walk, Trajectory]:
+    def replay(self, walk: Walk, may_win: Array | bool = False) -> tuple[Walk, Trajectory]:
         """The exit stays shut unless `may_win`."""
         state, is_removed = initial_state(walk.maze), (walk.maze.tiles == Tile.EXIT_KEY) & jnp.logical_not(may_win)
         maze = walk.maze.replace(tiles=jnp.where(is_removed, 0, walk.maze.tiles).astype(jnp.int8))

@@ -12,6 +12,7 @@ from maze_jax.errors import InputError
 from maze_jax.models.base import WorldModel
 from maze_jax.models.tokens import PAD, SENTENCE_BYTES, SENTENCE_TOKENS, Example, answer_text, cut_after
 from maze_jax.text.sentences import ABSENT, SENTENCES, UNKNOWN, sentence_for, sentence_text
+from maze_jax.trees import Array
 from maze_jax.world.answers.base import AnswerFormat
 from maze_jax.world.data.records import Record
 from maze_jax.world.data.walks import Walk
@@ -25,7 +26,7 @@ _TEXTS = set(map(sentence_text, range(len(SENTENCES))))
 class SentenceFormat(AnswerFormat):
     is_trace, name, tag = True, "a text trace", "<TXT>"
 
-    def replay(self, walk: Walk, may_win: jax.Array | bool = False) -> tuple[Walk, Trajectory]:
+    def replay(self, walk: Walk, may_win: Array | bool = False) -> tuple[Walk, Trajectory]:
         """A trace may always win."""
         trajectory = rollout(walk.maze, walk.actions)
         sentences = jnp.where(walk.active, sentence_for(walk.actions, trajectory.events), ABSENT)

@@ -9,7 +9,6 @@ import jax.numpy as jnp
 import numpy as np
 from etils import epath
 
-from maze_jax.aliases import Tree
 from maze_jax.config.families import Family
 from maze_jax.config.world import WorldConfig
 from maze_jax.env.splits import Split
@@ -44,10 +43,10 @@ class StreamSource:
         self._members = np.array([np.isin(np.arange(len(shapes)), bucket.members) for bucket in buckets], np.float32)
         self.shares = self._members.sum(1) / len(shapes)
 
-    def constants(self) -> Tree:
+    def constants(self) -> object:
         return ()
 
-    def host_batch(self, steps: range, rows: range) -> Tree:
+    def host_batch(self, steps: range, rows: range) -> object:
         return ()
 
     def draw(self, inputs: BatchInputs) -> WalkBatch:
@@ -73,10 +72,10 @@ class DatasetSource:
         members = [bucket.members for bucket in self._buckets]
         self._plan = functools.cache(functools.partial(batch_plan, members, config.batch_size, config.seed))
 
-    def constants(self) -> Tree:
+    def constants(self) -> object:
         return self._walks if self._resident else ()
 
-    def host_batch(self, steps: range, rows: range) -> Tree:
+    def host_batch(self, steps: range, rows: range) -> object:
         planned = self._plan(rows)[steps.start : steps.stop].batch(len(steps))[0]
         return planned if self._resident else planned | {"walks": take(self._walks, planned["index"])}
 

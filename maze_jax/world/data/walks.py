@@ -1,7 +1,7 @@
 """A walk with its answers: the compact form in which generated data and files meet."""
 
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import jax
 import numpy as np
@@ -14,8 +14,9 @@ from maze_jax.env.splits import split_of
 from maze_jax.scoring.overlap import Fingerprint, fingerprint
 from maze_jax.text.maps import characters_to_text, draw_map
 from maze_jax.text.sentences import ABSENT
-from maze_jax.trees import join_rows, take
+from maze_jax.trees import Array, join_rows, take
 
+T = TypeVar("T")
 NO_POSITION = (-1, -1)  # Of a record without a target. No win ends there.
 _CELLS_PER_CALL = 1 << 20
 
@@ -37,7 +38,7 @@ class Walk(struct.PyTreeNode):
     sentences: jax.Array
 
     @property
-    def active(self) -> Tree:
+    def active(self) -> Array:
         """Marks the actions that are not padding."""
         return self.length[..., None] > np.arange(self.actions.shape[-1])
 
@@ -64,7 +65,7 @@ def crop(walks: Walk, shape: Shape) -> Walk:
     )
 
 
-def in_chunks(function: Callable[[Walk], Tree], walks: Walk) -> Tree:
+def in_chunks(function: Callable[[Walk], T], walks: Walk) -> T:
     """Applies a function of a batch in calls of one bounded shape. The results are NumPy arrays."""
     count, (rows, columns) = len(walks.length), walks.maze.canvas
     chunk = min(count, max(1, _CELLS_PER_CALL // (rows * columns + walks.actions.shape[1])))
@@ -75,7 +76,7 @@ def in_chunks(function: Callable[[Walk], Tree], walks: Walk) -> Tree:
     return join_rows(parts, count)
 
 
-def ends_outside(walks: Walk) -> Tree:
+def ends_outside(walks: Walk) -> Array:
     """Marks the walks whose position says that they won."""
     return ((walks.position < 0) | (walks.position >= walks.maze.size)).any(-1)
 
