@@ -64,6 +64,7 @@ def follow_recipe(checkout, example, table):
     registry.write_text(registry.read_text().replace(f"{table} = {{\n", f"{table} = {{\n{line}\n"))
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("unoptimised")
 def test_a_new_model_is_one_file_and_one_line_and_needs_nothing_of_alphamaze(checkout):
     for name in ("alphamaze", "lm"):
@@ -79,6 +80,7 @@ print(run.weights["mix.kernel"].shape, run.result.test.records, absl.flags.FLAGS
     assert run_in(checkout, program) == "(1, 1, 4, 8) 4 False\n"
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("unoptimised")
 def test_a_new_task_is_one_file_and_one_line_and_needs_neither_product(checkout):
     for name in ("alphamaze", "lm", "world", "models"):
@@ -97,6 +99,7 @@ for words in ("--config=mine.py --config.family=2x3-keys --workdir=run", "eval -
     assert trained["test"]["accuracy"] == scored["accuracy"] == reported["comparison"][0]["mean"] == 1
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("unoptimised")
 def test_alphamaze_needs_no_world_model(checkout):
     for name in ("world", "models"):

@@ -20,6 +20,8 @@ from maze_jax.lm.sampler import Sampler
 from maze_jax.training.task import make_task
 from tests.support import SNAKE, config_for, our_logits, their_logits
 
+pytestmark = pytest.mark.slow
+
 
 def task_on(model, changes=None):
     return make_task(

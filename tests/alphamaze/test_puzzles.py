@@ -15,6 +15,8 @@ from maze_jax.env.cells import MOVES
 from maze_jax.env.splits import split_by_walls
 from maze_jax.trees import take
 
+pytestmark = pytest.mark.slow
+
 
 @functools.cache
 def drawn(count=20_000, size=(5, 5), most_moves=0):

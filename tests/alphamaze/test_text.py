@@ -38,6 +38,7 @@ def verdict_on(puzzle, moves):
     return jax.jit(judge)(puzzle, Route(routes.moves[0], routes.length[0]))[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("spelling", "suffix"), [("bars", ""), ("blog", "_blog")])
 def test_prompts_and_replies_equal_the_authors(golden, spelling, suffix):
     pieces, puzzles = MazeTokens((5, 5), spelling), stack([parse_puzzle(r["prompt" + suffix]) for r in golden])
@@ -136,6 +137,7 @@ def test_a_malformed_maze_is_refused_by_its_cell(old, new, message):
         parse_puzzle(SNAKE.replace(old, new))
 
 
+@pytest.mark.slow
 def test_generated_records_pass_check_and_a_wrong_response_does_not(cli, tmp_path):
     out = tmp_path / "mazes.jsonl"
     assert (

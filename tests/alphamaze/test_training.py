@@ -64,6 +64,7 @@ def test_the_grpo_loss_equals_plain_arithmetic():
     np.testing.assert_allclose(gradient, [expected], rtol=1e-5)
 
 
+@pytest.mark.slow
 def test_sft_learns_and_every_verb_agrees_on_its_answers(half_trained, cli, tmp_path):
     run, errors = f"--workdir={half_trained}", tmp_path / "errors.jsonl"
     scores = cli("eval", run, "--json", f"--errors={errors}").json
@@ -80,6 +81,7 @@ def test_sft_learns_and_every_verb_agrees_on_its_answers(half_trained, cli, tmp_
     assert Image.open(tmp_path / "walk.gif").n_frames >= 2
 
 
+@pytest.mark.slow
 def test_what_a_run_cannot_take_is_refused(half_trained, cli, tmp_path):
     run, bad = f"--workdir={half_trained}", write_lines(tmp_path / "bad.jsonl", [{"Prompt": SNAKE}, {"input": ""}])
     (tmp_path / "maze.txt").write_text(SNAKE.replace("<|1-1|>", "<|0-1|>"))
@@ -99,6 +101,7 @@ def test_what_a_run_cannot_take_is_refused(half_trained, cli, tmp_path):
         assert outcome.status == 2 and message in outcome.err
 
 
+@pytest.mark.slow
 def test_grpo_gains_and_resumes_on_other_devices_without_its_origin(half_trained, cli, tmp_path):
     origin = shutil.copytree(half_trained, tmp_path / "origin")
     job = {"model.from_run": origin, "optimizer.learning_rate": 3e-4, "optimizer.schedule": "constant", "steps": 600}
@@ -122,6 +125,7 @@ def test_grpo_gains_and_resumes_on_other_devices_without_its_origin(half_trained
     assert "frozen/ folder" in cli("eval", f"--workdir={resumed}").err
 
 
+@pytest.mark.slow
 def test_a_run_keeps_the_weights_that_it_began_with(half_trained, cli, tmp_path):
     origin = shutil.copytree(half_trained, tmp_path / "origin")
     job = {"model.from_run": origin, "steps": 500}
@@ -135,6 +139,7 @@ def test_without_a_reply_that_fits_there_is_no_loss():
     assert summarise_replies([Answer("", [], 1, 0, 3, 5, False, 0.0, 0, b"")]).to_dict()["loss"] is None
 
 
+@pytest.mark.slow
 def test_a_step_of_grpo_pays_each_part_of_a_published_reward():
     task = make_task(config_for("alphamaze_grpo", SMALL, {"data.reply": "step_by_step", "grpo.reward": "paper"}))
     problems = jax.vmap(task.policy.problems(task.config.board).pose)(stack([parse_puzzle(SNAKE)]))
@@ -157,6 +162,7 @@ def test_the_device_finds_the_moves_that_the_host_reads_in_the_text(reply):
     assert 50 < np.count_nonzero(routes.length) < 450
 
 
+@pytest.mark.slow
 def test_a_model_from_scratch_exports_with_its_tokenizer(half_trained, cli, tmp_path):
     transformers = pytest.importorskip("transformers")
     assert cli("export", f"--workdir={half_trained}", f"--out={tmp_path}").status == 0
@@ -170,6 +176,7 @@ def test_a_model_from_scratch_exports_with_its_tokenizer(half_trained, cli, tmp_
     np.testing.assert_allclose(ours, their_logits(tmp_path, tokens)[-len(ours) :], atol=1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("unoptimised")
 def test_a_pretrained_model_goes_through_sft_and_quantised_lora_grpo_to_an_export(tiny_qwen, cli, tmp_path):
     job = {"steps": 6, "batch_size": 2, "log_every": 1, "data.eval_size": 2, "optimizer.name": "adamw"}

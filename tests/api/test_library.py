@@ -20,6 +20,7 @@ MAZE = maze_jax.parse_map(RIVER_MAP)
 STACK = jax.tree.map(lambda array: np.stack([array] * 2), MAZE)
 
 
+@pytest.mark.slow
 def test_importing_starts_no_backend_and_parses_no_flags():
     program = """
 import sys, maze_jax
@@ -34,6 +35,7 @@ print(jax.device_count())
     assert done.stdout == "3\n", done.stderr
 
 
+@pytest.mark.slow
 def test_a_batch_holds_the_true_answers_of_its_split():
     batch = jax.device_get(maze_jax.draw_batch(jax.random.key(0), "3x4-rivers", 16, horizon=5, split="test"))
     chex.assert_tree_shape_prefix(batch, (16,))
@@ -53,6 +55,7 @@ def test_a_record_is_made_from_words_or_numbers_and_a_trace_ends_at_the_win():
     assert trace.count("<ACT>") == 8 and trace.endswith("<END>Win</END>\n")
 
 
+@pytest.mark.slow
 def test_a_loaded_run_predicts_as_the_verb_does(learnt, cli, tmp_path):
     maze = maze_jax.generate_maze(jax.random.key(0), "3x4-rivers")
     records = [maze_jax.make_record(maze, [first, second]) for first in range(4) for second in range(4)]
@@ -134,6 +137,7 @@ def test_under_jit_an_action_is_taken_modulo_4_and_a_list_is_a_walk():
     chex.assert_trees_all_equal(expected, outcomes.observation.player.position)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("unoptimised")
 def test_64_bits_change_nothing_even_after_a_first_call(learnt):
     def play(key):
@@ -154,6 +158,7 @@ def test_64_bits_change_nothing_even_after_a_first_call(learnt):
     assert narrow[1:] == wide[1:]
 
 
+@pytest.mark.slow
 def test_the_manual_s_examples_run(learnt, capsys):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/library.md").read_text(), re.DOTALL)
     exec("\n".join(blocks).replace("runs/seq", str(learnt)), {})

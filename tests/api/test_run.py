@@ -10,6 +10,8 @@ import maze_jax
 from maze_jax.errors import InputError
 from tests.support import RIVER_MAP, ROOT, position_record, read_lines, write_lines
 
+pytestmark = pytest.mark.slow
+
 RECORD = position_record(actions=["down", "up"], target="<POS>(0, 0)</POS>")
 
 

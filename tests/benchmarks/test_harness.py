@@ -46,6 +46,7 @@ def test_the_ratio_is_against_the_fastest_peer_and_absent_unless_all_ran_alike(m
     assert results()["env_steps"]["ratio"] is None
 
 
+@pytest.mark.slow
 def test_a_job_runs_in_a_process_of_its_own_and_a_missing_peer_is_no_failure():
     tiny = {"model.width": 8, "model.layers": 1, "data.families": "2x3-keys", "data.horizons": 1, "data.eval_size": 8}
     overrides = tiny | {"steps": 4, "steps_per_call": 2, "optimizer.name": "adamw"}

@@ -27,6 +27,7 @@ def contents(folder):
     return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
 
 
+@pytest.mark.slow
 def test_no_output_may_be_an_input(learnt, cli):
     Path("set").mkdir()
     write_lines(Path("set/a.jsonl"), [position_record()])
@@ -51,12 +52,14 @@ def test_no_output_may_be_an_input(learnt, cli):
     assert (contents("."), contents(learnt)) == before
 
 
+@pytest.mark.slow
 def test_a_second_writer_of_a_file_is_refused_and_no_lock_is_left(cli):
     with run_lock.exclusive_file(epath.Path("set.jsonl")):
         assert "in use" in cli(*GENERATE, "--out=./set.jsonl", "--overwrite").err
     assert cli(*GENERATE, "--out=set.jsonl").status == 0 and os.listdir() == ["set.jsonl"]  # noqa: PTH208
 
 
+@pytest.mark.slow
 def test_a_set_of_shards_stays_until_its_replacement_is_whole(cli, monkeypatch):
     def interrupt(*made):
         raise KeyboardInterrupt
@@ -70,6 +73,7 @@ def test_a_set_of_shards_stays_until_its_replacement_is_whole(cli, monkeypatch):
     assert cli(*again).status == 0 and len(contents("set")) == 4 and cli("check", "set", "--json").json["records"] == 6
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("words", "warning"),
     [
@@ -104,6 +108,7 @@ def test_an_absurd_size_is_refused_by_its_key_and_leaves_nothing(config, key, va
     assert refused.status == 2 and f"config.{key}" in refused.err and not contents(".") and not compiled["requests"]
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
 def test_a_full_standard_output_is_status_3(tmp_path):
     Path("map").write_text(RIVER_MAP)

@@ -13,6 +13,7 @@ from tests.env.plain_rules import Game
 from tests.support import position_record, read_lines, write_lines
 
 
+@pytest.mark.slow
 def test_every_released_record_replays(shared, cli):
     checked = cli("check", shared / "agimaze/*/*.jsonl", shared / "boards", "--json")
     assert (checked.status, checked.json["records"], checked.json["mismatches"]) == (0, 79_993 + 20 + 1000, 0)
@@ -31,6 +32,7 @@ def test_a_wrong_label_is_named_and_a_missing_one_is_counted(cli, tmp_path):
     assert "3 records, 1 mismatch, 1 without a target" in checked.out
 
 
+@pytest.mark.slow
 def test_generated_per_step_records_are_decidable_from_their_text(cli, tmp_path):
     out = tmp_path / "set.jsonl"
     cli(
@@ -50,6 +52,7 @@ def test_generated_per_step_records_are_decidable_from_their_text(cli, tmp_path)
     assert any("m" not in text for text in inputs) and any("K" not in text for text in inputs)
 
 
+@pytest.mark.slow
 def test_generated_traces_check_and_each_kind_of_fault_in_one_is_found(cli, tmp_path):
     out = tmp_path / "set.jsonl"
     cli("generate", "--task=text", "--family=4x5-keys,3x4-rivers", "--policy=goal", "--count=200", f"--out={out}")
@@ -72,6 +75,7 @@ def test_generated_traces_check_and_each_kind_of_fault_in_one_is_found(cli, tmp_
 SEQ = "generate", "--family=3x4-rivers", "--horizon=4", "--count=2500"
 
 
+@pytest.mark.slow
 def test_one_file_shards_and_standard_output_hold_the_same_true_records(cli, tmp_path):
     cli(*SEQ, f"--out={tmp_path}/set.jsonl")
     cli(*SEQ, f"--out={tmp_path}/shards", "--shard_size=1100", "--gzip")
@@ -87,6 +91,7 @@ def test_one_file_shards_and_standard_output_hold_the_same_true_records(cli, tmp
         assert record["target"] == f"<POS>{game.at}</POS>"
 
 
+@pytest.mark.slow
 def test_an_interrupted_set_is_refused_until_it_is_continued(cli, tmp_path, monkeypatch):
     def contents(name):
         return {file.name: file.read_bytes() for file in (tmp_path / name).glob("[!.]*")}
@@ -114,6 +119,7 @@ def test_an_interrupted_set_is_refused_until_it_is_continued(cli, tmp_path, monk
     assert refused.status == 2 and "--overwrite" in refused.err and first.read_text() == "edited"
 
 
+@pytest.mark.slow
 def test_nothing_is_replaced_without_overwrite(cli, tmp_path):
     (tmp_path / "mine").write_text("mine")
     assert cli(*SEQ, f"--out={tmp_path}/mine").status == 2 and (tmp_path / "mine").read_text() == "mine"

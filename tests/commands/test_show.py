@@ -1,6 +1,7 @@
 """`show`, and what its pictures hold."""
 
 import numpy as np
+import pytest
 
 import maze_jax
 from maze_jax import show
@@ -32,6 +33,7 @@ def symbols(axes):
     return {text.get_text() for text in axes.texts}
 
 
+@pytest.mark.slow
 def test_a_key_and_a_treasure_leave_the_board_when_they_are_picked_up():
     walk = ["down", "up", "right", "right", "up"]
     board = "+---+---+---+\n| S   K   T |\n+   +---+---+\n|           \n+---+---+---+"

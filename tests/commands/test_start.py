@@ -6,6 +6,8 @@ import shutil
 import subprocess
 import sys
 
+import pytest
+
 from maze_jax.config import loading
 from maze_jax.training import cores
 from maze_jax.training.cores import device_count, usable_cores
@@ -38,6 +40,7 @@ assert main(["--config=configs/seq.py", "--config.stepz=1"]) == 2 and "jax" not 
     assert "logtostderr" not in top + train + evaluate and version.split() == ["maze-jax", "0.1.0"]
 
 
+@pytest.mark.slow
 def test_a_run_takes_each_core_and_a_second_one_compiles_nothing(tmp_path):
     program = """
 import sys
@@ -76,6 +79,7 @@ def test_help_lists_the_shipped_configs_and_runs_no_other(tmp_path, monkeypatch)
     assert set(loading.bundled_presets()) == shipped
 
 
+@pytest.mark.slow
 def test_every_verb_refuses_a_bad_file_in_one_line_before_it_compiles(learnt, shared, cli, tmp_path):
     outcomes = json.loads((shared / "inputs/expected.json").read_text())
     bad = {name: outcome for name, outcome in outcomes.items() if outcome.startswith("exit 2")}

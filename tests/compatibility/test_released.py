@@ -13,7 +13,7 @@ from maze_jax.api.training import config_to_train
 from maze_jax.training.run_folder import RunFolder
 from tests.compatibility.store import GENERATE, RUNS, USER, call, resume
 
-pytestmark = pytest.mark.usefixtures("unoptimised_module")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("unoptimised_module")]
 _COSTS = ("examples_per_second", "training_seconds", "flops_per_example")  # Of the code, not of the run.
 
 

@@ -17,6 +17,7 @@ WORLD_FILES = [file for file in sorted(PRESETS) if not file.startswith("alphamaz
 PUBLISHED = [name for name, row in PRESETS["paper.py"].items() if row.published != "-"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("spec", [f"configs/{file}:{name}" for file in WORLD_FILES for name in PRESETS[file]])
 def test_every_preset_builds_a_model_that_fits_its_data(spec):
     config = load_config(spec)
@@ -38,6 +39,7 @@ def test_the_paper_has_30_runs_and_the_position_ones_find_their_shards(shared):
     assert (len(PUBLISHED), found) == (30, 27)
 
 
+@pytest.mark.slow
 def test_model_sizes_are_the_papers():
     def size(name):
         shapes = make_task(load_config(f"configs/paper.py:{name}")).predictor.spec.shapes

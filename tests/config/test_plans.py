@@ -124,6 +124,7 @@ def test_what_cannot_be_honoured_is_named(more, cause, experiment):
         load_config(experiment(more))
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("unoptimised")
 def test_a_dry_run_gives_the_cost_names_what_is_ignored_and_writes_nothing(
     experiment, cli, tmp_path, monkeypatch, caplog

@@ -68,6 +68,7 @@ def test_no_key_of_the_models_is_forgotten():
     assert {field.name for field in dataclasses.fields(ModelConfig)} == OTHER.keys() | CHOOSE_THE_MODEL
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", CASES)
 def test_a_key_changes_the_model_unless_it_is_named(case):
     def unused_in(case):

@@ -48,6 +48,7 @@ def walks():
     return Stream(tuple(Family.parse(f"{name}-80step") for name in names), "text", "goal").first(1024, 7, Split.TRAIN)
 
 
+@pytest.mark.slow
 def test_the_folded_rules_give_the_steps_of_the_plain_ones(walks):
     def both(maze, actions):
         seen = play(MazeEnv.create(maze, auto_reset=False), jax.random.key(0), actions).observation
@@ -59,6 +60,7 @@ def test_the_folded_rules_give_the_steps_of_the_plain_ones(walks):
     assert set(np.unique(plain[1].kind)) == set(EventKind)
 
 
+@pytest.mark.slow
 def test_under_vmap_each_player_is_truncated_and_moves_on_to_other_mazes(walks):
     env, keys = MazeEnv.create(walks.maze, max_steps=3), jax.random.split(jax.random.key(1), 64)
     steps = jax.jit(jax.vmap(lambda key: play(env, key, [DOWN] * 90)))(keys)
@@ -70,6 +72,7 @@ def test_under_vmap_each_player_is_truncated_and_moves_on_to_other_mazes(walks):
     assert min(len(np.unique(own.reshape(30, -1), axis=0)) for own in opening.maze.sides) > 20
 
 
+@pytest.mark.slow
 def test_the_example_learns_to_win():
     learn = runpy.run_path(str(ROOT / "examples/q_learning.py"))["learn"]
     won, lost = learn(MazeEnv.create(maze_jax.parse_map(RIVER_MAP), max_steps=30), jax.random.key(0))

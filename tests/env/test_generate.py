@@ -46,6 +46,7 @@ class GenerateTest(chex.TestCase):
         chex.assert_trees_all_equal(assert_valid(render_map(maze)), jax.device_get(maze))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SMALL)
 def test_small_mazes_are_valid(name):
     walks = take(sample(name), slice(200))
@@ -55,6 +56,7 @@ def test_small_mazes_are_valid(name):
         assert name.endswith("varied") or ("m" in text) == name.endswith("rivers")
 
 
+@pytest.mark.slow
 def test_the_largest_mazes_are_valid_and_as_dense_as_small_ones():
     names = ("64x64-rivers", "64x64-pits", "2x64-keys", "64x3-rivers")
     texts = map_texts(Stream(tuple(Family.parse(f"{name}-1step") for name in names), "seq").first(8, 0, Split.TEST))
@@ -108,6 +110,7 @@ def test_walks_end_where_they_began_as_often_as_released_ones(name, released):
     np.testing.assert_allclose(np.mean(returns, 0)[[0, 1, 3, 7]], released, atol=0.05)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SMALL)
 def test_splits_share_no_layout_and_none_is_empty(name):
     train, valid, test = ({re.sub("[SKTE]", " ", text) for text in map_texts(sample(name, split))} for split in Split)
@@ -117,6 +120,7 @@ def test_splits_share_no_layout_and_none_is_empty(name):
         assert 0.75 <= len(train) / 144 <= 0.85
 
 
+@pytest.mark.slow
 def test_the_split_of_a_layout_is_pinned_and_ignores_the_canvas():
     for split in Split:
         walks = sample("3x4-rivers", split)
@@ -139,6 +143,7 @@ def test_an_impossible_family_is_refused(name, cause):
         env.recipe_for(name)
 
 
+@pytest.mark.slow
 def test_a_position_walk_never_wins_and_a_goal_seeking_one_often_does():
     stream = Stream((Family.parse("3x3-keys-30step"),), "seq", "goal")
     wins = {}

@@ -8,6 +8,8 @@ from maze_jax.env import Side
 from maze_jax.env.cells import MOVES
 from maze_jax.env.paths import UNREACHABLE, distances
 
+pytestmark = pytest.mark.slow
+
 BOARDS = [(4, 8), (3, 11), (3, 32), (2, 37)]  # One word; several; rows of a whole word; rows of more.
 
 

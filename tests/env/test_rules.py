@@ -53,6 +53,7 @@ def traces():
     )
 
 
+@pytest.mark.slow
 def test_seeded_walks_agree_with_the_plain_rules(traces):
     trajectories = jax.device_get(jax.jit(jax.vmap(lambda walk: SENTENCE.replay(walk)[1]))(traces))
     for row, text in enumerate(map_texts(traces)):
@@ -66,6 +67,7 @@ def test_seeded_walks_agree_with_the_plain_rules(traces):
     assert set(np.unique(trajectories.events.drift)) == set(Drift)
 
 
+@pytest.mark.slow
 def test_a_walk_never_stops_on_a_cell_that_the_current_clears():
     maze = parse_map(RIVER_MAP)
     stops = np.array(reachable(maze, transitions(maze))).reshape(3, 4)

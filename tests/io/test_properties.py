@@ -33,6 +33,8 @@ from maze_jax.world.data.stacking import stack_records
 from maze_jax.world.data.stream import Stream
 from maze_jax.world.data.walks import Shape, crop, map_texts
 
+pytestmark = pytest.mark.slow
+
 FAMILIES = tuple(map(Family.parse, ("2x3-keys-1step", "4x5-keys-40step", "3x11-rivers-7step", "5x5-pits-9step")))
 SCRAPS = [*'+-| SKEm<>^v12/"\\{}[],:()\n\r\t\0é', "\\n", "\\ud800", "<ACT>", "</MAP>", "<|0-9|>", "null", "9" * 30]
 

@@ -2,8 +2,12 @@ import runpy
 import shlex
 import time
 
+import pytest
+
 from maze_jax.config import load_config
 from maze_jax.training.run_folder import RunFolder
+
+pytestmark = pytest.mark.slow
 
 NAMES = ["t3-aux-a", "t3-aux-b", "t3-aux-c"]
 

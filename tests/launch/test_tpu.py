@@ -73,6 +73,7 @@ def test_spot_resumes_after_a_preemption(world, awkward):
     assert not (world.path / "slice").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("first", "second", "attempts", "status"),
     [

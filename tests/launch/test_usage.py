@@ -19,6 +19,7 @@ VALID = {
 }
 
 
+@pytest.mark.slow
 def test_shellcheck():
     stand_ins = (Path(__file__).parent / "stand_ins").iterdir()
     files = [*(ROOT / "launch").rglob("*.sh"), *stand_ins]
@@ -27,6 +28,7 @@ def test_shellcheck():
     assert result.returncode == 0, result.stdout
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("script", VALID)
 def test_help_and_dry_run_change_nothing(world, script):
     assert os.access(ROOT / f"launch/{script}.sh", os.X_OK)
@@ -43,6 +45,7 @@ def test_a_printed_command_reads_back_as_the_real_one(world, awkward):
     assert shlex.split(printed) == world.calls()[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("script", "words", "message"),
     [

@@ -14,6 +14,7 @@ def outputs_and_gradients(function, *arguments):
     return outputs, backward(jax.random.normal(jax.random.key(9), outputs.shape))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("inputs", "outputs"), [(128, 256), (256, 128)])
 def test_a_large_affine_map(inputs, outputs):
     shapes = (3, 70, 2, inputs), (inputs, outputs), (outputs,)
@@ -28,6 +29,7 @@ def test_gelu():
     chex.assert_trees_all_close(outputs_and_gradients(gelu, x), outputs_and_gradients(plain, x), atol=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_masked", [False, True])
 def test_attention_for_a_cpu(is_masked):
     arrays = jax.random.normal(jax.random.key(0), (3, 2, 50, 4))

@@ -1,6 +1,7 @@
 """Positions by line and column."""
 
 import numpy as np
+import pytest
 
 from maze_jax.models.tokens import Transcript, to_tokens
 from maze_jax.nn.positions import rotate, waves
@@ -21,6 +22,7 @@ def test_a_rotary_product_depends_on_the_offset_alone():
     assert abs(same - shifted) < 1e-4 < 0.1 < abs(same - turned)
 
 
+@pytest.mark.slow
 def test_every_place_of_the_canvas_has_its_own_waves():
     vectors = np.asarray(waves(np.argwhere(np.ones((9, 17))), 32))
     distances = np.linalg.norm(vectors[:, None] - vectors, axis=-1) + 9 * np.eye(len(vectors))

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from maze_jax.commands.verbs import suite
+from maze_jax.scoring import suite
 from maze_jax.training.task import make_task
 from maze_jax.world.answers import POSITION
 from maze_jax.world.data.dataset import load_dataset
@@ -30,6 +30,7 @@ def test_audit_finds_the_known_overlap_of_the_released_files(name, expected, sha
     assert tuple(found[key] for key in ("records", "shared_records", "shared_maps", "shared_layouts")) == expected
 
 
+@pytest.mark.slow
 def test_audit_finds_nothing_between_our_splits(cli, tmp_path):
     for split in ("train", "test"):
         cli(
@@ -67,6 +68,7 @@ def test_training_warns_of_overlap_only_where_there_is_some(tmp_path, caplog):
     assert "1 of 1 test records have a layout of the training split" in caplog.text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "predictor", "expected"),
     [("seq/3x3-keys-4step", "ignore_walls", 0.860), ("seq/3x4-rivers-2step", "ignore_rivers", 0.874)],
@@ -76,6 +78,7 @@ def test_the_trivial_predictors_score_as_known(name, predictor, expected, shared
     assert mark_baselines(walks, POSITION)[predictor].mean() == pytest.approx(expected)
 
 
+@pytest.mark.slow
 def test_predictions_from_elsewhere_get_every_breakdown(cli, tmp_path):
     stay = "<POS>(0, 0)</POS>"
     records = [
@@ -107,6 +110,7 @@ def test_predictions_from_elsewhere_get_every_breakdown(cli, tmp_path):
         assert cause in cli(*flags).err
 
 
+@pytest.mark.slow
 def test_predictions_for_traces_and_for_alphamaze(cli, tmp_path):
     cli("generate", "--family=2x3-keys", "--task=text", "--horizon=4", "--count=20", f"--out={tmp_path}/data")
     truths = [[x for x in r["trace"].split("\n") if x.startswith("<TXT>")] for r in read_lines(tmp_path / "data")]
@@ -125,6 +129,7 @@ def test_predictions_for_traces_and_for_alphamaze(cli, tmp_path):
     assert scores["shortest"] == 0.5 and scores["failures"]["hit_a_wall"] == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", ["text", "alphamaze"])
 def test_the_suite_meets_its_checksums_and_the_rules(task, cli, tmp_path):
     files = cli("suite", f"--task={task}", f"--out={tmp_path}", "--json").json["files"]
@@ -132,6 +137,7 @@ def test_the_suite_meets_its_checksums_and_the_rules(task, cli, tmp_path):
     assert (checked["records"], checked["mismatches"]) == (suite.RECORDS * len(files), 0)
 
 
+@pytest.mark.slow
 def test_a_run_is_scored_on_the_suite_as_far_as_it_can_take_it(cli, tmp_path, monkeypatch):
     flags = "--config.steps=1", "--config.model.match_params=0", "--config.model.width=4", "--config.data.eval_size=8"
     cli("--config=configs/compare.py:byte", f"--workdir={tmp_path}", "--config.optimizer.name=adamw", *flags)

@@ -31,6 +31,7 @@ def test_a_win_ends_beyond_the_exit(cli, tmp_path):
     assert list(found) == [3, 4] and found[3].endswith("(-1, 1)</POS>") and found[4].endswith("(0, 1)</POS>")
 
 
+@pytest.mark.slow
 def test_a_model_that_writes_bytes_learns_a_win_and_a_pointer_says_that_it_cannot(learnt, cli, tmp_path, caplog):
     records = [
         position_record(EXIT_ABOVE, WINS, "<POS>(-1, 1)</POS>"),
@@ -104,6 +105,7 @@ def test_reasoning_that_is_cut_off_is_no_answer(reply, moves):
     assert response_moves(reply) == [3, 3, 1][:moves]
 
 
+@pytest.mark.slow
 def test_predictions_that_may_be_misread_are_warned_of(cli, tmp_path, caplog):
     def warnings(records, lines):
         caplog.clear()
@@ -126,6 +128,7 @@ def test_predictions_that_may_be_misread_are_warned_of(cli, tmp_path, caplog):
     assert accuracy == 0 and "line 1, have no </think>" in said and "line 2, have no move that is spelled" in said
 
 
+@pytest.mark.slow
 def test_a_role_is_read_or_named_and_a_word_processor_s_apostrophe_is_one():
     def mismatches(role):
         turns = [{"role": " User ", "content": SNAKE}, {"role": role, "content": "<|up|>"}]

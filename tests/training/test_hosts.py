@@ -12,7 +12,7 @@ import pytest
 from tests.support import ROOT, logged
 from tests.training.processes import finish, outcomes, started, train_words, wait_for
 
-pytestmark = pytest.mark.usefixtures("unoptimised_module")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("unoptimised_module")]
 
 
 @pytest.fixture(scope="module")

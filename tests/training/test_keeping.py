@@ -25,6 +25,7 @@ pytestmark = pytest.mark.usefixtures("unoptimised_module")
 ONE_BY_ONE = {"steps_per_call": 1}
 
 
+@pytest.mark.slow
 def test_a_result_and_its_weights_outlast_a_failed_extension(tmp_path):
     folder, short = RunFolder(tmp_path / "run"), ONE_BY_ONE | {"steps": 4}
     result = train(Toy(short, accuracies=[0.5]), folder)
@@ -51,6 +52,7 @@ def test_a_report_gives_the_step_of_the_checkpoint_and_a_score_of_weights_in_it(
     assert late.figures[0].value == 0.25 and late.notes == ["unfinished: step 6 of 20", "scored at step 5"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "fault", [OSError(errno.EIO, "Input/output error"), ValueError("UNAVAILABLE: try later"), RuntimeError("reset")]
 )
@@ -83,6 +85,7 @@ def test_a_finished_run_without_its_checkpoints_says_so(tmp_path):
             train(Toy({"steps": steps}), RunFolder(tmp_path))
 
 
+@pytest.mark.slow
 def test_a_run_that_saved_nothing_does_not_block_the_mended_one(tmp_path, caplog):
     with pytest.raises(RunError, match="Nothing was saved yet"):
         train(Toy(ONE_BY_ONE | {"seed": 1}, poisoned_at=5), RunFolder(tmp_path / "run"))

@@ -49,6 +49,7 @@ def unbroken(tmp_path_factory):
     return path
 
 
+@pytest.mark.slow
 def test_the_folder_describes_the_run(unbroken):
     description = json.loads((unbroken / "run.json").read_text())
     assert (
@@ -70,6 +71,7 @@ def test_the_folder_describes_the_run(unbroken):
     np.testing.assert_allclose(losses, [(row["step"], row["loss"]) for row in rows], rtol=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("changes", [{"microbatches": 4}, {"steps_per_call": 7}])
 def test_how_the_work_is_cut_changes_nothing(changes, unbroken, tmp_path):
     train(Toy(changes), RunFolder(tmp_path))
@@ -77,6 +79,7 @@ def test_how_the_work_is_cut_changes_nothing(changes, unbroken, tmp_path):
     chex.assert_trees_all_close(logged(tmp_path), logged(unbroken), rtol=1e-4)
 
 
+@pytest.mark.slow
 def test_a_cpu_takes_costly_rows_in_parts_with_the_same_result(unbroken, tmp_path):
     class Costly(Line):
         rows = ()
@@ -93,6 +96,7 @@ def test_a_cpu_takes_costly_rows_in_parts_with_the_same_result(unbroken, tmp_pat
     chex.assert_trees_all_close(stored(tmp_path).groups, stored(unbroken).groups, atol=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
 def test_a_signal_saves_and_the_run_resumes_exactly(number, unbroken, tmp_path):
     interrupt(tmp_path, 7, number=number)
@@ -114,6 +118,7 @@ def empty_every_file(step):
         file.write_bytes(b"")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("damage", [flip_a_bit, empty_every_file, lambda step: (step / "record/metadata").unlink()])
 def test_a_damaged_checkpoint_gives_way_to_the_one_before(damage, unbroken, tmp_path, caplog):
     interrupt(tmp_path, 17)
@@ -140,6 +145,7 @@ def test_a_nan_stops_the_run_and_keeps_the_last_good_checkpoint(tmp_path):
     assert stored(tmp_path).step == 6
 
 
+@pytest.mark.slow
 def test_a_full_disk_stops_the_run_and_keeps_the_last_good_checkpoint(unbroken, tmp_path, monkeypatch):
     interrupt(tmp_path, 7)
 
@@ -161,6 +167,7 @@ def test_the_best_model_is_chosen_on_validation_and_kept(tmp_path):
     chex.assert_trees_all_close(stored(tmp_path / "run").groups["best"], stored(tmp_path / "short").groups["last"])
 
 
+@pytest.mark.slow
 def test_more_steps_continue_a_finished_run(unbroken, tmp_path):
     first = train(Toy({"steps": 10, "steps_per_call": 1}), RunFolder(tmp_path))
     assert train(Toy({"steps": 10}), RunFolder(tmp_path)) == first
@@ -175,6 +182,7 @@ def test_a_single_step_works_whatever_the_warm_up(name, tmp_path):
     assert logged(tmp_path)[0]["learning_rate"] == pytest.approx(0.1)
 
 
+@pytest.mark.slow
 def test_another_config_is_refused_with_its_keys(unbroken):
     with pytest.raises(InputError, match=r"seed was 0, now 1; .*model.width was 128, now 8; .*steps was 20, now 5"):
         train(Toy({"seed": 1, "model.width": 8, "steps": 5}), RunFolder(unbroken))

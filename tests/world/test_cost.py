@@ -25,12 +25,14 @@ def test_a_convolution_counts():
     assert product_flops(jaxpr.jaxpr) == 2 * (7 * 4 * 5) * (2 * 3 * 3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("preset", ["byte", "aux", "spatial", "shuffled", "slots", "no_temporal", "cellular"])
 def test_each_model_of_the_comparison_meets_its_budget(preset):
     config = match_parameters(load_config(f"configs/compare.py:{preset}"))
     assert count_parameters(config) == pytest.approx(50_000, rel=0.07)
 
 
+@pytest.mark.slow
 def test_the_nearest_width_wins_and_a_budget_out_of_reach_is_refused():
     exact = count_parameters(load_config("configs/seq.py", {"model.width": 21}))
     for budget in (exact - 50, exact + 50):

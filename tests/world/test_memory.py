@@ -3,11 +3,14 @@
 import shutil
 
 import numpy as np
+import pytest
 from PIL import Image
 
 from maze_jax.env.cells import Side
 from maze_jax.world.analysis.probes import Sample, _fit_and_score
 from tests.support import ROOT, position_record, write_lines
+
+pytestmark = pytest.mark.slow
 
 
 def test_probes_find_the_position_that_training_put_there(learnt, cli):

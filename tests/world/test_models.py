@@ -56,6 +56,7 @@ def logits_of(task, name):
     return predictor, jax.jit(lambda example: predictor.spec.bind(parameters).logits(example))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("task", "name"), CASES)
 def test_no_target_byte_changes_an_earlier_output(task, name):
     predictor, logits = logits_of(task, name)
@@ -78,6 +79,7 @@ def test_no_later_action_or_sentence_changes_an_earlier_output(name):
     assert np.abs(before[2, 0] - after[2, 0]).max() > 1e-4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("task", "name"), CASES)
 def test_padding_changes_nothing(task, name):
     predictor, logits = logits_of(task, name)
@@ -89,6 +91,7 @@ def test_padding_changes_nothing(task, name):
     np.testing.assert_allclose(logits(padded)[: len(expected)][counted], expected[counted], atol=2e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("task", "name"), CASES)
 def test_decoding_with_a_cache_follows_the_one_pass_argmax(task, name):
     predictor, logits = logits_of(task, name)
@@ -102,6 +105,7 @@ def test_decoding_with_a_cache_follows_the_one_pass_argmax(task, name):
     np.testing.assert_array_equal(forced[: length - given], decoded[given:length])
 
 
+@pytest.mark.slow
 def test_the_pointer_ignores_padding_and_the_answer():
     predictor, parameters = build("seq", {"model.jump_width": 4})
     model = predictor.spec.bind(parameters)
@@ -112,6 +116,7 @@ def test_the_pointer_ignores_padding_and_the_answer():
     np.testing.assert_array_equal(outputs(tight)[1], outputs(other)[1])
 
 
+@pytest.mark.slow
 def test_no_target_byte_reaches_the_latents_that_the_head_reads():
     predictor, parameters = build("seq", MODELS["aux"])
     model, example = predictor.spec.bind(parameters), example_for(predictor, shape=Shape(3, 4, 6))
@@ -121,6 +126,7 @@ def test_no_target_byte_reaches_the_latents_that_the_head_reads():
     np.testing.assert_array_equal(first_logits(example), first_logits(example.replace(answers=example.answers * 0)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["spatial", "full_text", "cellular"])
 def test_the_belief_is_the_chance_of_each_answer_and_an_edit_reaches_it(name):
     predictor, parameters = build("seq", MODELS[name])
@@ -135,6 +141,7 @@ def test_the_belief_is_the_chance_of_each_answer_and_an_edit_reaches_it(name):
     assert early != plain != late
 
 
+@pytest.mark.slow
 def test_the_controls_take_away_what_they_say():
     def frames(changes):
         predictor, parameters = build("seq", SPATIAL | changes)
@@ -149,6 +156,7 @@ def test_the_controls_take_away_what_they_say():
     assert not any("temporal" in name for name in weights) and np.abs(np.diff(timeless.values, axis=0)).min() > 0
 
 
+@pytest.mark.slow
 def test_gate_modes():
     def logits(**settings):
         predictor, parameters = build("seq", MODELS["aux"] | {f"model.{key}": value for key, value in settings.items()})
@@ -193,6 +201,7 @@ def test_attention_by_stairs_and_the_gelu_s_own_slope_give_the_plain_gradient():
     np.testing.assert_allclose(*gradients, atol=1e-4)
 
 
+@pytest.mark.slow
 def test_remat_and_dropout():
     settings = SPATIAL | {"model.layers": 1, "model.spatial_layers": 1, "model.dropout": 0.2}
 

@@ -71,6 +71,7 @@ def test_a_config_file_may_set_options_and_a_built_in_model_has_none(tmp_path, c
     assert refused.status == 2 and "not an option of cellular: it has none" in refused.err
 
 
+@pytest.mark.slow
 def test_flax_s_layers_train_and_the_run_keeps_its_options(on_files, tmp_path):
     settings = (
         on_files | LAYERED | {"model.options.rate": "0.5", "model.options.norm": True, "optimizer.learning_rate": 0}
@@ -86,6 +87,7 @@ def test_flax_s_layers_train_and_the_run_keeps_its_options(on_files, tmp_path):
         maze_jax.train("configs/seq.py", tmp_path / "run", settings)
 
 
+@pytest.mark.slow
 def test_a_sweep_chooses_on_validation_and_shows_the_test_score_of_its_choice_alone(on_files, cli, tmp_path):
     flags = "sweep", "--config=configs/seq.py", f"--out={tmp_path}/runs", "--config.model.width=8", *as_flags(on_files)
     flags += "--config.model.name=examples.conv_gru:ConvGru", "--over=optimizer.learning_rate=0,5e-2"
@@ -110,6 +112,7 @@ def test_the_choice_of_a_sweep_does_not_look_at_the_test_scores(tmp_path):
     assert (choice.values, choice.validation, choice.test) == ({"model.width": 16}, 0.6, 0.1)
 
 
+@pytest.mark.slow
 def test_a_model_for_traces_learns_and_decodes_what_it_scores(tmp_path):
     maze, walks = maze_jax.parse_map(RIVER_MAP), itertools.product(["up", "down", "right"], repeat=2)
     file = write_lines(tmp_path / "set.jsonl", [maze_jax.make_record(maze, walk, "text") for walk in walks])
@@ -122,6 +125,7 @@ def test_a_model_for_traces_learns_and_decodes_what_it_scores(tmp_path):
     assert 0.2 < run.result.test.accuracy == decoded.accuracy < 1
 
 
+@pytest.mark.slow
 def test_a_subclass_has_the_options_that_it_passes_on_and_an_older_run_needs_none(tmp_path):
     settings = {"model.name": "tests.world.own_models:Forwarding", "model.options.rate": 0, "model.options.gaps": "3"}
     assert typed_options(load_config("configs/seq.py", settings)) == {"rate": 0.0, "gaps": (3,)}
@@ -131,6 +135,7 @@ def test_a_subclass_has_the_options_that_it_passes_on_and_an_older_run_needs_non
     assert config_to_train("configs/seq.py", own, RunFolder(untrained_run(tmp_path, older))) == older
 
 
+@pytest.mark.slow
 def test_a_model_that_reads_the_sentence_it_is_asked_for_is_caught(tmp_path):
     run = untrained_run(tmp_path, config_for("text", {"model.name": "tests.world.own_models:Peeking"}))
     with pytest.raises(InputError, match="score says correct, but decode gives"):

@@ -21,6 +21,7 @@ def settings_and_arrays(shared, name):
         return json.loads(file.metadata()["model_config"]), load_file(path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", FIXTURES)
 def test_logits_match_the_reference(name, shared, cli, tmp_path):
     weights = shared / f"reference/{name}.weights.safetensors"
@@ -47,6 +48,7 @@ def test_logits_match_the_reference(name, shared, cli, tmp_path):
         np.testing.assert_allclose(score.nll[record] / score.weight[record], expected[f"loss.{record}"], 0, 1e-4)
 
 
+@pytest.mark.slow
 def test_a_pt_file_imports_as_its_safetensors_do_and_predicts(shared, cli, tmp_path):
     torch = pytest.importorskip("torch")
     settings, arrays = settings_and_arrays(shared, "byte")

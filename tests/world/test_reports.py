@@ -59,6 +59,7 @@ def test_users_text_stays_text_in_csv_and_latex(cli, tmp_path):
     assert (latex[0], latex[3], latex[5]) == (r"% a\nb", r"{[}x] \\", r"\$a\_b\$ \textbackslash{} \% \textless{} \\")
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("unoptimised")
 def test_a_sweep_trains_each_mix_once_and_its_page_stands_alone(cli, tmp_path):
     flags = "sweep", "--config=configs/compare.py", "--presets=no_temporal", f"--out={tmp_path}", *as_flags(TINY)
@@ -82,6 +83,6 @@ def test_a_sweep_trains_each_mix_once_and_its_page_stands_alone(cli, tmp_path):
 
     tags, links, texts = [], [], []
     assert cli("report", tmp_path, f"--html={tmp_path}/page.html").status == 0
-    Page().host_batch((tmp_path / "page.html").read_text())
+    Page().feed((tmp_path / "page.html").read_text())
     assert "script" not in tags and HOSTILE in texts and tags.count("figure") == 4
     assert len(links) == 5 and all(link.startswith("data:image/png") for link in links)

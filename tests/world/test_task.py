@@ -15,6 +15,8 @@ from maze_jax.training.task import make_task
 from maze_jax.world.answers import POSITION
 from tests.support import TINY, as_flags, config_for, logged, position_record, read_lines, write_lines
 
+pytestmark = pytest.mark.slow
+
 QUICK = TINY | {
     "model.layers": 1,
     "model.spatial_layers": 1,

@@ -19,6 +19,7 @@ def text_of(tokens):
     return "".join(chr(token) for token in tokens if token != PAD)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("task", "has_map"), [("seq", True), ("text", True), ("text", False)])
 def test_the_transcript_is_the_record(task, has_map):
     is_trace, answers = task == "text", format_for(task)

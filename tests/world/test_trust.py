@@ -34,6 +34,7 @@ def train(cli, workdir, model, **changes):
     return cli("--config=configs/seq.py:byte", f"--workdir={workdir}", "--json", *as_flags(settings | changes))
 
 
+@pytest.mark.slow
 def test_held_out_files_are_found_from_anywhere_and_held_to_their_digest(data, cli, tmp_path, monkeypatch):
     test = shutil.copy(data, tmp_path / "test.jsonl")
     result, run = train(cli, "run", "Small").json, f"--workdir={tmp_path}/run"
@@ -49,6 +50,7 @@ def test_held_out_files_are_found_from_anywhere_and_held_to_their_digest(data, c
         assert refused.status == 2 and cause in refused.err
 
 
+@pytest.mark.slow
 def test_a_holdout_shares_no_layout_with_what_is_left(cli):
     cli("generate", "--family=2x3-keys", "--task=per_step", "--count=30", "--out=test.jsonl", "--split=valid")
     cli("generate", "--family=2x3-keys", "--task=per_step", "--count=70", "--out=set.jsonl", "--overwrite")
@@ -60,6 +62,7 @@ def test_a_holdout_shares_no_layout_with_what_is_left(cli):
     assert cli("eval", "--workdir=run", "--split=valid", "--json").json["records"] == result["records"] == 30
 
 
+@pytest.mark.slow
 def test_flax_s_dropout_draws_anew_at_each_step_and_is_off_in_scoring(cli):
     shutil.copy("set.jsonl", "test.jsonl")
     still = {"optimizer.learning_rate": 0, "model.dropout": 0.5, "model.layers": 3, "model.width": 25}
