@@ -21,7 +21,7 @@ _FOR_A_GPU = _CELLULAR | {"steps": 8000, "batch_size": 64, "eval_every": 2000, "
 
 # Left to learn where the belief starts, some seeds settle on a blur beside the player, which long traces expose.
 PRESETS: dict[str, dict[str, Any]] = {
-    "": _CELLULAR | _KEYS | {"steps": 1500, "model.given_start": True},
+    "": _CELLULAR | _KEYS | {"model.given_start": True},
     "rivers": _FOR_A_GPU | {"data.families": ("3x4-rivers", "4x4-varied"), "data.eval_families": ("3x4-rivers",)},
     "blind": _FOR_A_GPU | _KEYS | {"data.context": "start", "model.notes": True},
     "mixed": _FOR_A_GPU | _KEYS | {"data.context": "mixed", "model.notes": True},
