@@ -7,6 +7,7 @@ from maze_jax.errors import InputError, MazeJaxError
 from maze_jax.version import __version__ as __version__
 
 if TYPE_CHECKING:
+    from maze_jax.alphamaze.own_reward import PosedMaze
     from maze_jax.api.importing import import_run
     from maze_jax.api.mazes import generate_maze
     from maze_jax.api.records import audit, check, generate_records, score_predictions, write_suite
@@ -28,6 +29,7 @@ __all__ = [
     "Maze",
     "MazeEnv",
     "MazeJaxError",
+    "PosedMaze",
     "Run",
     "audit",
     "check",
@@ -66,6 +68,7 @@ _MODULES = {
     "api.reports": "report",
     "api.showing": "show",
     "api.importing": "import_run",
+    "alphamaze.own_reward": "PosedMaze",
 }
 
 

@@ -58,10 +58,11 @@ class Bench:
         self._policy = policy
         self._programs: dict[Sampler, RowMap] = {}
 
-    def answer(self, weights: Weights, tables: Sequence[Puzzle]) -> list[Answer]:
-        """Each table holds puzzles of one size."""
+    def answer(self, weights: Weights, tables: Sequence[Puzzle], draw: int = 0) -> list[Answer]:
+        """Each table holds puzzles of one size. Above temperature 0, each `draw` samples anew."""
+        weights = self._policy.own(weights)
         with progress_bar(sum(len(table.target) for table in tables), "maze", delay=30) as bar:
-            return [answer for table in tables for answer in self._answer_table(weights, table, bar)]
+            return [answer for table in tables for answer in self._answer_table(weights, table, draw, bar)]
 
     def mistakes(
         self, tables: Sequence[Puzzle], answers: Sequence[Answer], sources: Sequence[object] = ()
@@ -77,7 +78,7 @@ class Bench:
                 wrong.append(PuzzleMistake(Prompt=prompt, **answer.report(source).to_dict()))
         return wrong
 
-    def _answer_table(self, weights: Weights, puzzles: Puzzle, bar: tqdm) -> list[Answer]:
+    def _answer_table(self, weights: Weights, puzzles: Puzzle, draw: int, bar: tqdm) -> list[Answer]:
         policy, board = self._policy, puzzles.maze.canvas
         stream = policy.problems(board)
         sampler = Sampler(policy.eval_width(stream), policy.vocabulary.stops, policy.config.data.temperature)
@@ -88,7 +89,7 @@ class Bench:
         order = np.argsort(problems.solution.length, kind="stable").astype(np.int32)
         program = self._programs.setdefault(sampler, RowMap(functools.partial(self._complete, sampler)))
         rows = self._rows_per_device(prompts.shape[1] + sampler.length)
-        results = program(weights, (prompts[order], replies[order], order), rows, bar.update)
+        results = program(weights, (prompts[order], replies[order], order + draw * len(order)), rows, bar.update)
         tokens, nll = take(results, np.argsort(order))
 
         completions = list(map(policy.vocabulary.completion, tokens.tolist()))

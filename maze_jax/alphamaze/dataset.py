@@ -1,12 +1,20 @@
 """AlphaMaze records from files, as a table for each size of board."""
 
+import hashlib
+import itertools
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
+import jax
+import numpy as np
+
+from maze_jax.alphamaze.problems import puzzle_fingerprints
 from maze_jax.alphamaze.puzzles import Puzzle
 from maze_jax.alphamaze.text.records import parse_puzzle_record
+from maze_jax.env.splits import split_by_walls
 from maze_jax.io.reader import Fields, Objects, Place, parse_each
+from maze_jax.scoring.overlap import Fingerprint
 from maze_jax.trees import stack
 
 
@@ -33,3 +41,20 @@ def load_puzzles(found: Objects, check_board: Callable[[tuple[int, int]], object
     rows = [row for group in by_board.values() for row in group]
     tables = [stack([puzzle for _, _, puzzle in group]) for group in by_board.values()]
     return PuzzleFiles(tables, [row[0] for row in rows], [row[1] for row in rows])
+
+
+def digest_of(tables: Iterable[Puzzle]) -> str:
+    digest = hashlib.blake2b(digest_size=16)
+    for table in tables:
+        for array in (table.maze.size, table.maze.sides, table.maze.start, table.target):
+            digest.update(np.ascontiguousarray(array).tobytes())
+    return digest.hexdigest()
+
+
+def table_fingerprints(tables: Iterable[Puzzle]) -> Iterator[Fingerprint]:
+    return itertools.chain.from_iterable(map(puzzle_fingerprints, tables))
+
+
+def table_splits(tables: Iterable[Puzzle]) -> np.ndarray:
+    """The split of ours that each maze's walls belong to."""
+    return np.concatenate([jax.jit(jax.vmap(split_by_walls))(table.maze.sides, table.maze.size) for table in tables])

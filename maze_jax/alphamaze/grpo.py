@@ -4,48 +4,34 @@ Shapes: B prompts, G completions of T tokens, K parts of the reward.
 """
 
 import dataclasses
-import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from maze_jax.aliases import Tree
-from maze_jax.alphamaze.bench import Answer, summarise_replies
-from maze_jax.alphamaze.judge import Verdict, judge, stack_routes
+from maze_jax.aliases import Json, Tree
+from maze_jax.alphamaze.bench import Answer
+from maze_jax.alphamaze.grpo_loss import LogProbabilities, grpo_loss
+from maze_jax.alphamaze.judge import Verdict
 from maze_jax.alphamaze.objective import ReplyBatch, ReplyObjective
 from maze_jax.alphamaze.policy import Policy
-from maze_jax.alphamaze.problems import Problem
-from maze_jax.alphamaze.puzzles import Puzzle, Route
+from maze_jax.alphamaze.puzzles import Puzzle
 from maze_jax.alphamaze.reports import BenchScores
-from maze_jax.alphamaze.rewards import PUBLISHED_REWARDS, Attempt, published_reward
+from maze_jax.alphamaze.rewards import Rewards
 from maze_jax.alphamaze.task import AlphaMazeTask
-from maze_jax.alphamaze.text.maze_tokens import answered_route
+from maze_jax.alphamaze.training_set import TrainingSet
 from maze_jax.config.alphamaze import GrpoConfig
 from maze_jax.lm.decoder import PAD_ID
 from maze_jax.lm.sampler import Sampler
 from maze_jax.nn.spec import Parameters
 from maze_jax.scoring.intervals import paired_difference
 from maze_jax.training.objective import BatchInputs, Loss, Weights
+from maze_jax.trees import take
 
 _START = "start."  # The prefix of the frozen copy of what trains.
-_JUDGE_REWARD = {"solved": 1.0, "shortest": 0.25}
-
-
-def advantages(rewards_BG: jax.Array) -> jax.Array:
-    return (rewards_BG - rewards_BG.mean(-1, keepdims=True)) / (rewards_BG.std(-1, ddof=1, keepdims=True) + 1e-4)
-
-
-def grpo_loss(
-    own_BGT: jax.Array, reference_BGT: jax.Array, counted_BGT: jax.Array, rewards_BG: jax.Array, beta: float
-) -> tuple[jax.Array, jax.Array]:
-    """From log-probabilities, each completion's loss and KL estimate. A batch serves one update, so nothing clips."""
-    ratio = jnp.exp(own_BGT - jax.lax.stop_gradient(own_BGT))
-    gap = jnp.where(counted_BGT, reference_BGT - own_BGT, 0)
-    kl = jnp.expm1(gap) - gap
-    token_loss = beta * kl - ratio * advantages(rewards_BG)[..., None]
-    return token_loss.mean(-1, where=counted_BGT), kl.mean(-1, where=counted_BGT)
+_LOGGED_COMPLETIONS = 4
+_HARDLY_ANY_SIGNAL = 0.99  # Of the groups.
 
 
 def reference_weights(frozen: Parameters) -> Weights:
@@ -59,68 +45,102 @@ class GrpoBatch(ReplyBatch):
     rewards_BGK: jax.Array
     solved_BG: jax.Array
     cut_off_BG: jax.Array
+    grids_BN: jax.Array
+    sampled_BGT: jax.Array | None  # Their log-probabilities when drawn, where a batch serves several updates.
 
 
 class GrpoObjective(ReplyObjective[GrpoBatch]):
     config: GrpoConfig
+    shown = ("reward", "accuracy")  # The advantages of a group sum to 0, and so, nearly, does the loss.
 
-    def __init__(self, policy: Policy) -> None:
-        super().__init__(policy)
-        parts = [f"reward/{part}" for part in PUBLISHED_REWARDS.get(self.config.grpo.reward, _JUDGE_REWARD)]
-        self.metric_names = ("accuracy", "reward", *parts, "completion_tokens", "cut_off", "kl", "no_signal")
+    def __init__(self, policy: Policy, files: TrainingSet | None, provenance: Json) -> None:
+        super().__init__(policy, files, provenance)
+        settings, self._rewards = self.config.grpo, Rewards(policy, self.stream, self.config.grpo)
+        self.updates_per_batch, self.can_fail = settings.updates, settings.has_own_reward
+        self.metric_names = (
+            *("accuracy", "reward", *(f"reward/{part}" for part in self._rewards.parts)),
+            *("completion_tokens", "cut_off", "kl", "no_signal", *["clipped"] * (settings.updates > 1)),
+        )
+        width = policy.reply_width(policy.problems(self.stream.board))
+        self._sampler = Sampler(width, policy.vocabulary.stops, settings.temperature, settings.group_size)
+
+    def needs(self, frozen_name: str) -> bool:
+        return bool(self.config.grpo.beta) or not frozen_name.startswith(_START)
 
     def draw(self, inputs: BatchInputs) -> GrpoBatch:
-        settings, board, problems = self.config.grpo, self.stream.board, self.problems(inputs)
-        prompts, model = self.policy.prompts(board, problems.grid), self.policy.bind(inputs.weights)
+        problems = self.problems(inputs)
+        prompts, model = self.policy.prompts(self.stream.board, problems.grid), self.policy.bind(inputs.weights)
         keys = jax.vmap(jax.random.fold_in, (None, 0))(inputs.step_key, inputs.rows)
-        stops, width = self.policy.vocabulary.stops, self.policy.reply_width(self.policy.problems(board))
-        sampler = Sampler(width, stops, settings.temperature, settings.group_size)
-        completions = sampler(model, model.prefill(prompts), keys)
-        return GrpoBatch(
-            prompts, completions, *self._reward(problems, completions), ~sampler.is_stop(completions).any(-1)
-        )
+        context = model.prefill(prompts)
+        completions, sampled = self._sampler(model, context, keys), None
+        if self.updates_per_batch > 1:
+            parts = jax.tree.map(
+                lambda x: x.reshape(self.config.microbatches, -1, *x.shape[1:]), (context, completions)
+            )
+            sampled = jax.lax.map(lambda part: model.log_probabilities(*part)[0], parts).reshape(completions.shape)
+        cut_off = ~self._sampler.is_stop(completions).any(-1)
+        return GrpoBatch(prompts, completions, *self._rewards(problems, completions), cut_off, problems.grid, sampled)
 
     def loss(self, weights: Weights, batch: GrpoBatch, row_keys: jax.Array) -> Loss:
-        own, reference = (
-            model.log_probabilities(model.prefill(batch.prompts_BP), batch.replies_BGT)[0]
-            for model in map(self.policy.bind, (weights, reference_weights(weights.frozen)))
+        def under(weights: Weights) -> jax.Array:
+            model = self.policy.bind(weights)
+            return model.log_probabilities(model.prefill(batch.prompts_BP), batch.replies_BGT)[0]
+
+        settings, counted, rewards = self.config.grpo, batch.replies_BGT != PAD_ID, batch.rewards_BGK.sum(-1)
+        logs = LogProbabilities(
+            own=under(weights),
+            sampled=None if batch.sampled_BGT is None else batch.sampled_BGT[..., : counted.shape[-1]],
+            reference=under(reference_weights(weights.frozen)) if settings.beta else None,
         )
-        counted, rewards = batch.replies_BGT != PAD_ID, batch.rewards_BGK.sum(-1)
-        losses, kl = grpo_loss(own, reference, counted, rewards, self.config.grpo.beta)
-        no_signal = rewards.min(-1) == rewards.max(-1)
-        parts = jnp.unstack(batch.rewards_BGK, axis=-1)
-        values = batch.solved_BG, rewards, *parts, counted.sum(-1), batch.cut_off_BG, kl, no_signal
-        metrics = {name: (x.sum(), jnp.int32(x.size)) for name, x in zip(self.metric_names, values, strict=True)}
-        return Loss(losses.sum(), jnp.int32(losses.size), metrics)
+        loss = grpo_loss(logs, counted, rewards, settings)
+        values = {
+            "accuracy": batch.solved_BG,
+            "reward": rewards,
+            **{f"reward/{part}": batch.rewards_BGK[..., k] for k, part in enumerate(self._rewards.parts)},
+            "completion_tokens": counted.sum(-1),
+            "cut_off": batch.cut_off_BG,
+            "kl": loss.kl_BG if settings.beta else jnp.zeros(0),
+            "no_signal": rewards.min(-1) == rewards.max(-1),
+        }
+        metrics = {name: (x.sum(), jnp.int32(x.size)) for name, x in values.items()}
+        return Loss(loss.total, loss.weight, metrics | {"clipped": (loss.clipped, counted.sum())})
 
-    def _reward(self, problems: Problem, completions_BGT: jax.Array) -> tuple[jax.Array, jax.Array]:
-        """The parts [B, G, K], and which completions solve their maze."""
-        published, shape = len(PUBLISHED_REWARDS.get(self.config.grpo.reward, ())), completions_BGT.shape[:2]
-        if published or not self.policy.vocabulary.runs_on_device:
-            like = [((*shape, published), np.float32), (completions_BGT.shape, np.int8), (shape, np.int32)]
-            solutions = jax.vmap(self.stream.maze_tokens.direct)(problems.solution)
-            results = [jax.ShapeDtypeStruct(*pair) for pair in like]
-            parts, *read = jax.pure_callback(self._read, results, completions_BGT, solutions)
-            routes = Route(*read)
-        else:  # A program without a call to the host can be cached.
-            route_of = functools.partial(answered_route, needs_thinking=self.config.data.reply != "direct")
-            routes = jax.vmap(jax.vmap(route_of))(completions_BGT)
-        solved = jax.vmap(jax.vmap(judge, (None, 0)))(problems.puzzle, routes)[0] == Verdict.SOLVED
-        if not published:
-            shortest = solved & (routes.length == problems.solution.length[:, None])
-            parts = jnp.stack([solved, shortest], -1) * jnp.array(list(_JUDGE_REWARD.values()))
-        return parts, solved
+    def blank_sample(self) -> Tree:
+        (rows, columns), count = self.stream.board, min(_LOGGED_COMPLETIONS, self._sampler.samples)
+        grid, completions = (
+            jnp.zeros(rows * (3 * columns + 1) - 1, jnp.int32),
+            jnp.zeros((count, self._sampler.length), jnp.int32),
+        )
+        return grid, completions, jnp.zeros(count), jnp.zeros(count, jnp.int32)
 
-    def _read(self, completions_BGT: jax.Array, solutions: jax.Array) -> list[np.ndarray]:
-        preset, (*shape, width) = self.config.grpo.reward, completions_BGT.shape
-        parts, answers = [], []
-        for group, ids in zip(np.asarray(completions_BGT).tolist(), np.asarray(solutions).tolist(), strict=True):
-            for text in map(self.policy.vocabulary.completion, group):
-                attempt = Attempt(text, self.stream.maze_tokens.text(ids), self.config.data.spelling)
-                parts.append(published_reward(preset, attempt) if preset in PUBLISHED_REWARDS else [])
-                answers.append(self.policy.moves(text))
-        routes: Tree = stack_routes(answers, width)
-        return [x.reshape(*shape, *x.shape[1:]) for x in (np.array(parts, np.float32), routes.moves, routes.length)]
+    def sample(self, batch: GrpoBatch) -> Tree:
+        group = batch.replies_BGT, batch.rewards_BGK.sum(-1), batch.solved_BG.astype(jnp.int32)
+        return batch.grids_BN[0], *take(group, (0, slice(_LOGGED_COMPLETIONS)))
+
+    def describe(self, sample: Tree) -> list[Json]:
+        grid, *group = (array.tolist() for array in sample)
+        prompt, text = self.stream.maze_tokens.text(grid), self.policy.vocabulary.completion
+        return [
+            {"Prompt": prompt, "completion": text(tokens), "reward": reward, "solved": bool(solved)}
+            for tokens, reward, solved in zip(*group, strict=True)
+        ]
+
+    def advice(self, logged: Mapping[str, float | None]) -> str | None:
+        if (logged["no_signal"] or 0) < _HARDLY_ANY_SIGNAL:
+            return None
+        if (logged["cut_off"] or 0) > 0.5:
+            remedy = "Most completions are cut off: raise config.data.max_reply_tokens, or start from more SFT."
+        elif (logged["accuracy"] or 0) < 0.5:
+            remedy = (
+                "Few mazes are solved: start from more SFT (config.model.from_run), take shorter mazes "
+                "(config.data.max_moves), raise config.grpo.group_size, or pay for progress (config.grpo.reward)."
+            )
+        else:
+            remedy = "Most mazes are solved: take harder ones, or raise config.grpo.temperature or group_size."
+        return f"hardly any group has a signal, since all its completions earn the same reward. {remedy}"
+
+    def failure(self) -> str | None:
+        return self._rewards.own.failure if self._rewards.own else None
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -133,9 +153,11 @@ class GrpoTask(AlphaMazeTask):
         return reference_weights(frozen)
 
     def objective(self) -> GrpoObjective:
-        return GrpoObjective(self.policy)
+        return GrpoObjective(self.policy, self.training_set, self.check_data())
 
-    def final_scores(self, weights: Weights, tables: Sequence[Puzzle], answers: Sequence[Answer]) -> BenchScores:
+    def final_scores(
+        self, weights: Weights, tables: Sequence[Puzzle], answers: Sequence[Answer], samples: int | None = None
+    ) -> BenchScores:
         """With the scores of the start on the same mazes, and the paired gain over it."""
         start = reference_weights(weights.frozen)
         if all(np.array_equal(array, start.trainable[name]) for name, array in weights.trainable.items()):
@@ -143,4 +165,8 @@ class GrpoTask(AlphaMazeTask):
         else:
             first = self.bench.answer(start, tables)
         now, before = (np.array([answer.verdict for answer in own]) == Verdict.SOLVED for own in (answers, first))
-        return summarise_replies(answers).replace(start=summarise_replies(first), gain=paired_difference(now, before))
+        return (
+            super()
+            .final_scores(weights, tables, answers, samples)
+            .replace(start=super().final_scores(start, tables, first, samples), gain=paired_difference(now, before))
+        )

@@ -18,7 +18,7 @@ from maze_jax.alphamaze.text.tokenizer import (
     load_vocabulary,
 )
 from maze_jax.alphamaze.text.vocabulary import MazeVocabulary
-from maze_jax.config.alphamaze import AlphaMazeConfig
+from maze_jax.config.alphamaze import AlphaMazeConfig, GrpoConfig
 from maze_jax.errors import InputError, about
 from maze_jax.lm import hub, weights
 from maze_jax.lm.architecture import Architecture
@@ -44,8 +44,12 @@ def init_source(config: AlphaMazeConfig) -> InitSource:
 
 def _from_scratch(config: AlphaMazeConfig) -> InitSource:
     model, maze_tokens = config.model, MazeTokens(config.board, config.data.spelling)
+    reads_replies = config.data.train_files and not isinstance(config, GrpoConfig)
+    vocabulary = MazeVocabulary(
+        maze_tokens, "maze_and_bytes" if reads_replies and model.tokens == "maze" else model.tokens
+    )
     architecture = Architecture(
-        vocabulary=len(maze_tokens.texts),
+        vocabulary=vocabulary.size,
         width=model.width,
         mlp_width=model.mlp_factor * model.width,
         layers=model.layers,
@@ -54,7 +58,7 @@ def _from_scratch(config: AlphaMazeConfig) -> InitSource:
         head_width=model.width // model.heads,
     )
     settings = architecture.to_json() | {"bos_token_id": None, "eos_token_id": END}
-    files = MazeVocabulary(maze_tokens).files() | {hub.CONFIG: json.dumps(settings).encode()}
+    files = vocabulary.files() | {hub.CONFIG: json.dumps(settings).encode()}
     return InitSource(files, jax.jit(weights.decoder_spec(architecture, Options()).init))
 
 

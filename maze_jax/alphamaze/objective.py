@@ -12,13 +12,15 @@ from flax import struct
 
 from maze_jax.aliases import Json
 from maze_jax.alphamaze.policy import Policy
-from maze_jax.alphamaze.problems import PROBLEMS_VERSION, Problem
+from maze_jax.alphamaze.problems import Problem
+from maze_jax.alphamaze.training_set import TrainingSet
 from maze_jax.env.splits import Split
 from maze_jax.errors import InputError
 from maze_jax.lm.decoder import PAD_ID
 from maze_jax.training.epochs import batch_plan
 from maze_jax.training.memory import check_batch_fits, check_weights_fit
 from maze_jax.training.objective import BatchInputs, Loss, Objective, Weights
+from maze_jax.trees import take
 
 _BUCKET_RATIO = 2 / 3  # Of each bucket's width to the one above.
 
@@ -32,15 +34,16 @@ Batch = TypeVar("Batch", bound=ReplyBatch)
 
 
 class ReplyObjective(Objective[Batch]):
-    def __init__(self, policy: Policy, prefetch_steps: int = 1) -> None:
-        """Refuses a run that cannot fit, or can learn no reply."""
+    def __init__(self, policy: Policy, files: TrainingSet | None, provenance: Json, prefetch_steps: int = 1) -> None:
+        """Refuses a run that cannot fit, or can learn no reply. Without `files`, the mazes are generated."""
+        self.files, self._provenance = files, provenance
         self.policy, self.config, self.prefetch_steps = policy, (config := policy.config), prefetch_steps
         policy.problems(config.board)
-        self.stream = policy.problems(config.board, config.data.max_moves)
+        self.stream = policy.problems(config.board, 0 if files else config.data.max_moves)
         check_weights_fit(config, policy.spec.shapes, filter(policy.trains, policy.spec.shapes))
         tokens = policy.vocabulary.prompt_width(config.board)
         check_batch_fits(config, 4 * tokens * max(prefetch_steps, policy.architecture.width // config.microbatches))
-        too_long = policy.share_too_long(self.stream)
+        too_long = self.share_too_long()
         limit = f"longer than config.data.max_reply_tokens ({config.data.max_reply_tokens:,})"
         if too_long == 1:
             raise InputError(f"every {config.data.reply} reply is {limit}")
@@ -48,21 +51,29 @@ class ReplyObjective(Objective[Batch]):
             logging.warning("About %.0f %% of the replies are %s, and cannot be learned.", 100 * too_long, limit)
 
     def provenance(self) -> Json:
-        origin = {"data": "generated", "examples": size} if (size := self.config.data.size) else {"data": "stream"}
-        return origin | {"data_digest": f"problems {PROBLEMS_VERSION}"}
+        return self._provenance
+
+    def share_too_long(self) -> float:
+        return self.policy.share_too_long(self.stream)
 
     def unused_keys(self) -> dict[str, str]:
         has_them = {"model.added_tokens": "the model's vocabulary is the maze's own"}
         return self.config.unused_keys() | (has_them if self.policy.vocabulary.runs_on_device else {})
 
     def host_batch(self, steps: range, rows: range) -> object:
-        """The numbers of the problems, where the set is fixed."""
-        if not self.config.data.size:
+        """Where the set is fixed, the numbers of its problems; or their columns, if it is from files."""
+        if not (size := len(self.files) if self.files else self.config.data.size):
             return ()
-        plan = batch_plan([np.arange(self.config.data.size)], self.config.batch_size, self.config.seed, rows)
-        return plan[steps.start : steps.stop].batch(len(steps))[0]["index"]
+        plan = batch_plan([np.arange(size)], self.config.batch_size, self.config.seed, rows)
+        index = plan[steps.start : steps.stop].batch(len(steps))[0]["index"]
+        return self.columns(self.files, index) if self.files else index
+
+    def columns(self, files: TrainingSet, index: np.ndarray) -> dict[str, object]:
+        return {"puzzle": take(files.puzzles, index)}
 
     def problems(self, inputs: BatchInputs) -> Problem:
+        if self.files:
+            return jax.vmap(self.stream.pose)(inputs.host_batch["puzzle"])
         if self.config.data.size:
             return jax.vmap(functools.partial(self.stream.numbered, self.config.data.seed, Split.TRAIN))(
                 inputs.host_batch

@@ -1,6 +1,7 @@
 """A run's language model with its vocabulary: how it is held, prompted and sampled."""
 
 import functools
+import json
 from collections.abc import Callable
 
 import jax
@@ -8,19 +9,22 @@ import numpy as np
 
 from maze_jax.aliases import Tree
 from maze_jax.alphamaze.problems import Problems
+from maze_jax.alphamaze.text.maze_tokens import END
 from maze_jax.alphamaze.text.parse import answer_of, moves_in
 from maze_jax.alphamaze.text.tokenizer import load_vocabulary
+from maze_jax.alphamaze.text.vocabulary import MazeVocabulary
 from maze_jax.config.alphamaze import AlphaMazeConfig
 from maze_jax.env.splits import Split
 from maze_jax.errors import InputError
 from maze_jax.lm import weights as forms
 from maze_jax.lm.decoder import PAD_ID, LanguageModel, Options
-from maze_jax.lm.hub import Files, architecture_in
+from maze_jax.lm.hub import GENERATION_CONFIG, Files, architecture_in, settings_in
 from maze_jax.nn.spec import Parameters, compute_dtype
 from maze_jax.training.objective import Weights
 
 Board = tuple[int, int]
-_SAMPLE = 256
+SAMPLE = 256  # Replies, to estimate how many are too long.
+_LONGEST_KEY = "max_new_tokens"
 
 
 class Policy:
@@ -30,6 +34,7 @@ class Policy:
         self.vocabulary = load_vocabulary(files, config.data.spelling)
         scale = model.lora_alpha / model.lora_rank if model.lora_alpha and model.lora_rank else 1.0
         self.options = Options(compute_dtype(config), model.lora_rank, scale, model.base_bits, model.remat)
+        self._longest_trained = settings_in(files, GENERATION_CONFIG).get(_LONGEST_KEY) or 0
         self.spec = forms.decoder_spec(self.architecture, self.options)
 
     def hold(self, plain: Parameters) -> Weights:
@@ -41,6 +46,10 @@ class Policy:
         """Under LoRA only the adapters train and, where tokens were added, the tokens' rows."""
         model = self.config.model
         return not model.lora_rank or forms.is_adapter(name) or (model.added_tokens and name in forms.TOKEN_ROWS)
+
+    def own(self, weights: Weights) -> Weights:
+        """Without the arrays that a run keeps beside the model's."""
+        return Weights(weights.trainable, {n: x for n, x in weights.frozen.items() if n in self.spec.shapes})
 
     def plain(self, weights: Weights) -> Parameters:
         held = weights.frozen | weights.trainable
@@ -65,7 +74,10 @@ class Policy:
 
     def reply_width(self, stream: Problems) -> int:
         limit = self.config.data.max_reply_tokens
-        return min(limit, _most_tokens(stream) + 1) if self.vocabulary.runs_on_device else limit
+        if not isinstance(self.vocabulary, MazeVocabulary):
+            return limit
+        generated = self.vocabulary.reply_width(_most_tokens(stream), is_direct=stream.reply == "direct")
+        return min(limit, max(generated, self._longest_trained))
 
     def eval_width(self, stream: Problems) -> int:
         return self.config.data.max_eval_tokens or self.reply_width(stream)
@@ -76,7 +88,7 @@ class Policy:
         if width < self.config.data.max_reply_tokens:
             return 0.0
         draw = jax.jit(jax.vmap(lambda number: stream.numbered(0, Split.TRAIN, number).reply))
-        replies = np.asarray(self.vocabulary.replies(stream.board, draw(np.arange(_SAMPLE)), width))
+        replies = np.asarray(self.vocabulary.replies(stream.board, draw(np.arange(SAMPLE)), width))
         return float(np.mean(np.all(replies == PAD_ID, 1)))
 
     def prompts(self, board: Board, grids: jax.Array) -> jax.Array:
@@ -94,6 +106,13 @@ class Policy:
             return encode(board, ids, width)
         shape = jax.ShapeDtypeStruct((len(ids), width), np.int32)
         return jax.pure_callback(lambda rows: encode(board, rows, width), shape, ids, vmap_method="sequential")
+
+
+def with_room_for(files: Files, reply_tokens: int) -> dict[str, bytes]:
+    """The model's files, saying that it has learned replies this long. Ours may be shorter."""
+    settings = settings_in(files, GENERATION_CONFIG) or {"eos_token_id": END}
+    settings[_LONGEST_KEY] = max(settings.get(_LONGEST_KEY) or 0, reply_tokens)
+    return {**files, GENERATION_CONFIG: json.dumps(settings).encode()}
 
 
 @functools.cache

@@ -1,5 +1,7 @@
 """MazeBench's scores, and a model's answers as records."""
 
+import math
+
 import jax
 import numpy as np
 
@@ -35,6 +37,7 @@ class BenchScores(Scores, frozen=True, kw_only=True):
     layouts: int | None = None
     completion_tokens: float | None = None
     cut_off: float | None = None
+    pass_at: dict[str, float] | None = None  # For each k, the chance that one of k samples solves a maze.
     start: "BenchScores | None" = None
     gain: Gain | None = None
 
@@ -44,7 +47,8 @@ class BenchScores(Scores, frozen=True, kw_only=True):
 
     def blocks(self) -> list[Section]:
         header = ["Level", "Mazes", "Solved (95 % interval)", "Shortest", "No answer", "Hit a wall", "Ended elsewhere"]
-        levels: dict[str, Level | BenchScores | None] = {**self.by_level, "all": self, "all, before GRPO": self.start}
+        sampled = {"all": self, "all, before GRPO": self.start}
+        levels: dict[str, Level | BenchScores | None] = {**self.by_level, **sampled}
         rows = [
             [
                 name,
@@ -60,7 +64,9 @@ class BenchScores(Scores, frozen=True, kw_only=True):
         if gain := self.gain:
             text += f" Gain over the start, paired: {share(gain.difference, gain.interval)}; "
             text += f"{gain.won:,} mazes won, {gain.lost:,} lost."
-        return [Sheet(header, rows), text, self.note]
+        passes = [[name, *map(share, own.pass_at.values())] for name, own in sampled.items() if own and own.pass_at]
+        sheet = Sheet(["Sampled", *(f"pass@{k}" for k in self.pass_at)], passes) if self.pass_at else None
+        return [Sheet(header, rows), text, sheet, self.note]
 
 
 class PuzzleAnswer(Prediction, frozen=True, kw_only=True):
@@ -108,3 +114,10 @@ def summarise_verdicts(verdicts: np.ndarray, moves: np.ndarray, fewest_moves: np
 
     by_level = {LEVELS[level]: of_rows(levels == level) for level in np.unique(levels)}
     return BenchScores(accuracy=float(solved.mean()), by_level=by_level, **of_rows(levels >= 0).to_dict())
+
+
+def pass_at(successes: np.ndarray, samples: int) -> dict[str, float]:
+    """From how many of each maze's samples solve it, the unbiased pass@k for each power of two and for all."""
+    sizes = sorted({*(1 << power for power in range(samples.bit_length())), samples})
+    failures = (samples - successes).tolist()
+    return {str(k): 1 - float(np.mean([math.comb(n, k) / math.comb(samples, k) for n in failures])) for k in sizes}

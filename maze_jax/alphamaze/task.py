@@ -2,41 +2,54 @@
 
 import dataclasses
 import functools
-from collections.abc import Mapping, Sequence
-from typing import Self
+from collections.abc import Callable, Mapping, Sequence
+from typing import ClassVar, Self
 
 import jax
+import numpy as np
 from absl import logging
 from etils import epath
 
+from maze_jax.aliases import Json
 from maze_jax.alphamaze.bench import Answer, Bench, summarise_replies
-from maze_jax.alphamaze.dataset import load_puzzles
+from maze_jax.alphamaze.dataset import PuzzleFiles, digest_of, load_puzzles, table_fingerprints, table_splits
 from maze_jax.alphamaze.init_source import InitSource, init_source
-from maze_jax.alphamaze.policy import Policy
-from maze_jax.alphamaze.problems import held_out_puzzles
+from maze_jax.alphamaze.judge import Verdict
+from maze_jax.alphamaze.policy import Policy, with_room_for
+from maze_jax.alphamaze.problems import PROBLEMS_VERSION, held_out_puzzles
 from maze_jax.alphamaze.puzzles import Puzzle, as_maze
-from maze_jax.alphamaze.reports import BenchScores, PuzzleAnswer, PuzzleMistake, Solution
+from maze_jax.alphamaze.reports import BenchScores, PuzzleAnswer, PuzzleMistake, Solution, pass_at
 from maze_jax.alphamaze.suite import puzzle_sets
+from maze_jax.alphamaze.text.tokenizer import load_vocabulary
+from maze_jax.alphamaze.training_set import TrainingSet, load_training_set
 from maze_jax.config.alphamaze import MAZEBENCH_BOARD, AlphaMazeConfig
 from maze_jax.env.splits import Split
+from maze_jax.errors import about
+from maze_jax.io.finding import find_files
 from maze_jax.io.reader import objects
 from maze_jax.lm.decoder import LanguageModel
 from maze_jax.lm.hub import write_folder
 from maze_jax.lm.weights import to_transformers
 from maze_jax.nn.spec import Shapes
 from maze_jax.reporting.scene import MOST_FRAMES, Scene
+from maze_jax.scoring.leaks import warn_of_overlap
 from maze_jax.scoring.suite import SuiteReport, score_sets
+from maze_jax.training.held_out import find_pinned, pin, stored_pin
 from maze_jax.training.objective import Weights
-from maze_jax.training.request import Request
+from maze_jax.training.request import GENERATOR_OPTIONS, Request
 from maze_jax.training.task import HeldOut, Task
 from maze_jax.trees import stack, take
 
 _FILE_NOTE = "A file is outside our split by layout, so training may have seen these mazes' walls."
-_OPTIONS = ("data", "split", "family", "count", "seed", "temperature", "max_tokens", "any_level", "mistakes")
+_TRAINED_ON_FILES = "This run trained on files, which may hold layouts of the generated test split."
+_HELD_OUT: tuple[HeldOut, ...] = ("valid", "test")
+_OPTIONS = ("data", "split", "family", "count", "seed", "temperature", "max_tokens", "any_level", "mistakes", "samples")
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class AlphaMazeTask(Task):
+    LEARNS_REPLIES: ClassVar[bool] = False  # Those of `data.train_files`.
+
     config: AlphaMazeConfig
 
     @functools.cached_property
@@ -51,12 +64,22 @@ class AlphaMazeTask(Task):
     def _init_source(self) -> InitSource:
         return init_source(self.config)
 
+    @functools.cached_property
+    def training_set(self) -> TrainingSet | None:
+        if not self.config.data.train_files:
+            return None
+        vocabulary = load_vocabulary(self.stored_assets or self._init_source.files, self.config.data.spelling)
+        return load_training_set(self.config, vocabulary, with_replies=self.LEARNS_REPLIES)
+
     @property
     def scores_type(self) -> type[BenchScores]:
         return BenchScores
 
     def assets(self) -> Mapping[str, bytes]:
-        return self.stored_assets or self._init_source.files
+        if self.stored_assets:
+            return self.stored_assets
+        longest = self.training_set.longest_reply if self.training_set else 0
+        return with_room_for(self._init_source.files, longest) if longest else self._init_source.files
 
     def shapes(self) -> Shapes:
         return self.policy.spec.shapes
@@ -67,19 +90,47 @@ class AlphaMazeTask(Task):
     def bind(self, weights: Weights) -> LanguageModel:
         return self.policy.bind(jax.device_put(weights))
 
-    def held_out(self, split: HeldOut) -> Puzzle:
+    def check_data(self) -> Json:
+        """Reads all files and warns of what the splits share. Gives the run's provenance."""
+        train, size = self.training_set, self.config.data.size
+        loaded = {split: own for split in _HELD_OUT if (own := self._from_files(split))}
+        if train or loaded:  # Generated splits are disjoint by construction.
+            tables = {str(split): self.held_out(split).tables for split in _HELD_OUT}
+            warn_of_overlap(tables | ({"train": [train.puzzles]} if train else {}), table_fingerprints, table_splits)
+        pins = {split: pin(files, digest_of(own.tables)) for split, (files, own) in loaded.items()}
+        digests = [train.digest if train else f"problems {PROBLEMS_VERSION}"]
+        digests += [str(pins["valid"]["digest"])] if "valid" in pins else []
+        origin: Json = {"data": "generated", "examples": size} if size else {"data": "stream"}
+        origin = {"data": "files", "examples": len(train)} if train else origin
+        return origin | {"data_digest": ", ".join(digests)} | ({"held_out": pins} if pins else {})
+
+    def training_note(self, provenance: Json) -> str | None:
+        return self._note(on_files=bool(self.config.data.test_files))
+
+    def held_out(self, split: HeldOut) -> PuzzleFiles:
+        """The split's files or, without any, generated mazes, which have no places."""
+        return loaded[1] if (loaded := self._from_files(split)) else PuzzleFiles([self.generated(split)], [], [])
+
+    def generated(self, split: HeldOut) -> Puzzle:
         board, data = self.config.board, self.config.data
         self.policy.problems(board)
         mazebench = data.mazebench and board == MAZEBENCH_BOARD
         return held_out_puzzles(board, data.eval_size, data.seed, Split.named(split), mazebench=mazebench)
 
     def evaluate(self, weights: Weights, split: HeldOut) -> BenchScores:
-        tables = [self.held_out(split)]
+        tables = self.held_out(split).tables
         answers = self.bench.answer(weights, tables)
         return self.final_scores(weights, tables, answers) if split == "test" else summarise_replies(answers)
 
-    def final_scores(self, weights: Weights, tables: Sequence[Puzzle], answers: Sequence[Answer]) -> BenchScores:
-        return summarise_replies(answers)
+    def final_scores(
+        self, weights: Weights, tables: Sequence[Puzzle], answers: Sequence[Answer], samples: int | None = None
+    ) -> BenchScores:
+        """With `samples`, also the chance that one of k sampled completions solves a maze."""
+        if not samples:
+            return summarise_replies(answers)
+        draws = (self._sampling.bench.answer(weights, tables, draw) for draw in range(samples))
+        solved = np.array([[answer.verdict == Verdict.SOLVED for answer in own] for own in draws])
+        return summarise_replies(answers).replace(pass_at=pass_at(solved.sum(0), samples))
 
     def score(self, weights: Weights, request: Request) -> BenchScores:
         task = self.for_request(request)
@@ -87,11 +138,13 @@ class AlphaMazeTask(Task):
             logging.warning("--any_level has no effect here: MazeBench's shares are for 5x5 mazes.")
         if request.data:
             tables, _, places = load_puzzles(objects(request.data), task.policy.problems)
+        elif request.given((*GENERATOR_OPTIONS, "any_level")):
+            tables, places = [task.generated(request.split or "test")], []
         else:
-            tables, places = [task.held_out(request.split or "test")], []
+            tables, _, places = task.held_out(request.split or "test")
         answers = task.bench.answer(weights, tables)
-        return task.final_scores(weights, tables, answers).replace(
-            note=_FILE_NOTE if request.data else None,
+        return task.final_scores(weights, tables, answers, request.samples).replace(
+            note=task._note(on_files=bool(places)),
             mistakes=task.bench.mistakes(tables, answers, places) if request.mistakes else None,
         )
 
@@ -106,15 +159,15 @@ class AlphaMazeTask(Task):
         return [answer.report(str(place)) for _, place, answer in rows]
 
     def mistakes(self, weights: Weights, most: int) -> list[PuzzleMistake]:
-        tables = [self.held_out("test")]
-        return self.bench.mistakes(tables, self.bench.answer(weights, tables))[:most]
+        tables, _, places = self.held_out("test")
+        return self.bench.mistakes(tables, self.bench.answer(weights, tables), places)[:most]
 
     def solve(self, weights: Weights, given: Puzzle | None, request: Request) -> Solution:
         """Without a puzzle, it takes a test maze."""
         task = self.for_request(dataclasses.replace(request, count=1, any_level=True))
         if given and request.seed is not None and not task.config.data.temperature:
             logging.warning("--seed has no effect on a greedy answer to a maze from a file.")
-        puzzle = given or take(task.held_out("test"), 0)
+        puzzle = given or take(task.generated("test"), 0)
         [answer] = task.bench.answer(weights, [stack([puzzle])])
         scene = Scene.of(as_maze(puzzle), answer.moves[: min(answer.moves_made, MOST_FRAMES)])
         return Solution(scene=scene.replace(ending=answer.describe()), **answer.report().to_dict())
@@ -135,3 +188,29 @@ class AlphaMazeTask(Task):
             max_eval_tokens=request.max_tokens,
             mazebench=False if request.any_level else None,
         )
+
+    @functools.cached_property
+    def _sampling(self) -> Self:
+        return self.with_data(temperature=self.config.data.temperature or 1.0)
+
+    @functools.cached_property
+    def _from_files(self) -> Callable[[HeldOut], tuple[Sequence[str], PuzzleFiles] | None]:
+        """A split's files and mazes, unless they are generated. Those of a stored run must be what they were."""
+        read = functools.cache(lambda files: load_puzzles(objects(files), self.policy.problems))
+
+        @functools.cache
+        def load(split: HeldOut) -> tuple[Sequence[str], PuzzleFiles] | None:
+            if not (named := getattr(self.config.data, f"{split}_files")):
+                return None
+            if not (self.provenance and (pinned := stored_pin({"depth": 0} | self.provenance, split, is_named=True))):
+                return (files := tuple(find_files(named))), read(files)
+            with about(f"the run's {split} files"):
+                found = find_pinned(pinned, lambda: find_files(named), lambda own: digest_of(read(tuple(own)).tables))
+            return found, read(tuple(found))
+
+        return load
+
+    def _note(self, *, on_files: bool) -> str | None:
+        if self.config.data.train_files:
+            return None if on_files else _TRAINED_ON_FILES
+        return _FILE_NOTE if on_files else None

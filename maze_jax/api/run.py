@@ -69,6 +69,11 @@ class Run:
         return self._folder.metrics()
 
     @property
+    def samples(self) -> list[Json]:
+        """GRPO: a few completions of each logged `step`, with their `Prompt`, `reward` and `solved`."""
+        return self._folder.samples()
+
+    @property
     def result(self) -> Result | None:
         """The scores and the cost of training, once it has finished."""
         stored = None if self._result else self._folder.current_result()
@@ -104,6 +109,7 @@ class Run:
         temperature: float | None = None,
         max_tokens: int | None = None,
         any_level: bool = False,
+        samples: int | None = None,
         mistakes: bool = False,
     ) -> Scores:
         """Scores the model. Without arguments, on the run's own test split.
@@ -123,6 +129,7 @@ class Run:
             temperature: AlphaMaze: of sampling; 0 is greedy.
             max_tokens: AlphaMaze: the longest completion.
             any_level: AlphaMaze: take mazes as they come, not in MazeBench's shares.
+            samples: AlphaMaze: also sample this many completions of each maze, for the report's `pass_at`.
             mistakes: also list the wrong records, in the report's `mistakes`.
         """
         request, (task, weights, step) = _request(locals()), self._load()

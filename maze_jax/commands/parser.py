@@ -138,6 +138,7 @@ def _make_parser() -> _Parser:
     flag("--errors", metavar="FILE", help="write each wrong record there")
     flag("--overwrite", action="store_true", help="replace an existing --errors file")
     flag("--any_level", action="store_true", help="AlphaMaze: take mazes as they come, not in MazeBench's shares")
+    flag("--samples", type=_whole(1), metavar="K", help="AlphaMaze: also sample K completions a maze, for pass@K")
     flag("--certify", action="store_true", help="check every cell and action of each maze")
 
     flag = verb("predict", "Decode an answer for each record: one JSON line each, in order.", joins=True)

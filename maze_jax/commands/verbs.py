@@ -49,14 +49,14 @@ def sweep(flags: Namespace) -> int:
 
 def evaluate(flags: Namespace) -> None:
     if flags.predictions:
-        of_models = "workdir checkpoint temperature max_tokens context free_running certify suite"
+        of_models = "workdir checkpoint temperature max_tokens context free_running certify suite samples"
         refuse_flags(flags, f"{of_models} {_CHOOSING_RECORDS}".split(), "--predictions, which need no model")
         if not flags.data:
             raise InputError("--predictions needs --data=FILE, the records that they answer")
     elif not flags.workdir:
         raise InputError("eval needs --workdir=DIR, or --predictions=FILE")
     if flags.suite:
-        refuse_flags(flags, f"{_CHOOSING_RECORDS} data depth errors certify".split(), "--suite, which is fixed")
+        refuse_flags(flags, f"{_CHOOSING_RECORDS} data depth errors certify samples".split(), "--suite, which is fixed")
         print_report(flags, _open(flags).evaluate_suite(**_given(flags, _ANSWERING)))
         return
     errors = output_file(flags, "errors")
@@ -64,7 +64,7 @@ def evaluate(flags: Namespace) -> None:
         start_jax(flags)
         scores = maze_jax.score_predictions(flags.predictions, flags.data, depth=flags.depth, mistakes=bool(errors))
     else:
-        options = _given(flags, f"data certify {_ANSWERING} {_CHOOSING_RECORDS}")
+        options = _given(flags, f"data certify samples {_ANSWERING} {_CHOOSING_RECORDS}")
         scores = _open(flags).evaluate(**options, mistakes=bool(errors))
     write(errors, lambda: json_lines(each.to_dict() for each in scores.mistakes or ()))
     print_report(flags, scores)

@@ -1,6 +1,7 @@
 """The keys of AlphaMaze's two tasks. docs/alphamaze.md describes them."""
 
 import dataclasses
+import re
 from typing import Literal
 
 from maze_jax.config.families import Family
@@ -11,6 +12,7 @@ from maze_jax.errors import InputError, about
 Reply = Literal["direct", "step_by_step", "reset"]
 Spelling = Literal["bars", "blog"]
 MAZEBENCH_BOARD = (5, 5)
+REWARDS = ("judge", "blog", "blog_as_coded", "paper", "final_code")
 _FEWEST_CELLS = 9
 
 
@@ -29,6 +31,7 @@ class LanguageModelConfig:
     heads: int = bounded(4, 1)
     kv_heads: int = bounded(0, 0)
     mlp_factor: int = bounded(2, 1)
+    tokens: Literal["maze", "characters"] = "maze"
 
     @property
     def name(self) -> str:
@@ -50,14 +53,25 @@ class PuzzleDataConfig:
     mazebench: bool = True
     temperature: float = bounded(0.0, 0)
     length_groups: int = bounded(1, 1, 1025)
+    train_files: tuple[str, ...] = ()
+    valid_files: tuple[str, ...] = ()
+    test_files: tuple[str, ...] = ()
 
 
 @dataclasses.dataclass(frozen=True)
 class GrpoSettings:
-    reward: Literal["judge", "blog", "blog_as_coded", "paper", "final_code"] = "judge"
+    reward: str = "judge"
     group_size: int = bounded(4, 2, 2**16 + 1)
     temperature: float = bounded(0.9, 1e-3)
     beta: float = bounded(0.04, 0)
+    advantage_scale: Literal["deviation", "mean", "none"] = "deviation"
+    average_over: Literal["completions", "tokens"] = "completions"
+    updates: int = bounded(1, 1, 1025)
+    clip: float = bounded(0.2, 0)
+
+    @property
+    def has_own_reward(self) -> bool:
+        return self.reward not in REWARDS
 
 
 @dataclasses.dataclass(frozen=True)
@@ -77,11 +91,14 @@ class AlphaMazeConfig(Config):
         model, data, size = self.model, self.data, "width layers heads kv_heads mlp_factor"
         of_model = [
             (size, model.name != "decoder", f"the model's size is that of {model.name}"),
+            ("tokens", model.name != "decoder", f"the vocabulary is that of {model.name}"),
             ("lora_alpha", not model.lora_rank, "config.model.lora_rank is 0"),
         ]
         of_data = [
             ("reset_chance", isinstance(self, GrpoConfig), "in GRPO the model writes its own replies"),
             ("reset_chance", data.reply != "reset", f"config.data.reply is {data.reply}"),
+            ("size max_moves reset_chance", bool(data.train_files), "the run trains on files"),
+            ("eval_size mazebench", bool(data.valid_files and data.test_files), "the held-out mazes come from files"),
             ("mazebench", self.board != MAZEBENCH_BOARD, "MazeBench's shares are for 5x5 mazes"),
         ]
         return without_effect("model", of_model) | without_effect("data", of_data)
@@ -115,9 +132,19 @@ class AlphaMazeConfig(Config):
 class GrpoConfig(AlphaMazeConfig):
     grpo: GrpoSettings = GrpoSettings()
 
+    def unused_keys(self) -> dict[str, str]:
+        reason = "config.grpo.updates is 1, so the ratio that it clips is always 1"
+        return super().unused_keys() | without_effect("grpo", [("clip", self.grpo.updates == 1, reason)])
+
     def check(self) -> None:
         super().check()
-        if self.grpo.reward != "judge" and self.data.reply == "direct":
+        if self.grpo.has_own_reward:
+            if not re.fullmatch(r"\w+(\.\w+)*:\w+", self.grpo.reward):
+                raise InputError(
+                    f"config.grpo.reward is {self.grpo.reward!r}, but must be one of {', '.join(REWARDS)}, "
+                    "or your own as module:function"
+                )
+        elif self.grpo.reward != "judge" and self.data.reply == "direct":
             raise InputError(
                 f"config.grpo.reward: {self.grpo.reward} reads the answer after </think>, "
                 "which a direct reply lacks; use judge, or another config.data.reply"

@@ -13,7 +13,7 @@ from maze_jax.io.opening import STANDARD_INPUT, WrongFormat, open_text, refusing
 from maze_jax.io.shards import MANIFEST, listed_shards
 from maze_jax.io.storage import is_remote
 
-_LINES, _JSON = (re.compile(rf"\.(?:{kinds})(?:\.gz)?$", re.IGNORECASE) for kinds in ("jsonl|ndjson", "json"))
+_LINES, _JSON = (re.compile(rf"\.(?:{kinds})(?:\.gz)?$", re.IGNORECASE) for kinds in ("jsonl|ndjson|parquet", "json"))
 _RECORD_KEY = re.compile(r'"(?:input|trace|Prompt|conversations|messages|prediction)"\s*:')
 _LOOKED_AT, _LISTED = 1 << 20, 10
 
@@ -54,7 +54,7 @@ def _matches(given: str) -> tuple[list[str], list[str]]:
     )
     if not found:
         there = f"; there is only {_listing(others)}" if others else ""
-        raise InputError(f"{given}: it has no .jsonl, .ndjson or .json file of records{there}")
+        raise InputError(f"{given}: it has no .jsonl, .ndjson, .json or .parquet file of records{there}")
     return found, others
 
 

@@ -20,9 +20,10 @@ STANDARD_INPUT = "-"
 # Gzip data may expand to this many bytes, and beyond that by this factor. Records shrink 10 to 40 times.
 FREE_EXPANSION, MAX_EXPANSION = 256 << 20, 400
 
+_PARQUET = b"PAR1"
 # How other kinds of file begin.
 _OTHER_FORMATS = {
-    b"PAR1": "a Parquet file; convert it to JSON Lines",
+    _PARQUET: "Parquet data, which must be a file of its own: not gzipped, and not a pipe",
     b"ARROW1": "an Arrow file; convert it to JSON Lines",
     b"\xff\xff\xff\xff": "an Arrow stream; convert it to JSON Lines",
     b"\x89HDF": "an HDF5 file; convert it to JSON Lines",
@@ -41,13 +42,28 @@ class WrongFormat(InputError):
 
 
 @contextlib.contextmanager
+def open_parquet(file: str) -> Iterator[IO[bytes] | None]:
+    """None unless it is a Parquet file. A pipe is left untouched, since it can be read only once."""
+    if file == STANDARD_INPUT or not (is_remote(file) or Path(file).is_file()):
+        yield None
+        return
+    with refusing(file), _open_bytes(file) as source:
+        check_input(file)
+        yield source if source.read(len(_PARQUET)) == _PARQUET else None
+
+
+def _open_bytes(file: str) -> IO[bytes]:
+    return (epath.Path(file) if is_remote(file) else Path(file)).open("rb")
+
+
+@contextlib.contextmanager
 def open_text(file: str) -> Iterator[IO[str]]:
     """A byte that is not UTF-8 comes as a lone surrogate, so that the reader can name its line."""
     with refusing(file), contextlib.ExitStack() as stack:
         check_input("/dev/stdin" if file == STANDARD_INPUT else file)
         source: Any = sys.stdin.buffer
         if file != STANDARD_INPUT:
-            source = stack.enter_context((epath.Path(file) if is_remote(file) else Path(file)).open("rb"))
+            source = stack.enter_context(_open_bytes(file))
         packed = _Counted(source)
         source = io.BufferedReader(packed)
         if source.peek(2).startswith(b"\x1f\x8b"):

@@ -1,4 +1,4 @@
-"""The one reader of users' files: JSON Lines or a JSON array, each record with its file and line."""
+"""The one reader of users' files: JSON Lines, a JSON array or Parquet, each record with its file and line."""
 
 import itertools
 import json
@@ -10,8 +10,9 @@ from typing import IO, Any, TypeVar
 import msgspec
 
 from maze_jax.errors import InputError, about
+from maze_jax.io import parquet
 from maze_jax.io.finding import find_files
-from maze_jax.io.opening import open_text
+from maze_jax.io.opening import open_parquet, open_text
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -33,7 +34,8 @@ class Place(msgspec.Struct, frozen=True):  # One is made for each record, for wh
     line: int
 
     def __str__(self) -> str:
-        return f"{self.file}, line {self.line}" if self.file else f"record {self.line}"
+        unit = "row" if self.file.lower().endswith(parquet.SUFFIX) else "line"
+        return f"{self.file}, {unit} {self.line}" if self.file else f"record {self.line}"
 
 
 Fields = Mapping[str, Any]  # One record, before it is parsed.
@@ -69,8 +71,16 @@ def objects(sources: Iterable[Source]) -> Objects:
         yield from ((Place("", number), record) for number, record in enumerate(sources, 1))
         return
     for file in map(str, sources):
+        with open_parquet(file) as table:
+            if table:
+                yield from _rows(file, table)
+                continue
         with open_text(file) as text:
             yield from _JsonStream(file, text)
+
+
+def _rows(file: str, table: IO[bytes]) -> Objects:
+    return ((Place(file, number), row) for number, row in enumerate(parquet.read_rows(file, table), 1))
 
 
 def _are_names(sources: Sequence[Source]) -> bool:
@@ -101,6 +111,9 @@ def read_one(
     file, *others = find_files([str(path)])
     if others:
         raise InputError(f"{path} names {len(others) + 1} files, but one is needed")
+    with open_parquet(file) as table:
+        if table:
+            return _only(file, parse_each(_rows(file, table), parse), number)
     with open_text(file) as stream:
         text = stream.read(MAX_RECORD_CHARACTERS + 1)
         _check_decoded(text, Place(file, 1))
@@ -111,8 +124,11 @@ def read_one(
                 if number not in (None, 1):
                     raise InputError(f"it is one maze, so it has no record {number:,}")
                 return parse_bare(text)
-        records = parse_each(_JsonStream(file, stream, text), parse)
-        found = list(itertools.islice(records, number - 1, number) if number else itertools.islice(records, 2))
+        return _only(file, parse_each(_JsonStream(file, stream, text), parse), number)
+
+
+def _only(file: str, records: Iterator[tuple[Place, T]], number: int | None) -> T:
+    found = list(itertools.islice(records, number - 1, number) if number else itertools.islice(records, 2))
     if not found:
         raise InputError(f"{file}: it has fewer than {number:,} records")
     (_, record), *more = found

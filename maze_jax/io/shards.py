@@ -5,11 +5,12 @@ import dataclasses
 import gzip
 import hashlib
 from collections.abc import Iterable, Sequence
-from typing import IO
+from typing import IO, cast
 
 from etils import epath
 
 from maze_jax.errors import InputError
+from maze_jax.io import parquet
 from maze_jax.io.storage import named_in, read_versioned, whole_file, write_json
 
 FORMAT_VERSION = 1
@@ -18,9 +19,11 @@ _SHARDS = "shard-*-of-*.jsonl*"
 
 
 def write_records(path: epath.Path, chunks: Iterable[bytes]) -> None:
-    """Gzipped if the name ends in `.gz`, without a time or a name inside, so the bytes repeat."""
+    """Parquet or gzip if the name ends so. The gzip data holds no time or name, so the bytes repeat."""
     with contextlib.ExitStack() as stack:
         file: IO[bytes] | gzip.GzipFile = stack.enter_context(whole_file(path))
+        if path.suffix.lower() == parquet.SUFFIX:
+            return parquet.write_rows(cast(IO[bytes], file), chunks)
         if path.suffix == ".gz":
             file = stack.enter_context(gzip.GzipFile("", "wb", 4, file, mtime=0))
         for chunk in chunks:

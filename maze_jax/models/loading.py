@@ -4,9 +4,7 @@ import ast
 import collections.abc
 import contextlib
 import functools
-import importlib.util
 import inspect
-import sys
 import types
 import typing
 from typing import Literal
@@ -15,7 +13,8 @@ from maze_jax.aliases import Json
 from maze_jax.config.fields import convert
 from maze_jax.config.registry import MODELS
 from maze_jax.config.world import WorldConfig
-from maze_jax.errors import InputError
+from maze_jax.errors import InputError, about
+from maze_jax.io.code import import_named
 from maze_jax.models.base import WorldModel
 from maze_jax.nn.spec import ModuleSpec
 
@@ -28,21 +27,11 @@ def model_class(name: str) -> type[WorldModel]:
     Args:
         name: one of `MODELS`, or your own `package.module:Class`.
     """
-    module, _, attribute = MODELS.get(name, name).partition(":")
-    try:
-        if name not in MODELS and "" not in sys.path and not _is_on_path(module.partition(".")[0]):
-            sys.path.append("")  # The `maze-jax` command then finds what `python -m` would: the current folder.
-        found = getattr(importlib.import_module(module), attribute)
-    except (ImportError, AttributeError, SyntaxError) as error:
-        raise InputError(f"config.model.name: cannot load {name}: {error}") from None
+    with about("config.model.name"):
+        found = import_named(MODELS.get(name, name))
     if not (isinstance(found, type) and issubclass(found, WorldModel)):
         raise InputError(f"config.model.name: {name} is not a subclass of maze_jax.models.WorldModel")
     return found
-
-
-def _is_on_path(package: str) -> bool:
-    spec = None if package in sys.modules or not package else importlib.util.find_spec(package)
-    return package in sys.modules or bool(spec and spec.origin)
 
 
 def model_spec(config: WorldConfig) -> ModuleSpec[WorldModel]:

@@ -55,7 +55,7 @@ def estimate(task: Task, objective: Objective, ignored: Sequence[str]) -> Estima
     state = stepper(state, first, 1)[0]
     compile_seconds, count, taken, seconds = time.perf_counter() - began, 1, 0, 0.0
     while cluster.gather(seconds < _SECONDS_TIMED).all():  # The calls grow, as in training, and the last one counts.
-        count, began = min(2 * count, config.steps_per_call), time.perf_counter()
+        count, began = min(2 * count, stepper.most_steps), time.perf_counter()
         state = stepper(state, stepper.host_batch(range(taken, taken + count)), count)[0]
         taken, seconds = taken + count, seconds + (last := time.perf_counter() - began)
     return Estimate(

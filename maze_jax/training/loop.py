@@ -127,6 +127,7 @@ class _Training:
         self._log = MetricLog(folder.path, self._step) if cluster.is_leader() else None
         self._schedule = jax.jit(make_schedule(self._config))
         self._shown: dict[str, str] = {}
+        self._advised: set[str] = set()
 
     def compile(self) -> None:
         """A call that takes no step, so that the bar and the rates are of warm ones."""
@@ -144,7 +145,7 @@ class _Training:
             progress_bar(config.steps, "step", initial=self._step) as bar,
         ):
             while self._step < config.steps:
-                count = min(count, config.steps_per_call, config.steps - self._step)
+                count = min(count, self._stepper.most_steps, config.steps - self._step)
                 taken = min(count, *(period - self._step % period for period in self._periods()))
                 traces = profile and (calls == _TRACED_CALL or self._step + taken == config.steps)
                 seconds = self._advance(taken, traced=traces)
@@ -190,12 +191,23 @@ class _Training:
         if traced:
             logging.warning("Traced steps %d to %d in %s.", steps[0] + 1, steps[-1] + 1, self._folder.path / "profile")
         for step_metrics in metrics.astype(np.float64):
-            self._step += 1
             if not np.isfinite(step_metrics[:2]).all():
+                self._stop_if_failed()
+                self._step += 1
                 raise self._diverged("the loss or its gradient is")
+            self._step += 1
             self._progress.window = self._progress.window + step_metrics
         self._progress.seconds += seconds
         return seconds
+
+    def _stop_if_failed(self) -> None:
+        failure = self._objective.failure()
+        if self._objective.can_fail and cluster.gather(int(bool(failure))).any():
+            self._save(always=not self._checkpoints.steps())
+            raise RunError(
+                f"{failure or 'another host failed'}. The run is saved at step {self._step} in {self._folder.path}; "
+                "once that is mended, run the same command to resume"
+            )
 
     def _attend(self, examples_per_second: float) -> None:
         """Logs, evaluates and saves, whichever is due."""
@@ -204,7 +216,7 @@ class _Training:
         )
         means = [total / weight if weight else None for total, weight in self._progress.window.tolist()]
         row = dict(zip(self._stepper.metric_names, means, strict=True))
-        self._shown |= {name: f"{row[name]:.4f}" for name in ("loss", "accuracy") if row.get(name) is not None}
+        self._shown |= {name: f"{row[name]:.4f}" for name in self._objective.shown if row.get(name) is not None}
         self._shown["examples/s"] = f"{examples_per_second:.0f}"
         if evaluates:
             scores = self._evaluate()
@@ -217,7 +229,11 @@ class _Training:
                 "examples_per_second": examples_per_second,
             }
             if self._log:
-                self._log.add({"step": self._step, **row})
+                samples = self._objective.describe(jax.device_get(self._stepper.sample))
+                self._log.add({"step": self._step, **row}, samples)
+                if (advice := self._objective.advice(row)) and advice not in self._advised:
+                    logging.warning("At step %d: %s", self._step, advice)
+                    self._advised.add(advice)
         if saves:
             self._save()
 
@@ -228,8 +244,8 @@ class _Training:
             self._best, progress.best_scores, progress.best_step = trainable, scores, self._step
         return scores
 
-    def _save(self) -> None:
-        if self._step == self._saved_step:
+    def _save(self, *, always: bool = False) -> None:
+        if self._step == self._saved_step and not always:
             return
         groups = {"last": self._checked_trainable(), "optimizer": checkpoints.flatten(self._state.optimizer)}
         if self._best is not None:

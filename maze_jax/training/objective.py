@@ -54,6 +54,10 @@ class Objective(Generic[Batch]):
     metric_names: tuple[str, ...] = ()
     # How many steps' batches are drawn at once. Above 1, `draw` sees weights up to that many steps old.
     prefetch_steps: int = 1
+    updates_per_batch: int = 1  # Of the optimiser. Together they are one step, at one learning rate.
+    most_steps_per_call: int = 2**31  # Lower it where `host_batch` is large.
+    shown: tuple[str, ...] = ("loss", "accuracy")  # On the progress bar.
+    can_fail: bool = False  # See `failure`.
 
     def provenance(self) -> Json:
         """Where the data came from. A run resumes only while `data_digest`, and each digest under `held_out`, holds."""
@@ -71,6 +75,10 @@ class Objective(Generic[Batch]):
         """Arrays that stay on every device, such as a small training set."""
         return ()
 
+    def needs(self, frozen_name: str) -> bool:
+        """Whether the step reads this frozen array. The others stay on the host."""
+        return True
+
     def host_batch(self, steps: range, rows: range) -> object:
         """What the host adds to its rows of these steps: NumPy arrays of shape [steps, rows, ...]."""
         return ()
@@ -85,3 +93,25 @@ class Objective(Generic[Batch]):
 
     def loss(self, weights: Weights, batch: Batch, row_keys: jax.Array) -> Loss:
         raise NotImplementedError
+
+    def blank_sample(self) -> Tree:
+        """Zeros in the shapes of `sample`."""
+        return ()
+
+    def sample(self, batch: Batch) -> Tree:
+        """A few arrays from the first row, which `describe` turns into lines of `samples.jsonl`."""
+        return ()
+
+    def describe(self, sample: Tree) -> list[Json]:
+        return []
+
+    def advice(self, logged: Mapping[str, float | None]) -> str | None:
+        """A warning, if these means show that training cannot work. A run gives each one once."""
+        return None
+
+    def failure(self) -> str | None:
+        """What went wrong in a call to this host. From then on the loss must be NaN.
+
+        With `can_fail`, such a step changes nothing, so that the run can be saved as it was before.
+        """
+        return None

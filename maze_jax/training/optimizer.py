@@ -19,8 +19,9 @@ def make_schedule(config: Config) -> optax.Schedule:
     return optax.join_schedules([optax.linear_schedule(peak / (warmup + 1), peak, warmup), after_warmup], [warmup])
 
 
-def make_optimizer(config: Config) -> optax.GradientTransformation:
-    settings, schedule = config.optimizer, make_schedule(config)
+def make_optimizer(config: Config, updates_per_step: int = 1) -> optax.GradientTransformation:
+    settings, by_step = config.optimizer, make_schedule(config)
+    schedule = by_step if updates_per_step == 1 else lambda count: by_step(count // updates_per_step)
 
     def muon(parameters: Parameters) -> optax.GradientTransformation:
         axes = {name: matrix_axes(name, parameters) for name in parameters}

@@ -28,6 +28,7 @@ class Request:
     temperature: float | None = bounded(None, 0)
     max_tokens: int | None = bounded(None, 1)
     any_level: bool = False
+    samples: int | None = bounded(None, 1, 1025)
     mistakes: bool = False
 
     @classmethod

@@ -20,8 +20,8 @@ from maze_jax.version import __version__
 
 FORMAT_VERSION = 1
 _ASSETS = "model_files"
-_FILES = ("run.json", "metrics.jsonl", "result.json")
-_WORK = ("checkpoints", "first", "frozen", "metrics.jsonl", "result.json", "tensorboard")
+_FILES = ("run.json", "metrics.jsonl", "samples.jsonl", "result.json")
+_WORK = ("checkpoints", "first", "frozen", "metrics.jsonl", "samples.jsonl", "result.json", "tensorboard")
 ENTRIES = {_ASSETS, *_FILES, *_WORK}
 _LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "grain", "numpy")
 
@@ -127,8 +127,12 @@ class RunFolder:
         return (self.result() or {}).get("steps") == config.steps
 
     def metrics(self) -> list[Json]:
-        """The lines of the log."""
-        file = self.path / "metrics.jsonl"
+        return self._lines(self.path / "metrics.jsonl")
+
+    def samples(self) -> list[Json]:
+        return self._lines(self.path / "samples.jsonl")
+
+    def _lines(self, file: epath.Path) -> list[Json]:
         try:
             return [dict(json.loads(line)) for line in file.read_text().splitlines()] if file.exists() else []
         except (ValueError, TypeError) as error:

@@ -29,18 +29,25 @@ class State(NamedTuple):
     optimizer: optax.OptState
 
 
+_Carry = tuple[State, jax.Array, Tree]  # With each step's metrics, and the last one's sample.
+
+
 class Stepper:
     """Advances a state. The result does not depend on how the steps are cut into calls, or on the devices."""
 
     def __init__(self, config: Config, objective: Objective, frozen: Parameters) -> None:
         self._objective = objective
-        self._optimizer = make_optimizer(config)
+        self._optimizer = make_optimizer(config, objective.updates_per_batch)
         self.metric_names = ("loss", "grad_norm", *objective.metric_names)
-        self._block = min(objective.prefetch_steps, config.steps_per_call)
-        self._capacity = -(-config.steps_per_call // self._block) * self._block
+        self.most_steps = min(config.steps_per_call, objective.most_steps_per_call)
+        self._block = min(objective.prefetch_steps, self.most_steps)
+        self._capacity = -(-self.most_steps // self._block) * self._block
         self._rows = parallel.host_rows(config.batch_size)
         self._device_rows = parallel.distribute(np.array(self._rows, np.int32).reshape(jax.local_device_count(), -1))
-        self.frozen, self._constants = parallel.replicate((frozen, objective.constants()))
+        needed = {name: array for name, array in frozen.items() if objective.needs(name)}
+        self._needed, self._constants = parallel.replicate((needed, objective.constants()))
+        self.frozen = frozen | self._needed
+        self.sample: Tree = ()  # Of the last step taken.
         self._seed = parallel.replicate(np.uint32(config.seed))  # An argument, so that seeds share a program.
         self._parts = _parts(config, objective, self._device_rows.shape[1])
         self._call = parallel.pmap_update(self._advance)
@@ -58,13 +65,13 @@ class Stepper:
     def __call__(self, state: State, host_batch: object, count: int) -> tuple[State, np.ndarray]:
         """Takes `count` steps, and gives each step's (sum, weight) of each metric: [count, metrics, 2]."""
         with jax.transfer_guard("disallow"):
-            shared = self.frozen, self._constants, self._seed, parallel.replicate(np.int32(count))
-            state, metrics = self._call(state, shared, (self._device_rows, host_batch))
+            shared = self._needed, self._constants, self._seed, parallel.replicate(np.int32(count))
+            state, metrics, self.sample = self._call(state, shared, (self._device_rows, host_batch))
             return state, jax.device_get(metrics)[:count]
 
     def device_bytes(self, state: State, host_batch: object) -> int:
         """What XLA plans for one call on each device: its arguments, its results and its working memory."""
-        shared = self.frozen, self._constants, self._seed, parallel.replicate(np.int32(0))
+        shared = self._needed, self._constants, self._seed, parallel.replicate(np.int32(0))
         plan = self._call.lower(state, shared, (self._device_rows, host_batch)).compile().memory_analysis()  # type: ignore[attr-defined]
         return (
             plan.argument_size_in_bytes + plan.output_size_in_bytes - plan.alias_size_in_bytes + plan.temp_size_in_bytes
@@ -88,11 +95,11 @@ class Stepper:
             keys
         )
 
-    def _advance(self, state: State, shared: tuple, own: tuple) -> tuple[State, jax.Array]:
+    def _advance(self, state: State, shared: tuple, own: tuple) -> _Carry:
         (frozen, constants, seed, count), (rows, host_batch) = shared, own
         stream = jax.random.fold_in(jax.random.key(seed), _STEP_STREAM)
 
-        def run_block(block: jax.Array, carry: tuple[State, jax.Array]) -> tuple[State, jax.Array]:
+        def run_block(block: jax.Array, carry: _Carry) -> _Carry:
             begin, weights = block * self._block, Weights(carry[0].trainable, frozen)
 
             def draw(step: jax.Array, host_batch: object) -> tuple[object, jax.Array]:
@@ -106,22 +113,40 @@ class Stepper:
             block_batch = jax.tree.map(lambda x: jax.lax.dynamic_slice_in_dim(x, begin, self._block), host_batch)
             drawn = _map_steps(draw, carry[0].step + jnp.arange(self._block), block_batch)
 
-            def run_step(offset: jax.Array, carry: tuple[State, jax.Array]) -> tuple[State, jax.Array]:
-                state, metrics = self._step(carry[0], frozen, *jax.tree.map(lambda x: x[offset], drawn))
-                return state, carry[1].at[begin + offset].set(metrics)
+            def run_step(offset: jax.Array, carry: _Carry) -> _Carry:
+                batch, row_keys = jax.tree.map(lambda x: x[offset], drawn)
+                state, metrics = self._step(carry[0], frozen, batch, row_keys)
+                return state, carry[1].at[begin + offset].set(metrics), self._objective.sample(batch)
 
             return jax.lax.fori_loop(0, jnp.minimum(count - begin, self._block), run_step, carry)
 
         metrics = jnp.zeros((self._capacity, len(self.metric_names), 2))
-        return jax.lax.fori_loop(0, -(-count // self._block), run_block, (state, metrics))
+        start = state, metrics, self._objective.blank_sample()
+        state, metrics, sample = jax.lax.fori_loop(0, -(-count // self._block), run_block, start)
+        return state, metrics, parallel.total(jax.tree.map(lambda x: jnp.where(rows[0] == 0, x, 0), sample))
 
     def _step(self, state: State, frozen: Parameters, batch: object, row_keys: jax.Array) -> tuple[State, jax.Array]:
+        if self._objective.updates_per_batch == 1:
+            after, metrics = self._update(state, frozen, batch, row_keys)
+        else:
+            after, each = jax.lax.scan(
+                lambda state, _: self._update(state, frozen, batch, row_keys),
+                state,
+                length=self._objective.updates_per_batch,
+            )
+            metrics = each.sum(0)
+        after = after._replace(step=state.step + 1)
+        return optax.tree.where(
+            jnp.isfinite(metrics[0, 0]), after, state
+        ) if self._objective.can_fail else after, metrics
+
+    def _update(self, state: State, frozen: Parameters, batch: object, row_keys: jax.Array) -> tuple[State, jax.Array]:
         gradient, sums = parallel.total(self._accumulate(Weights(state.trainable, frozen), batch, row_keys))
         gradient = jax.tree.map(lambda x: x / jnp.maximum(sums[0, 1], 1e-30), gradient)
         updates, optimizer = self._optimizer.update(gradient, state.optimizer, state.trainable)
         trainable: Tree = optax.apply_updates(state.trainable, updates)
         metrics = sums.at[1].set(jnp.stack([optax.tree.norm(gradient), 1.0]))
-        return State(state.step + 1, trainable, optimizer), metrics
+        return State(state.step, trainable, optimizer), metrics
 
     def _accumulate(self, weights: Weights, batch: object, row_keys: jax.Array) -> tuple[Parameters, jax.Array]:
         """The gradient and the metrics, summed over this device's rows."""

@@ -24,7 +24,9 @@ from maze_jax.models.sizing import match_parameters
 from maze_jax.nn.spec import Shapes
 from maze_jax.reporting.reports import Prediction
 from maze_jax.reporting.scene import Mistake
+from maze_jax.scoring.leaks import warn_of_overlap
 from maze_jax.scoring.suite import SuiteReport, score_sets
+from maze_jax.training.held_out import find_pinned, pin, stored_pin
 from maze_jax.training.memory import check_batch_fits, check_weights_fit
 from maze_jax.training.objective import Weights
 from maze_jax.training.request import GENERATOR_OPTIONS, Request
@@ -34,9 +36,7 @@ from maze_jax.world.analysis.certify import certify, check_certifiable
 from maze_jax.world.data.dataset import WalkDataset, check_set_fits, load_dataset, make_dataset, row_bytes
 from maze_jax.world.data.sources import DatasetSource, StreamSource, files_for, generated_dataset, hold_out
 from maze_jax.world.data.stream import GENERATOR_VERSION, Stream
-from maze_jax.world.data.walks import Shape, Walk
-from maze_jax.world.held_out import find_pinned, pin, stored_pin
-from maze_jax.world.leaks import warn_of_overlap
+from maze_jax.world.data.walks import Shape, Walk, layout_splits, walk_fingerprints
 from maze_jax.world.notes import note_on_training, protocol_note
 from maze_jax.world.objective import WorldObjective
 from maze_jax.world.predictor import Predictor
@@ -101,13 +101,18 @@ class WorldTask(Task):
         check_batch_fits(config, WorldObjective.prefetch_steps * row_bytes(Shape(*np.max(source.shapes, 0).tolist())))
         if loaded:  # Generated splits are disjoint by construction.
             held_out = {"valid": self.held_out("valid"), "test": self.held_out("test")}
-            warn_of_overlap(held_out | ({} if train is None else {"train": train}))
+            walks = {name: own.walks for name, own in (held_out | ({"train": train} if train else {})).items()}
+            warn_of_overlap(walks, walk_fingerprints, layout_splits)
         digests = (
             loaded[x].dataset.digest() if x in loaded else f"generator {GENERATOR_VERSION}" for x in ("train", "valid")
         )
         provenance: Json = {
             "data_digest": ", ".join(digests),
-            "held_out": {split: pin(*own, data.depth) for split, own in loaded.items() if split != "train"},
+            "held_out": {
+                split: pin(own.files, own.dataset.digest(), data.depth)
+                for split, own in loaded.items()
+                if split != "train"
+            },
             "data": ("released" if data.root else "files") if "train" in loaded else "generated" if train else "stream",
         }
         return WorldObjective(
@@ -243,7 +248,7 @@ class WorldTask(Task):
                         "The run kept no digest of its %s files, so a change to them goes unnoticed.", split
                     )
                 with about(f"the run's {split} files"):
-                    files = find_pinned(pinned, named, lambda files: read(files, pinned.depth))
+                    files = find_pinned(pinned, named, lambda files: read(files, pinned.depth).digest())
             return _Loaded(files, read(files)) if files else None
 
         return load

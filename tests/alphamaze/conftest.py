@@ -2,6 +2,8 @@ import json
 
 import pytest
 
+from maze_jax.main import main
+from tests.alphamaze.jobs import MODEL, words_for
 from tests.support import read_lines
 
 
@@ -37,3 +39,10 @@ def tiny_qwen(tmp_path_factory):
         torch.nn.init.normal_(parameter, std=0.3)
     model.to(torch.bfloat16).save_pretrained(folder)
     return folder
+
+
+@pytest.fixture(scope="session")
+def half_trained(tmp_path_factory):
+    workdir = tmp_path_factory.mktemp("sft")
+    assert main(words_for("sft", workdir, MODEL, {"steps": 500})) == 0
+    return workdir

@@ -8,8 +8,8 @@ import pytest
 
 from maze_jax.alphamaze.judge import Verdict, judge, stack_routes
 from maze_jax.alphamaze.problems import Problems
+from maze_jax.alphamaze.published_rewards import Attempt, published_reward
 from maze_jax.alphamaze.puzzles import Route, solve
-from maze_jax.alphamaze.rewards import Attempt, published_reward
 from maze_jax.alphamaze.text import strings
 from maze_jax.alphamaze.text.maze_tokens import MazeTokens
 from maze_jax.alphamaze.text.parse import answer_of, moves_in, parse_puzzle

@@ -1,6 +1,5 @@
 """SFT and GRPO, and the verbs on their runs."""
 
-import math
 import runpy
 import shutil
 
@@ -11,32 +10,16 @@ import pytest
 from PIL import Image
 
 from maze_jax.alphamaze.bench import Answer, summarise_replies
-from maze_jax.alphamaze.grpo import grpo_loss
 from maze_jax.alphamaze.text import strings
 from maze_jax.alphamaze.text.maze_tokens import answered_route
 from maze_jax.alphamaze.text.parse import parse_puzzle
 from maze_jax.config import load_config
-from maze_jax.main import main
 from maze_jax.training.stored import open_run
 from maze_jax.training.task import make_task
 from maze_jax.trees import stack
-from tests.support import ROOT, SNAKE, as_flags, config_for, logged, our_logits, read_lines, their_logits, write_lines
+from tests.alphamaze.jobs import MODEL, SMALL, words_for
+from tests.support import ROOT, SNAKE, config_for, logged, our_logits, read_lines, their_logits, write_lines
 from tests.training.processes import finish
-
-SMALL = {"data.family": "3x3-dfs", "data.eval_size": 40, "microbatches": 1, "log_every": 20}
-MODEL = {"model.width": 32, "model.layers": 2, "model.heads": 2, "model.kv_heads": 1}
-
-
-def words_for(task, workdir, *changes):
-    flags = [flag for change in (SMALL, *changes) for flag in as_flags(change)]
-    return [f"--config=configs/alphamaze_{task}.py", f"--workdir={workdir}", "--json", *flags]
-
-
-@pytest.fixture(scope="module")
-def half_trained(tmp_path_factory):
-    workdir = tmp_path_factory.mktemp("sft")
-    assert main(words_for("sft", workdir, MODEL, {"steps": 500})) == 0
-    return workdir
 
 
 @pytest.mark.parametrize("file", ["configs/alphamaze_sft.py", "configs/alphamaze_grpo.py"])
@@ -48,20 +31,6 @@ def test_every_preset_is_valid_and_grpo_fits_the_run_that_it_names(file):
             sft = load_config(f"configs/alphamaze_sft.py:{name}")
             assert config.model.from_run == f"runs/{sft.name}"
             assert (config.data.family, config.data.reply) == (sft.data.family, sft.data.reply)
-
-
-def test_the_grpo_loss_equals_plain_arithmetic():
-    own = np.log([[[0.5, 0.25], [0.1, 0.9]]])
-    reference = np.log([[[0.25, 0.25], [0.2, 0.001]]])
-    counted, rewards, beta = np.array([[[True, True], [True, False]]]), np.array([[3.0, 1.0]]), 0.04
-    advantage = 1 / (math.sqrt(2) + 1e-4)
-    kl = [(0.5 + math.log(2) - 1 + 0) / 2, 2 - math.log(2) - 1]
-    losses, estimates = grpo_loss(own, reference, counted, rewards, beta)
-    np.testing.assert_allclose(estimates, [kl], rtol=1e-5)
-    np.testing.assert_allclose(losses, [[beta * kl[0] - advantage, beta * kl[1] + advantage]], rtol=1e-5)
-    gradient = jax.grad(lambda own: grpo_loss(own, reference, counted, rewards, beta)[0].sum())(own)
-    expected = [[(beta * (1 - 0.5) - advantage) / 2, -advantage / 2], [beta * (1 - 2) + advantage, 0]]
-    np.testing.assert_allclose(gradient, [expected], rtol=1e-5)
 
 
 @pytest.mark.slow
@@ -104,7 +73,8 @@ def test_what_a_run_cannot_take_is_refused(half_trained, cli, tmp_path):
 @pytest.mark.slow
 def test_grpo_gains_and_resumes_on_other_devices_without_its_origin(half_trained, cli, tmp_path):
     origin = shutil.copytree(half_trained, tmp_path / "origin")
-    job = {"model.from_run": origin, "optimizer.learning_rate": 3e-4, "optimizer.schedule": "constant", "steps": 600}
+    job = {"model.from_run": origin, "optimizer.name": "adamw", "grpo.beta": 0.004}
+    job |= {"optimizer.learning_rate": 3e-4, "optimizer.schedule": "constant", "steps": 600}
     result = cli(
         *words_for("grpo", tmp_path / "whole", job, {"checkpoint_every": 598, "eval_every": 600, "log_every": 1})
     ).json
@@ -119,6 +89,7 @@ def test_grpo_gains_and_resumes_on_other_devices_without_its_origin(half_trained
     resumed = shutil.copytree(tmp_path / "whole", tmp_path / "resumed", ignore=shutil.ignore_patterns("600", "result*"))
     shutil.rmtree(origin)
     finish(words_for("grpo", resumed, job, {"log_every": 1, "eval_every": 600}), devices=2)
+    assert read_lines(resumed / "samples.jsonl")[: 4 * 599] == read_lines(tmp_path / "whole/samples.jsonl")[: 4 * 599]
     assert logged(resumed)[598] == pytest.approx(rows[598], rel=1e-3, abs=1e-5)
     assert cli("eval", f"--workdir={resumed}", "--checkpoint=first", "--json").json["loss"] == test["start"]["loss"]
     shutil.rmtree(resumed / "frozen")
@@ -145,7 +116,7 @@ def test_a_step_of_grpo_pays_each_part_of_a_published_reward():
     problems = jax.vmap(task.policy.problems(task.config.board).pose)(stack([parse_puzzle(SNAKE)]))
     exact = np.array(task.policy.replies(task.policy.problems(task.config.board), problems.reply))[0]
     cut_off = np.where(np.arange(len(exact)) < 20, exact, -1)
-    parts, solved = task.objective()._reward(problems, np.stack([exact, cut_off])[None])
+    parts, solved = task.objective()._rewards(problems, np.stack([exact, cut_off])[None])
     np.testing.assert_allclose(parts, [[[3 * 0.2, 0.5, 0.25], [0, 0, 0.125]]])
     assert solved.tolist() == [[True, False]]
 

@@ -110,13 +110,18 @@ STREAM = "train_shards valid_shards device_megabytes depth reveal_map"
         (
             "alphamaze_grpo",
             {"data.reply": "reset", "model.from_run": "a", "model.lora_rank": 2},
-            "reset_chance model.width model.layers model.heads model.kv_heads model.mlp_factor",
+            "reset_chance model.width model.layers model.heads model.kv_heads model.mlp_factor model.tokens grpo.clip",
+        ),
+        (
+            "alphamaze_grpo",
+            FILES | {"grpo.updates": 2},
+            "size max_moves reset_chance eval_size mazebench model.lora_alpha",
         ),
     ],
 )
 def test_which_other_keys_a_run_does_without(task, changes, unused):
     from_files = [split for split in ("train", "valid", "test") if f"data.{split}_files" in changes]
-    named = config_for(task, changes).unused_keys(*[from_files] * bool(from_files))
+    named = config_for(task, changes).unused_keys(*[from_files] * bool(from_files and "alphamaze" not in task))
     ours = {key.removeprefix("data.") for key in named if key.startswith("data.") or "alphamaze" in task}
     assert ours == set(unused.split())
 
@@ -127,13 +132,13 @@ def test_no_other_key_is_forgotten():
         checkpoint_every select paper_run optimizer.name optimizer.learning_rate optimizer.schedule
         optimizer.warmup_steps optimizer.weight_decay optimizer.clip_norm optimizer.b1 optimizer.b2 data.train_files
         data.valid_files data.test_files data.root data.holdout data.length_groups data.context data.family data.reply
-        data.spelling data.max_moves data.max_reply_tokens data.max_eval_tokens data.temperature model.pretrained
+        data.spelling data.max_reply_tokens data.max_eval_tokens data.temperature model.pretrained
         model.from_run model.added_tokens model.lora_rank model.base_bits grpo.reward grpo.group_size grpo.temperature
-        grpo.beta"""
+        grpo.beta grpo.advantage_scale grpo.average_over grpo.updates"""
     sometimes = {
         *config_for("seq").unused_keys(),
         *config_for("text", FILES).unused_keys(("train", "valid", "test")),
-        *config_for("alphamaze_grpo", {"model.from_run": "a", "data.family": "4x4-dfs"}).unused_keys(),
+        *config_for("alphamaze_grpo", {"model.from_run": "a", "data.family": "4x4-dfs"} | FILES).unused_keys(),
     }
     keys = {key for schema in (WorldConfig, GrpoConfig) for key, _ in flatten(dataclasses.asdict(schema()))}
     assert keys - {f"model.{key}" for key in (*OTHER, *CHOOSE_THE_MODEL)} - sometimes == set(always.split())

@@ -57,7 +57,7 @@ def test_a_manifest_names_no_file_outside_its_folder(folder):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        (b"PAR1\x15\0\xff", "a Parquet file"),
+        (b"PAR1\x15\0\xff", "the Parquet data is cut off or damaged"),
         (gzip.compress(b"ARROW1\0\0"), "an Arrow file"),
         (b"PK\3\4\0", "a ZIP archive"),
         (b"input,target\na,b", "not CSV"),

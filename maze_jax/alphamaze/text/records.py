@@ -8,6 +8,7 @@ import numpy as np
 
 from maze_jax.alphamaze.puzzles import Puzzle
 from maze_jax.alphamaze.text.parse import has_cells, parse_puzzle, response_moves
+from maze_jax.alphamaze.text.strings import THINK, THOUGHT
 from maze_jax.errors import InputError, about
 from maze_jax.io.reader import Fields, text_field
 
@@ -44,12 +45,12 @@ def parse_puzzle_record(fields: Fields) -> PuzzleRecord:
     moves = None if fields.get("Response") is None else response_moves(text_field(fields, "Response"))
     if key and fields.get("Prompt") is None:
         with about(repr(key)):
-            prompt, reply = _exchange(fields[key])
+            prompt, reply = _answered(fields[key])
             puzzle = parse_puzzle(prompt)
     else:
         puzzle = parse_puzzle(text_field(fields, "Prompt"))
         try:
-            prompt, reply = _exchange(fields[key]) if key else (fields["Prompt"], None)
+            prompt, reply = _answered(fields[key]) if key else (fields["Prompt"], None)
             if prompt != fields["Prompt"] and not jax.tree.all(
                 jax.tree.map(np.array_equal, parse_puzzle(prompt), puzzle)
             ):
@@ -59,12 +60,27 @@ def parse_puzzle_record(fields: Fields) -> PuzzleRecord:
     return PuzzleRecord(puzzle, reply) if moves in (None, reply) else PuzzleRecord(puzzle, moves, reply)
 
 
+def written_reply(fields: Fields) -> str | None:
+    """Of a record that parses: the assistant's turn or, without one, the reasoning and the response."""
+    if (key := _conversation_key(fields)) and (said := _exchange(fields[key])[1]) is not None:
+        return said
+    if fields.get("Response") is None:
+        return None
+    thought = THINK + text_field(fields, "Cot_Response") + THOUGHT if fields.get("Cot_Response") else ""
+    return thought + fields["Response"]
+
+
 def _conversation_key(fields: Fields) -> str:
     return next((key for key in _CONVERSATIONS if fields.get(key)), "")
 
 
-def _exchange(conversation: object) -> tuple[str, list[int] | None]:
-    """The user's turn with the maze, and the moves of the assistant's last turn."""
+def _answered(conversation: object) -> tuple[str, list[int] | None]:
+    prompt, reply = _exchange(conversation)
+    return prompt, None if reply is None else response_moves(reply)
+
+
+def _exchange(conversation: object) -> tuple[str, str | None]:
+    """The user's turn with the maze, and the assistant's last turn."""
     if not isinstance(conversation, list) or not all(isinstance(turn, Mapping) for turn in conversation):
         raise InputError("it must be a list of turns, each with a 'role' and a 'content'")
     said: dict[str, list[str]] = {"user": [], "assistant": []}
@@ -79,4 +95,4 @@ def _exchange(conversation: object) -> tuple[str, list[int] | None]:
     prompts = list(filter(has_cells, said["user"]))
     if len(prompts) != 1:
         raise InputError(f"{len(prompts)} of the user's turns hold a maze, but one must")
-    return prompts[0], response_moves(said["assistant"][-1]) if said["assistant"] else None
+    return prompts[0], said["assistant"][-1] if said["assistant"] else None

@@ -8,7 +8,7 @@ import numpy as np
 
 from maze_jax.alphamaze.text import strings
 from maze_jax.alphamaze.text.maze_tokens import MazeTokens
-from maze_jax.alphamaze.text.vocabulary import OWN_KEY, MazeVocabulary, Vocabulary
+from maze_jax.alphamaze.text.vocabulary import KIND_KEY, OWN_KEY, MazeVocabulary, Vocabulary
 from maze_jax.errors import InputError, optional_module
 from maze_jax.lm.decoder import PAD_ID
 from maze_jax.lm.hub import CHAT_TEMPLATE, GENERATION_CONFIG, TOKENIZER, TOKENIZER_CONFIG, Files, settings_in
@@ -19,8 +19,9 @@ _SLACK = 4  # Tokens, in case the two marked cells split otherwise than blank on
 
 
 def load_vocabulary(files: Files, spelling: str) -> Vocabulary:
-    if board := settings_in(files, TOKENIZER_CONFIG).get(OWN_KEY):
-        return MazeVocabulary(MazeTokens((board[0], board[1]), spelling))
+    settings = settings_in(files, TOKENIZER_CONFIG)
+    if board := settings.get(OWN_KEY):
+        return MazeVocabulary(MazeTokens((board[0], board[1]), spelling), settings.get(KIND_KEY, "maze"))
     return PretrainedVocabulary(files, spelling)
 
 
@@ -69,16 +70,18 @@ class PretrainedVocabulary(Vocabulary):
             cells = ([name for place in row for name in (place, wall, "blank")] for row in rows)
             return "\n".join("".join(strings.token(name, self._spelling) for name in row) for row in cells)
 
-        return max(map(len, self._encode([self._frame(grid(wall)) for wall in strings.WALLS.values()]))) + _SLACK
+        return max(map(len, self.encode([self._frame(grid(wall)) for wall in strings.WALLS.values()]))) + _SLACK
 
     def prompts(self, board: tuple[int, int], grids: Array, width: int = 0) -> np.ndarray:
-        encoded = self._encode(list(map(self._frame, self._texts(board, grids))))
+        encoded = self.encode(list(map(self._frame, self._texts(board, grids))))
         width = max(width, *map(len, encoded))
         return np.array([[PAD_ID] * (width - len(row)) + row for row in encoded], np.int32)
 
     def replies(self, board: tuple[int, int], ids: Array, width: int) -> np.ndarray:
-        rows = ([*row, self._end] * (len(row) < width) for row in self._encode(self._texts(board, ids)))
-        return np.array([row + [PAD_ID] * (width - len(row)) for row in rows], np.int32)
+        return self.written_replies(self._texts(board, ids), width)
+
+    def encode(self, texts: Sequence[str]) -> list[list[int]]:
+        return [encoding.ids for encoding in self._tokenizer.encode_batch(texts, add_special_tokens=False)]
 
     def decode(self, tokens: Sequence[int]) -> str:
         return self._tokenizer.decode(tokens, skip_special_tokens=False)
@@ -88,9 +91,6 @@ class PretrainedVocabulary(Vocabulary):
 
     def _frame(self, grid: str) -> str:
         return self._before + strings.instruction(self._spelling) + grid + self._after
-
-    def _encode(self, texts: list[str]) -> list[list[int]]:
-        return [encoding.ids for encoding in self._tokenizer.encode_batch(texts, add_special_tokens=False)]
 
 
 def _tokenizer(files: Files) -> Any:

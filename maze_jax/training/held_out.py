@@ -8,7 +8,6 @@ from maze_jax.aliases import Json
 from maze_jax.errors import InputError
 from maze_jax.io.opening import STANDARD_INPUT
 from maze_jax.io.storage import is_remote
-from maze_jax.world.data.dataset import WalkDataset
 
 
 class Pin(NamedTuple):
@@ -19,10 +18,10 @@ class Pin(NamedTuple):
     depth: int
 
 
-def pin(files: Sequence[str], dataset: WalkDataset, depth: int) -> dict[str, object]:
+def pin(files: Sequence[str], digest: str, depth: int = 0) -> dict[str, object]:
     """What `run.json` keeps of one split."""
     places = [file if is_remote(file) or file == STANDARD_INPUT else str(Path(file).absolute()) for file in files]
-    return Pin(places, dataset.digest(), depth)._asdict()
+    return Pin(places, digest, depth)._asdict()
 
 
 def stored_pin(provenance: Json, split: str, *, is_named: bool) -> Pin | None:
@@ -41,14 +40,14 @@ def stored_pin(provenance: Json, split: str, *, is_named: bool) -> Pin | None:
 
 
 def find_pinned(
-    pinned: Pin, named: Callable[[], Sequence[str]], read: Callable[[Sequence[str]], WalkDataset]
+    pinned: Pin, named: Callable[[], Sequence[str]], digest_of: Callable[[Sequence[str]], str]
 ) -> Sequence[str]:
     """The files that hold the records: as the config names them from here, or else where they were."""
     problem = "they are not here"
     for candidate in (named, lambda: pinned.files):
         try:
             if files := candidate():
-                if pinned.digest is None or read(files).digest() == pinned.digest:
+                if pinned.digest is None or digest_of(files) == pinned.digest:
                     return files
                 problem = f"the records of {', '.join(files[:3])} differ from those that the run began with"
         except InputError as error:
