@@ -4,7 +4,7 @@ Shapes: B prompts, G completions of T tokens, K parts of the reward.
 """
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import jax
 import jax.numpy as jnp
@@ -46,7 +46,13 @@ class GrpoBatch(ReplyBatch):
     solved_BG: jax.Array
     cut_off_BG: jax.Array
     grids_BN: jax.Array
+    rows_B: jax.Array
     sampled_BGT: jax.Array | None  # Their log-probabilities when drawn, where a batch serves several updates.
+
+    @property
+    def no_signal_B(self) -> jax.Array:
+        rewards = self.rewards_BGK.sum(-1)
+        return rewards.min(-1) == rewards.max(-1)
 
 
 class GrpoObjective(ReplyObjective[GrpoBatch]):
@@ -61,6 +67,8 @@ class GrpoObjective(ReplyObjective[GrpoBatch]):
             *("accuracy", "reward", *(f"reward/{part}" for part in self._rewards.parts)),
             *("completion_tokens", "cut_off", "kl", "no_signal", *["clipped"] * (settings.updates > 1)),
         )
+        # Without the KL term, a group without a signal has no gradient, so microbatches of those need no model.
+        self._skips = not settings.beta and self.config.microbatches > 1
         width = policy.reply_width(policy.problems(self.stream.board))
         self._sampler = Sampler(width, policy.vocabulary.stops, settings.temperature, settings.group_size)
 
@@ -79,19 +87,33 @@ class GrpoObjective(ReplyObjective[GrpoBatch]):
             )
             sampled = jax.lax.map(lambda part: model.log_probabilities(*part)[0], parts).reshape(completions.shape)
         cut_off = ~self._sampler.is_stop(completions).any(-1)
-        return GrpoBatch(prompts, completions, *self._rewards(problems, completions), cut_off, problems.grid, sampled)
+        marks = self._rewards(problems, completions)
+        batch = GrpoBatch(prompts, completions, *marks, cut_off, problems.grid, inputs.rows, sampled)
+        return take(batch, jnp.argsort(batch.no_signal_B)) if self._skips else batch
+
+    def losses(self, batch: GrpoBatch) -> tuple[jax.Array, Sequence[Callable[[Weights, GrpoBatch, jax.Array], Loss]]]:
+        index, losses = super().losses(batch)
+        if not self._skips:
+            return index, losses
+        return jnp.where(batch.no_signal_B.all(), 0, index + 1), [self._loss_without_signal, *losses]
 
     def loss(self, weights: Weights, batch: GrpoBatch, row_keys: jax.Array) -> Loss:
         def under(weights: Weights) -> jax.Array:
             model = self.policy.bind(weights)
             return model.log_probabilities(model.prefill(batch.prompts_BP), batch.replies_BGT)[0]
 
-        settings, counted, rewards = self.config.grpo, batch.replies_BGT != PAD_ID, batch.rewards_BGK.sum(-1)
         logs = LogProbabilities(
             own=under(weights),
-            sampled=None if batch.sampled_BGT is None else batch.sampled_BGT[..., : counted.shape[-1]],
-            reference=under(reference_weights(weights.frozen)) if settings.beta else None,
+            sampled=None if batch.sampled_BGT is None else batch.sampled_BGT[..., : batch.replies_BGT.shape[-1]],
+            reference=under(reference_weights(weights.frozen)) if self.config.grpo.beta else None,
         )
+        return self._loss(logs, batch)
+
+    def _loss_without_signal(self, weights: Weights, batch: GrpoBatch, row_keys: jax.Array) -> Loss:
+        return self._loss(LogProbabilities(jnp.zeros(batch.replies_BGT.shape)), batch)
+
+    def _loss(self, logs: LogProbabilities, batch: GrpoBatch) -> Loss:
+        settings, counted, rewards = self.config.grpo, batch.replies_BGT != PAD_ID, batch.rewards_BGK.sum(-1)
         loss = grpo_loss(logs, counted, rewards, settings)
         values = {
             "accuracy": batch.solved_BG,
@@ -100,7 +122,7 @@ class GrpoObjective(ReplyObjective[GrpoBatch]):
             "completion_tokens": counted.sum(-1),
             "cut_off": batch.cut_off_BG,
             "kl": loss.kl_BG if settings.beta else jnp.zeros(0),
-            "no_signal": rewards.min(-1) == rewards.max(-1),
+            "no_signal": batch.no_signal_B,
         }
         metrics = {name: (x.sum(), jnp.int32(x.size)) for name, x in values.items()}
         return Loss(loss.total, loss.weight, metrics | {"clipped": (loss.clipped, counted.sum())})
@@ -115,7 +137,8 @@ class GrpoObjective(ReplyObjective[GrpoBatch]):
 
     def sample(self, batch: GrpoBatch) -> Tree:
         group = batch.replies_BGT, batch.rewards_BGK.sum(-1), batch.solved_BG.astype(jnp.int32)
-        return batch.grids_BN[0], *take(group, (0, slice(_LOGGED_COMPLETIONS)))
+        first = batch.rows_B.argmin()
+        return batch.grids_BN[first], *take(group, (first, slice(_LOGGED_COMPLETIONS)))
 
     def describe(self, sample: Tree) -> list[Json]:
         grid, *group = (array.tolist() for array in sample)

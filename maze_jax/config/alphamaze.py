@@ -84,6 +84,11 @@ class AlphaMazeConfig(Config):
         return puzzle_board(self.data.family)
 
     @property
+    def runs_best_on_each_core(self) -> bool:
+        """A model from elsewhere may be too large to copy for each core."""
+        return self.model.name == "decoder"
+
+    @property
     def model_name(self) -> str:
         return self.model.name
 

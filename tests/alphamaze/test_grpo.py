@@ -196,3 +196,17 @@ def test_a_run_without_a_signal_says_so_once(mine, tmp_path, cli, caplog):
     job = {"model.from_run": "", "grpo.reward": "my_rewards:pay", "steps": 4, "log_every": 1, "batch_size": 2}
     outcome = cli(*words_for("grpo", tmp_path / "run", MODEL, job))
     assert outcome.status == 0 and caplog.text.count("hardly any group has a signal") == 1
+
+
+@pytest.mark.slow
+def test_skipping_the_groups_without_a_signal_changes_nothing(half_trained, tmp_path):
+    job = SMALL | {"model.from_run": str(half_trained), "steps": 3, "batch_size": 16, "log_every": 1}
+    job |= {"grpo.beta": 0.0, "grpo.group_size": 2}
+    whole, skipping = (
+        maze_jax.train("configs/alphamaze_grpo.py", tmp_path / str(parts), job | {"microbatches": parts})
+        for parts in (1, 8)
+    )
+    assert all(0.25 <= row["no_signal"] < 1 for row in whole.history)
+    for name in ("grad_norm", "reward", "no_signal"):
+        assert [row[name] for row in skipping.history] == pytest.approx([row[name] for row in whole.history], rel=1e-3)
+    assert skipping.samples == whole.samples
