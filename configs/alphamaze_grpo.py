@@ -16,13 +16,15 @@ _SMALL: dict[str, Any] = {
     "model.from_run": "runs/alphamaze_sft",
     "grpo.group_size": 8,
     "grpo.temperature": 1.0,
-    "grpo.beta": 0.004,
-    "optimizer.learning_rate": 1e-4,
+    "grpo.beta": 0.0,
+    "grpo.advantage_scale": "mean",
+    "optimizer.name": "muon",
+    "optimizer.learning_rate": 7e-4,
     "optimizer.schedule": "linear",
     "optimizer.warmup_steps": 20,
     "optimizer.weight_decay": 0.0,
 }
-_LARGE = _SMALL | {"steps": 400, "batch_size": 256, "optimizer.learning_rate": 3e-5}
+_LARGE = _SMALL | {"steps": 400, "batch_size": 256}
 _PUBLISHED_OPTIMIZER: dict[str, Any] = {
     "seed": 1,
     "steps": 2000,
@@ -47,6 +49,9 @@ def _after_sft(preset: str) -> dict[str, Any]:
 
 PRESETS: dict[str, dict[str, Any]] = {
     "": _SMALL,
+    "early": _SMALL
+    | _after_sft("early")
+    | {"steps": 900, "eval_every": 300, "checkpoint_every": 300, "optimizer.learning_rate": 1.5e-3},
     "step_by_step": _SMALL
     | _after_sft("step_by_step")
     | {
@@ -69,6 +74,7 @@ PRESETS: dict[str, dict[str, Any]] = {
 }
 DESCRIPTIONS = {
     "": "After the default SFT run, rewarded by the judge, on a CPU",
+    "early": "After that SFT preset, where GRPO has most to add: the paper's finding, on a CPU",
     "step_by_step": "After that SFT preset, with the paper's reward",
     "large": "After that SFT preset: for a GPU",
     "large_9x9": "After that SFT preset: for a GPU",

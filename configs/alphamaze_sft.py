@@ -8,7 +8,7 @@ from maze_jax.config import choose_preset, new_config
 from maze_jax.config.recipes import R1_DISTILL, SMOLLM2
 
 _SMALL: dict[str, Any] = {
-    "steps": 8000,
+    "steps": 14_000,
     "microbatches": 4,  # What fits the cache of a CPU.
     "optimizer.name": "muon",
     "optimizer.learning_rate": 7e-3,
@@ -45,6 +45,7 @@ _TOKEN_ABLATION = _PUBLISHED | {"data.reply": "step_by_step", "data.max_moves": 
 
 PRESETS: dict[str, dict[str, Any]] = {
     "": _SMALL,
+    "early": _SMALL | {"steps": 2500},
     "step_by_step": _SMALL
     | {
         "steps": 3000,
@@ -73,6 +74,7 @@ PRESETS: dict[str, dict[str, Any]] = {
 }
 DESCRIPTIONS = {
     "": "A small decoder from scratch, answering directly on 5x5 mazes, on a CPU",
+    "early": "The same, stopped near the score from which the paper's GRPO starts",
     "step_by_step": "The same on 3x4 mazes, redrawing the maze at each move",
     "large": "A larger decoder from scratch: for a GPU",
     "large_9x9": "The larger decoder on 9x9 mazes: for a GPU",

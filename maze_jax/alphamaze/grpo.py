@@ -31,6 +31,7 @@ from maze_jax.trees import take
 
 _START = "start."  # The prefix of the frozen copy of what trains.
 _LOGGED_COMPLETIONS = 4
+_GROUPS_SKIPPED_TOGETHER = 4
 _HARDLY_ANY_SIGNAL = 0.99  # Of the groups.
 
 
@@ -68,7 +69,8 @@ class GrpoObjective(ReplyObjective[GrpoBatch]):
             *("completion_tokens", "cut_off", "kl", "no_signal", *["clipped"] * (settings.updates > 1)),
         )
         # Without the KL term, a group without a signal has no gradient, so microbatches of those need no model.
-        self._skips = not settings.beta and self.config.microbatches > 1
+        self._skips = not settings.beta
+        self.most_rows_on_cpu = _GROUPS_SKIPPED_TOGETHER if self._skips else None
         width = policy.reply_width(policy.problems(self.stream.board))
         self._sampler = Sampler(width, policy.vocabulary.stops, settings.temperature, settings.group_size)
 

@@ -56,6 +56,7 @@ class Objective(Generic[Batch]):
     prefetch_steps: int = 1
     updates_per_batch: int = 1  # Of the optimiser. Together they are one step, at one learning rate.
     most_steps_per_call: int = 2**31  # Lower it where `host_batch` is large.
+    most_rows_on_cpu: int | None = None  # Of a microbatch. Otherwise as many as fit the cache.
     shown: tuple[str, ...] = ("loss", "accuracy")  # On the progress bar.
     can_fail: bool = False  # See `failure`.
 

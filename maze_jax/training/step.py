@@ -174,9 +174,11 @@ class Stepper:
 def _parts(config: Config, objective: Objective, rows: int) -> int:
     """In how many parts a device takes its rows: `microbatches` or, where that is faster on a CPU, a multiple."""
     parts = config.microbatches
-    flops = objective.flops_per_example() if jax.default_backend() == "cpu" else None
-    fitting = (count for count in range(parts, rows, parts) if rows % count == 0)
-    return next((count for count in fitting if rows // count * flops <= _FLOPS_IN_CACHE), rows) if flops else parts
+    if jax.default_backend() != "cpu":
+        return parts
+    flops = objective.flops_per_example()
+    most = objective.most_rows_on_cpu or (_FLOPS_IN_CACHE / flops if flops else rows)
+    return next((count for count in range(parts, rows, parts) if rows % count == 0 and rows // count <= most), rows)
 
 
 def _map_steps(draw: Callable[[jax.Array, object], T], steps: jax.Array, host_batch: object) -> T:

@@ -201,10 +201,10 @@ def test_a_run_without_a_signal_says_so_once(mine, tmp_path, cli, caplog):
 @pytest.mark.slow
 def test_skipping_the_groups_without_a_signal_changes_nothing(half_trained, tmp_path):
     job = SMALL | {"model.from_run": str(half_trained), "steps": 3, "batch_size": 16, "log_every": 1}
-    job |= {"grpo.beta": 0.0, "grpo.group_size": 2}
-    whole, skipping = (
-        maze_jax.train("configs/alphamaze_grpo.py", tmp_path / str(parts), job | {"microbatches": parts})
-        for parts in (1, 8)
+    job |= {"grpo.group_size": 2}
+    whole, skipping = (  # Any KL term, however small, needs the model on every group.
+        maze_jax.train("configs/alphamaze_grpo.py", tmp_path / str(beta), job | {"grpo.beta": beta})
+        for beta in (1e-20, 0.0)
     )
     assert all(0.25 <= row["no_signal"] < 1 for row in whole.history)
     for name in ("grad_norm", "reward", "no_signal"):
