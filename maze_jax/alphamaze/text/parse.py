@@ -1,5 +1,6 @@
 """Reading a maze from a prompt or a bare grid, and the moves from a reply."""
 
+import functools
 import re
 from collections.abc import Mapping
 
@@ -20,7 +21,8 @@ _MARKERS = ("blank", "origin", "target")
 _COORDINATE = re.compile(r"([0-9]{1,9})-([0-9]{1,9})")
 _MOVE = re.compile(r"<\|({0})\||<({0})>".format("|".join(ACTION_WORDS)))  # The authors' judge forgives the last `>`.
 _CLOSED = {name: closed for closed, name in strings.WALLS.items()} | {"up_down_left_right_wall": 15}
-_STEPS = MOVES.tolist()
+_STEPS, _OPPOSITE = MOVES.tolist(), OPPOSITE.tolist()
+_OPEN, _WALL, _BORDER = map(int, (Side.OPEN, Side.WALL, Side.MONOLITH))
 
 Cell = tuple[int, int]
 
@@ -49,15 +51,20 @@ def is_cut_off(response: str) -> bool:
 
 
 def has_cells(text: str) -> bool:
-    return any(_COORDINATE.fullmatch(_name(match)) for match in _TOKEN.finditer(text))
+    return any(_read_token(match[1])[1] for match in _TOKEN.finditer(text))
 
 
-def _name(token: re.Match[str]) -> str:
-    return _PADDING.sub("", token[1]).lower()
+@functools.lru_cache(4096)  # A training file repeats a few dozen tokens millions of times.
+def _read_token(inside: str) -> tuple[str, Cell | None]:
+    """Its name and, if that is a coordinate, its cell."""
+    coordinate = _COORDINATE.fullmatch(name := _PADDING.sub("", inside).lower())
+    return name, (int(coordinate[1]), int(coordinate[2])) if coordinate else None
 
 
 def _unspaced(text: str) -> str:
-    return _TOKEN.sub(lambda token: "".join(token[0].split()) if _name(token) in ACTION_WORDS else token[0], text)
+    return _TOKEN.sub(
+        lambda token: "".join(token[0].split()) if _read_token(token[1])[0] in ACTION_WORDS else token[0], text
+    )
 
 
 def answer_of(completion: str, *, needs_thinking: bool = True) -> str:
@@ -98,9 +105,9 @@ def _cells(grid: str) -> dict[Cell, tuple[int, str]]:
     found: dict[Cell, list[str]] = {}
     names: list[str] | None = None
     ending = ""
-    for match in _TOKEN.finditer(grid):
-        if coordinate := _COORDINATE.fullmatch(name := _name(match)):
-            cell = int(coordinate[1]), int(coordinate[2])
+    for inside in _TOKEN.findall(grid):
+        name, cell = _read_token(inside)
+        if cell:
             if ending and cell in found:  # A reply draws the maze again.
                 break
             if ending:
@@ -111,7 +118,7 @@ def _cells(grid: str) -> dict[Cell, tuple[int, str]]:
                 raise InputError(f"cell {cell} is given twice")
             names = found[cell] = []
         elif names is not None and len(names) == 2 and name not in _CLOSED and name not in _MARKERS:
-            ending = ending or match[0]
+            ending = ending or f"<{inside}>"
         elif names is not None and len(names) < 3 and not ending:
             names.append(name)
     if not found:
@@ -139,15 +146,15 @@ def _beyond(cell: Cell, side: int) -> Cell:
     return cell[0] + _STEPS[side][0], cell[1] + _STEPS[side][1]
 
 
-def _sides(cell: Cell, closed: Mapping[Cell, int]) -> list[Side]:
+def _sides(cell: Cell, closed: Mapping[Cell, int]) -> list[int]:
     sides = []
     for side, word in enumerate(ACTION_WORDS):
         is_closed, other = closed[cell] >> side & 1, _beyond(cell, side)
         if other not in closed and not is_closed:
             raise InputError(f"cell {cell} has no {word} wall, but the border must be closed")
-        if other in closed and is_closed != closed[other] >> OPPOSITE[side] & 1:
+        if other in closed and is_closed != closed[other] >> _OPPOSITE[side] & 1:
             raise InputError(f"cell {cell} and cell {other} disagree on the wall between them")
-        sides.append(Side.OPEN if not is_closed else Side.WALL if other in closed else Side.MONOLITH)
+        sides.append(_OPEN if not is_closed else _WALL if other in closed else _BORDER)
     return sides
 
 

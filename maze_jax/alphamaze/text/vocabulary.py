@@ -1,5 +1,6 @@
 """From maze tokens to a model's own, and from its tokens to text. A vocabulary is stored as Hugging Face's files."""
 
+import collections
 import json
 import re
 from collections.abc import Iterable, Sequence
@@ -82,8 +83,7 @@ class MazeVocabulary(Vocabulary):
         ]
         # In a file's text, <|end|> is only text.
         self._numbers = {piece: number for number, piece in reversed(list(enumerate(self._bytes))) if number > REPLY}
-        longest_first = sorted((piece for piece in self._numbers if len(piece) > 1), key=len, reverse=True)
-        self._piece = re.compile(b"|".join([*map(re.escape, longest_first), b"."]), re.DOTALL)
+        self._piece = _longest_match([piece for piece in self._numbers if len(piece) > 1])
 
     @property
     def size(self) -> int:
@@ -165,3 +165,12 @@ class MazeVocabulary(Vocabulary):
         longest = max(map(len, spellings))
         table = np.array([row + [PAD_ID] * (longest - len(row)) for row in spellings], np.int32)
         return jnp.asarray(table)[ids].reshape(len(ids), -1)
+
+
+def _longest_match(pieces: Sequence[bytes]) -> re.Pattern[bytes]:
+    """Matches the longest piece, or else one byte. Most pieces open alike, so sharing that part is much faster."""
+    endings = collections.defaultdict(list)
+    for piece in sorted(pieces, key=len, reverse=True):
+        endings[piece[:2]].append(re.escape(piece[2:]))
+    groups = [b"%b(?:%b)" % (re.escape(opening), b"|".join(own)) for opening, own in endings.items()]
+    return re.compile(b"|".join([*groups, b"."]), re.DOTALL)
