@@ -52,7 +52,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     "": _SMALL,
     "early": _SMALL
     | _after_sft("early")
-    | {"steps": 900, "eval_every": 300, "checkpoint_every": 300, "optimizer.learning_rate": 1.5e-3},
+    | {"steps": 1100, "eval_every": 550, "checkpoint_every": 550, "optimizer.learning_rate": 2e-3},
     "step_by_step": _SMALL
     | _after_sft("step_by_step")
     | {
