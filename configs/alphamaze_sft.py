@@ -8,7 +8,7 @@ from maze_jax.config import choose_preset, new_config
 from maze_jax.config.recipes import R1_DISTILL, SMOLLM2
 
 _SMALL: dict[str, Any] = {
-    "steps": 8000,
+    "steps": 14_000,
     "microbatches": 4,  # What fits the cache of a CPU.
     "optimizer.name": "muon",
     "optimizer.learning_rate": 7e-3,
