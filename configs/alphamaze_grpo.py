@@ -24,7 +24,7 @@ _SMALL: dict[str, Any] = {
     "optimizer.warmup_steps": 20,
     "optimizer.weight_decay": 0.0,
 }
-_3X3 = _SMALL | {"data.family": "3x3-dfs", "data.eval_size": 500, "eval_every": 10_000}
+_3X4 = _SMALL | {"data.family": "3x4-dfs", "data.eval_size": 500, "eval_every": 10_000}
 _LARGE = _SMALL | {"steps": 400, "batch_size": 256}
 _PUBLISHED_OPTIMIZER: dict[str, Any] = {
     "seed": 1,
@@ -66,8 +66,8 @@ PRESETS: dict[str, dict[str, Any]] = {
         "data.length_groups": 4,
         "data.eval_size": 500,
     },
-    "3x3_cold_start": _3X3 | _after_sft("3x3_cold_start") | {"steps": 450},
-    "3x3_no_sft": _3X3 | {"model.from_run": "", "steps": 700, "optimizer.learning_rate": 3e-3},
+    "3x4_cold_start": _3X4 | _after_sft("3x4_cold_start") | {"steps": 4500},
+    "3x4_no_sft": _3X4 | {"model.from_run": "", "steps": 6000, "optimizer.learning_rate": 3e-3},
     "large": _LARGE | _after_sft("large") | {"data.eval_size": 10_000},
     "large_9x9": _LARGE | _after_sft("large_9x9") | {"batch_size": 96, "data.family": "9x9-dfs"},
     "smollm2": _SMOLLM2 | _after_sft("smollm2"),
@@ -79,8 +79,8 @@ DESCRIPTIONS = {
     "": "After the default SFT run, rewarded by the judge, on a CPU",
     "early": "After that SFT preset, where GRPO has most to add: the paper's finding, on a CPU",
     "step_by_step": "After that SFT preset, with the paper's reward",
-    "3x3_cold_start": "After that SFT preset: a small ablation's arm with SFT",
-    "3x3_no_sft": "Its other arm: from scratch, for the time of both stages",
+    "3x4_cold_start": "After that SFT preset: a small ablation's arm with SFT",
+    "3x4_no_sft": "Its other arm: from scratch, for the time of both stages",
     "large": "After that SFT preset: for a GPU",
     "large_9x9": "After that SFT preset: for a GPU",
     "smollm2": "After that SFT preset, with LoRA",

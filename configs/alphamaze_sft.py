@@ -18,7 +18,7 @@ _SMALL: dict[str, Any] = {
 }
 _LONG_REPLIES = {"batch_size": 8, "microbatches": 8, "data.reply": "step_by_step", "data.length_groups": 4}
 # The arms of the ablations. Their steps take the same processor time, of which `cold_start` leaves half to GRPO.
-_3X3 = _SMALL | {"data.family": "3x3-dfs", "data.eval_size": 500, "eval_every": 10_000}
+_3X4 = _SMALL | {"data.family": "3x4-dfs", "data.eval_size": 500, "eval_every": 20_000}
 _LARGE = _SMALL | {
     "steps": 12_000,
     "batch_size": 512,
@@ -70,10 +70,10 @@ PRESETS: dict[str, dict[str, Any]] = {
         "data.max_eval_tokens": 1250,  # Room for MazeBench's 13 moves.
         "data.eval_size": 200,
     },
-    "3x3_direct": _3X3 | {"steps": 2800},
-    "3x3_step_by_step": _3X3 | _LONG_REPLIES | {"steps": 770},
-    "3x3_characters": _3X3 | {"steps": 290, "batch_size": 8, "microbatches": 8, "model.tokens": "characters"},
-    "3x3_cold_start": _3X3 | {"steps": 1400},
+    "3x4_direct": _3X4 | {"steps": 15_000},
+    "3x4_step_by_step": _3X4 | _LONG_REPLIES | {"steps": 3200},
+    "3x4_characters": _3X4 | {"steps": 1150, "batch_size": 8, "microbatches": 8, "model.tokens": "characters"},
+    "3x4_cold_start": _3X4 | {"steps": 7000},
     "large": _LARGE,
     "large_9x9": _LARGE | {"batch_size": 192, "data.family": "9x9-dfs", "data.eval_size": 2000},
     "smollm2": SMOLLM2
@@ -95,10 +95,10 @@ DESCRIPTIONS = {
     "early": "The same, stopped near the score from which the paper's GRPO starts",
     "step_by_step": "The same on 3x4 mazes, redrawing the maze at each move",
     "step_by_step_5x5": "The default run learns the published format on the published size",
-    "3x3_direct": "The small ablations' common arm: direct replies in maze tokens",
-    "3x3_step_by_step": "That arm with reasoning, for the same time",
-    "3x3_characters": "That arm in plain characters, for the same time",
-    "3x3_cold_start": "That arm for half the time, before GRPO",
+    "3x4_direct": "The small ablations' common arm: direct replies in maze tokens",
+    "3x4_step_by_step": "That arm with reasoning, for the same time",
+    "3x4_characters": "That arm in plain characters, for the same time",
+    "3x4_cold_start": "That arm for half the time, before GRPO",
     "large": "A larger decoder from scratch: for a GPU",
     "large_9x9": "The larger decoder on 9x9 mazes: for a GPU",
     "smollm2": "SmolLM2-135M with added maze tokens",
