@@ -49,7 +49,8 @@ def _after_sft(preset: str) -> dict[str, Any]:
 
 
 PRESETS: dict[str, dict[str, Any]] = {
-    "": _SMALL,
+    # Few mazes are still failed, so it takes many small steps.
+    "": _SMALL | {"steps": 3000, "eval_every": 3000, "checkpoint_every": 500, "optimizer.learning_rate": 3e-4},
     "early": _SMALL
     | _after_sft("early")
     | {"steps": 1100, "eval_every": 550, "checkpoint_every": 550, "optimizer.learning_rate": 2e-3},

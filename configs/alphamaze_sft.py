@@ -72,7 +72,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     },
     "3x4_direct": _3X4 | {"steps": 15_000},
     "3x4_step_by_step": _3X4 | _LONG_REPLIES | {"steps": 3200},
-    "3x4_characters": _3X4 | {"steps": 1150, "batch_size": 8, "microbatches": 8, "model.tokens": "characters"},
+    "3x4_characters": _3X4 | {"steps": 1600, "batch_size": 8, "microbatches": 8, "model.tokens": "characters"},
     "3x4_cold_start": _3X4 | {"steps": 7000},
     "large": _LARGE,
     "large_9x9": _LARGE | {"batch_size": 192, "data.family": "9x9-dfs", "data.eval_size": 2000},
