@@ -68,7 +68,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "data.eval_size": 500,
     },
     "3x4_cold_start": _3X4 | _after_sft("3x4_cold_start") | {"steps": 4500},
-    "3x4_no_sft": _3X4 | {"model.from_run": "", "steps": 6000, "optimizer.learning_rate": 3e-3},
+    "3x4_no_sft": _3X4 | {"model.from_run": "", "steps": 8500, "optimizer.learning_rate": 3e-3},
     "large": _LARGE | _after_sft("large") | {"data.eval_size": 10_000},
     "large_9x9": _LARGE | _after_sft("large_9x9") | {"batch_size": 96, "data.family": "9x9-dfs"},
     "smollm2": _SMOLLM2 | _after_sft("smollm2"),
