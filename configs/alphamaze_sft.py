@@ -62,8 +62,8 @@ PRESETS: dict[str, dict[str, Any]] = {
     "step_by_step_5x5": _SMALL
     | _LONG_REPLIES
     | {
-        "steps": 2000,
-        "eval_every": 2000,
+        "steps": 5000,
+        "eval_every": 5000,
         "model.from_run": "runs/alphamaze_sft",
         "optimizer.learning_rate": 5e-3,
         "data.max_moves": 8,  # Attention's cost grows with the square of the moves.
