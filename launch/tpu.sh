@@ -51,6 +51,7 @@ case $verb in
     ;;
   logs)
     [[ $worker == all ]] || need_number 0 worker
+    # shellcheck disable=SC2128 # It takes our `run` for that of Bats, which makes $lines an array.
     [[ -z $lines ]] || need_number 1 lines
     on "$worker" "tail -n ${lines:-50 -F} .maze-jax/log"
     ;;
