@@ -41,11 +41,19 @@ class PosedMaze:
     needs_thinking: bool
 
     def moves(self, completion: str) -> list[str]:
-        """The moves of a completion's answer."""
+        """The moves of a completion's answer.
+
+        Args:
+            completion: the text that the model wrote.
+        """
         return [ACTION_WORDS[move] for move in moves_in(answer_of(completion, needs_thinking=self.needs_thinking))]
 
     def walk(self, completion: str) -> list[Cell]:
-        """The origin, and the cell after each of a completion's moves until one meets a wall."""
+        """The origin, and the cell after each of a completion's moves until one meets a wall.
+
+        Args:
+            completion: the text that the model wrote.
+        """
         cells = [self.origin]
         for move in map(ACTION_WORDS.index, self.moves(completion)):
             if not self.is_open[*cells[-1], move]:
@@ -54,7 +62,11 @@ class PosedMaze:
         return cells
 
     def is_solved_by(self, completion: str) -> bool:
-        """MazeBench's verdict on a completion."""
+        """MazeBench's verdict on a completion.
+
+        Args:
+            completion: the text that the model wrote.
+        """
         cells = self.walk(completion)
         return cells[-1] == self.target and len(cells) == len(self.moves(completion)) + 1
 

@@ -75,7 +75,7 @@ def test_a_stored_run_goes_on_without_a_key_that_its_preset_has_gained(expected)
         return config.model.given_start, config.steps
 
     assert settings("runs/text", {}) == (False, 4) and settings("runs/text", {"steps": 9}) == (False, 9)
-    assert settings("runs/new", {}) == settings("runs/text", {"model.given_start": True}) == (True, 1500)
+    assert settings("runs/new", {}) == settings("runs/text", {"model.given_start": True}) == (True, 3000)
     folder = RunFolder("runs/text")
     folder.begin(folder.config(), folder.provenance())
     assert settings("runs/text", {}) == (False, 4)
