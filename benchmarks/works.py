@@ -80,17 +80,23 @@ def _reference_settings(config: Any) -> dict[str, Any]:
     return {"model": model.name, "flags": flags, **files}
 
 
-def _env_steps(setting: Setting) -> Result:
-    def best_layout(side: Callable[..., Result], job: str, **arguments: Any) -> Result:
-        """On a CPU, the better of one device and one for each core."""
-        results = [side(job, **arguments)]
-        if results[0].get("backend") == "cpu":
-            each_core = {"JAX_NUM_CPU_DEVICES": str(usable_cores()), "PJRT_NPROC": "1"}
-            results.append(side(job, variables=each_core, **arguments))
-        return max(results, key=lambda result: result.get("median", math.inf))  # A failure must show.
+def _best_layout(side: Callable[..., Result], job: str, **arguments: Any) -> Result:
+    """On a CPU, the better of one device and one for each core."""
+    results = [side(job, **arguments)]
+    if results[0].get("backend") == "cpu":
+        each_core = {"JAX_NUM_CPU_DEVICES": str(usable_cores()), "PJRT_NPROC": "1"}
+        results.append(side(job, variables=each_core, **arguments))
+    return max(results, key=lambda result: result.get("median", math.inf))  # A failure must show.
 
-    ours, with_reset = (best_layout(setting.ours, "worlds:steps", auto_reset=resets) for resets in (False, True))
-    peers = {name: best_layout(setting.peer, f"grid_worlds:{name}") for name in _GRID_WORLDS}
+
+def _hidden_steps(setting: Setting) -> Result:
+    ours = _best_layout(setting.ours, "worlds:hidden_steps")
+    return _versus("steps/s", ours, {"xland_minigrid": _best_layout(setting.peer, "grid_worlds:xland_observed")})
+
+
+def _env_steps(setting: Setting) -> Result:
+    ours, with_reset = (_best_layout(setting.ours, "worlds:steps", auto_reset=resets) for resets in (False, True))
+    peers = {name: _best_layout(setting.peer, f"grid_worlds:{name}") for name in _GRID_WORLDS}
     return _versus("steps/s", ours, peers) | {"with_auto_reset": with_reset}
 
 
@@ -160,6 +166,7 @@ BY_PRECISION: dict[str, Work] = {
 }
 WORKS: dict[str, Work] = BY_PRECISION | {
     "env_steps": _env_steps,
+    "hidden_steps": _hidden_steps,
     "dfs_mazes": _dfs_mazes,
     **{name: functools.partial(_command, name) for name in ("generate", "read", "check")},
     "batch_cost": _batch_cost,

@@ -9,7 +9,7 @@ from maze_jax.version import __version__ as __version__
 if TYPE_CHECKING:
     from maze_jax.alphamaze.own_reward import PosedMaze
     from maze_jax.api.importing import import_run
-    from maze_jax.api.mazes import generate_maze
+    from maze_jax.api.mazes import generate_maze, read_mazes
     from maze_jax.api.records import audit, check, generate_records, score_predictions, write_suite
     from maze_jax.api.reports import report
     from maze_jax.api.run import Run, load_run
@@ -18,13 +18,15 @@ if TYPE_CHECKING:
     from maze_jax.api.training import dry_run, train
     from maze_jax.api.walks import draw_batch, make_record
     from maze_jax.config.loading import presets
-    from maze_jax.env import Action, EventKind, Maze, MazeEnv, initial_state, rollout, step
+    from maze_jax.env import Action, EventKind, HiddenEnv, Maze, MazeEnv, initial_state, rollout, step
     from maze_jax.text.maps import parse_map, render_map
+    from maze_jax.text.telling import tell
     from maze_jax.training.cores import use_each_core
 
 __all__ = [
     "Action",
     "EventKind",
+    "HiddenEnv",
     "InputError",
     "Maze",
     "MazeEnv",
@@ -43,6 +45,7 @@ __all__ = [
     "make_record",
     "parse_map",
     "presets",
+    "read_mazes",
     "render_map",
     "report",
     "rollout",
@@ -50,16 +53,18 @@ __all__ = [
     "show",
     "step",
     "sweep",
+    "tell",
     "train",
     "use_each_core",
     "write_suite",
 ]
 _MODULES = {
-    "env": "Action EventKind Maze MazeEnv initial_state rollout step",
+    "env": "Action EventKind HiddenEnv Maze MazeEnv initial_state rollout step",
     "text.maps": "parse_map render_map",
+    "text.telling": "tell",
     "config.loading": "presets",
     "training.cores": "use_each_core",
-    "api.mazes": "generate_maze",
+    "api.mazes": "generate_maze read_mazes",
     "api.walks": "draw_batch make_record",
     "api.run": "Run load_run",
     "api.training": "dry_run train",

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 import maze_jax
-from benchmarks.stepping import best_batch
+from benchmarks.stepping import HIDDEN_BUDGET, best_batch
 from benchmarks.timing import Result, measure
 from maze_jax.alphamaze.puzzles import draw_puzzle, solve
 from maze_jax.config import load_config
@@ -25,8 +25,7 @@ def steps(auto_reset: bool, repeats: int) -> Result:
     """The pool has as many 10x10 mazes as there are players."""
 
     def begin(keys: jax.Array) -> tuple[Any, Any]:
-        mazes = jax.lax.map(functools.partial(maze_jax.generate_maze, family="10x10-rivers"), keys, batch_size=256)
-        env = maze_jax.MazeEnv.create(mazes, auto_reset=auto_reset)
+        env = maze_jax.MazeEnv.create(_pool(keys, "10x10-rivers"), auto_reset=auto_reset)
         return env, jax.vmap(env.reset)(keys)[0]
 
     def step(env: Any, state: Any, action: jax.Array, key: jax.Array) -> tuple[Any, jax.Array, jax.Array]:
@@ -34,6 +33,25 @@ def steps(auto_reset: bool, repeats: int) -> Result:
         return state, outcome.reward, outcome.done
 
     return best_batch(begin, step, maze_jax.MazeEnv.num_actions, repeats)
+
+
+def hidden_steps(repeats: int) -> Result:
+    """With resets, on as many 8x8 mazes as there are players. Each step's features are kept, so they are computed."""
+
+    def begin(keys: jax.Array) -> tuple[Any, Any]:
+        env = maze_jax.HiddenEnv.create(_pool(keys, "8x8-rivers"), max_steps=HIDDEN_BUDGET)
+        states, first = jax.vmap(env.reset)(keys)
+        return env, (states, first.observation.features())
+
+    def step(env: Any, held: Any, action: jax.Array, key: jax.Array) -> tuple[Any, jax.Array, jax.Array]:
+        state, outcome = env.step(held[0], action)
+        return (state, outcome.observation.features()), outcome.reward + held[1][action], outcome.done
+
+    return best_batch(begin, step, maze_jax.HiddenEnv.num_actions, repeats, most_bits=14)
+
+
+def _pool(keys: jax.Array, family: str) -> Any:
+    return jax.lax.map(functools.partial(maze_jax.generate_maze, family=family), keys, batch_size=256)
 
 
 def solved_mazes(repeats: int) -> Result:

@@ -1,11 +1,11 @@
-"""Other grid worlds in JAX, each without its automatic reset and without its observation."""
+"""Other grid worlds in JAX, each without its automatic reset and its observation, unless it says otherwise."""
 
 import types
 from typing import Any
 
 import jax
 
-from benchmarks.stepping import best_batch
+from benchmarks.stepping import HIDDEN_BUDGET, best_batch
 from benchmarks.timing import Result
 
 
@@ -46,3 +46,21 @@ def xland_minigrid(repeats: int) -> Result:
         return (), jax.vmap(lambda key: env.reset(settings, key).state)(keys)
 
     return best_batch(begin, step, env.num_actions(settings), repeats)
+
+
+def xland_observed(repeats: int) -> Result:
+    """With its own automatic reset, and its smallest view, of 3x3 cells. Each view is kept, so it is computed."""
+    import xminigrid
+    from xminigrid.wrappers import GymAutoResetWrapper
+
+    env, settings = xminigrid.make("MiniGrid-Empty-8x8", view_size=3, max_steps=HIDDEN_BUDGET)
+    env = GymAutoResetWrapper(env)
+
+    def step(_: Any, before: Any, action: jax.Array, key: jax.Array) -> tuple:
+        outcome = env.step(settings, before, action)
+        return outcome, outcome.reward + before.observation.ravel()[action], outcome.last()
+
+    def begin(keys: jax.Array) -> tuple[Any, Any]:
+        return (), jax.vmap(lambda key: env.reset(settings, key))(keys)
+
+    return best_batch(begin, step, env.num_actions(settings), repeats, most_bits=14)

@@ -53,7 +53,7 @@ def generate_records(
 
     Args:
         out: a file, gzipped if its name ends in `.gz`; a binary stream; or, with `shard_size`, a folder.
-        family: such as `3x4-rivers`, or `5x5-dfs` for AlphaMaze. Several take turns.
+        family: such as `3x4-rivers`, `files:FOLDER`, `module:function` or AlphaMaze's `5x5-dfs`. Several take turns.
         count: how many records.
         task: `seq`, `per_step`, `text` or `alphamaze`.
         horizon: the actions of a walk. The default is 8 for `seq`, and at most 50 for `text`.
@@ -78,7 +78,7 @@ def generate_records(
         raise InputError("--gzip is for shards; to compress one file, end its name in .gz")
     if task != "alphamaze" and (reply or spelling):
         raise InputError(f"--{'reply' if reply else 'spelling'} does not apply to --task={task}")
-    stream, settings = _puzzles(request, reply, spelling) if task == "alphamaze" else _walks(request, task)
+    stream, settings = _puzzles(request, reply, spelling) if task == "alphamaze" else _walks(request, task, split)
     maker = RecordMaker(stream, request.seed or 0, Split.named(split))
     if not shard_size:
         write_file(maker, target, count, overwrite=overwrite)
@@ -131,16 +131,21 @@ def check(data: Data) -> CheckReport:
 
 
 @in_32_bits
-def audit(train: Data, valid: Data) -> AuditReport:
+def audit(train: Data, valid: Data, *, foreign: bool = False) -> AuditReport:
     """Counts the validation records that training has seen, with the duplicates and wrong labels of both.
 
     Args:
         train: as `data` in `check`.
         valid: likewise.
+        foreign: they are another simulator's position records, whose labels are not checked.
     """
     sides, checkers = [resolved(as_sources(each)) for each in (train, valid)], [Checker(kind_of), Checker(kind_of)]
     if all(STANDARD_INPUT in side for side in sides):
         raise InputError("standard input can be read only once")
+    if foreign:
+        from maze_jax.world.checking import audit_foreign_records
+
+        return audit_foreign_records(*sides)
     counts = overlap(*(itertools.chain.from_iterable(x.read(side)) for x, side in zip(checkers, sides, strict=True)))
     of_train, of_valid = (checker.report for checker in checkers)
     return AuditReport(
@@ -152,7 +157,9 @@ def audit(train: Data, valid: Data) -> AuditReport:
 
 
 @in_32_bits
-def score_predictions(predictions: Data, data: Data, *, depth: int | None = None, mistakes: bool = False) -> Scores:
+def score_predictions(
+    predictions: Data, data: Data, *, depth: int | None = None, mistakes: bool = False, foreign: bool = False
+) -> Scores:
     """Scores the answers of a model from any framework, as `Run.evaluate` scores a run's.
 
     Args:
@@ -160,6 +167,7 @@ def score_predictions(predictions: Data, data: Data, *, depth: int | None = None
         data: the records, as in `check`.
         depth: traces: score only the first actions.
         mistakes: also list the wrong records, in the report's `mistakes`.
+        foreign: the records are another simulator's positions, whose labels are trusted.
     """
     request, sources = Request.of(depth=depth, mistakes=mistakes), as_sources(data)
     if STANDARD_INPUT in sources:
@@ -168,7 +176,7 @@ def score_predictions(predictions: Data, data: Data, *, depth: int | None = None
     _, fields = next(parse_each([first := next(found)], dict))
     if "trace" not in fields:
         request.refuse(["depth"], "records that are not traces")
-    if is_puzzle(fields):
+    if is_puzzle(fields) and not foreign:
         from maze_jax.alphamaze.predictions import score_replies
 
         if mistakes:
@@ -178,7 +186,7 @@ def score_predictions(predictions: Data, data: Data, *, depth: int | None = None
     from maze_jax.world.data.dataset import make_dataset
     from maze_jax.world.scores.predictions import score_walk_answers
 
-    answers = format_for("text" if "trace" in fields else "seq")
+    answers = format_for("text" if "trace" in fields else "seq", foreign=foreign)
     return score_walk_answers(
         lines, make_dataset(itertools.chain([first], found), answers, depth=request.depth), mistakes=mistakes
     )
@@ -199,11 +207,14 @@ def _puzzles(request: Request, reply: str | None, spelling: str | None) -> tuple
     }
 
 
-def _walks(request: Request, task: str) -> tuple[NumberedStream, dict[str, object]]:
+def _walks(request: Request, task: str, split: str) -> tuple[NumberedStream, dict[str, object]]:
+    from maze_jax.world.data.own_worlds import check_drawable, digests_of, open_families
     from maze_jax.world.data.stream import GENERATOR_VERSION, Stream
 
     if task == "per_step" and request.policy == "goal":
         logging.warning("--policy has no effect on per_step records, which have one random action.")
-    sets = tuple(Family.parse(name).for_task(task, request.horizon) for name in request.family or [""])
-    stream = Stream(sets, task, request.policy or "random")
-    return stream, {"horizon": request.horizon, "policy": stream.policy, "generator": GENERATOR_VERSION}
+    named = [Family.parse(name).for_task(task, request.horizon) for name in request.family or [""]]
+    stream = Stream(open_families(named, Split.named(split)), task, request.policy or "random")
+    check_drawable(stream.sets)
+    settings = {"horizon": request.horizon, "policy": stream.policy, "generator": GENERATOR_VERSION}
+    return stream, settings | ({"worlds": digests} if (digests := digests_of(stream.sets)) else {})

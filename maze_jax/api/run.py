@@ -14,14 +14,16 @@ from maze_jax.aliases import Json
 from maze_jax.api.outputs import output_path
 from maze_jax.api.products import alphamaze_task, world_task
 from maze_jax.config.fields import convert
+from maze_jax.config.world import WorldConfig
 from maze_jax.env.arguments import in_32_bits
+from maze_jax.env.maze import Maze
 from maze_jax.errors import InputError
 from maze_jax.io.reader import Fields, Source, as_sources, read_one
 from maze_jax.io.storage import as_path, is_remote
 from maze_jax.nn.spec import Parameters
 from maze_jax.reporting.reports import Predictions, Scores, Written
 from maze_jax.scoring.suite import SuiteReport
-from maze_jax.training.request import Request
+from maze_jax.training.request import GENERATOR_OPTIONS, Request
 from maze_jax.training.result import Result
 from maze_jax.training.run_folder import RunFolder
 from maze_jax.training.stored import StoredRun, open_run
@@ -30,6 +32,7 @@ if TYPE_CHECKING:
     from maze_jax.alphamaze.reports import Solution
     from maze_jax.world.analysis.interventions import InterventionReport
     from maze_jax.world.analysis.probes import ProbeReport
+    from maze_jax.world.playing.reports import PlayReport
 
 Data = Source | Iterable[Source]
 
@@ -278,6 +281,35 @@ class Run:
         from maze_jax.world.analysis.interventions import intervene
 
         return intervene(task, weights.trainable, step, at, *(None if x is None else str(x) for x in (cells, channels)))
+
+    @in_32_bits
+    def play(
+        self,
+        mazes: Maze | Source | Iterable[Maze | Source] | None = None,
+        *,
+        max_steps: int | None = None,
+        family: str | Sequence[str] | None = None,
+        count: int | None = None,
+        seed: int | None = None,
+    ) -> "PlayReport":
+        """Plans a win in each maze with the model's own predictions, and plays the plan in the real game.
+
+        Args:
+            mazes: `Maze`s, maps, bundles or records, or files or folders of those. The default is test mazes.
+            max_steps: the budget. The default is a bundle's own, or else 70 up to 3x3 and 10 for each cell above.
+            family: of the test mazes, such as `12x12-rivers-winnable`.
+            count: of the test mazes. The default is 100.
+            seed: of the test mazes.
+        """
+        (task, weights, step), request = self._load(), Request.of(family=family, count=count, seed=seed)
+        if not isinstance(task.config, WorldConfig):
+            raise InputError(f"a run of the {task.config.task} task cannot plan: it does not predict where moves lead")
+        if mazes is not None:
+            request.refuse(GENERATOR_OPTIONS, "mazes that are given")
+        from maze_jax.world.playing.games import play
+
+        budget = convert("max_steps", int | None, max_steps, 1)
+        return play(world_task(task, "play"), weights.trainable, mazes, request, budget).replace(step=step)
 
     @in_32_bits
     def solve(

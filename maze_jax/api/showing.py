@@ -14,6 +14,7 @@ from maze_jax.env.maze import Maze
 from maze_jax.errors import InputError, about
 from maze_jax.io.reader import Fields, Source, read_one
 from maze_jax.reporting.scene import Scene
+from maze_jax.text.bundles import is_bundle, parse_bundle
 from maze_jax.text.map_text import HAS_MAP
 from maze_jax.text.maps import parse_map
 from maze_jax.text.sentences import as_action_bytes
@@ -36,7 +37,7 @@ def show(
     """A walk, as a table in a terminal and as a picture in a notebook. `picture("gif")` animates it.
 
     Args:
-        maze: a `Maze`, a record, a maze's text, or a file that holds records or a maze. The default is a test maze.
+        maze: a `Maze`, a record, a maze's text, or a file of records, a map or a bundle. The default is a test maze.
         actions: take this walk instead of the record's, such as `"up,left"`.
         run: also show this model's frames and belief after each action.
         record: which record of the file, from 1.
@@ -56,6 +57,8 @@ def show(
     with about("--actions"):
         moves = None if actions is None else as_action_bytes(actions)
     task = run and world_task(run._load().task, "show")
+    if task:
+        task.check_knows_rules("show")
     if isinstance(maze, Maze):
         check_maze(maze)
         found: tuple[Maze, Sequence[int]] = jax.device_get(maze), ()
@@ -76,6 +79,8 @@ def show(
 
 
 def _from_record(fields: Fields, has_run: bool, moves: bytes | None) -> tuple[Maze, Sequence[int]]:
+    if is_bundle(fields):
+        return parse_bundle(fields)[0], ()
     if is_puzzle(fields):
         return _from_puzzle(fields, has_run)
     from maze_jax.world.analysis.showing import recorded_walk

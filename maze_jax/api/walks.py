@@ -15,6 +15,7 @@ from maze_jax.models.tokens import Example
 from maze_jax.text.sentences import as_action_bytes
 from maze_jax.world.answers import format_for
 from maze_jax.world.data.jsonl import record_fields
+from maze_jax.world.data.own_worlds import open_families
 from maze_jax.world.data.stream import Stream
 
 
@@ -35,7 +36,7 @@ def draw_batch(
     check_key(key)
     if not is_whole(size) or not 1 <= size <= MOST_ROWS:
         raise InputError(f"size is {size!r}, but must be a whole number, at least 1 and at most {MOST_ROWS:,}")
-    stream = Stream((Family.parse(family).for_task(task, horizon),), task)
+    stream = Stream(open_families([Family.parse(family).for_task(task, horizon)], Split.named(split)), task)
     return _draw(stream, jax.random.split(key, size), Split.named(split))
 
 

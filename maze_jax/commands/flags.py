@@ -15,6 +15,8 @@ _NEEDS = {
     "heartbeat_timeout": ("distributed", "coordinator"),
     "family": ("plot",),
     "count": ("plot",),
+    "game": ("out",),
+    "foreign": ("predictions",),
 }
 
 

@@ -139,6 +139,7 @@ def _make_parser() -> _Parser:
     flag("--overwrite", action="store_true", help="replace an existing --errors file")
     flag("--any_level", action="store_true", help="AlphaMaze: take mazes as they come, not in MazeBench's shares")
     flag("--samples", type=_whole(1), metavar="K", help="AlphaMaze: also sample K completions a maze, for pass@K")
+    flag("--foreign", action="store_true", help="with --predictions: the records are another simulator's")
     flag("--certify", action="store_true", help="check every cell and action of each maze")
 
     flag = verb("predict", "Decode an answer for each record: one JSON line each, in order.", joins=True)
@@ -147,7 +148,7 @@ def _make_parser() -> _Parser:
     flag("--json", action="store_true", help="print one JSON object that holds all the lines")
 
     flag = verb("generate", "Write records in the released format.", joins=True)
-    flag("--family", required=True, help="such as 3x4-rivers (several, with commas, take turns) or 5x5-dfs")
+    flag("--family", required=True, help="such as 3x4-rivers, files:DIR, module:function or 5x5-dfs; commas mix")
     flag("--task", choices=["seq", "per_step", "text", "alphamaze"], default="seq")
     flag("--horizon", type=_whole(1), help="actions in a walk (default: 8 for seq, at most 50 for text)")
     flag("--count", type=_whole(1), required=True)
@@ -167,6 +168,7 @@ def _make_parser() -> _Parser:
     flag = verb("audit", "Count the validation records that training has seen, with duplicates and label errors.")
     for side in ("--train", "--valid"):
         flag(side, nargs="+", action="extend", required=True, metavar="A,B", help="files, globs or folders")
+    flag("--foreign", action="store_true", help="the records are another simulator's, so leave their labels unchecked")
 
     flag = verb("suite", "Write the fixed suite as files, for a model in another framework.")
     flag("--task", choices=["seq", "text", "alphamaze"], default="seq")
@@ -186,7 +188,9 @@ def _make_parser() -> _Parser:
     flag("--channels", metavar="0,2-5", help="default: all")
 
     flag = verb("show", "Show a maze and a walk; with a run, beside its frames and its belief.")
-    flag("maze", nargs="?", metavar="FILE", help="a map or records; - for standard input (default: a test maze)")
+    flag(
+        "maze", nargs="?", metavar="FILE", help="a map, bundle or records; - for standard input (default: a test maze)"
+    )
     run_flags(flag, required=False)
     flag("--record", type=_whole(1), metavar="N", help="which record of the file (default: 1)")
     flag("--family", help="of the generated maze, such as 6x8-rivers")
@@ -194,6 +198,17 @@ def _make_parser() -> _Parser:
     flag("--seed", type=_whole(0, 2**32 - 1), help="picks the generated maze")
     flag("--actions", metavar="up,left", help="take this walk instead")
     flag("--out", metavar="FILE", help="a picture (.png, .svg or .pdf) or an animation (.gif)")
+    flag("--overwrite", action="store_true", help="replace an existing picture")
+
+    flag = verb("play", "Plan a win with a model's own predictions, and play the plan in the real game.")
+    flag("mazes", nargs="*", metavar="MAZE_FILE", help="maps, bundles or records, or folders (default: test mazes)")
+    run_flags(flag)
+    flag("--max_steps", type=_whole(1), metavar="N", help="the budget (default: a bundle's own, or the game's usual)")
+    flag("--family", help="generate test mazes of these families, such as 12x12-rivers-winnable")
+    flag("--count", type=_whole(1), help="how many mazes to generate (default: 100)")
+    flag("--seed", type=_whole(0, 2**32 - 1), help="the generated mazes' seed (default: the run's data.seed)")
+    flag("--out", metavar="FILE", help="draw a game as a picture (.png, .svg or .pdf) or an animation (.gif)")
+    flag("--game", type=_whole(1), metavar="N", help="which game to draw (default: 1)")
     flag("--overwrite", action="store_true", help="replace an existing picture")
 
     flag = verb("import", "Turn a checkpoint of the reference implementation into a run.", function="import_run")

@@ -62,7 +62,8 @@ def evaluate(flags: Namespace) -> None:
     errors = output_file(flags, "errors")
     if flags.predictions:
         start_jax(flags)
-        scores = maze_jax.score_predictions(flags.predictions, flags.data, depth=flags.depth, mistakes=bool(errors))
+        options = _given(flags, "depth foreign")
+        scores = maze_jax.score_predictions(flags.predictions, flags.data, **options, mistakes=bool(errors))
     else:
         options = _given(flags, f"data certify samples {_ANSWERING} {_CHOOSING_RECORDS}")
         scores = _open(flags).evaluate(**options, mistakes=bool(errors))
@@ -102,7 +103,7 @@ def audit(flags: Namespace) -> None:
         ]
 
     start_jax(flags)
-    print_report(flags, maze_jax.audit(files(flags.train), files(flags.valid)))
+    print_report(flags, maze_jax.audit(files(flags.train), files(flags.valid), foreign=flags.foreign))
 
 
 def suite(flags: Namespace) -> None:
@@ -125,6 +126,13 @@ def show(flags: Namespace) -> None:
     scene = maze_jax.show(run=run, **_given(flags, "maze actions record family horizon seed"))
     write(out, lambda: scene.picture(flags.out.rpartition(".")[2].lower()))
     print_report(flags, scene)
+
+
+def play(flags: Namespace) -> None:
+    out = picture_file(flags, "out", STILLS + ANIMATIONS)
+    played = _open(flags).play(flags.mazes or None, **_given(flags, "max_steps family count seed"))
+    write(out, lambda: played.scene(flags.game or 1).picture(flags.out.rpartition(".")[2].lower()))
+    print_report(flags, played)
 
 
 def import_run(flags: Namespace) -> None:

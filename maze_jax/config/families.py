@@ -1,4 +1,7 @@
-"""The names of maze families, such as `3x4-rivers` or, with a number of actions, `3x4-rivers-2step`."""
+"""The names of maze families, such as `3x4-rivers` or, with a number of actions, `3x4-rivers-2step`.
+
+A user's own worlds are families too: a pool of files as `files:PATTERN`, and a generator as `module:function`.
+"""
 
 import dataclasses
 import numbers
@@ -8,10 +11,15 @@ from absl import logging
 
 from maze_jax.errors import InputError
 
-MECHANICS = ("keys", "rivers", "pits", "varied")
+MECHANICS = ("keys", "rivers", "pits", "varied", "mixed")
 MAX_GENERATED_SIDE = 64
+MAX_WINNABLE_SIDE = 12  # Beyond this, too few mazes are without a trap.
 MAX_ACTIONS = 100_000
+POOL_PREFIX = "files:"
 DEFAULT_HORIZONS = {"seq": 8, "per_step": 1, "text": 50}
+_FEWEST_MIXED_CELLS = 12
+_GENERATED = re.compile(r"([0-9]{1,6})x([0-9]{1,6})-([a-z]+)(-winnable)?(?:-([0-9]{1,9})step)?")
+_OWN = re.compile(rf"({POOL_PREFIX}.+?|\w+(?:\.\w+)*:\w+)(?:-([0-9]{{1,9}})step)?")
 
 
 def is_whole(value: object) -> bool:
@@ -20,14 +28,22 @@ def is_whole(value: object) -> bool:
 
 @dataclasses.dataclass(frozen=True)
 class Family:
+    """Of a user's own world, `source` is the name, and the size is 0 until that world has been read."""
+
     rows: int
     columns: int
     mechanics: str
     horizon: int | None = None
+    winnable: bool = False
+    source: str = ""
 
     @property
     def name(self) -> str:
-        return f"{self.rows}x{self.columns}-{self.mechanics}"
+        return self.source or f"{self.rows}x{self.columns}-{self.mechanics}" + "-winnable" * self.winnable
+
+    @property
+    def is_pool(self) -> bool:
+        return self.source.startswith(POOL_PREFIX)
 
     def for_task(self, task: str, horizon: int | None) -> "Family":
         """With its own horizon, or else the given one, or else the task's default."""
@@ -44,17 +60,34 @@ class Family:
 
     @classmethod
     def parse(cls, text: str, mechanics: tuple[str, ...] = MECHANICS) -> "Family":
-        match = re.fullmatch(r"([0-9]{1,6})x([0-9]{1,6})-([a-z]+)(?:-([0-9]{1,9})step)?", str(text).strip().lower())
-        if not match or match[3] not in mechanics:
+        if mechanics == MECHANICS and (own := _OWN.fullmatch(str(text).strip())):
+            family = cls(0, 0, "own", int(own[2]) if own[2] else None, source=own[1])
+        else:
+            family = cls._parse_generated(text, mechanics)
+        if family.horizon is not None and not 1 <= family.horizon <= MAX_ACTIONS:
+            raise InputError(f"{text!r}: a walk has 1 to {MAX_ACTIONS:,} actions")
+        return family
+
+    @classmethod
+    def _parse_generated(cls, text: str, mechanics: tuple[str, ...]) -> "Family":
+        match = _GENERATED.fullmatch(str(text).strip().lower())
+        if not match or match[3] not in mechanics or (match[4] and mechanics != MECHANICS):
             raise InputError(
                 f"{text!r} is not a maze family: write ROWSxCOLUMNS-MECHANICS, such as 3x4-{mechanics[0]}, "
                 f"with one of {', '.join(mechanics)}"
+                + f"; or name your own as {POOL_PREFIX}FOLDER or module:function"
+                * (mechanics == MECHANICS)
             )
-        family = cls(int(match[1]), int(match[2]), match[3], int(match[4]) if match[4] else None)
+        family = cls(int(match[1]), int(match[2]), match[3], int(match[5]) if match[5] else None, bool(match[4]))
+        cells = family.rows * family.columns
         if min(family.rows, family.columns) < 2 or family.rows + family.columns < 5:
             raise InputError(f"{text!r} is too small: boards start at 2x3, below which a split could be empty")
         if max(family.rows, family.columns) > MAX_GENERATED_SIDE:
             raise InputError(f"{text!r} is too large: boards go up to {MAX_GENERATED_SIDE} cells a side")
-        if family.horizon is not None and not 1 <= family.horizon <= MAX_ACTIONS:
-            raise InputError(f"{text!r}: a walk has 1 to {MAX_ACTIONS:,} actions")
+        if family.mechanics == "mixed" and cells < _FEWEST_MIXED_CELLS:
+            raise InputError(f"{text!r} is too small: all the mechanics together need {_FEWEST_MIXED_CELLS} cells")
+        if family.winnable and family.mechanics != "keys" and max(family.rows, family.columns) > MAX_WINNABLE_SIDE:
+            raise InputError(
+                f"{text!r} is too large: above {MAX_WINNABLE_SIDE} cells a side, nearly every maze has a trap"
+            )
         return family

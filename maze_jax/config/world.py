@@ -37,6 +37,7 @@ class DataConfig:
     context: Literal["map", "start", "mixed"] = "map"
     reveal_map: bool = False
     holdout: bool = False
+    foreign: bool = False
 
 
 @dataclasses.dataclass(frozen=True)
@@ -122,9 +123,16 @@ class WorldConfig(Config):
                 "config.data.holdout takes validation records out of the training files: "
                 "it needs config.data.root or config.data.train_files, and no config.data.valid_files"
             )
+        if data.foreign and self.is_text:
+            raise InputError("config.data.foreign is for the position tasks: a model writes only our game's sentences")
+        if data.foreign and not (data.train_files and (data.valid_files or data.holdout)):
+            raise InputError(
+                "config.data.foreign: we cannot generate another simulator's records, so it needs "
+                "config.data.train_files, and config.data.valid_files or config.data.holdout"
+            )
         if data.context != "map" and not self.is_text:
             raise InputError("config.data.context: only the text task can do without the map")
-        for family in self.sets("families") + self.sets("eval_families"):
+        for family in () if data.foreign else self.sets("families") + self.sets("eval_families"):
             if problem := self.canvas_problem(family.rows, family.columns):
                 raise InputError(f"{family.name}: {problem}")
 

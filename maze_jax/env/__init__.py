@@ -3,6 +3,7 @@
 from maze_jax.env.cells import Action, Side, Tile
 from maze_jax.env.episodes import EnvState, MazeEnv, Observation, TimeStep
 from maze_jax.env.generate import generate
+from maze_jax.env.hidden import HiddenEnv, HiddenObservation, HiddenTimeStep
 from maze_jax.env.maze import Maze
 from maze_jax.env.recipe import Recipe, recipe_for
 from maze_jax.env.rules import Drift, Event, EventKind, State, Trajectory, initial_state, rollout, step
@@ -14,6 +15,9 @@ __all__ = [
     "EnvState",
     "Event",
     "EventKind",
+    "HiddenEnv",
+    "HiddenObservation",
+    "HiddenTimeStep",
     "Maze",
     "MazeEnv",
     "Observation",

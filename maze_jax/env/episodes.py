@@ -17,7 +17,7 @@ from maze_jax.env.splits import scramble
 from maze_jax.errors import InputError
 
 _HAS = ("has_key", "has_treasure", "has_exit_key", "won")
-_MOST_STEPS = 2**31 - 1
+MOST_STEPS = 2**31 - 1
 _WON = 1 << _HAS.index("won")
 _NO_EVENT = Event(np.int32(EventKind.EMPTY), np.int32(Drift.NONE))  # type: ignore[arg-type]
 
@@ -85,10 +85,7 @@ class MazeEnv(struct.PyTreeNode):
             auto_reset: whether an episode that ends is followed at once by a new one.
         """
         check_type("the pool", mazes, Maze)
-        if isinstance(max_steps, bool) or not isinstance(max_steps, numbers.Real) or not max_steps >= 1:
-            raise InputError(f"max_steps is {max_steps!r}, but must be a number, at least 1")
-        if max_steps < _MOST_STEPS and max_steps % 1:
-            raise InputError(f"max_steps is {max_steps}, but must be a whole number")
+        max_steps = as_budget(max_steps)
         if not isinstance(auto_reset, int | np.bool_):
             raise InputError(f"auto_reset is {auto_reset!r}, but must be True or False")
         mazes = jax.tree.map(jnp.asarray, mazes)
@@ -99,7 +96,7 @@ class MazeEnv(struct.PyTreeNode):
         if 4 * mazes.tiles.size >= 1 << 31:
             raise InputError(f"the pool has {mazes.tiles.size:,} cells, but must have fewer than {1 << 29:,}")
         moves, starts = _fold_rules(mazes)
-        return cls(mazes, moves, starts, int(min(max_steps, _MOST_STEPS)), bool(auto_reset))
+        return cls(mazes, moves, starts, max_steps, bool(auto_reset))
 
     @in_32_bits
     def reset(self, key: jax.Array) -> tuple[EnvState, TimeStep]:
@@ -109,7 +106,7 @@ class MazeEnv(struct.PyTreeNode):
             key: a JAX random key, which also picks the mazes of later episodes.
         """
         check_key(key)
-        state = self._begin(jax.random.bits(key, dtype=jnp.uint32))
+        state = self.begin(jax.random.bits(key, dtype=jnp.uint32))
         observation, no = self._observe(state, jax.tree.map(jnp.asarray, _NO_EVENT)), jnp.bool_(False)
         return state, TimeStep(observation, observation, jnp.float32(0), no, no)
 
@@ -136,12 +133,17 @@ class MazeEnv(struct.PyTreeNode):
         final = observation = self._observe(state, event)
         truncated = (state.steps >= self.max_steps) & ~won
         if self.auto_reset:
-            fresh = self._begin(state.seed), _NO_EVENT
+            fresh = self.begin(state.seed), _NO_EVENT
             state, shown = jax.tree.map(lambda a, b: jnp.where(won | truncated, a, b), fresh, (state, event))
             observation = self._observe(state, shown)
         return state, TimeStep(observation, final, jnp.float32(wins), won, truncated)
 
-    def _begin(self, seed: jax.Array) -> EnvState:
+    def begin(self, seed: jax.Array) -> EnvState:
+        """The first state of the episode that follows another.
+
+        Args:
+            seed: the `seed` of that one's state.
+        """
         level = (scramble(seed) % len(self.starts_N)).astype(jnp.int32)
         # A full-period linear congruential step: a key's split would cost more than the rest of `step`.
         return EnvState(self.starts_N[level], level, jnp.int32(0), seed * 1664525 + 1013904223)
@@ -149,6 +151,15 @@ class MazeEnv(struct.PyTreeNode):
     def _observe(self, state: EnvState, event: Event) -> Observation:
         maze = jax.tree.map(lambda array: array[state.level], self.mazes)
         return Observation(maze, _unpack_player(state.player, self.mazes.canvas[1]), event)
+
+
+def as_budget(max_steps: float) -> int:
+    """Infinity becomes the most steps that a state can count."""
+    if isinstance(max_steps, bool) or not isinstance(max_steps, numbers.Real) or not max_steps >= 1:
+        raise InputError(f"max_steps is {max_steps!r}, but must be a number, at least 1")
+    if max_steps < MOST_STEPS and max_steps % 1:
+        raise InputError(f"max_steps is {max_steps}, but must be a whole number")
+    return int(min(max_steps, MOST_STEPS))
 
 
 def _pack_player(cell: jax.Array | int, state: State) -> jax.Array:

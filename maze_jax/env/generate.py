@@ -1,5 +1,7 @@
 """A random maze of a family, made under `jit`."""
 
+from collections.abc import Callable
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -12,6 +14,7 @@ from maze_jax.env.recipe import Recipe
 from maze_jax.env.splits import Split, split_by_exit
 from maze_jax.env.terrain import dig_pits, lay_rivers
 from maze_jax.env.walls import build_walls
+from maze_jax.env.winning import has_no_trap
 from maze_jax.errors import InputError
 
 _TOO_CLOSE = -100.0  # A log-weight that loses to any cell far enough away, and wins where there is none.
@@ -32,6 +35,23 @@ def generate(key: jax.Array, recipe: Recipe, split: Split | jax.Array = Split.TR
     if not isinstance(split, jax.core.Tracer) and (np.ndim(split) or np.asarray(split).item() not in list(Split)):
         raise InputError(f"the split is {split!r}, but must be a Split, such as Split.TRAIN")
     recipe = jax.tree.map(jnp.asarray, recipe)
+    if recipe.winnable is None:
+        return _draw(key, recipe, split)
+    return redraw_until(key, lambda key: _draw(key, recipe, split), lambda maze: ~recipe.winnable | has_no_trap(maze))
+
+
+def redraw_until(key: jax.Array, draw: Callable[[jax.Array], Maze], suits: Callable[[Maze], jax.Array]) -> Maze:
+    """The first maze that suits. The caller must know that some do."""
+
+    def again(carry: tuple[jax.Array, Maze, jax.Array]) -> tuple[jax.Array, Maze, jax.Array]:
+        maze = draw(jax.random.fold_in(key, carry[0]))
+        return carry[0] + 1, maze, suits(maze)
+
+    blank = jax.tree.map(jnp.zeros_like, jax.eval_shape(draw, key))
+    return jax.lax.while_loop(lambda carry: ~carry[2], again, (jnp.int32(0), blank, jnp.bool_(False)))[1]
+
+
+def _draw(key: jax.Array, recipe: Recipe, split: Split | jax.Array) -> Maze:
     river_key, pit_key, count_key, wall_key, exit_key, object_key = jax.random.split(key, 6)
     tiles, pits = dig_pits(pit_key, recipe, lay_rivers(river_key, recipe))
     sides = build_walls(wall_key, tiles, recipe.size, jax.random.choice(count_key, recipe.walls))

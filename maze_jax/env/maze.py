@@ -8,6 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from flax import struct
 
+from maze_jax.env.cells import MAX_PITS, Tile
+
 
 class Maze(struct.PyTreeNode):
     """Everything about a maze that no action changes.
@@ -17,7 +19,8 @@ class Maze(struct.PyTreeNode):
         tiles: int8 [H, W], a `Tile` for each cell.
         size: int32 [2], the board's rows and columns.
         start: int32 [2], the player's first cell.
-        pits: int16 [9, 2], each pit's cell. Spare rows repeat the first pit, which closes the cycle.
+        pits: int16 [9, 2]. Pit k leads to the cell in row k + 1, and the ninth to that in row 0. So with one cycle
+            these are the pits' own cells, and spare rows repeat the first. Several cycles are numbered in turn.
     """
 
     sides: jax.Array
@@ -31,11 +34,24 @@ class Maze(struct.PyTreeNode):
         """The rows and columns of the arrays, which may exceed the board's."""
         return self.tiles.shape[-2], self.tiles.shape[-1]
 
+    def drawn_tiles(self) -> jax.Array:
+        """The tiles as a map shows them, on which each cycle numbers its pits from the start."""
+        tiles, numbers = jnp.asarray(self.tiles), np.arange(MAX_PITS, dtype=np.int8)
+        closes = tiles[*jnp.roll(self.pits, -1, 0).T] - int(Tile.PIT) <= numbers
+        earlier = closes & (tiles[..., None] - int(Tile.PIT) > numbers)
+        return tiles - jnp.max(earlier * (numbers + 1), -1)
+
     def _repr_png_(self) -> bytes | None:
         """For a notebook. A stack of mazes has no picture."""
         from maze_jax.env import picture  # Late, since Matplotlib is slow to import.
 
         return picture.encoded(picture.maze_figure(self), "png") if self.tiles.ndim == 2 else None
+
+
+def pad_maze(maze: Maze, canvas: tuple[int, int]) -> Maze:
+    """On a canvas at least as large. The arrays stay NumPy's if they are."""
+    xp, padding = maze.tiles.__array_namespace__(), [(0, more) for more in np.subtract(canvas, maze.canvas).tolist()]
+    return maze.replace(sides=xp.pad(maze.sides, [*padding, (0, 0)]), tiles=xp.pad(maze.tiles, padding))
 
 
 def on_board(size: jax.Array, canvas: tuple[int, int]) -> jax.Array:

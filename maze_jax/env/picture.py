@@ -40,6 +40,7 @@ class Board(Protocol):
     def size(self) -> jax.Array: ...
     @property
     def start(self) -> jax.Array: ...
+    def drawn_tiles(self) -> jax.Array: ...
 
 
 def scale(maze: Board) -> float:
@@ -59,7 +60,7 @@ def label_axes(axes: Axes, maze: Board) -> None:
 def draw_maze(axes: Axes, maze: Board, *, ground: bool = True) -> None:
     """Without `ground`, only the walls and the symbols are drawn."""
     rows, columns = np.asarray(maze.size).tolist()
-    sides, tiles = np.asarray(maze.sides)[:rows, :columns], np.asarray(maze.tiles)[:rows, :columns]
+    sides, tiles = np.asarray(maze.sides)[:rows, :columns], np.asarray(maze.drawn_tiles())[:rows, :columns]
     if ground:
         axes.imshow(_GROUND[tiles])
     closed = np.argwhere((sides == Side.WALL) | (sides == Side.MONOLITH))

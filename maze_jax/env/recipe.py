@@ -1,5 +1,6 @@
 """What a family's mazes are like, as arrays, so that one compiled generator serves a mix of families."""
 
+import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,6 +10,7 @@ from flax import struct
 
 from maze_jax.config.families import Family
 from maze_jax.env.cells import MAX_PITS
+from maze_jax.errors import InputError
 
 _WALL_QUANTILES = 100
 _CELLS_PER_RIVER = 14
@@ -41,6 +43,7 @@ class Recipe(struct.PyTreeNode):
         spread: for the same three, a cell's chance grows with this power of the distance.
         canvas: the shape of the generated arrays.
         most_rivers, most_arrows, most_pits: loop bounds.
+        winnable: whether a maze is drawn again if a player could get trapped in it. None if no maze of the mix is.
     """
 
     size: jax.Array
@@ -55,6 +58,7 @@ class Recipe(struct.PyTreeNode):
     most_rivers: int = struct.field(pytree_node=False)
     most_arrows: int = struct.field(pytree_node=False)
     most_pits: int = struct.field(pytree_node=False)
+    winnable: jax.Array | None = None
 
 
 def recipe_for(family: str) -> Recipe:
@@ -63,7 +67,9 @@ def recipe_for(family: str) -> Recipe:
     Args:
         family: such as `3x4-rivers`.
     """
-    return jax.tree.map(lambda column: column[0], stack_recipes([Family.parse(family)]))
+    if (parsed := Family.parse(family)).source:
+        raise InputError(f"{family} is a world of your own, which has no recipe; draw from it with generate_maze")
+    return jax.tree.map(lambda column: column[0], stack_recipes([parsed]))
 
 
 def stack_recipes(families: Sequence[Family]) -> Recipe:
@@ -72,6 +78,9 @@ def stack_recipes(families: Sequence[Family]) -> Recipe:
     columns: dict[str, Any] = {name: np.array([row[name] for row in rows]) for name in rows[0]}
     height, width = columns["size"].max(0).tolist()
     bounds: dict[str, Any] = {f"most_{name}": int(columns[name].max()) for name in ("rivers", "arrows", "pits")}
+    # Without rivers and pits every move can be undone, so nobody is trapped.
+    if any(redrawn := [family.winnable and family.mechanics != "keys" for family in families]):
+        columns["winnable"] = np.array(redrawn)
     return Recipe(**columns, canvas=(height, width), **bounds)
 
 
@@ -88,14 +97,16 @@ def _settings(family: Family) -> dict[str, np.ndarray]:
         "apart": (2, 2, 2),
         "spread": (1.5, 1.5, 0.5),
     }
-    if family.mechanics == "rivers":
+    if family.mechanics in ("rivers", "mixed"):
         settings |= {"rivers": (max(1, round(cells / _CELLS_PER_RIVER)),) * 2, "arrows": (2, 3)}
+    if family.mechanics == "mixed":
+        settings |= {"pits": (2, 2), "exit_key": True}
     elif family.mechanics == "pits":
         settings |= {"pits": (2, min(max(cells // 6, 2), MAX_PITS))}
     elif family.mechanics == "varied":
         settings |= {"walls": range(walls_of_a_tree + 1), "rivers": (0, cells // 5), "arrows": (1, 5)}
         settings |= {"apart": (1, 1, 0), "spread": (0.0, 0.0, 0.0)}
-    settings |= _RELEASED.get(family.name, {})
+    settings |= _RELEASED.get(dataclasses.replace(family, winnable=False).name, {})
     walls = np.asarray(settings["walls"])
     settings["walls"] = walls[np.arange(_WALL_QUANTILES) * len(walls) // _WALL_QUANTILES]
     types = {"exit_key": np.bool_, "spread": np.float32}

@@ -40,7 +40,7 @@ class Split(enum.IntEnum):
         return cls[name.upper()]
 
 
-_SPLIT_OF_BUCKET = np.array([Split.TRAIN] * 8 + [Split.VALID, Split.TEST], np.int32)
+SPLIT_OF_BUCKET = np.array([Split.TRAIN] * 8 + [Split.VALID, Split.TEST], np.int32)
 
 
 @in_32_bits
@@ -60,12 +60,17 @@ def split_by_exit(sides_HW4: jax.Array, tiles_HW: jax.Array, size: jax.Array) ->
     height, width = size
     clockwise = [columns, 2 * width + height - 1 - columns, 2 * (width + height) - 1 - rows, width + rows]
     bucket = (interior_hash(sides_HW4, tiles_HW, size) % 10).astype(jnp.int32) + jnp.stack(clockwise, -1)
-    return jnp.asarray(_SPLIT_OF_BUCKET)[bucket % 10]
+    return jnp.asarray(SPLIT_OF_BUCKET)[bucket % 10]
 
 
 def split_by_walls(sides_HW4: jax.Array, size: jax.Array) -> jax.Array:
     """The split of a maze that has nothing but walls, not even an exit. Its generator must reject."""
-    return jnp.asarray(_SPLIT_OF_BUCKET)[interior_hash(sides_HW4, jnp.zeros(sides_HW4.shape[:2], jnp.int8), size) % 10]
+    return jnp.asarray(SPLIT_OF_BUCKET)[interior_hash(sides_HW4, jnp.zeros(sides_HW4.shape[:2], jnp.int8), size) % 10]
+
+
+def split_by_interior(maze: Maze) -> jax.Array:
+    """The same for a maze that has rivers or pits too."""
+    return jnp.asarray(SPLIT_OF_BUCKET)[interior_hash(maze.sides, maze.tiles, maze.size) % 10]
 
 
 def interior_hash(sides_HW4: jax.Array, tiles_HW: jax.Array, size: jax.Array) -> jax.Array:

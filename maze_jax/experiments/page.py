@@ -64,7 +64,8 @@ def _gallery(arm: Arm, trust_code: bool) -> list[str]:
     try:
         run = open_run(str(arm.runs[min(arm.runs)].path), trust_code=trust_code)
         wrong = run.task.mistakes(run.weights, _WRONG_SHOWN)
+        cards = list(map(_card, wrong))
     except InputError as error:
         logging.warning("The page has no wrong predictions of %s: %s.", printable(arm.name), error)
         return [f"<p>Not available: {as_html(str(error))}</p>"]
-    return ['<div class="gallery">', *map(_card, wrong), "</div>"] if wrong else ["<p>Every answer is right.</p>"]
+    return ['<div class="gallery">', *cards, "</div>"] if cards else ["<p>Every answer is right.</p>"]

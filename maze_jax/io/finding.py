@@ -4,6 +4,7 @@ import glob
 import os
 import re
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 from absl import logging
 from etils import epath
@@ -13,19 +14,36 @@ from maze_jax.io.opening import STANDARD_INPUT, WrongFormat, open_text, refusing
 from maze_jax.io.shards import MANIFEST, listed_shards
 from maze_jax.io.storage import is_remote
 
-_LINES, _JSON = (re.compile(rf"\.(?:{kinds})(?:\.gz)?$", re.IGNORECASE) for kinds in ("jsonl|ndjson|parquet", "json"))
-_RECORD_KEY = re.compile(r'"(?:input|trace|Prompt|conversations|messages|prediction)"\s*:')
 _LOOKED_AT, _LISTED = 1 << 20, 10
 
 
-def find_files(paths: Iterable[str]) -> list[str]:
+class FileKind(NamedTuple):
+    """What to take from a folder: files with a `sure` name, and those with a `doubtful` one that show the `sign`."""
+
+    name: str
+    suffixes: str
+    sure: re.Pattern[str]
+    doubtful: re.Pattern[str]
+    sign: re.Pattern[str]
+
+
+_RECORDS = FileKind(
+    "records",
+    ".jsonl, .ndjson, .json or .parquet",
+    re.compile(r"\.(?:jsonl|ndjson|parquet)(?:\.gz)?$", re.IGNORECASE),
+    re.compile(r"\.json(?:\.gz)?$", re.IGNORECASE),
+    re.compile(r'\A\s*+[{\[].*?"(?:input|trace|Prompt|conversations|messages|prediction)"\s*+:', re.DOTALL),
+)
+
+
+def find_files(paths: Iterable[str], kind: FileKind = _RECORDS) -> list[str]:
     """Expands `~`, globs and folders, and warns of what it passes over. A name that exists is never a pattern."""
     files: dict[str, str] = {}
     for given in map(str, paths):
         with refusing(given):
-            found, passed_over = _matches(given)
+            found, passed_over = _matches(given, kind)
         if passed_over:
-            logging.warning("Passed over in %s, as hidden or not records: %s.", given, _listing(passed_over))
+            logging.warning("Passed over in %s, as hidden or not %s: %s.", given, kind.name, _listing(passed_over))
         repeated = [file for file in found if _identity(file) in files]
         for file in found:
             files.setdefault(_identity(file), file)
@@ -34,8 +52,8 @@ def find_files(paths: Iterable[str]) -> list[str]:
     return list(files.values())
 
 
-def _matches(given: str) -> tuple[list[str], list[str]]:
-    """The record files, and the others."""
+def _matches(given: str, kind: FileKind) -> tuple[list[str], list[str]]:
+    """The files of that kind, and the others."""
     if not given:
         raise InputError("a file name is empty")
     path = epath.Path(given).expanduser()
@@ -43,18 +61,16 @@ def _matches(given: str) -> tuple[list[str], list[str]]:
         return [str(path)], []
     if not (entries := [path] if path.is_dir() else _expand(path)):
         raise InputError(f"{given}: no such file")
-    holds_records, seen = dict[str, bool](), set[str]()
+    is_wanted, seen = dict[str, bool](), set[str]()
     for entry in entries:  # Sorted, so that a folder has judged its files before a `**` names them again.
         if entry.is_dir():
-            holds_records |= _walk(entry, seen)
-        elif str(entry) not in holds_records:
-            holds_records[str(entry)] = len(entries) == 1 or bool(_LINES.search(entry.name)) or _shows_records(entry)
-    found, others = (
-        sorted(file for file in holds_records if holds_records[file] == wanted) for wanted in (True, False)
-    )
+            is_wanted |= _walk(entry, kind, seen)
+        elif str(entry) not in is_wanted:
+            is_wanted[str(entry)] = len(entries) == 1 or bool(kind.sure.search(entry.name)) or _shows(entry, kind)
+    found, others = (sorted(file for file in is_wanted if is_wanted[file] == wanted) for wanted in (True, False))
     if not found:
         there = f"; there is only {_listing(others)}" if others else ""
-        raise InputError(f"{given}: it has no .jsonl, .ndjson, .json or .parquet file of records{there}")
+        raise InputError(f"{given}: it has no {kind.suffixes} file of {kind.name}{there}")
     return found, others
 
 
@@ -66,32 +82,32 @@ def _expand(pattern: epath.Path) -> list[epath.Path]:
     return sorted(entry for entry in pattern.parent.glob(pattern.name) if not entry.name.startswith("."))
 
 
-def _walk(folder: epath.Path, seen: set[str]) -> Iterator[tuple[str, bool]]:
-    """Each file under a folder, and whether it holds records. Beside a manifest, only its shards do."""
+def _walk(folder: epath.Path, kind: FileKind, seen: set[str]) -> Iterator[tuple[str, bool]]:
+    """Each file under a folder, and whether it is of the kind. Beside a manifest, only its shards are."""
     if _identity(str(folder)) in seen:  # Links may form a loop.
         return
     seen.add(_identity(str(folder)))
     shards = set(listed_shards(folder))
     for entry in sorted(folder.iterdir()):
-        is_lines, is_json = (bool(suffix.search(entry.name)) for suffix in (_LINES, _JSON))
+        is_sure, is_doubtful = (bool(suffix.search(entry.name)) for suffix in (kind.sure, kind.doubtful))
         if entry.name.startswith("."):
-            yield from [(str(entry), False)] * (is_lines or is_json)
+            yield from [(str(entry), False)] * (is_sure or is_doubtful)
         elif shards:
             yield from [(str(entry), entry in shards)] * (entry.name != MANIFEST)
         elif entry.is_dir():
-            yield from _walk(entry, seen)
+            yield from _walk(entry, kind, seen)
         else:
-            yield str(entry), is_lines or (is_json and _shows_records(entry))
+            yield str(entry), is_sure or (is_doubtful and _shows(entry, kind))
 
 
-def _shows_records(file: epath.Path) -> bool:
+def _shows(file: epath.Path, kind: FileKind) -> bool:
     """For a name that leaves it open: datasets keep their metadata in .json files too."""
     try:
         with open_text(str(file)) as text:
             head = text.read(_LOOKED_AT)
     except WrongFormat:
         return False
-    return head.lstrip().startswith(("{", "[")) and bool(_RECORD_KEY.search(head))
+    return bool(kind.sign.search(head))
 
 
 def _identity(file: str) -> str:

@@ -1,10 +1,11 @@
 """The one reader of users' files: JSON Lines, a JSON array or Parquet, each record with its file and line."""
 
+import contextlib
 import itertools
 import json
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from typing import IO, Any, TypeVar
 
 import msgspec
@@ -111,26 +112,35 @@ def read_one(
     file, *others = find_files([str(path)])
     if others:
         raise InputError(f"{path} names {len(others) + 1} files, but one is needed")
+    with contextlib.closing(read_each(file, parse, parse_bare)) as records:
+        return _only(file, records, number)
+
+
+def read_each(
+    file: str, parse: Callable[[Fields], T], parse_bare: Callable[[str], U]
+) -> Generator[tuple[Place, T | U], None, None]:
+    """The records of one file or, if it is not JSON, its text as one."""
     with open_parquet(file) as table:
         if table:
-            return _only(file, parse_each(_rows(file, table), parse), number)
+            yield from parse_each(_rows(file, table), parse)
+            return
     with open_text(file) as stream:
         text = stream.read(MAX_RECORD_CHARACTERS + 1)
         _check_decoded(text, Place(file, 1))
-        if not _JSON_BEGINS.match(text):
-            with about(file):
-                if len(text) > MAX_RECORD_CHARACTERS:
-                    raise InputError(f"the text is longer than {MAX_RECORD_CHARACTERS:,} characters")
-                if number not in (None, 1):
-                    raise InputError(f"it is one maze, so it has no record {number:,}")
-                return parse_bare(text)
-        return _only(file, parse_each(_JsonStream(file, stream, text), parse), number)
+        if _JSON_BEGINS.match(text):
+            yield from parse_each(_JsonStream(file, stream, text), parse)
+            return
+    with about(file):
+        if len(text) > MAX_RECORD_CHARACTERS:
+            raise InputError(f"the text is longer than {MAX_RECORD_CHARACTERS:,} characters")
+        bare = parse_bare(text)
+    yield Place(file, 1), bare
 
 
 def _only(file: str, records: Iterator[tuple[Place, T]], number: int | None) -> T:
     found = list(itertools.islice(records, number - 1, number) if number else itertools.islice(records, 2))
     if not found:
-        raise InputError(f"{file}: it has fewer than {number:,} records")
+        raise InputError(f"{file}: it has fewer than {number:,} records, so it has no record {number:,}")
     (_, record), *more = found
     if more:
         raise InputError(f"{more[0][0]}: this is a second record, but one is needed")
@@ -171,7 +181,9 @@ class _JsonStream:
         if head[0] in '{"-0123456789':
             return
         if _BARE_MAZE.search(head) and '{"' not in head:
-            raise InputError(f"{self._file}: this is a maze as bare text, which `show` and `solve` read, not records")
+            raise InputError(
+                f"{self._file}: this is a maze as bare text, which `show`, `play` and `solve` read, not records"
+            )
         problem = f"the record is not valid JSON: it begins with {head.splitlines()[0][:30]!r}"
         raise InputError(f"{self._place()}: {problem}. Records are JSON Lines or a JSON array, not CSV or plain text")
 

@@ -13,9 +13,13 @@ from maze_jax.env.picture import encoded
 _MILLISECONDS_A_FRAME = 700
 
 
+def as_image(figure: Figure) -> Image.Image:
+    return Image.open(io.BytesIO(encoded(figure, "png"))).convert("RGB")
+
+
 def animation(figures: Iterable[Figure]) -> bytes:
     """A GIF that rests on its last frame, and then repeats."""
-    frames = [Image.open(io.BytesIO(encoded(figure, "png"))).convert("RGB") for figure in figures]
+    frames = list(map(as_image, figures))
     file, durations = io.BytesIO(), [_MILLISECONDS_A_FRAME] * (len(frames) - 1) + [3 * _MILLISECONDS_A_FRAME]
     frames[0].save(file, "GIF", save_all=True, append_images=frames[1:], duration=durations, loop=0)
     return file.getvalue()

@@ -78,6 +78,12 @@ class Scene(Report, frozen=True, kw_only=True):
         last = [self._figure([len(self.actions)], self.ending)] if self.ending else []
         return animation(itertools.chain((self._figure([index]) for index in range(len(self.cells))), last))
 
+    def pixels(self) -> np.ndarray:
+        """The last frame, as uint8 [height, width, 3]."""
+        from maze_jax.reporting.pictures import as_image
+
+        return np.array(as_image(self._figure([len(self.actions)])))
+
     def _repr_html_(self) -> str:
         from maze_jax.reporting.pictures import html_image
 

@@ -55,10 +55,10 @@ class CheckReport(Report, frozen=True):
 
 
 class AuditReport(Overlap, frozen=True):
-    """What validation records share with training records, and the wrong labels of both."""
+    """What validation records share with training records, and the wrong labels of both, if they are checked."""
 
-    label_errors: int
-    train_label_errors: int
+    label_errors: int | None
+    train_label_errors: int | None
     first_label_errors: list[Mismatch]
 
     def blocks(self) -> list[Section]:
@@ -71,7 +71,7 @@ class AuditReport(Overlap, frozen=True):
         return [
             Sheet(
                 ["Files", "Records", "Duplicates", "Label errors"],
-                [[name, *(f"{n:,}" for n in own)] for name, own in sides.items()],
+                [[name, *("not checked" if n is None else f"{n:,}" for n in own)] for name, own in sides.items()],
             ),
             Sheet(["Validation records", "Records", "Share"], rows),
             "\n".join(map(str, self.first_label_errors)),

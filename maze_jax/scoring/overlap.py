@@ -26,6 +26,16 @@ def fingerprint(sides: Array, tiles: Array, cells: Array, actions: Array | tuple
         [tiles, np.asarray(cells, np.int32)],
         [np.asarray(actions, np.int8)],
     )
+    return _digests(*parts)
+
+
+def text_fingerprint(layout: str, whole: str, actions: Array) -> Fingerprint:
+    """Of a map that is known only as text."""
+    texts = ([np.frombuffer(text.encode(), np.uint8)] for text in (layout, whole))
+    return _digests(*texts, [np.asarray(actions, np.int8)])
+
+
+def _digests(*parts: Iterable[Array]) -> Fingerprint:
     digest, digests = hashlib.blake2b(digest_size=12), []
     for arrays in parts:
         digest.update(b"".join(array.tobytes() for array in arrays))

@@ -15,6 +15,7 @@ _CODES = SYMBOLS + PLAYER
 _CODE_OF_BYTE = np.zeros(256, np.int8)
 _CODE_OF_BYTE[list(_CODES.encode())] = np.arange(len(_CODES))
 _PLAYER = len(SYMBOLS)
+_UNPAIRED = "with several cycles of pits a drawn map does not say which pits pair up; the game's bundle file does"
 
 
 class BadMap(InputError):
@@ -42,6 +43,13 @@ def parse_maps(maps: Sequence[MapText]) -> Maze:
     board = count, rows, columns
     arrays: list[Any] = [parser.sides.reshape(*board, 4), parser.tiles.reshape(board), size, start, pits]
     return Maze(*arrays)
+
+
+def check_rivers(sides_HW4: np.ndarray, tiles_HW: np.ndarray) -> None:
+    """Of one board that was not read from a map."""
+    (parser := _Parser(sides_HW4[None], tiles_HW[None])).check_rivers()
+    if parser.faults:
+        raise InputError(str(parser.faults[0]))
 
 
 def _sides(characters: np.ndarray) -> np.ndarray:
@@ -75,7 +83,8 @@ class _Parser:
             counts = self.counts[:, _CODES.index(symbol)]
             if (many := np.flatnonzero(counts > 1)).size:
                 amount = "two" if counts[many[0]] == 2 else counts[many[0]]
-                self.faults.append(BadMap(int(many[0]), f"the map has {amount} {symbol}, but may have only one"))
+                cause = _UNPAIRED if symbol.isdigit() else "may have only one"
+                self.faults.append(BadMap(int(many[0]), f"the map has {amount} {symbol}, but {cause}"))
 
     def uncover_player(self) -> None:
         """S hides its cell. An arrow that points at it, or a gap in the pits' numbers, gives the cell away."""

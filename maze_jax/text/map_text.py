@@ -1,6 +1,7 @@
 """The shape of map text: its symbols, and its lines repaired or refused."""
 
 import re
+from collections.abc import Callable
 
 import msgspec
 
@@ -20,11 +21,13 @@ _WALL_LINE = re.compile(r"\+(?:(?:---|   )\+)+")
 _CELL_LINE = re.compile(r"[| ](?: . [| ])+")
 # Loose, so that a line with a slip in it is refused as part of the map, not dropped as text beside it.
 _OF_A_MAP = re.compile(r"^\s*+(?:\||\+[- ]{2})|[-+| ]\|\s*+$|\+---|---\+|\+   \+")
+_NOT_PRINTABLE = re.compile("[^ -~]")
+_FOREIGN_HINT = "; for another simulator's records, train with --config.data.foreign"
 _UNKNOWN_SYMBOL = re.compile(f"[^{_SYMBOL}]")
 
 
 class MapText(msgspec.Struct, frozen=True):
-    """Whole lines of known symbols, each with a newline in front; and the board's rows and columns."""
+    """Whole lines, each with a newline in front; and the board's rows and columns."""
 
     text: str
     size: tuple[int, int]
@@ -35,9 +38,11 @@ class MapText(msgspec.Struct, frozen=True):
         return line // 2, column // 4
 
 
-def align(text: str) -> MapText:
-    """Repairs indentation and line ends."""
-    lines = _aligned_lines(text)
+def align(text: str, *, foreign: bool = False) -> MapText:
+    """Repairs indentation and line ends. A `foreign` map has our grid, and on it any printable ASCII."""
+    lines = _aligned_lines(text, _check_foreign_line if foreign else _check_line)
+    if foreign:
+        _check_foreign_map(lines)
     return MapText("\n" + "\n".join(lines), (len(lines) // 2, len(lines[0]) // 4))
 
 
@@ -64,7 +69,7 @@ def canonical_pattern(columns: int) -> str:
     return f"{walls}(?:{cells}{walls}){{1,{MAX_SIDE}}}+"
 
 
-def _aligned_lines(text: str) -> list[str]:
+def _aligned_lines(text: str, check_line: Callable[[int, str], None]) -> list[str]:
     if not text.strip():
         raise InputError("the map is empty")
     lines = [line.rstrip() for line in re.split(r"\r\n?|\n", text.strip(), maxsplit=2 * MAX_SIDE + 1)]
@@ -80,11 +85,28 @@ def _aligned_lines(text: str) -> list[str]:
             raise InputError(f"a line of the map is missing: its line {number} should be a line of {expected}")
         if len(line) > width or (holds_walls and len(line) < width):
             raise InputError(f"the map is ragged: its line {number} has {len(line)} characters, not {width}")
-        line = lines[number - 1] = line.ljust(width)
-        if not (_WALL_LINE if holds_walls else _CELL_LINE).fullmatch(line):
-            raise InputError(f"line {number} of the map has a misplaced or unknown symbol: {line[:80]!r}")
-        if not holds_walls and (unknown := _UNKNOWN_SYMBOL.search(line[2::4])):
-            raise InputError(f"unknown symbol {unknown[0]!r} in cell ({number // 2 - 1}, {unknown.start()})")
+        lines[number - 1] = line.ljust(width)
+        check_line(number, lines[number - 1])
     if len(lines) % 2 == 0 or len(lines) < 3:
         raise InputError("a line of the map is missing: it should end with its bottom wall")
     return lines
+
+
+def _check_line(number: int, line: str) -> None:
+    if not (_WALL_LINE if number % 2 else _CELL_LINE).fullmatch(line):
+        raise InputError(f"line {number} of the map has a misplaced or unknown symbol: {line[:80]!r}{_FOREIGN_HINT}")
+    if not number % 2 and (unknown := _UNKNOWN_SYMBOL.search(line[2::4])):
+        cell = number // 2 - 1, unknown.start()
+        raise InputError(f"unknown symbol {unknown[0]!r} in cell {cell}{_FOREIGN_HINT}")
+
+
+def _check_foreign_line(number: int, line: str) -> None:
+    if odd := _NOT_PRINTABLE.search(line):
+        raise InputError(f"line {number} of the map has {odd[0]!r}, but a symbol must be printable ASCII")
+
+
+def _check_foreign_map(lines: list[str]) -> None:
+    if len(lines[0]) % 4 != 1 or len(lines[0]) < 5:
+        raise InputError(f"the map's lines have {len(lines[0])} characters, but need four for each cell and one more")
+    if "".join(lines).count(PLAYER) != 1 or not any(PLAYER in line[2::4] for line in lines[1::2]):
+        raise InputError("the map must have one S (the player), in the middle of a cell")

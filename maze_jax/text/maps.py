@@ -24,7 +24,7 @@ def draw_map(maze: Maze) -> jax.Array:
     closed = (maze.sides == Side.WALL) | (maze.sides == Side.MONOLITH)
     above = jnp.concatenate([closed[:1, :, Action.UP], closed[:, :, Action.DOWN]], 0)
     beside = jnp.concatenate([closed[:, :1, Action.LEFT], closed[:, :, Action.RIGHT]], 1)
-    symbols = jnp.where(only(maze.start, maze.canvas), ord(PLAYER), jnp.asarray(_SYMBOL_BYTES)[maze.tiles])
+    symbols = jnp.where(only(maze.start, maze.canvas), ord(PLAYER), jnp.asarray(_SYMBOL_BYTES)[maze.drawn_tiles()])
 
     dash = jnp.pad(jnp.where(above, ord("-"), SPACE), ((0, 0), (0, 1)))
     wall_lines = jnp.stack([jnp.full_like(dash, ord("+")), dash, dash, dash], -1)

@@ -8,11 +8,13 @@ import numpy as np
 
 from maze_jax.errors import InputError
 from maze_jax.io.chunks import rows_by
-from maze_jax.io.reader import Place
-from maze_jax.scoring.checker import RecordKind, Replayed, padded_rows, round_up
+from maze_jax.io.reader import Place, Source, objects
+from maze_jax.scoring.checker import AuditReport, RecordKind, Replayed, padded_rows, round_up
+from maze_jax.scoring.overlap import overlap
 from maze_jax.text.sentences import ABSENT, SENTENCES, WIN_SENTENCE, position_text
 from maze_jax.trees import take
-from maze_jax.world.answers import format_of
+from maze_jax.world.answers import FOREIGN, format_of
+from maze_jax.world.data.dataset import make_dataset
 from maze_jax.world.data.records import Record, parse_record
 from maze_jax.world.data.stacking import parse_each_size, stack_records
 from maze_jax.world.data.walks import Shape, walk_fingerprints
@@ -46,6 +48,13 @@ def _replay(places: Sequence[Place], records: Sequence[Record]) -> Iterator[Repl
                 rows[at]: _position_problem(records[rows[at]], true.position[at]) for at in np.flatnonzero(wrong)
             }
         yield Replayed([(row, problem) for row, problem in problems.items() if problem], walk_fingerprints(walks))
+
+
+def audit_foreign_records(train: Sequence[Source], valid: Sequence[Source]) -> AuditReport:
+    """Their overlap. Their labels cannot be checked."""
+    sides = (make_dataset(objects(side), FOREIGN, needs_targets=False).walks for side in (train, valid))
+    counts = overlap(*map(walk_fingerprints, sides))
+    return AuditReport(**counts.to_dict(), label_errors=None, train_label_errors=None, first_label_errors=[])
 
 
 def _position_problem(record: Record, true: Iterable[int]) -> str | None:

@@ -3,6 +3,10 @@
 from maze_jax.config.world import WorldConfig
 
 _GENERATED = ("stream", "generated")
+FOREIGN_NOTE = (
+    "These records are another simulator's, so their labels are trusted. What needs our rules is left out: "
+    "replaying the walks, the trivial predictors, the scores by event and certificates."
+)
 
 
 def note_on_training(config: WorldConfig, trained_on: str | None) -> str | None:
@@ -13,6 +17,10 @@ def note_on_training(config: WorldConfig, trained_on: str | None) -> str | None:
 
 
 def protocol_note(config: WorldConfig, trained_on: str | None, *, on_files: bool) -> str | None:
+    if config.data.foreign:
+        return FOREIGN_NOTE + " The run has no test files, so its test split is its validation split." * (
+            not config.data.test_files
+        )
     notes = []
     if trained_on in _GENERATED and on_files:
         notes.append(

@@ -41,7 +41,7 @@ _NEAR_TIES = 2  # Of those, in bfloat16, where two programs may round a close ch
 
 class Predictor:
     def __init__(self, config: WorldConfig) -> None:
-        self.config, self.answers = config, format_for(config.task)
+        self.config, self.answers = config, format_for(config.task, foreign=config.data.foreign)
         self._kind = model_class(config.model.name)
         self.spec = model_spec(config)
         self._outline = self.spec.bind(self.spec.shapes)  # Without arrays, for what it says of its sizes.
@@ -58,7 +58,7 @@ class Predictor:
         """Refuses families whose longest possible walk the model could not take whole."""
         for family in families:
             problem = self.config.canvas_problem(family.rows, family.columns)
-            if problem := problem or self._context_problem(lengths.longest(family, self.answers))[1]:
+            if problem := problem or self.context_problem(lengths.longest(family, self.answers))[1]:
                 raise InputError(f"{family.name} with {family.horizon} actions: {problem}")
 
     def check_dataset(self, dataset: WalkDataset) -> None:
@@ -66,7 +66,7 @@ class Predictor:
         for size, first in zip(sizes.tolist(), firsts, strict=True):
             if problem := self.config.canvas_problem(*size):
                 raise InputError(f"{dataset.source(first)}: {problem}")
-        row, problem = self._context_problem(lengths.of_walks(dataset.walks, self.answers))
+        row, problem = self.context_problem(lengths.of_walks(dataset.walks, self.answers))
         if problem:
             raise InputError(f"{dataset.source(row)}: {problem}")
 
@@ -137,6 +137,10 @@ class Predictor:
         shape = Shape(*walks.maze.canvas, walks.actions.shape[1])
         return self._program(function, shape)(parameters, (walks, *more), self._rows_per_device(shape))
 
+    def rows_at_once(self, walks: Walk) -> int:
+        """How many such walks `apply_whole` takes in one call."""
+        return jax.device_count() * self._rows_per_device(Shape(*walks.maze.canvas, walks.actions.shape[1]))
+
     def _check_verdicts(self, parameters: Parameters, dataset: WalkDataset, correct_RA: np.ndarray) -> None:
         """A user's `score` says what its `decode` would get right. A sample of both verdicts is held to that."""
         buckets = (np.flatnonzero(correct_RA[:, 0] == verdict) for verdict in (True, False))
@@ -181,7 +185,7 @@ class Predictor:
     def _decode(self, model: WorldModel, walk: Walk, budget: int) -> jax.Array:
         return self.answers.decode(model, functools.partial(self.encode, walk), walk, budget)
 
-    def _context_problem(self, text: lengths.TextLengths) -> tuple[int, str | None]:
+    def context_problem(self, text: lengths.TextLengths) -> tuple[int, str | None]:
         """The first row that exceeds the model's context, and by how much."""
         context = self.config.data.context
         opening = {"map": text.map, "start": text.start}.get(context, np.maximum(text.map, text.start))

@@ -33,7 +33,9 @@ from maze_jax.training.request import GENERATOR_OPTIONS, Request
 from maze_jax.training.task import HeldOut, Task
 from maze_jax.world import trust
 from maze_jax.world.analysis.certify import certify, check_certifiable
+from maze_jax.world.answers.position import needs_our_rules
 from maze_jax.world.data.dataset import WalkDataset, check_set_fits, load_dataset, make_dataset, row_bytes
+from maze_jax.world.data.own_worlds import OwnFamily, digests_of, open_families, open_pinned_world, pins_of
 from maze_jax.world.data.sources import DatasetSource, StreamSource, files_for, generated_dataset, hold_out
 from maze_jax.world.data.stream import GENERATOR_VERSION, Stream
 from maze_jax.world.data.walks import Shape, Walk, layout_splits, walk_fingerprints
@@ -48,6 +50,7 @@ _COUNT = "--count, or config.data.eval_size"
 _TRACE_OPTIONS = ("depth", "context", "free_running")
 _OPTIONS = (*GENERATOR_OPTIONS, "data", "split", "certify", "mistakes")
 _Split = Literal["train", "valid", "test"]
+_Key = Literal["families", "eval_families"]
 
 
 class _Loaded(NamedTuple):
@@ -91,20 +94,26 @@ class WorldTask(Task):
         check_weights_fit(config, self.shapes(), self.shapes())
         loaded = {split: own for split in typing.get_args(_Split) if (own := self._from_files(split))}
         if "train" not in loaded:
-            self.predictor.check_families(config.sets("families"))
-        if "valid" not in loaded or "test" not in loaded:
-            self._check_generated(config.sets("eval_families"), "config.data.eval_size")
+            self.predictor.check_families(self.families("families", Split.TRAIN))
+        for split in (Split.VALID, Split.TEST):
+            if split.name.lower() not in loaded:
+                self._check_generated(self.families("eval_families", split), "config.data.eval_size")
         for own in loaded.values():
             warn_of_wrong_labels(own.dataset)
         train = loaded["train"].dataset if "train" in loaded else self._generated_training_set()
-        source = StreamSource(config) if train is None else DatasetSource(config, train)
+        source = StreamSource(config, self.families("families")) if train is None else DatasetSource(config, train)
         check_batch_fits(config, WorldObjective.prefetch_steps * row_bytes(Shape(*np.max(source.shapes, 0).tolist())))
         if loaded:  # Generated splits are disjoint by construction.
             held_out = {"valid": self.held_out("valid"), "test": self.held_out("test")}
             walks = {name: own.walks for name, own in (held_out | ({"train": train} if train else {})).items()}
             warn_of_overlap(walks, walk_fingerprints, layout_splits)
+        worlds = {"train": () if "train" in loaded else self.families("families")}
+        worlds["valid"] = () if {"valid", "test"} <= loaded.keys() else self.families("eval_families")
         digests = (
-            loaded[x].dataset.digest() if x in loaded else f"generator {GENERATOR_VERSION}" for x in ("train", "valid")
+            loaded[split].dataset.digest()
+            if split in loaded
+            else " ".join([f"generator {GENERATOR_VERSION}", *digests_of(worlds[split]).values()])
+            for split in ("train", "valid")
         )
         provenance: Json = {
             "data_digest": ", ".join(digests),
@@ -115,9 +124,9 @@ class WorldTask(Task):
             },
             "data": ("released" if data.root else "files") if "train" in loaded else "generated" if train else "stream",
         }
-        return WorldObjective(
-            self.predictor, source, provenance | ({"examples": len(train)} if train else {}), loaded.keys()
-        )
+        more = {"examples": len(train or ()), "worlds": pins_of(worlds["train"] + worlds["valid"])}
+        provenance |= {name: value for name, value in more.items() if value}
+        return WorldObjective(self.predictor, source, provenance, loaded.keys())
 
     def training_note(self, provenance: Json) -> str | None:
         return note_on_training(self.config, provenance.get("data"))
@@ -128,6 +137,7 @@ class WorldTask(Task):
     def score(self, weights: Weights, request: Request) -> WorldScores:
         task, split = self.for_request(request), request.split or "test"
         if request.certify:
+            self.check_knows_rules("--certify")
             check_certifiable(task.predictor)
         if self.config.task == "per_step" and request.policy == "goal":
             logging.warning("--policy has no effect on per_step records, which have one random action.")
@@ -149,6 +159,7 @@ class WorldTask(Task):
 
     def score_suite(self, weights: Weights, request: Request) -> SuiteReport:
         task = self.for_request(request)
+        self.check_knows_rules("the suite")
 
         def score(dataset: WalkDataset) -> WorldScores:
             task.predictor.check_dataset(dataset)
@@ -165,6 +176,7 @@ class WorldTask(Task):
         return [Prediction(prediction="\n".join(own), source=dataset.source(row)) for row, own in enumerate(answers)]
 
     def mistakes(self, weights: Weights, most: int) -> Sequence[Mistake]:
+        self.check_knows_rules("drawing a walk")
         return cast(
             Sequence[Mistake], self.predictor.evaluate(weights.trainable, self.held_out("test"), mistakes=most).mistakes
         )
@@ -189,6 +201,19 @@ class WorldTask(Task):
         # An older run's digest is of its traces at the depth of its config.
         return dataclasses.replace(task, provenance={"depth": self.config.data.depth} | self.provenance)
 
+    def families(self, key: _Key, split: Split | None = None) -> tuple[Family, ...]:
+        """With the user's own worlds opened and, if a split is given, known to have mazes of it."""
+        self.check_knows_rules("generating mazes")
+        return open_families(self.config.sets(key), split, self._open_world)
+
+    def check_knows_rules(self, subject: str) -> None:
+        if self.config.data.foreign:
+            raise needs_our_rules(subject)
+
+    @functools.cached_property
+    def _open_world(self) -> Callable[[str], OwnFamily]:
+        return functools.cache(functools.partial(open_pinned_world, (self.provenance or {}).get("worlds", {})))
+
     def read(self, sources: Sequence[Source]) -> WalkDataset:
         """The records, refused unless the model can take every one. Traces end at the depth."""
         predictor = self.predictor
@@ -201,14 +226,15 @@ class WorldTask(Task):
         return self._held_out(split)
 
     def generated(self, split: HeldOut, policy: str = "random") -> WalkDataset:
-        data, families = self.config.data, self._check_generated(self.config.sets("eval_families"), _COUNT)
+        data = self.config.data
+        families = self._check_generated(self.families("eval_families", Split.named(split)), _COUNT)
         return generated_dataset(
             Stream(families, self.config.task, policy), data.eval_size, data.seed, Split.named(split)
         )
 
     def longest_walks(self, split: Split) -> Walk:
         """Walks of one length on the held-out families, as training takes them."""
-        data, sets = self.config.data, self.config.sets("eval_families")
+        data, sets = self.config.data, self.families("eval_families", split)
         horizon = max(family.horizon or 1 for family in sets)
         families = self._check_generated(dict.fromkeys(dataclasses.replace(x, horizon=horizon) for x in sets), _COUNT)
         return Stream(families, self.config.task, data.policy).first(data.eval_size, data.seed, split)
@@ -228,6 +254,8 @@ class WorldTask(Task):
 
         @functools.cache
         def load(split: _Split) -> _Loaded | None:
+            if data.foreign and split == "test" and not data.test_files:
+                return load("valid")
             is_part = data.holdout and split != "test"
 
             def named() -> list[str]:
@@ -263,8 +291,8 @@ class WorldTask(Task):
         if data.train_shards:
             reason = f"{data.root} lacks the released shards" if data.root else "No --config.data.root was given"
             logging.warning("%s, so this run generates sets of the same size. It is not a reproduction.", reason)
-        check_set_fits("config.data.size", data.size, self.config.sets("families"))
-        stream = Stream(tuple(self.config.sets("families")), self.config.task, data.policy)
+        check_set_fits("config.data.size", data.size, self.families("families"))
+        stream = Stream(self.families("families"), self.config.task, data.policy)
         return generated_dataset(stream, data.size, data.seed, Split.TRAIN) if data.size else None
 
     def _note(self, *, on_files: bool) -> str | None:

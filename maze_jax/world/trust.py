@@ -14,18 +14,22 @@ from maze_jax.errors import InputError
 
 
 def check_code(config: WorldConfig, folder: epath.Path, *, trust_code: bool) -> None:
-    if config.model.name in MODELS:
-        return
-    module = config.model.name.partition(":")[0]
+    if config.model.name not in MODELS:
+        _check("model", config.model.name, folder, trust_code)
+    families = config.sets("families") + config.sets("eval_families")
+    for name in dict.fromkeys(family.source for family in families if family.source and not family.is_pool):
+        _check("generator", name, folder, trust_code)
+
+
+def _check(role: str, name: str, folder: epath.Path, trust_code: bool) -> None:
+    module = name.partition(":")[0]
     files = [] if module == "__main__" else _files_of(module)
     if not trust_code and (inside := next((file for file in files if _lies_in(file, Path(folder))), None)):
         raise InputError(
-            f"the model {config.model.name} would run {inside}, which lies inside the run folder. "
+            f"the {role} {name} would run {inside}, which lies inside the run folder. "
             "Read it and, if you trust it, add --trust_code (in Python, trust_code=True)"
         )
-    logging.warning(
-        "The run's model is %s: running the code of %s.", config.model.name, " and ".join(map(str, files)) or module
-    )
+    logging.warning("The run's %s is %s: running the code of %s.", role, name, " and ".join(map(str, files)) or module)
 
 
 def _files_of(module: str) -> list[Path]:

@@ -79,3 +79,35 @@ class Game:
 
 def add(cell, move):
     return cell[0] + move[0], cell[1] + move[1]
+
+
+def game_graph(text):
+    """For each state that a player can reach: its fewest actions, and the states after it. The win is None."""
+    game = Game(text)
+    steps, after = {(game.at, frozenset(game.has)): 0}, {None: []}
+    for state in (queue := list(steps)):
+        after[state] = []
+        for word in MOVES:
+            game.at, game.has = state[0], set(state[1])
+            following = None if game.play(word).startswith("You leave") else (game.at, frozenset(game.has))
+            after[state].append(following)
+            if following not in steps:
+                steps[following] = steps[state] + 1
+                queue += [following] * bool(following)
+    return steps, after
+
+
+def fewest_steps(text):
+    return game_graph(text)[0].get(None)
+
+
+def has_trap(text):
+    after, hopeful = game_graph(text)[1], {None}
+    while more := {state for state in after if state not in hopeful and hopeful.intersection(after[state])}:
+        hopeful |= more
+    return len(hopeful) < len(after)
+
+
+def wins(text, words):
+    game = Game(text)
+    return [game.play(word).startswith("You leave") for word in words] == [False] * (len(words) - 1) + [True]

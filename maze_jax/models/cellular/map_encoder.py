@@ -17,6 +17,7 @@ from maze_jax.nn.layers import LayerFactory
 from maze_jax.text.map_text import ALPHABET
 
 _ALPHABET = np.frombuffer(ALPHABET.encode(), np.uint8)
+_PRINTABLE = np.arange(ord(" "), ord("~") + 1, dtype=np.uint8)  # Another simulator may draw with any of these.
 _PATCH = [(line, column) for line in range(3) for column in range(5)]  # A cell's symbol, walls and corners.
 
 
@@ -41,9 +42,10 @@ class MapEncoder(nnx.Module):
         model = factory.config.model
         self.jump_width, self.given_start = model.jump_width, model.given_start
         self.transitions = (2 * model.reach + 1) ** 2 + (model.jump_width > 0)
+        self.is_foreign = factory.config.data.foreign
         hidden = model.mlp_factor * model.width
         self.embed = factory.linear(
-            len(_PATCH) * len(_ALPHABET), model.width, nnx.initializers.normal(len(_PATCH) ** -0.5)
+            len(_PATCH) * len(self._alphabet), model.width, nnx.initializers.normal(len(_PATCH) ** -0.5)
         )
         self.gather = nnx.List([factory.linear(9 * model.width, model.width) for _ in range(model.layers)])
         self.up = nnx.List([factory.linear(model.width, 2 * hidden) for _ in range(model.layers)])
@@ -57,7 +59,7 @@ class MapEncoder(nnx.Module):
         height, width = example.canvas
         board = on_board(example.size, example.canvas)
         patches = jnp.stack([example.characters[r : r + 2 * height : 2, c : c + 4 * width : 4] for r, c in _PATCH], -1)
-        x = embedded = self.embed((patches[..., None] == _ALPHABET).reshape(height, width, -1)).astype(jnp.float32)
+        x = embedded = self.embed((patches[..., None] == self._alphabet).reshape(height, width, -1)).astype(jnp.float32)
         for gather, up, down in zip(self.gather, self.up, self.down, strict=True):
             gate, value = jnp.split(up(normalise(x) + gather(_around(x, board))), 2, -1)
             x += down(jax.nn.relu(gate) * value)
@@ -72,6 +74,10 @@ class MapEncoder(nnx.Module):
         if self.given_start:
             first_belief = only(example.start, example.canvas).astype(jnp.float32)
         return MapEncoding(x, board, first_belief, transition_logits, queries, keys)
+
+    @property
+    def _alphabet(self) -> np.ndarray:
+        return _PRINTABLE if self.is_foreign else _ALPHABET
 
     def propose(self, features_HWD: jax.Array) -> tuple[jax.Array, jax.Array]:
         """The logits of the first cell [H, W], and of each action's transitions [4, M, H, W]."""

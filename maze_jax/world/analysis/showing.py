@@ -20,6 +20,7 @@ from maze_jax.training.request import Request
 from maze_jax.trees import take
 from maze_jax.world.analysis.memory import beliefs_along, frames_along
 from maze_jax.world.data.dataset import WalkDataset
+from maze_jax.world.data.own_worlds import open_families
 from maze_jax.world.data.records import parse_record
 from maze_jax.world.data.stacking import stack_records
 from maze_jax.world.data.stream import Stream
@@ -31,7 +32,7 @@ def generated_walk(config: WorldConfig | None, request: Request) -> tuple[Maze, 
     own = max(config.sets("eval_families"), key=lambda each: each.horizon or 0) if config else Family(3, 4, "rivers", 8)
     family = Family.parse(",".join(request.family)) if request.family else own
     sized = Family.parse(f"{family.name}-{request.horizon or family.horizon or own.horizon}step")
-    stream = Stream((sized,), "text" if config and config.is_text else "seq")
+    stream = Stream(open_families([sized], Split.TEST), "text" if config and config.is_text else "seq")
     walk = jax.device_get(jax.jit(stream.numbered, static_argnums=1)(np.uint32(request.seed or 0), Split.TEST, 0))
     return walk.maze, walk.actions[: walk.length].tolist()
 

@@ -13,7 +13,6 @@ from maze_jax.env.maze import Maze
 from maze_jax.env.rules import Trajectory
 from maze_jax.models.base import WorldModel
 from maze_jax.models.tokens import Example, hide_map
-from maze_jax.text.maps import draw_map
 from maze_jax.text.sentences import ABSENT
 from maze_jax.trees import Array, stack
 from maze_jax.world.data.records import Record
@@ -24,6 +23,7 @@ class AnswerFormat(abc.ABC):
     """A method takes one walk on the device, or `walks` as NumPy arrays."""
 
     is_trace: bool  # Whether each action has an answer.
+    is_foreign = False  # Whether the walks are another simulator's, so that our rules say nothing of them.
     name: str
     tag: str
 
@@ -87,7 +87,7 @@ class AnswerFormat(abc.ABC):
         self, walk: Walk, budget: int = 0, has_map: jax.Array | bool = True, reveal_map: bool = False
     ) -> Example:
         """What a model gets of a walk. `reveal_map` keeps the map's picture where the text has no MAP block."""
-        characters, (answers, answer_bytes) = draw_map(walk.maze), self.tokens(walk, budget)
+        characters, (answers, answer_bytes) = walk.characters(), self.tokens(walk, budget)
         if has_map is not True and not reveal_map:
             characters = jnp.where(has_map, characters, hide_map(characters, walk.maze.size))
         return Example(

@@ -83,3 +83,16 @@ class PositionFormat(AnswerFormat):
     def decoded_texts(self, tokens_RAN: np.ndarray, walks: Walk) -> list[list[str]]:
         # The spare byte is only for closing the answer of a win.
         return [[answer_text(row if row[-1] == ord(">") else row[:-1])] for row in tokens_RAN[:, 0].tolist()]
+
+
+class ForeignFormat(PositionFormat):
+    """Positions under rules that we do not know. Their labels are trusted."""
+
+    is_foreign = True
+
+    def replay(self, walk: Walk, may_win: Array | bool = False) -> tuple[Walk, Trajectory]:
+        raise needs_our_rules("replaying a walk")
+
+
+def needs_our_rules(subject: str) -> InputError:
+    return InputError(f"{subject} needs our rules, but this run learned those of another simulator (data.foreign)")

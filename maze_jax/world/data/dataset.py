@@ -15,8 +15,8 @@ from maze_jax.io.reader import Fields, Objects, Place, Source, objects, parse_ea
 from maze_jax.trees import take
 from maze_jax.world.answers import format_of
 from maze_jax.world.answers.base import AnswerFormat
-from maze_jax.world.data.records import Record, parse_record
-from maze_jax.world.data.stacking import parse_each_size, shape_of, stack_records
+from maze_jax.world.data.records import Record, parse_foreign_record, parse_record
+from maze_jax.world.data.stacking import parse_each_size, shape_of, stack_foreign_records, stack_records
 from maze_jax.world.data.walks import Shape, Walk, blank_walks, concatenate
 
 MAX_DATASET_BYTES = 8 << 30
@@ -67,17 +67,21 @@ def make_dataset(
     """
 
     def parse(fields: Fields) -> Record:
-        if (own := format_of(record := parse_record(fields))) is not answers:
+        if answers.is_foreign:
+            record = parse_foreign_record(fields)
+        elif (own := format_of(record := parse_record(fields))) is not answers:
             raise InputError(f"this is {own.name}, but the task needs {answers.name}")
         return answers.usable(record, depth, needs_targets=needs_targets)
 
     names: list[str] = []
     parts, lines, bounds = [], array.array("q"), Shape(0, 0, 0)
-    for places, records, shape in _parts(parse_each(found, parse)):
-        parts.append(stack_records(places, records, shape))
+    for places, records, shape in _parts(parse_each(found, parse), answers):
+        parts.append(
+            stack_foreign_records(records, shape) if answers.is_foreign else stack_records(places, records, shape)
+        )
         if (wider := Shape(*map(max, bounds, shape))) != bounds:
             check(WalkDataset(parts[-1], lambda row: str(places[row]), np.zeros(len(places)), answers))  # noqa: B023
-        _check_size(places[-1], len(names) + len(records), bounds := wider)
+        _check_size(places[-1], len(names) + len(records), bounds := wider, answers)
         names += [place.file for place in places]
         lines.extend([place.line for place in places])
     files = np.array(names, object)
@@ -92,9 +96,11 @@ def make_dataset(
     return dataset
 
 
-def _parts(found: Iterable[tuple[Place, Record]]) -> Iterator[tuple[list[Place], list[Record], Shape]]:
+def _parts(
+    found: Iterable[tuple[Place, Record]], answers: AnswerFormat
+) -> Iterator[tuple[list[Place], list[Record], Shape]]:
     """Chunks, cut smaller where one large record would have many padded to it."""
-    for places, records in chunks(found, parse_each_size):
+    for places, records in chunks(found, (lambda places, records: None) if answers.is_foreign else parse_each_size):
         shape = shape_of(records)
         most = max(1, _MOST_PART_BYTES // row_bytes(shape))
         for begin in range(0, len(records), most):
@@ -102,12 +108,12 @@ def _parts(found: Iterable[tuple[Place, Record]]) -> Iterator[tuple[list[Place],
             yield places[begin : begin + most], part, shape if most >= len(records) else shape_of(part)
 
 
-def row_bytes(shape: Shape) -> int:
-    return sum(column.nbytes for column in jax.tree.leaves(blank_walks(shape, 1)))
+def row_bytes(shape: Shape, *, foreign: bool = False) -> int:
+    return sum(column.nbytes for column in jax.tree.leaves(blank_walks(shape, 1, foreign=foreign)))
 
 
-def _check_size(place: Place, count: int, bounds: Shape) -> None:
-    if count * row_bytes(bounds) > MAX_DATASET_BYTES:
+def _check_size(place: Place, count: int, bounds: Shape, answers: AnswerFormat) -> None:
+    if count * row_bytes(bounds, foreign=answers.is_foreign) > MAX_DATASET_BYTES:
         raise InputError(
             f"{place}: padded to their largest board ({bounds.rows}x{bounds.columns}) and longest walk "
             f"({bounds.actions:,}), the {count:,} records up to here exceed the limit of "

@@ -59,7 +59,9 @@ def parse_record(fields: Fields) -> Record:
         if "Prompt" in fields or "conversations" in fields:
             hint = "; it looks like AlphaMaze's, which this task does not take"
         if str(fields.get("format")).startswith("labyrinth."):
-            raise InputError(f"this is a file of the game engine ({fields['format']!r:.40}), not a record")
+            raise InputError(
+                f"this is a file of the game engine ({fields['format']!r:.40}), not a record; `play` reads it"
+            )
         raise InputError(f"the record has neither an 'input' nor a 'trace' key{hint}")
     text = text_field(fields, "input")
     columns = text.find("\n", 6) // 4 - 1
@@ -68,19 +70,30 @@ def parse_record(fields: Fields) -> Record:
         actions = match[2].encode().translate(_ACTION_OF_INITIAL, _NO_INITIAL)
     else:
         drawn, actions = _map_and_actions(text)
-    return Record(
-        drawn, actions, None if fields.get("target") in (None, "") else _position(text_field(fields, "target"))
-    )
+    return Record(drawn, actions, _target(fields))
 
 
-def _map_and_rest(text: str) -> tuple[MapText, str]:
+def parse_foreign_record(fields: Fields) -> Record:
+    """A position record from another simulator."""
+    if "trace" in fields:
+        raise InputError("this is a trace, but only position records may come from another simulator")
+    if "input" not in fields:
+        raise InputError(f"the record has no 'input' key; its keys are {str(list(fields))[:80]}")
+    return Record(*_map_and_actions(text_field(fields, "input"), foreign=True), _target(fields))
+
+
+def _target(fields: Fields) -> tuple[int, int] | None:
+    return None if fields.get("target") in (None, "") else _position(text_field(fields, "target"))
+
+
+def _map_and_rest(text: str, *, foreign: bool = False) -> tuple[MapText, str]:
     head, closed, rest = text.partition("</MAP>")
     before, opened, drawn = head.partition("<MAP>")
     if not opened or before.strip():
         raise InputError("the record does not begin with a <MAP> block")
     if not closed:
         raise InputError("<MAP> is never closed")
-    return align(drawn), rest
+    return align(drawn, foreign=foreign), rest
 
 
 def _blocks(text: str) -> list[tuple[str, str]]:
@@ -106,8 +119,8 @@ def _as_released(columns: int) -> Callable[[str], re.Match[str] | None]:
     return re.compile(f"<MAP>({canonical_pattern(columns)})\n</MAP>({actions})").fullmatch
 
 
-def _map_and_actions(text: str) -> tuple[MapText, bytes]:
-    drawn, rest = _map_and_rest(text)
+def _map_and_actions(text: str, *, foreign: bool = False) -> tuple[MapText, bytes]:
+    drawn, rest = _map_and_rest(text, foreign=foreign)
     blocks = _blocks(rest)
     if stray := next((tag for tag, _ in blocks if tag != "ACT"), None):
         raise InputError(f"a position record has only <ACT> blocks after its map, but this one has <{stray}>")

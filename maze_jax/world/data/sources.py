@@ -19,6 +19,7 @@ from maze_jax.trees import take
 from maze_jax.world.answers import format_for
 from maze_jax.world.data.buckets import bucket_shapes, bucket_walks
 from maze_jax.world.data.dataset import WalkDataset, check_set_fits
+from maze_jax.world.data.own_worlds import open_families
 from maze_jax.world.data.stream import Stream
 from maze_jax.world.data.walks import Shape, Walk, crop, layout_splits
 
@@ -35,8 +36,10 @@ class WalkBatch(NamedTuple):
 class StreamSource:
     """Fresh walks at every step. A step's walks all come from one bucket of the families."""
 
-    def __init__(self, config: WorldConfig) -> None:
-        self._stream = Stream(tuple(config.sets("families")), config.task, config.data.policy)
+    def __init__(self, config: WorldConfig, families: tuple[Family, ...] = ()) -> None:
+        self._stream = Stream(
+            families or open_families(config.sets("families"), Split.TRAIN), config.task, config.data.policy
+        )
         shapes = np.array([(family.rows, family.columns, family.horizon, 0) for family in self._stream.sets])
         buckets = bucket_shapes(shapes, config.data.length_groups)
         self.shapes = [bucket.shape for bucket in buckets]

@@ -46,6 +46,23 @@ def stack_records(places: Sequence[Place], records: Sequence[Record], shape: Sha
         own, (height, width) = walks.maze, mazes.canvas
         own.sides[rows, :height, :width], own.tiles[rows, :height, :width] = mazes.sides, mazes.tiles
         own.size[rows], own.start[rows], own.pits[rows] = mazes.size, mazes.start, mazes.pits
+    _fill_walks(walks, records)
+    _settle_readings(walks, places, records)
+    return walks
+
+
+def stack_foreign_records(records: Sequence[Record], shape: Shape) -> Walk:
+    """Their maps are kept as they are drawn."""
+    walks: Tree = blank_walks(shape, len(records), foreign=True)
+    for row, drawn in enumerate(record.map for record in records):
+        lines = np.frombuffer(drawn.text.encode(), np.uint8).reshape(2 * drawn.size[0] + 1, -1)[:, 1:]
+        walks.drawn[row, : len(lines), : lines.shape[1]] = lines
+        walks.maze.size[row], walks.maze.start[row] = drawn.size, drawn.start
+    _fill_walks(walks, records)
+    return walks
+
+
+def _fill_walks(walks: Tree, records: Sequence[Record]) -> None:
     actions = [record.actions for record in records]
     walks.length[:] = list(map(len, actions))
     walks.actions[walks.active] = np.frombuffer(b"".join(actions), np.int8)
@@ -53,8 +70,6 @@ def stack_records(places: Sequence[Place], records: Sequence[Record], shape: Sha
     walks.position[:] = np.fromiter(numbers, np.int32).reshape(-1, 2)
     if records[0].is_trace:
         walks.sentences[walks.active] = np.concatenate([record.sentences or () for record in records])
-    _settle_readings(walks, places, records)
-    return walks
 
 
 def _settle_readings(walks: Tree, places: Sequence[Place], records: Sequence[Record]) -> None:

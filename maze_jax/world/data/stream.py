@@ -1,6 +1,7 @@
 """The endless stream of generated walks."""
 
 import dataclasses
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -10,7 +11,7 @@ from maze_jax.config.families import Family
 from maze_jax.env import policies
 from maze_jax.env.cells import MOVES, Tile, is_arrow
 from maze_jax.env.generate import generate
-from maze_jax.env.maze import Maze
+from maze_jax.env.maze import Maze, pad_maze
 from maze_jax.env.recipe import stack_recipes
 from maze_jax.env.splits import Split
 from maze_jax.text.maps import draw_map
@@ -19,6 +20,7 @@ from maze_jax.training.streams import NumberedStream
 from maze_jax.trees import take
 from maze_jax.world.answers import format_for
 from maze_jax.world.data.jsonl import record_lines
+from maze_jax.world.data.own_worlds import OwnFamily
 from maze_jax.world.data.walks import Walk
 
 # Raise it with any change to the walk that a key gives, so that no run or set continues on other data.
@@ -30,7 +32,7 @@ _MOST_GREED = 0.9
 
 @dataclasses.dataclass(frozen=True)
 class Stream(NumberedStream[Walk]):
-    """Walks for one task from a mix of families, each with its horizon."""
+    """Walks for one task from a mix of families, each with its horizon, and opened by `open_families`."""
 
     sets: tuple[Family, ...]
     task: str
@@ -44,7 +46,7 @@ class Stream(NumberedStream[Walk]):
     def walk(self, key: jax.Array, set_index: jax.Array | int, split: Split | jax.Array) -> Walk:
         """One walk of `sets[set_index]`, padded to the largest board and horizon of the mix."""
         maze_key, walk_key, extra_key = jax.random.split(key, 3)
-        maze = generate(maze_key, take(jax.tree.map(jnp.asarray, stack_recipes(self.sets)), set_index), split)
+        maze = self._maze(maze_key, set_index, split)
         horizons = np.array([family.horizon for family in self.sets], np.int32)
         length = jnp.asarray(horizons)[set_index]
         greed = None
@@ -63,6 +65,22 @@ class Stream(NumberedStream[Walk]):
             position=trajectory.states.position[length - 1],
             sentences=jnp.where(active & is_trace, sentence_for(actions, trajectory.events), ABSENT),
         )
+
+    def _maze(self, key: jax.Array, set_index: jax.Array | int, split: Split | jax.Array) -> Maze:
+        """One program draws all of our families, and one more each world of the user's."""
+        is_own = np.array([isinstance(family, OwnFamily) for family in self.sets])
+        canvas = max(family.rows for family in self.sets), max(family.columns for family in self.sets)
+
+        def ours() -> Maze:
+            recipes = stack_recipes([family for family in self.sets if not isinstance(family, OwnFamily)])
+            index = jnp.asarray(np.cumsum(~is_own) - 1)[set_index] if is_own.any() else set_index
+            return generate(key, take(jax.tree.map(jnp.asarray, recipes), index), split)
+
+        if not is_own.any():
+            return ours()
+        draws = {x.source: partial(x.draw, key, split) if isinstance(x, OwnFamily) else ours for x in self.sets}
+        chosen = jnp.array([list(draws).index(family.source) for family in self.sets])[set_index]
+        return jax.lax.switch(chosen, [lambda draw=draw: pad_maze(draw(), canvas) for draw in draws.values()])
 
     def record(self, key: jax.Array, number: jax.Array, split: Split | jax.Array) -> Walk:
         """The families take turns."""

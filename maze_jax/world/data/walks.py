@@ -4,14 +4,16 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple, TypeVar
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from flax import struct
 
 from maze_jax.aliases import Tree
 from maze_jax.env.cells import MAX_PITS
 from maze_jax.env.maze import Maze
-from maze_jax.env.splits import split_of
-from maze_jax.scoring.overlap import Fingerprint, fingerprint
+from maze_jax.env.splits import SPLIT_OF_BUCKET, split_of
+from maze_jax.scoring.overlap import Fingerprint, fingerprint, text_fingerprint
+from maze_jax.text.map_text import SPACE
 from maze_jax.text.maps import characters_to_text, draw_map
 from maze_jax.text.sentences import ABSENT
 from maze_jax.trees import Array, join_rows, take
@@ -19,6 +21,7 @@ from maze_jax.trees import Array, join_rows, take
 T = TypeVar("T")
 NO_POSITION = (-1, -1)  # Of a record without a target. No win ends there.
 _CELLS_PER_CALL = 1 << 20
+_WITHOUT_OBJECTS = str.maketrans("SKTE", "    ")
 
 
 class Walk(struct.PyTreeNode):
@@ -29,6 +32,8 @@ class Walk(struct.PyTreeNode):
         actions: int8 [T], of which the first `length` count.
         position: int32 [2], the last cell. For the position tasks, a win ends on the cell beyond the exit.
         sentences: int16 [T], the number of each action's sentence, or ABSENT.
+        drawn: uint8 [2H+1, 4W+1], only for another simulator's walk: its map, with zeros beyond the board. Its
+            `maze` then has a size and a start, and nothing else.
     """
 
     maze: Maze
@@ -36,6 +41,11 @@ class Walk(struct.PyTreeNode):
     length: jax.Array
     position: jax.Array
     sentences: jax.Array
+    drawn: jax.Array | None = None
+
+    def characters(self) -> jax.Array:
+        """The map of one walk, with spaces beyond the board."""
+        return draw_map(self.maze) if self.drawn is None else jnp.maximum(self.drawn, SPACE)
 
     @property
     def active(self) -> Array:
@@ -62,6 +72,7 @@ def crop(walks: Walk, shape: Shape) -> Walk:
         maze=maze,
         actions=walks.actions[..., : shape.actions],
         sentences=walks.sentences[..., : shape.actions],
+        drawn=None if walks.drawn is None else walks.drawn[..., : 2 * shape.rows + 1, : 4 * shape.columns + 1],
     )
 
 
@@ -81,7 +92,7 @@ def ends_outside(walks: Walk) -> Array:
     return ((walks.position < 0) | (walks.position >= walks.maze.size)).any(-1)
 
 
-def blank_walks(shape: Shape, count: int) -> Walk:
+def blank_walks(shape: Shape, count: int, *, foreign: bool = False) -> Walk:
     """Rows of nothing but padding, as NumPy arrays."""
 
     def zeros(dtype: type, *axes: int) -> Tree:
@@ -101,13 +112,15 @@ def blank_walks(shape: Shape, count: int) -> Walk:
         zeros(np.int32),
         zeros(np.int32, 2),
         zeros(np.int16, shape.actions) + ABSENT,
+        zeros(np.uint8, 2 * shape.rows + 1, 4 * shape.columns + 1) if foreign else None,
     )
 
 
 def concatenate(parts: list[Walk]) -> Walk:
     """Joins NumPy walks, padding to the largest. It empties the list as it goes, so as not to hold them twice."""
     bounds = np.max([(*part.maze.canvas, part.actions.shape[1]) for part in parts], 0).tolist()
-    whole = blank_walks(Shape(*bounds), end := sum(len(part.length) for part in parts))
+    end = sum(len(part.length) for part in parts)
+    whole = blank_walks(Shape(*bounds), end, foreign=parts[0].drawn is not None)
     while parts:
         part = parts.pop()
         rows = slice(end - len(part.length), end)
@@ -119,7 +132,9 @@ def concatenate(parts: list[Walk]) -> Walk:
 
 def layout_splits(walks: Walk) -> np.ndarray:
     """The `Split` that each walk's layout belongs to."""
-    return in_chunks(_splits_of, walks)
+    if walks.drawn is None:
+        return in_chunks(_splits_of, walks)
+    return SPLIT_OF_BUCKET[[int.from_bytes(each.layout) % len(SPLIT_OF_BUCKET) for each in walk_fingerprints(walks)]]
 
 
 _splits_of = jax.jit(jax.vmap(lambda walk: split_of(walk.maze)))
@@ -127,11 +142,15 @@ draw_maps = jax.jit(jax.vmap(draw_map))
 
 
 def map_texts(walks: Walk) -> list[str]:
-    characters = np.asarray(draw_maps(walks.maze))
+    characters = np.asarray(draw_maps(walks.maze) if walks.drawn is None else walks.drawn)
     return list(map(characters_to_text, characters, np.asarray(walks.maze.size).tolist()))
 
 
 def walk_fingerprints(walks: Walk) -> Iterator[Fingerprint]:
+    if walks.drawn is not None:
+        for text, actions, length in zip(map_texts(walks), walks.actions, walks.length, strict=True):
+            yield text_fingerprint(text.translate(_WITHOUT_OBJECTS), text, actions[:length])
+        return
     columns = walks.maze.sides, walks.maze.tiles, walks.maze.size, walks.maze.start, walks.actions, walks.length
     for sides, tiles, (height, width), start, actions, length in zip(*map(np.asarray, columns), strict=True):
         yield fingerprint(sides[:height, :width], tiles[:height, :width], start, actions[:length])

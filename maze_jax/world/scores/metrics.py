@@ -12,9 +12,10 @@ from maze_jax.env.rules import EventKind
 from maze_jax.scoring.intervals import clustered, wilson
 from maze_jax.world.data.dataset import WalkDataset
 from maze_jax.world.data.walks import Walk, walk_fingerprints
+from maze_jax.world.notes import FOREIGN_NOTE
 from maze_jax.world.scores.baselines import mark_baselines
 from maze_jax.world.scores.reports import Part, PositionScores, Subset, TraceScores, WorldScores
-from maze_jax.world.scores.statistics import statistics_of
+from maze_jax.world.scores.statistics import WalkStatistics, statistics_of
 
 _EVENT_GROUPS = {
     "blocked": (EventKind.WALL, EventKind.MONOLITH),
@@ -51,15 +52,14 @@ def summarise_answers(dataset: WalkDataset, correct_RA: np.ndarray, byte_nll: fl
     """All that follows from which answers are right, whoever gave them."""
     tally, walks = _Tally(dataset, correct_RA), dataset.walks
     statistics, whole = tally.statistics, tally.of_rows(np.ones(len(dataset), bool))
-    events = {name: np.isin(statistics.events, kinds) for name, kinds in _EVENT_GROUPS.items()} | {
-        "drifted": statistics.drifted
-    }
+    events = _event_groups(statistics) if statistics else {}
     shared: Json = msgspec.structs.asdict(whole) | {
         "layouts": len({each.layout for each in walk_fingerprints(walks)}),
         "by_part": tally.by(dataset.parts),
         "by_family": tally.by(_families(walks)),
+        "note": FOREIGN_NOTE if dataset.answers.is_foreign else None,
     }
-    if whole.trace_accuracy is None:
+    if whole.trace_accuracy is None or not statistics:
         return PositionScores(
             **shared,
             greedy_exact_target_accuracy=whole.accuracy,
@@ -78,16 +78,21 @@ def summarise_answers(dataset: WalkDataset, correct_RA: np.ndarray, byte_nll: fl
     )
 
 
+def _event_groups(statistics: WalkStatistics) -> dict[str, np.ndarray]:
+    groups = {name: np.isin(statistics.events, kinds) for name, kinds in _EVENT_GROUPS.items()}
+    return groups | {"drifted": statistics.drifted}
+
+
 class _Tally:
     """The accuracy of any choice of answers, or of records."""
 
     def __init__(self, dataset: WalkDataset, correct_RA: np.ndarray) -> None:
         self._columns, self._is_trace = slice(correct_RA.shape[1]), dataset.answers.is_trace
         self._asked_RA = dataset.answers.asked(dataset.walks)[:, self._columns]
-        self._correct_RA, self.statistics = correct_RA & self._asked_RA, statistics_of(dataset.walks)
-        self._baselines = {
-            name: x[:, self._columns] for name, x in mark_baselines(dataset.walks, dataset.answers).items()
-        }
+        self._correct_RA, is_foreign = correct_RA & self._asked_RA, dataset.answers.is_foreign
+        self.statistics = None if is_foreign else statistics_of(dataset.walks)
+        baselines = {} if is_foreign else mark_baselines(dataset.walks, dataset.answers)
+        self._baselines = {name: right[:, self._columns] for name, right in baselines.items()}
 
     def of_answers(self, chosen: np.ndarray) -> Subset:
         right, asked = np.sum(self._correct_RA & chosen, 1), np.sum(self._asked_RA & chosen, 1)
@@ -105,7 +110,7 @@ class _Tally:
             steps=own.steps,
             accuracy=own.accuracy,
             interval=own.interval,
-            distinct_cells=float(self.statistics.distinct_cells[rows].mean()),
+            distinct_cells=float(self.statistics.distinct_cells[rows].mean()) if self.statistics else None,
             baselines={
                 name: float(right[rows][self._asked_RA[rows]].mean()) for name, right in self._baselines.items()
             },
@@ -122,7 +127,9 @@ class _Tally:
 def _families(walks: Walk) -> np.ndarray:
     """Each walk's family, as far as its map shows it."""
     highest = np.asarray(walks.maze.tiles).max((1, 2))
-    mechanics = np.select([highest >= Tile.PIT, highest >= Tile.MOUTH], ["pits", "rivers"], "keys")
+    mechanics = np.select(
+        [highest >= Tile.PIT, highest >= Tile.MOUTH], ["pits", "rivers"], "keys" if walks.drawn is None else "foreign"
+    )
     sizes = np.asarray(walks.maze.size).tolist()
     return np.array(["{}x{}-{}".format(*size, name) for size, name in zip(sizes, mechanics, strict=True)])
 

@@ -22,7 +22,7 @@ class Part(Scores, frozen=True, kw_only=True):
     """The scores of some whole records, with the accuracy of each trivial predictor and ours where that is wrong."""
 
     records: int
-    distinct_cells: float
+    distinct_cells: float | None
     baselines: dict[str, float]
     where_wrong: dict[str, Subset]
     steps: int | None = None
@@ -83,7 +83,7 @@ class WorldScores(Part, frozen=True, kw_only=True):
                 share(part.accuracy, part.interval),
                 *([] if part.trace_accuracy is None else [share(part.trace_accuracy, part.trace_interval)]),
                 *map(share, part.baselines.values()),
-                f"{part.distinct_cells:.1f}",
+                "-" if part.distinct_cells is None else f"{part.distinct_cells:.1f}",
             ]
             for name, part in (self.by_part | ({"all": self} if len(self.by_part) > 1 else {})).items()
         ]

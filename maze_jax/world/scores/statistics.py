@@ -41,6 +41,8 @@ def mislabelled(walks: Walk, true: Walk, answers: AnswerFormat) -> np.ndarray:
 
 
 def warn_of_wrong_labels(dataset: WalkDataset) -> None:
+    if dataset.answers.is_foreign:
+        return
     wrong = mislabelled(dataset.walks, true_walks(dataset.walks, dataset.answers), dataset.answers)
     if wrong.any():
         logging.warning(

@@ -1,0 +1,92 @@
+"""The hidden game as a gymnax environment. It needs the `gymnax` extra."""
+
+from typing import TYPE_CHECKING
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+
+from maze_jax.aliases import Tree
+from maze_jax.api.pools import hidden_game
+from maze_jax.env import EnvState, HiddenEnv, Maze
+from maze_jax.env.hidden import FEATURES
+from maze_jax.errors import optional_module
+
+if TYPE_CHECKING:
+    from gymnax.environments import environment, spaces
+else:
+    environment, spaces = (optional_module(f"gymnax.environments.{x}", "gymnax") for x in ("environment", "spaces"))
+
+
+@struct.dataclass
+class MazeState(environment.EnvState):
+    time: jax.Array
+    game: EnvState
+    features: jax.Array
+    won: jax.Array
+
+
+class MazeGymnax(environment.Environment):
+    """The observation is `HiddenObservation.features`, and `info` has the game's `success` and `good`.
+
+    Args:
+        family: such as `3x4-rivers`, or a stack of mazes.
+        split: `train`, `valid` or `test`, which share no layout.
+        max_steps: the `max_steps_in_episode` of `default_params`. The default is the game's usual budget.
+        pool_size: how many mazes are generated beforehand, for the episodes to draw from.
+        seed: of those mazes.
+    """
+
+    def __init__(
+        self,
+        family: str | Maze = "3x3-keys",
+        *,
+        split: str = "train",
+        max_steps: int | None = None,
+        pool_size: int | None = None,
+        seed: int = 0,
+    ) -> None:
+        self._game = hidden_game(family, split, max_steps, pool_size, seed)
+        self._max_steps = int(self._game.budgets_N.max())
+
+    @property
+    def default_params(self) -> Tree:
+        return environment.EnvParams(max_steps_in_episode=self._max_steps)
+
+    @property
+    def name(self) -> str:
+        return "MazeJax-v0"
+
+    @property
+    def num_actions(self) -> int:
+        return HiddenEnv.num_actions
+
+    def reset_env(self, key: jax.Array, params: Tree) -> tuple[jax.Array, MazeState]:
+        game, first = self._under(params).reset(key)
+        return (features := first.observation.features()), MazeState(game.steps, game, features, first.terminated)
+
+    def step_env(self, key: jax.Array, state: MazeState, action: jax.Array, params: Tree) -> tuple:
+        game, outcome = self._under(params).step(state.game, action)
+        state = MazeState(game.steps, game, outcome.observation.features(), outcome.terminated)
+        info = {"success": outcome.success, "good": outcome.good, "discount": self.discount(state, params)}
+        return state.features, state, outcome.reward, outcome.terminated, info
+
+    def get_obs(self, state: MazeState, params: Tree = None, key: Tree = None) -> jax.Array:
+        return state.features
+
+    def is_terminated(self, state: MazeState, params: Tree) -> jax.Array:
+        return state.won
+
+    def action_space(self, params: Tree = None) -> Tree:
+        return spaces.Discrete(self.num_actions)
+
+    def observation_space(self, params: Tree = None) -> Tree:
+        return spaces.Box(0.0, 1.0, (FEATURES,), jnp.float32)
+
+    def state_space(self, params: Tree = None) -> Tree:
+        """Of all but the packed `game`."""
+        time = spaces.Discrete((params or self.default_params).max_steps_in_episode + 1)
+        return spaces.Dict({"time": time, "features": self.observation_space(), "won": spaces.Discrete(2)})
+
+    def _under(self, params: Tree) -> HiddenEnv:
+        return self._game.replace(budgets_N=jnp.full_like(self._game.budgets_N, params.max_steps_in_episode))

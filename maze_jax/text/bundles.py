@@ -1,0 +1,197 @@
+"""The game's own maze files, `labyrinth.bundle.v1`. docs/worlds.md says what is read of them."""
+
+import re
+from typing import Annotated, Literal
+
+import msgspec
+import numpy as np
+
+from maze_jax.aliases import Tree
+from maze_jax.env.cells import ACTION_WORDS, MAX_PITS, MOVES, OPPOSITE, Side, Tile
+from maze_jax.env.maze import Maze, cell_grid
+from maze_jax.errors import InputError
+from maze_jax.io.reader import Fields
+from maze_jax.text.map_parser import check_rivers
+from maze_jax.text.map_text import MAX_SIDE
+
+FORMAT = "labyrinth.bundle.v1"
+_OBJECTS = {"key": Tile.KEY, "treasure": Tile.CHEST, "exit_key": Tile.EXIT_KEY}
+_OUT_OF_SCOPE = {"boat": "a boat", "grenade_pack": "grenades", "flashlight": "a flashlight"}
+_CELL_KEY = re.compile(r"\s*([0-9]{1,9})\s*,\s*([0-9]{1,9})\s*")
+
+Cell = tuple[int, int]
+Way = Literal["up", "down", "left", "right"]
+Length = Annotated[int, msgspec.Meta(ge=1, le=MAX_SIDE)]
+
+
+class _Feature(msgspec.Struct):
+    name: str
+    flow: Way | None = None
+    next: Cell | None = None
+    cycle_id: int = 0
+    idx_in_cycle: int = 0
+
+
+class _Exit(msgspec.Struct):
+    cell: Cell
+    dir: Way
+
+
+class _Board(msgspec.Struct):
+    n: Length
+    m: Length
+    exit_edge: _Exit
+    walls: list[tuple[Cell, Cell]] = []
+    features: dict[str, list[_Feature]] = {}
+
+
+class _Start(msgspec.Struct):
+    pos: Cell
+    has_key: bool = False
+    has_treasure: bool = False
+    has_exit_key: bool = False
+    has_boat: bool = False
+    grenades: int = 0
+    flashlight: int = 0
+    blown: list[object] = []
+
+
+class _Goal(msgspec.Struct):
+    """`require_key_for_treasure` is not read: the engine's chest needs its key whatever that says."""
+
+    require_exit_key_to_leave: bool | None = None
+    must_exit_after_treasure: bool = True
+
+
+class _Generated(msgspec.Struct):
+    board: _Board
+    start: _Start
+    goal: _Goal = msgspec.field(default_factory=_Goal)
+
+
+class _Metadata(msgspec.Struct):
+    max_steps: Annotated[int, msgspec.Meta(ge=1, lt=2**31)] | None = None
+
+
+class _Config(msgspec.Struct):
+    metadata: _Metadata | None = None
+
+
+class _Bundle(msgspec.Struct):
+    generated: _Generated
+    config: _Config | None = None
+
+
+def is_bundle(fields: Fields) -> bool:
+    return str(fields.get("format")).startswith("labyrinth.")
+
+
+def parse_bundle(fields: Fields) -> tuple[Maze, int | None]:
+    """A `Maze` of NumPy arrays, and its budget of steps if it has one."""
+    if fields["format"] != FORMAT:
+        raise InputError(f"its format is {fields['format']!r:.40}, but only {FORMAT} is read")
+    try:
+        bundle = msgspec.convert(fields, _Bundle)
+    except msgspec.ValidationError as error:
+        raise InputError(f"this is no whole {FORMAT} file: {error}") from None
+    board, start = bundle.generated.board, bundle.generated.start
+    features = _features(board)
+    _check_scope(bundle.generated, {feature.name for feature in features.values()})
+    if (under := features.get(_on(board, start.pos, "the start"))) and under.name in _OBJECTS:
+        raise InputError(f"the player starts on the {under.name}, which a map could not show")
+    tiles, pits = _tiles(board, features)
+    check_rivers(sides := _sides(board), tiles)
+    arrays: list[Tree] = [sides, tiles, np.array([board.n, board.m], np.int32), np.array(start.pos, np.int32), pits]
+    return Maze(*arrays), bundle.config.metadata.max_steps if bundle.config and bundle.config.metadata else None
+
+
+def _on(board: _Board, cell: Cell, subject: str) -> Cell:
+    if not (0 <= cell[0] < board.n and 0 <= cell[1] < board.m):
+        raise InputError(f"{subject} is at {cell}, off the {board.n}x{board.m} board")
+    return cell
+
+
+def _features(board: _Board) -> dict[Cell, _Feature]:
+    features: dict[Cell, _Feature] = {}
+    for feature in (feature for listed in board.features.values() for feature in listed):
+        if feature.name not in (*_OBJECTS, "river", "pit"):
+            raise _out_of_scope(_OUT_OF_SCOPE.get(feature.name, f"a feature named {feature.name[:30]!r}"))
+    for key, listed in board.features.items():
+        if not (match := _CELL_KEY.fullmatch(key)):
+            raise InputError(f"the features' key {key[:30]!r} is not a cell such as '1,2'")
+        for feature in listed:
+            cell = _on(board, (int(match[1]), int(match[2])), f"the {feature.name}")
+            if (other := features.setdefault(cell, feature)) is not feature:
+                raise InputError(f"the cell {cell} has a {other.name} and a {feature.name}, but may hold one thing")
+    names = [feature.name for feature in features.values()]
+    if twice := next((name for name in _OBJECTS if names.count(name) > 1), None):
+        raise InputError(f"the maze has {names.count(twice)} of {twice}, but may have only one")
+    return features
+
+
+def _check_scope(generated: _Generated, names: set[str]) -> None:
+    start, goal, has_exit_key = generated.start, generated.goal, "exit_key" in names
+    mechanics = {
+        "a boat": start.has_boat,
+        "grenades": start.grenades or start.blown,
+        "a flashlight": start.flashlight,
+        "a player who starts with a key or the treasure": start.has_key or start.has_treasure or start.has_exit_key,
+        "an exit that opens without the treasure": not goal.must_exit_after_treasure,
+        "an exit key that the exit does not need": has_exit_key and goal.require_exit_key_to_leave is False,
+    }
+    if mechanic := next((name for name, is_used in mechanics.items() if is_used), None):
+        raise _out_of_scope(mechanic)
+    if goal.require_exit_key_to_leave and not has_exit_key:
+        raise InputError("the exit needs an exit key, but the maze has none")
+
+
+def _out_of_scope(mechanic: str) -> InputError:
+    return InputError(f"the maze has {mechanic}, which our rules do not cover")
+
+
+def _sides(board: _Board) -> np.ndarray:
+    beyond = cell_grid((board.n, board.m))[:, :, None] + MOVES
+    sides = np.all((beyond >= 0) & (beyond < (board.n, board.m)), -1) * np.int8(Side.OPEN)
+    walls, ways = set(board.walls), {tuple(move): way for way, move in enumerate(MOVES.tolist())}
+    for here, there in board.walls:
+        offset = np.subtract(_on(board, there, "a wall's side"), _on(board, here, "a wall's side"))
+        if (way := ways.get(tuple(offset.tolist()))) is None:
+            raise InputError(f"a wall parts {here} from {there}, which are not neighbours")
+        if (there, here) not in walls:
+            raise _out_of_scope(f"a one-way wall, from {here} to {there}")
+        sides[*here, way] = sides[*there, OPPOSITE[way]] = Side.WALL
+    way_out = *_on(board, board.exit_edge.cell, "the exit"), ACTION_WORDS.index(board.exit_edge.dir)
+    if sides[way_out] != Side.MONOLITH:
+        raise InputError(f"the exit leads {board.exit_edge.dir} from {board.exit_edge.cell}, not off the board")
+    sides[way_out] = Side.EXIT
+    return sides
+
+
+def _tiles(board: _Board, features: dict[Cell, _Feature]) -> tuple[np.ndarray, np.ndarray]:
+    tiles, order = np.zeros((board.n, board.m), np.int8), _pits_in_order(features)
+    for cell, feature in features.items():
+        if feature.name == "river":
+            tiles[cell] = Tile.RIVER + ACTION_WORDS.index(feature.flow) if feature.flow else Tile.MOUTH
+        else:
+            tiles[cell] = Tile.PIT + order.index(cell) if feature.name == "pit" else _OBJECTS[feature.name]
+    pits = np.full((MAX_PITS, 2), order[0] if order else 0, np.int16)
+    for number, cell in enumerate(order):
+        pits[(number + 1) % MAX_PITS] = features[cell].next or cell
+    return tiles, pits
+
+
+def _pits_in_order(features: dict[Cell, _Feature]) -> list[Cell]:
+    """Cycle after cycle, each from its first pit."""
+    pits = {cell: feature for cell, feature in features.items() if feature.name == "pit"}
+    if len(pits) > MAX_PITS:
+        raise InputError(f"the maze has {len(pits):,} pits, above the limit of {MAX_PITS}")
+    order: list[Cell] = []
+    for first in sorted(pits, key=lambda cell: (pits[cell].cycle_id, pits[cell].idx_in_cycle, cell)):
+        cell = first
+        while cell not in order:
+            order.append(cell)
+            after = pits[cell].next
+            if after is None or after not in pits or after == cell or (after in order and after != first):
+                raise InputError(f"the pit at {cell} leads to {after}, but pits must form cycles of two or more")
+            cell = after
+    return order

@@ -1,0 +1,73 @@
+"""Files of mazes without walks: drawn maps, the game's bundles, or the maps of records."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from maze_jax.env.arguments import check_maze
+from maze_jax.env.maze import Maze, pad_maze
+from maze_jax.errors import InputError
+from maze_jax.io.finding import FileKind, find_files
+from maze_jax.io.reader import Fields, Source, read_each
+from maze_jax.text.bundles import is_bundle, parse_bundle
+from maze_jax.text.maps import parse_map
+from maze_jax.trees import stack
+from maze_jax.world.data.records import parse_record
+
+MAX_POOL_CELLS = 1 << 24
+_MAZES = FileKind(
+    "mazes",
+    ".txt, .map, .json or .jsonl",
+    re.compile(r"\.(?:map|jsonl|ndjson|parquet)(?:\.gz)?$", re.IGNORECASE),
+    re.compile(r"\.(?:txt|json)(?:\.gz)?$", re.IGNORECASE),
+    re.compile(r'\+(?:---|   )\+|"labyrinth\.'),
+)
+
+
+class FoundMaze(NamedTuple):
+    """`budget` is the steps that the file allows, if it says."""
+
+    source: str
+    maze: Maze
+    budget: int | None = None
+
+
+def find_mazes(given: Iterable[Source | Maze]) -> list[FoundMaze]:
+    """In order. A file that is named twice counts twice."""
+    found, canvas = list[FoundMaze](), (0, 0)
+    for each in (each for number, one in enumerate(given, 1) for each in _mazes_in(one, number)):
+        found.append(each)
+        canvas = max(canvas[0], each.maze.canvas[0]), max(canvas[1], each.maze.canvas[1])
+        if len(found) * canvas[0] * canvas[1] > MAX_POOL_CELLS:
+            raise InputError(
+                f"{each.source}: padded to their largest board, the {len(found):,} mazes up to here exceed "
+                f"the limit of {MAX_POOL_CELLS:,} cells"
+            )
+    return found
+
+
+def stack_mazes(mazes: Sequence[Maze]) -> Maze:
+    """On the smallest canvas that holds them all."""
+    rows, columns = np.max([maze.canvas for maze in mazes], 0).tolist()
+    return stack([pad_maze(maze, (rows, columns)) for maze in mazes])
+
+
+def _mazes_in(given: Source | Maze, number: int) -> Iterator[FoundMaze]:
+    if isinstance(given, Maze):
+        check_maze(given)
+        yield FoundMaze(f"maze {number}", jax.device_get(given))
+    elif isinstance(given, str) and "\n" in given:
+        yield FoundMaze(f"maze {number}", parse_map(given))
+    elif hasattr(given, "keys"):
+        yield FoundMaze(f"maze {number}", *_parse(given))  # type: ignore[arg-type]
+    else:
+        for file in find_files([str(given)], _MAZES):
+            mazes = read_each(file, _parse, lambda text: (parse_map(text), None))
+            yield from (FoundMaze(file if place.line == 1 else str(place), *each) for place, each in mazes)
+
+
+def _parse(fields: Fields) -> tuple[Maze, int | None]:
+    return parse_bundle(fields) if is_bundle(fields) else (parse_map(parse_record(fields).map.text), None)

@@ -1,0 +1,1 @@
+"""Acting on a world model: planning with its predictions, and playing the plans."""

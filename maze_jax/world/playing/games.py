@@ -1,0 +1,136 @@
+"""Playing a model's plans in the real game. Shapes are those of imagining.py."""
+
+from collections.abc import Iterable, Sequence
+
+import jax
+import numpy as np
+
+from maze_jax.env.cells import ACTION_WORDS
+from maze_jax.env.hidden import usual_budget
+from maze_jax.env.maze import Maze
+from maze_jax.env.paths import transitions
+from maze_jax.env.rules import rollout
+from maze_jax.env.splits import Split
+from maze_jax.env.winning import Goal
+from maze_jax.io.reader import Source, as_sources
+from maze_jax.nn.spec import Parameters
+from maze_jax.scoring.intervals import wilson
+from maze_jax.training.request import Request
+from maze_jax.trees import take
+from maze_jax.world.answers import POSITION
+from maze_jax.world.data.dataset import WalkDataset, check_set_fits
+from maze_jax.world.data.maze_files import FoundMaze, find_mazes, stack_mazes
+from maze_jax.world.data.sources import generated_dataset
+from maze_jax.world.data.stream import Stream
+from maze_jax.world.data.walks import Walk, in_chunks
+from maze_jax.world.playing.imagining import NO_ANSWER, as_walks, check_can_plan, imagine
+from maze_jax.world.playing.reports import Game, PlayReport, WrongPrediction
+from maze_jax.world.playing.search import shortest_win
+from maze_jax.world.task import WorldTask
+
+_USUAL_COUNT = 100
+
+
+def play(
+    task: WorldTask,
+    parameters: Parameters,
+    given: Maze | Source | Iterable[Maze | Source] | None,
+    request: Request,
+    max_steps: int | None,
+) -> PlayReport:
+    check_can_plan(task.predictor)
+    task.check_knows_rules("play")
+    found = _test_mazes(task, request) if given is None else find_mazes(_listed(given))
+    mazes = stack_mazes([each.maze for each in found])
+    first_moves = as_walks(mazes, [[0]] * len(found))
+    task.predictor.check_dataset(WalkDataset(first_moves, lambda row: found[row].source, np.zeros(0), POSITION))
+
+    imagined = imagine(task.predictor, parameters, mazes)
+    plans = [shortest_win(Goal.of(take(mazes, row)), table) for row, table in enumerate(imagined)]
+
+    # Only from here on do the real rules have a say.
+    budgets = [max_steps or each.budget or int(usual_budget(each.maze.size)) for each in found]
+    walks = as_walks(mazes, [(plan or [0])[:budget] for plan, budget in zip(plans, budgets, strict=True)])
+    true, wins = in_chunks(_in_reality, walks)
+    games = [
+        _judge(each, take(mazes, row), plans[row], budgets[row], wins[row], (imagined[row], true[row]))
+        for row, each in enumerate(found)
+    ]
+    won = sum(game.won for game in games)
+    return PlayReport(
+        games=games,
+        wins=won,
+        win_rate=won / len(games),
+        interval=wilson(won / len(games), len(games)),
+        shortest_wins=sum(game.won and len(game.actions) == game.fewest_steps for game in games),
+        winnable=sum(game.fewest_steps is not None and game.fewest_steps <= game.max_steps for game in games),
+    )
+
+
+def _listed(given: Maze | Source | Iterable[Maze | Source]) -> Sequence[Maze | Source]:
+    if isinstance(given, Maze):
+        return [given] if given.tiles.ndim == 2 else [take(given, row) for row in range(len(given.tiles))]
+    return [given] if hasattr(given, "keys") else as_sources(given)  # type: ignore[arg-type, list-item]
+
+
+def _test_mazes(task: WorldTask, request: Request) -> list[FoundMaze]:
+    names = request.family or tuple(dict.fromkeys(family.name for family in task.config.sets("eval_families")))
+    task = task.with_data(eval_families=names, eval_size=request.count or _USUAL_COUNT, seed=request.seed, horizons=1)
+    families = task.families("eval_families", Split.TEST)
+    check_set_fits("--count", task.config.data.eval_size, families)
+    dataset = generated_dataset(Stream(families, "seq"), task.config.data.eval_size, task.config.data.seed, Split.TEST)
+    return [
+        FoundMaze(f"{name} test maze {row + 1}", take(dataset.walks.maze, row))
+        for row, name in enumerate(dataset.parts)
+    ]
+
+
+@jax.jit
+@jax.vmap
+def _in_reality(walk: Walk) -> tuple[jax.Array, jax.Array]:
+    """The true table, and whether the game is won after each action."""
+    return transitions(walk.maze), rollout(walk.maze, walk.actions).states.won & walk.active
+
+
+def _judge(
+    found: FoundMaze, maze: Maze, plan: list[int] | None, budget: int, won_T: np.ndarray, tables: Sequence[np.ndarray]
+) -> Game:
+    goal, won = Goal.of(maze), bool(plan and won_T.any())
+    best = shortest_win(goal, tables[1])
+    actions = (plan or [])[: int(won_T.argmax()) + 1 if won else budget]
+    # Without a plan, what matters is where the model loses the true way.
+    wrong = None if won else _first_wrong(plan or best or [], int(goal.start), maze.canvas[1], *tables)
+    causes = {
+        "the maze cannot be won": best is None,
+        "the maze cannot be won within the budget": len(best or ()) > budget,
+        "the model sees no way to win": plan is None,
+        "a prediction was wrong": wrong is not None,
+        "the model's way is longer than the budget": True,
+    }
+    return Game(
+        source=found.source,
+        won=won,
+        actions=[ACTION_WORDS[action] for action in actions],
+        max_steps=budget,
+        fewest_steps=len(best) if best else None,
+        cause=None if won else next(cause for cause, holds in causes.items() if holds),
+        first_wrong=wrong,
+        maze=found.maze,
+    )
+
+
+def _first_wrong(
+    actions: Sequence[int], cell: int, columns: int, imagined_C4: np.ndarray, true_C4: np.ndarray
+) -> WrongPrediction | None:
+    for step, action in enumerate(actions, 1):
+        ours, true = int(imagined_C4[cell, action]), int(true_C4[cell, action])
+        if ours != true:
+            return WrongPrediction(
+                step=step,
+                cell=list(divmod(cell, columns)),
+                action=ACTION_WORDS[action],
+                truth=list(divmod(true, columns)),
+                prediction=None if ours == NO_ANSWER else list(divmod(ours, columns)),
+            )
+        cell = true
+    return None

@@ -1,0 +1,106 @@
+"""Where a model thinks that each action leads. Nothing here knows a rule of the game.
+
+Shapes: N mazes on a canvas of C cells, row by row. A table [C, 4] holds the next cell for each cell and action.
+"""
+
+import functools
+import itertools
+import re
+from collections.abc import Sequence
+
+import jax
+import numpy as np
+
+from maze_jax.aliases import Tree
+from maze_jax.env.maze import Maze
+from maze_jax.errors import InputError
+from maze_jax.models.base import WorldModel
+from maze_jax.models.cellular.model import Cellular
+from maze_jax.nn.spec import Parameters
+from maze_jax.trees import take
+from maze_jax.world.answers import POSITION
+from maze_jax.world.data import lengths
+from maze_jax.world.data.walks import Shape, Walk, blank_walks
+from maze_jax.world.predictor import Predictor
+
+NO_ANSWER = -1  # The model names no cell of the board, or was never asked.
+_CELL = re.compile(r"<POS>\(([0-9]+), ([0-9]+)\)</POS>")
+_SHORTEST_PADDING = 8  # Walks are padded to a multiple of this, so that few programs are compiled.
+
+
+def check_can_plan(predictor: Predictor) -> None:
+    if predictor.config.is_text:
+        raise InputError("this model cannot plan: it predicts sentences, which do not say where an action leads")
+
+
+def imagine(predictor: Predictor, parameters: Parameters, mazes: Maze) -> np.ndarray:
+    """A table for each maze: [N, C, 4]."""
+    if not (predictor.config.readout == "pointer" and predictor.config.model.name == "cellular"):
+        return _explore(predictor, parameters, mazes)
+    ends_NHW42 = predictor.apply(_automaton, parameters, as_walks(mazes, [[0]] * len(mazes.start)))
+    padding = np.subtract(mazes.canvas, ends_NHW42.shape[1:3])
+    ends_NHW42 = np.pad(ends_NHW42, [(0, 0), (0, padding[0]), (0, padding[1]), (0, 0), (0, 0)])
+    return (ends_NHW42 @ np.array([mazes.canvas[1], 1], np.int32)).reshape(len(ends_NHW42), -1, 4)
+
+
+def as_walks(mazes: Maze, actions: Sequence[Sequence[int]], padding: int = 1) -> Walk:
+    """One for each maze, without answers."""
+    width = -(-max(map(len, actions)) // padding) * padding
+    walks: Tree = blank_walks(Shape(*mazes.canvas, width), len(actions)).replace(maze=mazes)
+    walks.length[:] = list(map(len, actions))
+    walks.actions[walks.active] = list(itertools.chain(*actions))
+    return walks
+
+
+def _automaton(model: WorldModel, walk: Walk, answer_budget: int) -> jax.Array:
+    """`cellular` gives its whole table in one pass. These are the steps that its answers are made of."""
+    assert isinstance(model, Cellular)
+    (rows, columns), table_C4 = walk.maze.canvas, model.automaton(model.reader(POSITION.encode(walk)))[1]
+    return jax.numpy.stack(divmod(table_C4, columns), -1).reshape(rows, columns, 4, 2)
+
+
+def _explore(predictor: Predictor, parameters: Parameters, mazes: Maze) -> np.ndarray:
+    """Breadth first: for each cell that the model has named, it is asked about the walk there and one action more."""
+    (rows, columns), count = mazes.canvas, len(mazes.start)
+    tables = np.full((count, rows * columns, 4), NO_ANSWER, np.int32)
+    front = {(maze, row * columns + column): list[int]() for maze, (row, column) in enumerate(mazes.start.tolist())}
+    seen = set(front)
+    while front:
+        questions = [(*place, [*walk, action]) for place, walk in front.items() for action in range(4)]
+        front = {}
+        for (maze, cell, walk), end in zip(questions, _ask(predictor, parameters, mazes, questions), strict=True):
+            tables[maze, cell, walk[-1]] = end
+            if end != NO_ANSWER and (maze, end) not in seen:
+                seen.add((maze, end))
+                front[maze, end] = walk
+    return tables
+
+
+def _ask(
+    predictor: Predictor, parameters: Parameters, mazes: Maze, questions: Sequence[tuple[int, int, list[int]]]
+) -> list[int]:
+    """A model of single steps gets the map with the player on the cell, as in its training."""
+    rows, cells, actions = zip(*questions, strict=True)
+    asked, columns = take(mazes, np.array(rows)), mazes.canvas[1]
+    if predictor.config.task == "per_step":
+        start = np.stack(np.divmod(np.array(cells, np.int32), columns), 1)
+        walks = as_walks(asked.replace(start=start), [walk[-1:] for walk in actions])
+    else:
+        walks = as_walks(asked, actions, _SHORTEST_PADDING)
+    if problem := predictor.context_problem(lengths.of_walks(walks, POSITION))[1]:
+        raise InputError(f"this model cannot plan a way of {walks.length.max()} actions here: {problem}")
+    # Always as many rows and as much padding, so that each round finds its program compiled.
+    padded = take(walks, np.resize(np.arange(len(rows)), max(len(rows), predictor.rows_at_once(walks))))
+    tokens = predictor.apply_whole(_decoder(predictor), parameters, padded)[: len(rows)]
+    found = (_CELL.fullmatch(answer) for [answer] in POSITION.decoded_texts(tokens, walks))
+    return [
+        int(cell[1]) * columns + int(cell[2])
+        if cell and int(cell[1]) < size[0] and int(cell[2]) < size[1]
+        else NO_ANSWER
+        for cell, size in zip(found, asked.size, strict=True)
+    ]
+
+
+@functools.lru_cache(maxsize=8)  # The same function finds its compiled program again.
+def _decoder(predictor: Predictor) -> Tree:
+    return lambda model, walk, budget: POSITION.decode(model, functools.partial(predictor.encode, walk), walk, budget)

@@ -1,0 +1,87 @@
+"""What came of playing a model's plans."""
+
+from maze_jax.config.fields import convert
+from maze_jax.env.cells import ACTION_WORDS
+from maze_jax.env.maze import Maze
+from maze_jax.reporting.reports import Report, Section
+from maze_jax.reporting.scene import Scene
+from maze_jax.reporting.tables import Sheet, share
+
+_GAMES_SHOWN = 20
+
+
+class WrongPrediction(Report, frozen=True, kw_only=True):
+    """At that step, counted from 1. `prediction` is None if the model named no cell of the board."""
+
+    step: int
+    cell: list[int]
+    action: str
+    truth: list[int]
+    prediction: list[int] | None
+
+    def blocks(self) -> list[Section]:
+        predicted = tuple(self.prediction) if self.prediction else "no cell"
+        return [
+            f"step {self.step}: {self.action} from {tuple(self.cell)} leads to {tuple(self.truth)}, not {predicted}"
+        ]
+
+
+class Game(Report, frozen=True, kw_only=True):
+    """`actions` were played, the winning one included. `fewest_steps` is the true shortest win, if there is one.
+
+    A lost game has a `cause`. Its `first_wrong` lies on the plan or, if the model found none, on the true shortest way.
+    """
+
+    NOT_IN_JSON = ("maze",)
+
+    source: str
+    won: bool
+    actions: list[str]
+    max_steps: int
+    fewest_steps: int | None
+    cause: str | None
+    first_wrong: WrongPrediction | None
+    maze: Maze
+
+
+class PlayReport(Report, frozen=True, kw_only=True):
+    """`winnable` counts the games that a perfect player wins within their budgets."""
+
+    games: list[Game]
+    wins: int
+    win_rate: float
+    interval: list[float]
+    shortest_wins: int
+    winnable: int
+    step: int | None = None
+
+    def blocks(self) -> list[Section]:
+        listed = [pair for pair in enumerate(self.games, 1) if len(self.games) <= _GAMES_SHOWN or not pair[1].won]
+        rows = [
+            [
+                str(number),
+                game.source,
+                f"lost: {game.cause}" if game.cause else "won",
+                str(len(game.actions)),
+                str(game.fewest_steps or "-"),
+                str(game.first_wrong or ""),
+            ]
+            for number, game in listed[:_GAMES_SHOWN]
+        ]
+        return [
+            Sheet(["Game", "Maze", "Result", "Steps", "Fewest", "First wrong prediction"], rows) if rows else None,
+            f"--json lists {len(listed) - len(rows):,} more lost games." if len(listed) > len(rows) else None,
+            f"Actions: {' '.join(self.games[0].actions)}" if len(self.games) == 1 and self.games[0].actions else None,
+            f"Won {self.wins:,} of {len(self.games):,} games: {share(self.win_rate, self.interval)}. "
+            f"By a shortest way: {self.shortest_wins:,}. A perfect player wins {self.winnable:,}.",
+        ]
+
+    def scene(self, game: int = 1) -> Scene:
+        """A game as it was played, for a picture or an animation.
+
+        Args:
+            game: its number, from 1.
+        """
+        played = self.games[convert("the game to draw", int, game, 1, len(self.games) + 1) - 1]
+        ending = f"Lost: {played.cause}" if played.cause else f"Won in {len(played.actions)} steps"
+        return Scene.of(played.maze, list(map(ACTION_WORDS.index, played.actions))).replace(ending=ending)
