@@ -11,7 +11,7 @@ from pathlib import Path
 
 import maze_jax
 
-SIDE, WALL_CHANCE, DOOR_CHANCE, LONGEST_WALK = 5, 0.15, 0.3, 8
+SIDE, WALL_CHANCE, DOOR_CHANCE, WALK_LENGTHS = 5, 0.15, 0.3, (1, 2, 4, 8)
 # Each action's move, and the door that lets it pass.
 ACTIONS = {"up": (-1, 0, "^"), "down": (1, 0, "v"), "left": (0, -1, "<"), "right": (0, 1, ">")}
 
@@ -30,7 +30,7 @@ def draw_map(chance: random.Random, start: tuple[int, int]) -> list[list[str]]:
 
 def record(chance: random.Random) -> dict[str, str]:
     row, column = chance.randrange(SIDE), chance.randrange(SIDE)
-    lines, walk = draw_map(chance, (row, column)), chance.choices(list(ACTIONS), k=chance.randint(1, LONGEST_WALK))
+    lines, walk = draw_map(chance, (row, column)), chance.choices(list(ACTIONS), k=chance.choice(WALK_LENGTHS))
     for down, right, door in map(ACTIONS.__getitem__, walk):
         if lines[2 * row + 1 + down][4 * column + 2 + 2 * right] in (" ", door):
             row, column = row + down, column + right
@@ -40,7 +40,7 @@ def record(chance: random.Random) -> dict[str, str]:
 
 def main(folder: Path, steps: int = 1500, training_records: int = 20_000) -> maze_jax.Run:
     folder.mkdir(parents=True, exist_ok=True)
-    settings: dict[str, object] = {"data.foreign": True, "steps": steps}
+    settings: dict[str, object] = {"data.foreign": True, "steps": steps, "model.given_start": True}
     for split, count in {
         "train": training_records,
         "valid": training_records // 20,

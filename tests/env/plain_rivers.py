@@ -27,7 +27,7 @@ def draw_map(chance, side):
 
     for _ in range(max(1, side**2 // CELLS_PER_RIVER)):
         cell = chance.choice(dry())
-        for _ in range(chance.randint(1, 6)):
+        for _ in range(chance.randint(1, min(6, side))):
             if ways := [arrow for arrow, move in ARROWS.items() if cells.get(add(cell, move)) == " "]:
                 cells[cell] = arrow = chance.choice(ways)
                 open_side(cell, ARROWS[arrow])

@@ -1,5 +1,6 @@
 """The game with the map hidden, its adapters, and the families that can always be won."""
 
+import re
 import runpy
 import subprocess
 import sys
@@ -159,8 +160,15 @@ def test_a_missing_extra_is_named(module, extra, monkeypatch):
 
 @pytest.mark.slow
 def test_the_ppo_example_beats_a_random_player():
-    words = ["examples/recurrent_ppo.py", "--family=2x3-keys", "--updates=30", "--width=16", "--games=500"]
+    words = ["examples/recurrent_ppo.py", "--family=2x3-keys", "--updates=60", "--width=16", "--games=500"]
     done = subprocess.run([sys.executable, *words], cwd=ROOT, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     random, agent = (float(line.split(": ")[1].split("%")[0]) for line in done.stdout.splitlines() if "success" in line)
     assert agent > random + 15
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("unoptimised")
+def test_the_manual_s_examples_run(capsys):
+    exec("\n".join(re.findall(r"```python\n(.*?)```", (ROOT / "docs/playing.md").read_text(), re.DOTALL)), {})
+    assert "max_steps: 70\nYou " in (printed := capsys.readouterr().out) and "(31,)" in printed

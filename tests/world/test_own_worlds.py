@@ -3,6 +3,7 @@
 import copy
 import json
 import random
+import re
 import shutil
 
 import jax
@@ -13,10 +14,10 @@ import pytest
 import maze_jax
 from examples import one_way_doors
 from maze_jax import InputError
-from maze_jax.env import Maze, Side, Tile
+from maze_jax.env import Maze, Side, Split, Tile, split_of
 from maze_jax.trees import take
 from tests.env.plain_rivers import winnable_maps
-from tests.support import RIVER_MAP, as_flags, position_record, read_lines, write_lines
+from tests.support import RIVER_MAP, ROOT, as_flags, position_record, read_lines, write_lines
 
 
 def pit(after, cycle, index):
@@ -34,7 +35,7 @@ BUNDLE = {
         "board": {
             "n": 3,
             "m": 6,
-            "exit_edge": {"cell": [2, 1], "dir": "down"},
+            "exit_edge": {"cell": [2, 2], "dir": "down"},
             "walls": [[[0, 4], [0, 5]], [[0, 5], [0, 4]]],
             "features": {
                 **{"0,1": pit([1, 4], 1, 0), "1,4": pit([0, 1], 1, 1), "0,3": [{"name": "key"}]},
@@ -54,7 +55,7 @@ DRAWN = """\
 | 1   T   3       2     |
 +   +   +   +   +   +   +
 | >   >   >   >   >   m |
-+---+   +---+---+---+---+"""
++---+---+   +---+---+---+"""
 SMALL = {"steps": 2, "model.width": 8, "model.layers": 1, "optimizer.name": "adamw", "data.eval_size": 8}
 
 
@@ -288,3 +289,14 @@ def test_the_example_learns_its_doors_and_nothing_falls_back_on_our_rules(tmp_pa
     for words in ("eval --certify", "eval --family=3x3-keys", "eval --suite", "probe", "show", "play"):
         outcome = cli(*words.split(), f"--workdir={run.workdir}")
         assert outcome.status == 2 and "needs our rules" in outcome.err, words
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("unoptimised")
+def test_the_manual_s_generator_works_under_jit(tmp_path, monkeypatch):
+    [program] = re.findall(r"```python\n(.*?)```", (ROOT / "docs/worlds.md").read_text(), re.DOTALL)
+    (tmp_path / "my_worlds.py").write_text(program)
+    monkeypatch.syspath_prepend(tmp_path)
+    draw = jax.jit(jax.vmap(lambda key: maze_jax.generate_maze(key, "my_worlds:open_water", "test")))
+    mazes = draw(jax.random.split(jax.random.key(0), 20))
+    assert not np.any(mazes.sides == Side.WALL) and np.all(jax.vmap(split_of)(mazes) == Split.TEST)
