@@ -91,7 +91,7 @@ def parse_bundle(fields: Fields) -> tuple[Maze, int | None]:
     if fields["format"] != FORMAT:
         raise InputError(f"its format is {fields['format']!r:.40}, but only {FORMAT} is read")
     try:
-        bundle = msgspec.convert(fields, _Bundle)
+        bundle = msgspec.convert(fields, _Bundle, strict=False)
     except msgspec.ValidationError as error:
         raise InputError(f"this is no whole {FORMAT} file: {error}") from None
     board, start = bundle.generated.board, bundle.generated.start

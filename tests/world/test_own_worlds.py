@@ -120,6 +120,14 @@ def test_a_bundle_outside_our_rules_is_refused_with_the_cause(path, value, cause
         maze_jax.read_mazes(written(tmp_path / "maze.json", bundle))
 
 
+def test_a_bundle_that_was_edited_by_hand(tmp_path):
+    (file := tmp_path / "maze.json").write_text(json.dumps(BUNDLE).replace('"n": 3', '"n": 3.0'))
+    assert maze_jax.render_map(take(maze_jax.read_mazes(file), 0)) == DRAWN
+    file.write_text("// mine\n" + json.dumps(BUNDLE))
+    with pytest.raises(InputError, match="not valid JSON: a bundle begins"):
+        maze_jax.read_mazes(file)
+
+
 def test_a_folder_gives_its_mazes_of_every_form_in_order(tmp_path, caplog):
     (tmp_path / "a.txt").write_text(RIVER_MAP.replace("\n", "\r\n"), "utf-16")
     write_lines(tmp_path / "c.jsonl", [position_record()] * 2)

@@ -12,7 +12,7 @@ from maze_jax.env.maze import Maze, pad_maze
 from maze_jax.errors import InputError
 from maze_jax.io.finding import FileKind, find_files
 from maze_jax.io.reader import Fields, Source, read_each
-from maze_jax.text.bundles import is_bundle, parse_bundle
+from maze_jax.text.bundles import FORMAT, is_bundle, parse_bundle
 from maze_jax.text.maps import parse_map
 from maze_jax.trees import stack
 from maze_jax.world.data.records import parse_record
@@ -65,9 +65,15 @@ def _mazes_in(given: Source | Maze, number: int) -> Iterator[FoundMaze]:
         yield FoundMaze(f"maze {number}", *_parse(given))  # type: ignore[arg-type]
     else:
         for file in find_files([str(given)], _MAZES):
-            mazes = read_each(file, _parse, lambda text: (parse_map(text), None))
+            mazes = read_each(file, _parse, _parse_text)
             yield from (FoundMaze(file if place.line == 1 else str(place), *each) for place, each in mazes)
 
 
 def _parse(fields: Fields) -> tuple[Maze, int | None]:
     return parse_bundle(fields) if is_bundle(fields) else (parse_map(parse_record(fields).map.text), None)
+
+
+def _parse_text(text: str) -> tuple[Maze, None]:
+    if FORMAT in text:
+        raise InputError(f"this is not valid JSON: a bundle begins with {{, not with {text.lstrip()[:20]!r}")
+    return parse_map(text), None
