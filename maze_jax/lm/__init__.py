@@ -1,1 +1,1 @@
-"""The language model of AlphaMaze: a decoder of the Llama and Qwen2 kind, its weights and its sampler."""
+"""The language model of AlphaMaze: a decoder of the Llama and Qwen kind, its weights and its sampler."""

@@ -1,12 +1,17 @@
 """A decoder's shape, and its form as the `config.json` of a Hugging Face folder."""
 
 import dataclasses
-from typing import Any
+import math
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
 
 from maze_jax.aliases import Json
 from maze_jax.errors import InputError
 
-_CLASSES = {"llama": "LlamaForCausalLM", "qwen2": "Qwen2ForCausalLM"}
+_CLASSES = {"llama": "LlamaForCausalLM", "qwen2": "Qwen2ForCausalLM", "qwen3": "Qwen3ForCausalLM"}
+_QWEN3_HEAD_WIDTH = 128
 _SIZES = {
     "vocabulary": "vocab_size",
     "width": "hidden_size",
@@ -17,6 +22,21 @@ _SIZES = {
     "head_width": "head_dim",
     "positions": "max_position_embeddings",
 }
+
+
+class RopeScaling(NamedTuple):
+    """Llama 3's, under its own names."""
+
+    factor: float
+    low_freq_factor: float
+    high_freq_factor: float
+    original_max_position_embeddings: float
+
+    def apply(self, frequencies: jax.Array) -> jax.Array:
+        """Waves that turned seldom within the first context length are slowed by `factor`, and quick ones are kept."""
+        turns = frequencies * self.original_max_position_embeddings / (2 * math.pi)
+        kept = jnp.clip((turns - self.low_freq_factor) / (self.high_freq_factor - self.low_freq_factor), 0, 1)
+        return frequencies * (kept + (1 - kept) / self.factor)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,6 +55,12 @@ class Architecture:
     tied: bool = False
     attention_bias: bool = False
     mlp_bias: bool = False
+    rope_scaling: RopeScaling | None = None
+
+    def frequencies(self) -> jax.Array:
+        """Of the rotary positions, in radians a token."""
+        plain = self.rope_base ** -(jnp.arange(0, self.head_width, 2) / self.head_width)
+        return self.rope_scaling.apply(plain) if self.rope_scaling else plain
 
     def has_bias(self, projection: str) -> bool:
         if self.kind == "qwen2":
@@ -52,16 +78,20 @@ class Architecture:
             "tie_word_embeddings": self.tied,
             "attention_bias": self.attention_bias,
             "mlp_bias": self.mlp_bias,
-        }
+        } | ({"rope_scaling": {"rope_type": "llama3", **self.rope_scaling._asdict()}} if self.rope_scaling else {})
 
     @classmethod
     def from_json(cls, values: Json) -> "Architecture":
         """Refuses any setting that would make our logits differ from those of `transformers`."""
-        kind, rope = values.get("model_type"), values.get("rope_parameters") or values.get("rope_scaling") or {}
-        if kind not in _CLASSES:
-            raise InputError(f"its model_type is {kind!r}, but the decoder takes {' and '.join(_CLASSES)}")
+        kind, rope = values.get("model_type"), values.get("rope_scaling") or values.get("rope_parameters") or {}
+        if not isinstance(kind, str) or kind not in _CLASSES:
+            raise InputError(f"its model_type is {kind!r}, but the decoder takes {', '.join(_CLASSES)}")
+        if not isinstance(rope, dict):
+            raise InputError(f"its config.json describes the rotary positions by {rope!r:.40}, not by an object")
+        scaling = rope.get("rope_type", rope.get("type", "default"))
         unsupported = {
-            "scaled rotary positions": rope.get("rope_type", rope.get("type", "default")) != "default",
+            f"scaled rotary positions of the kind {scaling!r:.40}": scaling not in ("default", "llama3"),
+            "rotary positions on part of each head": (rope | values).get("partial_rotary_factor") not in (None, 1),
             "sliding-window attention": values.get("use_sliding_window"),
             "an activation other than SiLU": values.get("hidden_act", "silu") != "silu",
             "quantised weights": values.get("quantization_config"),
@@ -70,7 +100,8 @@ class Architecture:
             raise InputError(f"it has {feature}, which the decoder does not take")
         try:
             heads = values["num_attention_heads"]
-            defaults = {"kv_heads": heads, "head_width": values["hidden_size"] // heads, "positions": cls.positions}
+            head_width = _QWEN3_HEAD_WIDTH if kind == "qwen3" else values["hidden_size"] // heads
+            defaults = {"kv_heads": heads, "head_width": head_width, "positions": cls.positions}
             sizes: dict[str, Any] = {n: int(values.get(k) or defaults.get(n) or values[k]) for n, k in _SIZES.items()}
             return cls(
                 **sizes,
@@ -79,7 +110,10 @@ class Architecture:
                 epsilon=float(values.get("rms_norm_eps", cls.epsilon)),
                 tied=bool(values.get("tie_word_embeddings")),
                 attention_bias=bool(values.get("attention_bias")),
-                mlp_bias=bool(values.get("mlp_bias")),
+                mlp_bias=bool(values.get("mlp_bias")) and kind == "llama",
+                rope_scaling=RopeScaling(*(float(rope[name]) for name in RopeScaling._fields))
+                if scaling == "llama3"
+                else None,
             )
         except (KeyError, TypeError, ValueError, ZeroDivisionError) as error:
             raise InputError(f"its config.json lacks a size, or has a wrong one: {error!r}") from None

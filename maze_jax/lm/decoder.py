@@ -65,9 +65,9 @@ class Projection(nnx.Module):
 
 
 class Norm(nnx.Module):
-    def __init__(self, architecture: Architecture) -> None:
+    def __init__(self, architecture: Architecture, width: int = 0) -> None:
         self.epsilon = architecture.epsilon
-        self.scale = nnx.Param(jnp.ones(architecture.width))
+        self.scale = nnx.Param(jnp.ones(width or architecture.width))
 
     def __call__(self, x: jax.Array) -> jax.Array:
         return x * jax.lax.rsqrt(jnp.mean(x * x, -1, keepdims=True) + self.epsilon) * self.scale[...]
@@ -88,6 +88,8 @@ class Layer(nnx.Module):
         self.gate_proj = projection("gate_proj", shape.width, shape.mlp_width)
         self.up_proj = projection("up_proj", shape.width, shape.mlp_width)
         self.down_proj = projection("down_proj", shape.mlp_width, shape.width)
+        if shape.kind == "qwen3":
+            self.q_norm, self.k_norm = Norm(shape, shape.head_width), Norm(shape, shape.head_width)
 
     def __call__(self, x: jax.Array, angles: jax.Array, attend: Callable) -> tuple[jax.Array, KVCache]:
         """`attend(queries, new keys)` gives the attention's result and the keys to keep."""
@@ -96,6 +98,10 @@ class Layer(nnx.Module):
             project(normed).reshape(*x.shape[:-1], -1, shape.head_width)
             for project in (self.q_proj, self.k_proj, self.v_proj)
         )
+        if shape.kind == "qwen3":
+            queries, keys = (
+                norm(y.astype(jnp.float32)).astype(y.dtype) for norm, y in ((self.q_norm, queries), (self.k_norm, keys))
+            )
         queries = _rotate(queries, angles).reshape(*x.shape[:-1], shape.kv_heads, -1) * shape.head_width**-0.5
         queries, keys, values = (jnp.moveaxis(y, -2, 1) for y in (queries, _rotate(keys, angles), values))
         mixed, kept = attend(queries.reshape(*queries.shape[:-2], -1, shape.head_width), KVCache(keys, values))
@@ -175,10 +181,7 @@ class LanguageModel(nnx.Module):
         return jnp.arange(keys) <= jnp.repeat(at_T, self.architecture.heads // self.architecture.kv_heads)[:, None]
 
     def _stack(self, tokens: jax.Array, positions: jax.Array, attends: Sequence[Callable]) -> tuple[jax.Array, list]:
-        shape = self.architecture
-        angles = positions[..., None, None] * shape.rope_base ** -(
-            jnp.arange(0, shape.head_width, 2) / shape.head_width
-        )
+        angles = positions[..., None, None] * self.architecture.frequencies()
         x, kept = self.embed_tokens[...][jnp.maximum(tokens, 0)].astype(jnp.float32), []
         for layer, attend in zip(self.layers, attends, strict=True):
 

@@ -1,7 +1,7 @@
 """A model as a Hugging Face folder: small files that describe it, and weights as safetensors."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -27,16 +27,25 @@ def locate(name: str) -> Path:
         return path
     if name.startswith(("/", ".", "~")):
         raise InputError("there is no such folder")
+    architecture_in(_read(_download(name, CONFIG), [CONFIG]))  # A refusal must not wait for gigabytes of weights.
+    return _download(name, *_FILES, _WEIGHTS)
+
+
+def _download(name: str, *patterns: str) -> Path:
     hub = optional_module("huggingface_hub", "pretrained")
     try:
-        return Path(hub.snapshot_download(name, allow_patterns=[*_FILES, _WEIGHTS]))
+        return Path(hub.snapshot_download(name, allow_patterns=list(patterns)))
     except Exception as error:  # The client has no one error for a name that it cannot fetch.
         cause = str(error).splitlines()[0][:200] if str(error) else type(error).__name__
         raise InputError(f"it is not a folder, and cannot be downloaded from Hugging Face: {cause}") from None
 
 
 def read_files(folder: Path) -> dict[str, bytes]:
-    if missing := next((name for name in (*_NEEDED, _WEIGHTS) if not any(folder.glob(name))), None):
+    return _read(folder, (*_NEEDED, _WEIGHTS))
+
+
+def _read(folder: Path, needed: Sequence[str]) -> dict[str, bytes]:
+    if missing := next((name for name in needed if not any(folder.glob(name))), None):
         raise InputError(f"it has no {missing}")
     return {name: (folder / name).read_bytes() for name in _FILES if (folder / name).is_file()}
 

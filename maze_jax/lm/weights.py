@@ -88,5 +88,5 @@ def to_transformers(plain: Parameters) -> dict[str, np.ndarray]:
 
 def _their_name(name: str) -> str:
     name = re.sub(r"\.(kernel|scale)$|(?<=^embed_tokens)$|(?<=^lm_head)$", ".weight", name)
-    name = re.sub(r"\b(gate|up|down)_proj", r"mlp.\g<0>", re.sub(r"\b[qkvo]_proj", r"self_attn.\g<0>", name))
+    name = re.sub(r"\b(gate|up|down)_proj", r"mlp.\g<0>", re.sub(r"\b[qkvo]_(proj|norm)", r"self_attn.\g<0>", name))
     return name if name.startswith("lm_head") else f"model.{name}"

@@ -40,6 +40,46 @@ def test_logits_match_a_random_qwen2(tiny_qwen):
     np.testing.assert_allclose(ours, their_logits(tiny_qwen, tokens)[-len(ours) :], atol=1e-4)
 
 
+LLAMA3_ROPE = {"rope_type": "llama3", "factor": 8.0, "low_freq_factor": 1.0, "high_freq_factor": 4.0}
+
+
+@pytest.mark.parametrize(
+    ("kind", "settings"),
+    [
+        ("Llama", {"rope_parameters": LLAMA3_ROPE | {"original_max_position_embeddings": 32, "rope_theta": 100.0}}),
+        ("Qwen3", {"tie_word_embeddings": True}),
+    ],
+)
+def test_logits_match_a_random_llama_3_and_qwen3(kind, settings, tiny_qwen, tmp_path):
+    import torch
+    import transformers
+
+    sizes = {"hidden_size": 24, "intermediate_size": 40, "num_attention_heads": 4, "num_key_value_heads": 2}
+    config = getattr(transformers, f"{kind}Config")(
+        vocab_size=408, num_hidden_layers=2, head_dim=16, **sizes, **settings
+    )
+    torch.manual_seed(0)
+    model = transformers.AutoModelForCausalLM.from_config(config)
+    for parameter in model.parameters():
+        torch.nn.init.normal_(parameter, std=0.5)
+    model.save_pretrained(folder := shutil.copytree(tiny_qwen, tmp_path / "model"))
+    task, tokens = task_on(folder), np.random.default_rng(0).integers(0, 400, 40).tolist()
+    ours = our_logits(task.policy, task.init(None), tokens)
+    np.testing.assert_allclose(ours, their_logits(folder, tokens)[-len(ours) :], atol=1e-4)
+    assert Architecture.from_json(task.policy.architecture.to_json()) == task.policy.architecture
+
+
+def test_a_model_on_the_hub_is_refused_before_its_weights_are_asked_for(tmp_path, monkeypatch):
+    asked = []
+    (tmp_path / "config.json").write_text('{"model_type": "gpt2"}')
+    monkeypatch.setattr(
+        "huggingface_hub.snapshot_download", lambda name, allow_patterns: asked.extend(allow_patterns) or tmp_path
+    )
+    with pytest.raises(InputError, match="model_type is 'gpt2'"):
+        hub.locate("some/model")
+    assert asked == ["config.json"]
+
+
 def test_prompt_and_logits_match_smollm2():
     transformers, name = pytest.importorskip("transformers"), SMOLLM2["model.pretrained"]
     try:
@@ -138,6 +178,8 @@ def test_new_tokens_start_near_the_mean_in_both_matrices(tiny_qwen):
     [
         ("config.json", {"model_type": "gpt2"}, "model_type is 'gpt2'"),
         ("config.json", {"rope_parameters": {"rope_type": "yarn"}}, "scaled rotary"),
+        ("config.json", {"rope_scaling": {"type": "yarn"}}, "scaled rotary"),
+        ("config.json", {"partial_rotary_factor": 0.5}, "part of each head"),
         ("config.json", {"num_key_value_heads": 4}, "does not fit its config.json"),
         ("tokenizer_config.json", {"chat_template": "{% if %}"}, "chat template"),
         ("tokenizer.json", {"model": 3}, "tokenizer.json is damaged"),
