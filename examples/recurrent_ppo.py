@@ -20,13 +20,13 @@ from maze_jax.env import EnvState, HiddenObservation
 from maze_jax.env.hidden import FEATURES
 
 FAMILY = flags.DEFINE_string("family", "3x3-keys", "The mazes.")
-UPDATES = flags.DEFINE_integer("updates", 1000, "Each learns from 64 steps of every player.", lower_bound=0)
+UPDATES = flags.DEFINE_integer("updates", 600, "Each learns from 64 steps of every player.", lower_bound=0)
 WIDTH = flags.DEFINE_integer("width", 64, "Of the agent's memory.", lower_bound=1)
 SPLIT = flags.DEFINE_enum("split", "test", ["valid", "test"], "The unseen layouts to score on. Tune on valid.")
 GAMES = flags.DEFINE_integer("games", 10_000, "How many games to score, each in a maze of its own.", lower_bound=1)
 SEED = flags.DEFINE_integer("seed", 0, "Of the training run.", lower_bound=0)
 
-PLAYERS, STEPS, MINIBATCHES, POOL, REPORTS = 256, 64, 8, 32_768, 10
+PLAYERS, STEPS, MINIBATCHES, POOL, REPORTS = 256, 64, 8, 8192, 10
 RATE, DISCOUNT, TRACE_DECAY, CLIP, ENTROPY_BONUS, PICKUP_BONUS = 3e-3, 0.98, 0.9, 0.2, 0.01, 0.5
 
 

@@ -32,7 +32,8 @@ class MazeGymnax(environment.Environment):
     Args:
         family: such as `3x4-rivers`, or a stack of mazes.
         split: `train`, `valid` or `test`, which share no layout.
-        max_steps: the `max_steps_in_episode` of `default_params`. The default is the game's usual budget.
+        max_steps: the budget, by default each maze's usual one. `default_params.max_steps_in_episode` is the largest,
+            and any other value there becomes the budget of every maze.
         pool_size: how many mazes are generated beforehand, for the episodes to draw from.
         seed: of those mazes.
     """
@@ -77,6 +78,9 @@ class MazeGymnax(environment.Environment):
     def is_terminated(self, state: MazeState, params: Tree) -> jax.Array:
         return state.won
 
+    def is_truncated(self, state: MazeState, params: Tree) -> jax.Array:
+        return state.time >= self._under(params).budgets_N[state.game.level]
+
     def action_space(self, params: Tree = None) -> Tree:
         return spaces.Discrete(self.num_actions)
 
@@ -89,4 +93,5 @@ class MazeGymnax(environment.Environment):
         return spaces.Dict({"time": time, "features": self.observation_space(), "won": spaces.Discrete(2)})
 
     def _under(self, params: Tree) -> HiddenEnv:
-        return self._game.replace(budgets_N=jnp.full_like(self._game.budgets_N, params.max_steps_in_episode))
+        steps = params.max_steps_in_episode
+        return self._game.replace(budgets_N=jnp.where(steps == self._max_steps, self._game.budgets_N, steps))

@@ -18,6 +18,8 @@ _USUAL_POOL, _USUAL_CELLS = 4096, 1 << 18
 def hidden_game(family: str | Maze, split: str, max_steps: int | None, pool_size: int | None, seed: int) -> HiddenEnv:
     """Without automatic resets, which each library has its own way for."""
     if isinstance(family, Maze):
+        if (split, pool_size, seed) != ("train", None, 0):
+            raise InputError("split, pool_size and the pool's seed are for a family, not for mazes that are given")
         return HiddenEnv.create(family, max_steps=max_steps, auto_reset=False)
     if (parsed := Family.parse(family)).horizon:
         raise InputError(f"{family!r} names a horizon, but a game's length is its max_steps")

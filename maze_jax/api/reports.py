@@ -6,14 +6,16 @@ from typing import Literal
 
 from etils import epath
 
-from maze_jax.config.families import MECHANICS
+from maze_jax.api.products import world_task
 from maze_jax.config.fields import convert
 from maze_jax.env.arguments import in_32_bits
-from maze_jax.errors import InputError
+from maze_jax.errors import InputError, about
 from maze_jax.experiments.report import Comparison, compare_runs, runs_under
 from maze_jax.io.reader import as_sources
 from maze_jax.io.storage import as_path
 from maze_jax.training.stored import open_run
+
+_Plotted = Literal["keys", "rivers", "pits", "varied"]  # The mechanics that fit the smallest board of the plot.
 
 
 @in_32_bits
@@ -45,7 +47,7 @@ def report(
     compared = compare_runs(found, against, convert("split", Literal["valid", "test"] | None, split))
     if extrapolate is None:
         return compared
-    mechanics, count = convert("extrapolate", Literal[MECHANICS], extrapolate), convert("count", int, count, 1)  # type: ignore[valid-type]
+    mechanics, count = convert("extrapolate", _Plotted, extrapolate), convert("count", int, count, 1)
     if not (workdirs := [run.workdir for run in compared.runs if run.task in ("seq", "per_step")]):
         raise InputError("--plot needs a run that predicts positions")
     from maze_jax.world.analysis.extrapolation import draw_curves, measure_curves
@@ -53,6 +55,9 @@ def report(
     names = [epath.Path(workdir).name for workdir in workdirs]
     labels = names if len(set(names)) == len(names) else workdirs
     runs = {label: open_run(workdir, trust_code=trust_code) for label, workdir in zip(labels, workdirs, strict=True)}
+    for label, run in runs.items():
+        with about(label):
+            world_task(run.task, "--plot").check_knows_rules("--plot")
     curves = measure_curves(runs, mechanics, count)
     return compared.replace(
         curves=curves, plot=draw_curves(curves, f"Test layouts, {mechanics}, {count:,} mazes a point")

@@ -65,7 +65,7 @@ def show(
     elif maze is None:
         from maze_jax.world.analysis.showing import generated_walk
 
-        found = generated_walk(task.config if task else None, request)
+        found = generated_walk(task or None, request)
     else:
         found = read_one(
             maze, lambda x: _from_record(x, bool(run), moves), lambda x: _from_text(x, bool(run), moves), record or 1

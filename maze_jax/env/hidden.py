@@ -104,6 +104,8 @@ class HiddenEnv(struct.PyTreeNode):
         count = len(shown.starts_N)
         if max_steps is None:
             budgets = usual_budget(shown.mazes.size)
+        elif isinstance(max_steps, jax.core.Tracer):
+            budgets = jnp.broadcast_to(max_steps, count).astype(jnp.int32)
         elif not np.ndim(max_steps):
             budgets = jnp.full(count, as_budget(max_steps))  # type: ignore[arg-type]
         elif len(budgets := jnp.array(list(map(as_budget, np.ravel(max_steps).tolist())))) != count:

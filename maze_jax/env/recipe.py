@@ -26,6 +26,8 @@ _RELEASED: dict[str, dict[str, Any]] = {
         "apart": (1, 1, 2),
         "spread": (2.5, 0.8, -0.3),
     },
+    # No file has this one. With the most walls, a random player comes nearest to its rate in the game's stage.
+    "4x5-mixed": {"walls": [12], "spread": (3.3, 2.15, 0.5)},
 }
 
 

@@ -6,7 +6,9 @@ from maze_jax.aliases import Tree
 from maze_jax.env.cells import MAX_PITS, Side, Tile
 from maze_jax.env.maze import cell_grid
 from maze_jax.errors import InputError
-from maze_jax.text.map_parser import check_rivers
+from maze_jax.text.map_parser import check_rivers, parse_maps
+from maze_jax.text.map_text import align
+from maze_jax.text.maps import characters_to_text
 from maze_jax.trees import take
 
 
@@ -22,6 +24,21 @@ def check_mazes(mazes: Tree) -> None:
         _check_sides(sides)
         _check_tiles(tiles, maze.start, maze.pits)
         check_rivers(sides, tiles)
+
+
+def count_misread(mazes: Tree, characters_N: np.ndarray) -> int:
+    """How many of the mazes are not what their drawn maps are read as."""
+
+    def is_misread(row: int) -> bool:
+        (rows, columns), text = mazes.size[row], characters_to_text(characters_N[row], mazes.size[row])
+        try:
+            return not np.array_equal(parse_maps([align(text)]).tiles[0], mazes.tiles[row, :rows, :columns])
+        except InputError:
+            return True
+
+    # Only `S` hides a tile, and only pits are drawn otherwise than they are numbered.
+    hidden = mazes.tiles[np.arange(len(mazes.tiles)), *mazes.start.T]
+    return sum(map(is_misread, np.flatnonzero((hidden > 0) | np.any(mazes.tiles >= Tile.PIT + 3, (1, 2))).tolist()))
 
 
 def _check_sides(sides_HW4: np.ndarray) -> None:

@@ -22,7 +22,7 @@ _CELL_LINE = re.compile(r"[| ](?: . [| ])+")
 # Loose, so that a line with a slip in it is refused as part of the map, not dropped as text beside it.
 _OF_A_MAP = re.compile(r"^\s*+(?:\||\+[- ]{2})|[-+| ]\|\s*+$|\+---|---\+|\+   \+")
 _NOT_PRINTABLE = re.compile("[^ -~]")
-_FOREIGN_HINT = "; for another simulator's records, train with --config.data.foreign"
+_FOREIGN_HINT = "; for another simulator's records, add --config.data.foreign (or, without a run, --foreign)"
 _UNKNOWN_SYMBOL = re.compile(f"[^{_SYMBOL}]")
 
 

@@ -9,6 +9,8 @@ from maze_jax.errors import InputError
 from maze_jax.io.opening import STANDARD_INPUT
 from maze_jax.io.storage import is_remote
 
+_ADVICE = "To score other records, name them with --data"
+
 
 class Pin(NamedTuple):
     """`digest` is that of the records, with traces cut at `depth`. An older run knows no files, and no test digest."""
@@ -40,7 +42,7 @@ def stored_pin(provenance: Json, split: str, *, is_named: bool) -> Pin | None:
 
 
 def find_pinned(
-    pinned: Pin, named: Callable[[], Sequence[str]], digest_of: Callable[[Sequence[str]], str]
+    pinned: Pin, named: Callable[[], Sequence[str]], digest_of: Callable[[Sequence[str]], str], advice: str = _ADVICE
 ) -> Sequence[str]:
     """The files that hold the records: as the config names them from here, or else where they were."""
     problem = "they are not here"
@@ -52,4 +54,4 @@ def find_pinned(
                 problem = f"the records of {', '.join(files[:3])} differ from those that the run began with"
         except InputError as error:
             problem = str(error)
-    raise InputError(f"{problem}. To score other records, name them with --data")
+    raise InputError(f"{problem}. {advice}")

@@ -58,7 +58,7 @@ class Predictor:
         """Refuses families whose longest possible walk the model could not take whole."""
         for family in families:
             problem = self.config.canvas_problem(family.rows, family.columns)
-            if problem := problem or self.context_problem(lengths.longest(family, self.answers))[1]:
+            if problem := problem or self._context_problem(lengths.longest(family, self.answers))[1]:
                 raise InputError(f"{family.name} with {family.horizon} actions: {problem}")
 
     def check_dataset(self, dataset: WalkDataset) -> None:
@@ -66,7 +66,7 @@ class Predictor:
         for size, first in zip(sizes.tolist(), firsts, strict=True):
             if problem := self.config.canvas_problem(*size):
                 raise InputError(f"{dataset.source(first)}: {problem}")
-        row, problem = self.context_problem(lengths.of_walks(dataset.walks, self.answers))
+        row, problem = self._context_problem(lengths.of_walks(dataset.walks, self.answers))
         if problem:
             raise InputError(f"{dataset.source(row)}: {problem}")
 
@@ -185,14 +185,16 @@ class Predictor:
     def _decode(self, model: WorldModel, walk: Walk, budget: int) -> jax.Array:
         return self.answers.decode(model, functools.partial(self.encode, walk), walk, budget)
 
-    def context_problem(self, text: lengths.TextLengths) -> tuple[int, str | None]:
+    def fits_context(self, text: lengths.TextLengths) -> np.ndarray:
+        return self._context_needed(text) <= self.config.model.context_length
+
+    def _context_needed(self, text: lengths.TextLengths) -> np.ndarray:
+        opening = {"map": text.map, "start": text.start}.get(self.config.data.context, np.maximum(text.map, text.start))
+        return self._outline.context_needed(opening, text.steps, text.actions)
+
+    def _context_problem(self, text: lengths.TextLengths) -> tuple[int, str | None]:
         """The first row that exceeds the model's context, and by how much."""
-        context = self.config.data.context
-        opening = {"map": text.map, "start": text.start}.get(context, np.maximum(text.map, text.start))
-        needed, limit = (
-            self._outline.context_needed(opening, text.steps, text.actions),
-            self.config.model.context_length,
-        )
+        needed, limit = self._context_needed(text), self.config.model.context_length
         row = int(np.argmax(needed > limit))
         if needed[row] <= limit:
             return row, None

@@ -204,14 +204,14 @@ class WorldTask(Task):
     def families(self, key: _Key, split: Split | None = None) -> tuple[Family, ...]:
         """With the user's own worlds opened and, if a split is given, known to have mazes of it."""
         self.check_knows_rules("generating mazes")
-        return open_families(self.config.sets(key), split, self._open_world)
+        return open_families(self.config.sets(key), split, self.open_world)
 
     def check_knows_rules(self, subject: str) -> None:
         if self.config.data.foreign:
             raise needs_our_rules(subject)
 
     @functools.cached_property
-    def _open_world(self) -> Callable[[str], OwnFamily]:
+    def open_world(self) -> Callable[[str], OwnFamily]:
         return functools.cache(functools.partial(open_pinned_world, (self.provenance or {}).get("worlds", {})))
 
     def read(self, sources: Sequence[Source]) -> WalkDataset:

@@ -131,8 +131,8 @@ def test_no_other_key_is_forgotten():
     always = """task name seed steps batch_size microbatches precision steps_per_call log_every eval_every
         checkpoint_every select paper_run optimizer.name optimizer.learning_rate optimizer.schedule
         optimizer.warmup_steps optimizer.weight_decay optimizer.clip_norm optimizer.b1 optimizer.b2 data.train_files
-        data.valid_files data.test_files data.root data.holdout data.length_groups data.context data.family data.reply
-        data.spelling data.max_reply_tokens data.max_eval_tokens data.temperature model.pretrained
+        data.valid_files data.test_files data.root data.holdout data.foreign data.length_groups data.context data.family
+        data.reply data.spelling data.max_reply_tokens data.max_eval_tokens data.temperature model.pretrained
         model.from_run model.added_tokens model.lora_rank model.base_bits grpo.reward grpo.group_size grpo.temperature
         grpo.beta grpo.advantage_scale grpo.average_over grpo.updates"""
     sometimes = {

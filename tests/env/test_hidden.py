@@ -85,6 +85,12 @@ def test_each_maze_may_have_its_own_budget():
     pool = stack([MAZE, MAZE.replace(size=np.int32([3, 3]))])
     assert HiddenEnv.create(pool).budgets_N.tolist() == [120, 70]
     assert HiddenEnv.create(pool, max_steps=[5, 6]).budgets_N.tolist() == [5, 6]
+    assert jax.jit(lambda steps: HiddenEnv.create(pool, max_steps=steps))(np.int32([5, 6])).budgets_N.tolist() == [5, 6]
+    env = MazeGymnax(pool, max_steps=[5, 1])
+    keys = jax.random.split(jax.random.key(0), 16)
+    states = jax.vmap(env.reset)(keys)[1]
+    truncated = jax.vmap(env.step, (0, 0, None))(keys, states, 0)[4]
+    assert truncated.tolist() == (states.game.level == 1).tolist() and 0 < truncated.sum() < 16
     for wrong in ([5], [5, 0], 2.5):
         with pytest.raises(InputError, match="max_steps"):
             HiddenEnv.create(pool, max_steps=wrong)

@@ -15,7 +15,10 @@ import maze_jax
 from examples import one_way_doors
 from maze_jax import InputError
 from maze_jax.env import Maze, Side, Split, Tile, split_of
+from maze_jax.text.map_checks import count_misread
+from maze_jax.text.maps import draw_map
 from maze_jax.trees import take
+from maze_jax.world.data.maze_files import stack_mazes
 from tests.env.plain_rivers import winnable_maps
 from tests.support import RIVER_MAP, ROOT, as_flags, position_record, read_lines, write_lines
 
@@ -169,6 +172,12 @@ def test_a_pool_is_walked_and_split_as_our_families_are(pool, tmp_path):
         maze_jax.generate_records(tmp_path / "more.jsonl", f"files:{pool}", 1)
 
 
+@pytest.mark.parametrize(("start", "in_doubt"), [((0, 1), 1), ((1, 2), 0), ((0, 0), 0)])
+def test_a_start_may_hide_only_what_the_map_gives_away(start, in_doubt):
+    mazes = stack_mazes([maze_jax.parse_map(RIVER_MAP).replace(start=np.int32(start))])
+    assert count_misread(mazes, np.asarray(jax.jit(jax.vmap(draw_map))(mazes))) == in_doubt
+
+
 def corridors(key):
     """A 2x8 board without an exit, whose rows are parted by random walls."""
     parted = jnp.where(jax.random.bernoulli(key, 0.5, (8,)), Side.WALL, Side.OPEN)
@@ -188,6 +197,7 @@ def test_a_run_mixes_a_pool_a_generator_and_a_family_and_is_held_to_them(pool, t
     assert run.result.test.by_family["2x8-keys"].records == 3
     monkeypatch.chdir(pool)
     assert maze_jax.load_run(run.workdir).evaluate().to_dict() == run.result.test.to_dict() | {"step": 2}
+    assert maze_jax.show(run=run, family="files:pool").map in [file.read_text() for file in pool.iterdir()]
     monkeypatch.chdir(tmp_path)
     (pool / "0.txt").unlink()
     with pytest.raises(InputError, match=r"the run's pool files:pool: .*differ"):
@@ -294,6 +304,8 @@ def test_the_example_learns_its_doors_and_nothing_falls_back_on_our_rules(tmp_pa
         "<POS>(0, 1)</POS>",
         "<POS>(0, 0)</POS>",
     ]
+    assert run.belief(position_record(door.format(">"), target=None)).argmax() == 1
+    assert "needs our rules" in cli("report", run.workdir, f"--plot={tmp_path / 'plot.png'}").err
     for words in ("eval --certify", "eval --family=3x3-keys", "eval --suite", "probe", "show", "play"):
         outcome = cli(*words.split(), f"--workdir={run.workdir}")
         assert outcome.status == 2 and "needs our rules" in outcome.err, words

@@ -9,7 +9,7 @@ import pytest
 
 import maze_jax
 from maze_jax import InputError
-from maze_jax.env import paths, rules
+from maze_jax.env import Split, paths, rules, split_of
 from maze_jax.world.data.maze_files import stack_mazes
 from maze_jax.world.playing import games, imagining
 from tests.env.plain_rivers import winnable_maps
@@ -126,6 +126,32 @@ def test_any_other_model_is_asked_about_walks(task, tmp_path, monkeypatch):
     monkeypatch.setattr(predictor, "apply_whole", answer)
     assert [len(game.actions) for game in run.play(texts).games if game.won] == list(map(fewest_steps, texts))
     assert (max(asked) == 1) == (task == "per_step")
+
+
+def test_cellular_on_single_steps_is_asked_about_each_cell(tmp_path, monkeypatch):
+    run = maze_jax.load_run(untrained_run(tmp_path, config_for("per_step", TINY)))
+    monkeypatch.setattr(imagining, "_automaton", None)
+    assert run.play(RIVER_MAP).games[0].first_wrong.step >= 1
+
+
+def test_walks_beyond_the_context_are_left_out(tmp_path, monkeypatch, caplog):
+    run = maze_jax.load_run(
+        untrained_run(tmp_path, config_for("seq", TINY, {"model.name": "byte", "model.context_length": 195}))
+    )
+    monkeypatch.setattr(imagining, "_ask", lambda _, __, ___, questions: [cell + 1 for _, cell, _ in questions])
+    [table] = imagining.imagine(run._load().task.predictor, {}, stack_mazes([maze_jax.parse_map(RIVER_MAP)]))
+    assert table[:3, 0].tolist() == [1, 2, imagining.NO_ANSWER] and "too long for the model's context" in caplog.text
+
+
+def test_a_pool_s_test_mazes_are_played_once_each(run, tmp_path, caplog):
+    for number, text in enumerate(MAPS):
+        (tmp_path / f"{number}.txt").write_text(text)
+    tests = [text for text in MAPS if split_of(maze_jax.parse_map(text)) == Split.TEST]
+    played = run.play(family=f"files:{tmp_path}")
+    assert (
+        sorted(maze_jax.render_map(game.maze) for game in played.games) == sorted(tests)
+        and "played once" in caplog.text
+    )
 
 
 def test_a_model_that_cannot_plan_is_refused(tmp_path):

@@ -58,4 +58,6 @@ def one_walk(predictor: Predictor, record: Fields) -> Walk:
     """As one row. Where a trace leaves a sentence out, the model hears the true one."""
     found, answers = [(Place("", 1), record)], predictor.answers
     walks = make_dataset(found, answers, needs_targets=False, check=predictor.check_dataset).walks
+    if answers.is_foreign:  # No frame depends on the answer.
+        return walks.replace(position=walks.maze.start)
     return walks if answers.asked(walks).all() else stack([answers.answered(take(walks, 0))])

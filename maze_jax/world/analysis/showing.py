@@ -6,7 +6,6 @@ import jax
 import numpy as np
 
 from maze_jax.config.families import Family
-from maze_jax.config.world import WorldConfig
 from maze_jax.env.maze import Maze
 from maze_jax.env.splits import Split
 from maze_jax.errors import InputError
@@ -25,14 +24,19 @@ from maze_jax.world.data.records import parse_record
 from maze_jax.world.data.stacking import stack_records
 from maze_jax.world.data.stream import Stream
 from maze_jax.world.predictor import Predictor
+from maze_jax.world.task import WorldTask
 
 
-def generated_walk(config: WorldConfig | None, request: Request) -> tuple[Maze, Sequence[int]]:
+def generated_walk(task: WorldTask | None, request: Request) -> tuple[Maze, Sequence[int]]:
     """Of the request's family, or else of the run's."""
+    config = task.config if task else None
     own = max(config.sets("eval_families"), key=lambda each: each.horizon or 0) if config else Family(3, 4, "rivers", 8)
     family = Family.parse(",".join(request.family)) if request.family else own
     sized = Family.parse(f"{family.name}-{request.horizon or family.horizon or own.horizon}step")
-    stream = Stream(open_families([sized], Split.TEST), "text" if config and config.is_text else "seq")
+    stream = Stream(
+        open_families([sized], Split.TEST, task.open_world if task else None),
+        "text" if config and config.is_text else "seq",
+    )
     walk = jax.device_get(jax.jit(stream.numbered, static_argnums=1)(np.uint32(request.seed or 0), Split.TEST, 0))
     return walk.maze, walk.actions[: walk.length].tolist()
 

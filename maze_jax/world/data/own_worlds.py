@@ -18,8 +18,9 @@ from maze_jax.env.maze import Maze, on_board
 from maze_jax.env.splits import Split, split_by_interior, split_of
 from maze_jax.errors import InputError, about
 from maze_jax.io.code import import_named
-from maze_jax.text.map_checks import check_mazes
+from maze_jax.text.map_checks import check_mazes, count_misread
 from maze_jax.text.map_text import MAX_SIDE
+from maze_jax.text.maps import draw_map
 from maze_jax.training.held_out import Pin, find_pinned, pin
 from maze_jax.trees import take
 from maze_jax.world.data.maze_files import find_mazes, stack_mazes
@@ -30,9 +31,13 @@ _FEWEST_IN_SAMPLE = 10  # With fewer of a split, drawing again until one comes c
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class OwnFamily(Family):
-    """`sample` is the whole pool, or some of the generator's mazes. `digest` is that of the sample."""
+    """`sample` is the whole pool, or some of the generator's mazes. `digest` is that of the sample.
+
+    `in_doubt` counts the mazes of the sample whose map would be read back as another maze, or not at all.
+    """
 
     digest: str
+    in_doubt: int
     sample: Maze = dataclasses.field(compare=False, repr=False)
     splits_N: np.ndarray = dataclasses.field(compare=False, repr=False)
     generator: Callable[[jax.Array], Maze] | None = None
@@ -87,9 +92,13 @@ def open_pinned_world(pins: Mapping[str, Json], source: str) -> OwnFamily:
         if opened(source).digest != pinned.digest:
             raise InputError(f"the generator {source} makes other mazes than when the run began; give it another name")
         return opened(source)
+    advice = "To score other mazes, give them in --family under another name"
     with about(f"the run's pool {source}"):
         [place] = find_pinned(
-            pinned, lambda: [source.removeprefix(POOL_PREFIX)], lambda files: opened(POOL_PREFIX + files[0]).digest
+            pinned,
+            lambda: [source.removeprefix(POOL_PREFIX)],
+            lambda files: opened(POOL_PREFIX + files[0]).digest,
+            advice,
         )
     return dataclasses.replace(opened(POOL_PREFIX + place), source=source)
 
@@ -101,10 +110,15 @@ def digests_of(families: Iterable[Family]) -> dict[str, str]:
 def check_drawable(families: Iterable[Family]) -> None:
     """Refuses a world whose maps could not be read back."""
     for family in families:
-        if isinstance(family, OwnFamily) and np.any(jax.vmap(Maze.drawn_tiles)(family.sample) != family.sample.tiles):
-            raise InputError(
-                f"{family.name} has a maze with several cycles of pits, and a map cannot say which pits pair up"
-            )
+        if isinstance(family, OwnFamily) and family.in_doubt:
+            raise InputError(f"{_doubt(family)}, so their records could not be read back")
+
+
+def _doubt(world: OwnFamily) -> str:
+    return (
+        f"{world.name} has mazes that their maps do not show whole ({world.in_doubt:,} of {len(world.splits_N):,}), "
+        "with several cycles of pits or with a start that hides a river or a pit"
+    )
 
 
 def open_world(source: str) -> OwnFamily:
@@ -115,19 +129,22 @@ def open_world(source: str) -> OwnFamily:
         else:
             with about(f"the generator {source}"):
                 sample = _sample_of(generator)
-        splits = np.asarray(jax.jit(jax.vmap(_split))(sample))
+        splits, drawn = jax.device_get(jax.jit(jax.vmap(lambda maze: (_split(maze), draw_map(maze))))(sample))
     digest = hashlib.sha256(b"".join(repr(x.shape).encode() + x.tobytes() for x in jax.tree.leaves(sample)))
     world = OwnFamily(
         *sample.canvas,
         mechanics="own",
         source=source,
         digest=digest.hexdigest(),
+        in_doubt=count_misread(sample, drawn),
         sample=sample,
         splits_N=splits,
         generator=generator,  # type: ignore[arg-type]
     )
     if not generator:
         logging.warning("%s is split by layout: %s.", source, world.shares())
+    if world.in_doubt:
+        logging.warning("%s. A model sees only the map, and must guess there.", _doubt(world))
     return world
 
 

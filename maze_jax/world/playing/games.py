@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 
 import jax
 import numpy as np
+from absl import logging
 
 from maze_jax.env.cells import ACTION_WORDS
 from maze_jax.env.hidden import usual_budget
@@ -22,7 +23,7 @@ from maze_jax.world.data.dataset import WalkDataset, check_set_fits
 from maze_jax.world.data.maze_files import FoundMaze, find_mazes, stack_mazes
 from maze_jax.world.data.sources import generated_dataset
 from maze_jax.world.data.stream import Stream
-from maze_jax.world.data.walks import Walk, in_chunks
+from maze_jax.world.data.walks import Walk, in_chunks, walk_fingerprints
 from maze_jax.world.playing.imagining import NO_ANSWER, as_walks, check_can_plan, imagine
 from maze_jax.world.playing.reports import Game, PlayReport, WrongPrediction
 from maze_jax.world.playing.search import shortest_win
@@ -79,9 +80,13 @@ def _test_mazes(task: WorldTask, request: Request) -> list[FoundMaze]:
     families = task.families("eval_families", Split.TEST)
     check_set_fits("--count", task.config.data.eval_size, families)
     dataset = generated_dataset(Stream(families, "seq"), task.config.data.eval_size, task.config.data.seed, Split.TEST)
+    # The planner plays a maze alike each time, so a repeat would only narrow the interval.
+    firsts = {each.map: row for row, each in reversed(list(enumerate(walk_fingerprints(dataset.walks))))}
+    if len(firsts) < len(dataset):
+        logging.warning("Only %d of the %d test mazes differ, and each is played once.", len(firsts), len(dataset))
     return [
-        FoundMaze(f"{name} test maze {row + 1}", take(dataset.walks.maze, row))
-        for row, name in enumerate(dataset.parts)
+        FoundMaze(f"{dataset.parts[row]} test maze {row + 1}", take(dataset.walks.maze, row))
+        for row in sorted(firsts.values())
     ]
 
 

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 
 import jax
 import numpy as np
+from absl import logging
 
 from maze_jax.aliases import Tree
 from maze_jax.env.maze import Maze
@@ -25,6 +26,7 @@ from maze_jax.world.predictor import Predictor
 
 NO_ANSWER = -1  # The model names no cell of the board, or was never asked.
 _CELL = re.compile(r"<POS>\(([0-9]+), ([0-9]+)\)</POS>")
+_Question = tuple[int, int, list[int]]  # A maze, a cell, and a walk whose last action leaves that cell.
 _SHORTEST_PADDING = 8  # Walks are padded to a multiple of this, so that few programs are compiled.
 
 
@@ -35,7 +37,9 @@ def check_can_plan(predictor: Predictor) -> None:
 
 def imagine(predictor: Predictor, parameters: Parameters, mazes: Maze) -> np.ndarray:
     """A table for each maze: [N, C, 4]."""
-    if not (predictor.config.readout == "pointer" and predictor.config.model.name == "cellular"):
+    config = predictor.config
+    # Trained on single steps, `cellular` knows only the moves from the cell that shows the player.
+    if (config.model.name, config.readout, config.task) != ("cellular", "pointer", "seq"):
         return _explore(predictor, parameters, mazes)
     ends_NHW42 = predictor.apply(_automaton, parameters, as_walks(mazes, [[0]] * len(mazes.start)))
     padding = np.subtract(mazes.canvas, ends_NHW42.shape[1:3])
@@ -64,40 +68,46 @@ def _explore(predictor: Predictor, parameters: Parameters, mazes: Maze) -> np.nd
     (rows, columns), count = mazes.canvas, len(mazes.start)
     tables = np.full((count, rows * columns, 4), NO_ANSWER, np.int32)
     front = {(maze, row * columns + column): list[int]() for maze, (row, column) in enumerate(mazes.start.tolist())}
-    seen = set(front)
+    seen, cut_short = set(front), set[int]()
     while front:
         questions = [(*place, [*walk, action]) for place, walk in front.items() for action in range(4)]
-        front = {}
+        front, fits = {}, predictor.fits_context(lengths.of_walks(_walks_of(predictor, mazes, questions), POSITION))
+        cut_short |= {maze for (maze, _, _), own in zip(questions, fits, strict=True) if not own}
+        if not (questions := list(itertools.compress(questions, fits))):
+            break
         for (maze, cell, walk), end in zip(questions, _ask(predictor, parameters, mazes, questions), strict=True):
             tables[maze, cell, walk[-1]] = end
             if end != NO_ANSWER and (maze, end) not in seen:
                 seen.add((maze, end))
                 front[maze, end] = walk
+    if cut_short:
+        logging.warning(
+            "In %d mazes, some walks are too long for the model's context, and were not tried.", len(cut_short)
+        )
     return tables
 
 
-def _ask(
-    predictor: Predictor, parameters: Parameters, mazes: Maze, questions: Sequence[tuple[int, int, list[int]]]
-) -> list[int]:
+def _walks_of(predictor: Predictor, mazes: Maze, questions: Sequence[_Question]) -> Walk:
     """A model of single steps gets the map with the player on the cell, as in its training."""
     rows, cells, actions = zip(*questions, strict=True)
-    asked, columns = take(mazes, np.array(rows)), mazes.canvas[1]
-    if predictor.config.task == "per_step":
-        start = np.stack(np.divmod(np.array(cells, np.int32), columns), 1)
-        walks = as_walks(asked.replace(start=start), [walk[-1:] for walk in actions])
-    else:
-        walks = as_walks(asked, actions, _SHORTEST_PADDING)
-    if problem := predictor.context_problem(lengths.of_walks(walks, POSITION))[1]:
-        raise InputError(f"this model cannot plan a way of {walks.length.max()} actions here: {problem}")
+    asked = take(mazes, np.array(rows))
+    if predictor.config.task != "per_step":
+        return as_walks(asked, actions, _SHORTEST_PADDING)
+    start = np.stack(np.divmod(np.array(cells, np.int32), mazes.canvas[1]), 1)
+    return as_walks(asked.replace(start=start), [walk[-1:] for walk in actions])
+
+
+def _ask(predictor: Predictor, parameters: Parameters, mazes: Maze, questions: Sequence[_Question]) -> list[int]:
+    walks, columns = _walks_of(predictor, mazes, questions), mazes.canvas[1]
     # Always as many rows and as much padding, so that each round finds its program compiled.
-    padded = take(walks, np.resize(np.arange(len(rows)), max(len(rows), predictor.rows_at_once(walks))))
-    tokens = predictor.apply_whole(_decoder(predictor), parameters, padded)[: len(rows)]
+    padded = take(walks, np.resize(np.arange(len(questions)), max(len(questions), predictor.rows_at_once(walks))))
+    tokens = predictor.apply_whole(_decoder(predictor), parameters, padded)[: len(questions)]
     found = (_CELL.fullmatch(answer) for [answer] in POSITION.decoded_texts(tokens, walks))
     return [
         int(cell[1]) * columns + int(cell[2])
         if cell and int(cell[1]) < size[0] and int(cell[2]) < size[1]
         else NO_ANSWER
-        for cell, size in zip(found, asked.size, strict=True)
+        for cell, size in zip(found, walks.maze.size, strict=True)
     ]
 
 
