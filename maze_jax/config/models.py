@@ -54,12 +54,20 @@ class TransformerKeys(CommonKeys):
     init: Literal["paper", "fan_in", "mimetic"] = "paper"
     positions: Literal["learned", "grid"] = "learned"
     rotary: bool = False
+    column_step: float = bounded(1.0, 1e-3, 1e3)
+    locality: float = bounded(0.0, 0, 1e3)
+    branch_scale: float = bounded(1.0, 0, 1e3)
 
     @staticmethod
     def width_units(model: "ModelConfig") -> dict[str, int]:
         units = {f"config.model.heads ({model.heads})": model.heads}
         units |= {"config.model.rotary": 4 * model.heads} if model.rotary else {}
         return units | ({"config.model.positions=grid": 8} if model.positions == "grid" else {})
+
+    @staticmethod
+    def unused(model: "ModelConfig", is_text: bool) -> Iterator[Rule]:
+        yield "locality", not model.rotary, "config.model.rotary is not set"
+        yield "column_step", model.positions != "grid" and not model.rotary, "no position embedding knows the columns"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -83,6 +91,7 @@ class AuxKeys(ByteKeys):
 
     @staticmethod
     def unused(model: "ModelConfig", is_text: bool) -> Iterator[Rule]:
+        yield from TransformerKeys.unused(model, is_text)
         yield "gate_init", model.gate_mode != "learned", f"config.model.gate_mode is {model.gate_mode}"
         yield "gate_scale", model.gate_mode in ("open", "off"), f"config.model.gate_mode is {model.gate_mode}"
         yield "head_layers", not model.head_weight, "config.model.head_weight is 0"
@@ -122,6 +131,7 @@ class SpatialKeys(TransformerKeys):
 
     @staticmethod
     def unused(model: "ModelConfig", is_text: bool) -> Iterator[Rule]:
+        yield from TransformerKeys.unused(model, is_text)
         yield "gate_init", model.readout != "full_text", "the visual_only readout has no gate"
         yield "history", not model.temporal_layers, "config.model.temporal_layers is 0"
         yield "slots", model.memory != "slots", f"config.model.memory is {model.memory}"

@@ -64,7 +64,7 @@ class LayerFactory:
     Attributes:
         unit_tables: embeddings start at unit scale, and a tied output layer is scaled down to match.
         mimetic: an attention's keys start as its queries, so that at first like attends to like.
-        grid, rotary: as `model.positions` and `model.rotary`.
+        grid, rotary, column_step, locality, branch_scale: as the keys of `config.model`.
     """
 
     config: WorldConfig
@@ -74,6 +74,9 @@ class LayerFactory:
     mimetic: bool = False
     grid: bool = False
     rotary: bool = False
+    column_step: float = 1.0
+    locality: float = 0.0
+    branch_scale: float = 1.0
 
     @classmethod
     def for_transformer(cls, config: WorldConfig, rngs: nnx.Rngs) -> "LayerFactory":
@@ -87,7 +90,13 @@ class LayerFactory:
             mimetic=model.init == "mimetic",
             grid=model.positions == "grid",
             rotary=model.rotary,
+            column_step=model.column_step,
         )
+
+    def for_the_map(self) -> "LayerFactory":
+        """With the initialisation of the blocks that read the map."""
+        model = self.config.model
+        return dataclasses.replace(self, locality=model.locality * self.rotary, branch_scale=model.branch_scale)
 
     def linear(self, inputs: int, outputs: int, init: nnx.Initializer | None = None) -> nnx.Linear:
         dtype = compute_dtype(self.config)
@@ -104,7 +113,7 @@ class LayerFactory:
         return Embed(embedding, compute_dtype(self.config), width**-0.5 if self.unit_tables else 1.0)
 
     def positions(self, length: int, width: int) -> "Positions":
-        return Positions(None if self.grid else self.embed(length, width).embedding[...], width)
+        return Positions(None if self.grid else self.embed(length, width).embedding[...], width, self.column_step)
 
     def gate(self) -> nnx.Param:
         """The logit of a gate that starts at `gate_init`."""
@@ -134,14 +143,14 @@ class Embed(nnx.Module):
 class Positions(nnx.Module):
     """Where each byte of a text is: a learned vector for its index or, without a table, waves of its coordinates."""
 
-    def __init__(self, embedding: jax.Array | None, width: int) -> None:
+    def __init__(self, embedding: jax.Array | None, width: int, column_step: float) -> None:
         self.embedding = None if embedding is None else nnx.Param(embedding)
-        self.width = width
+        self.width, self.column_step = width, column_step
 
     def __call__(self, coordinates: Coordinates, index: jax.Array | None = None) -> jax.Array:
         """Without `index`, the bytes are the first of the text."""
         if self.embedding is None:
-            return waves(coordinates, self.width)
+            return waves(coordinates, self.width, self.column_step)
         table = self.embedding[...]
         return table[: len(coordinates)] if index is None else jnp.take(table, index, axis=0, mode="clip")
 
@@ -150,12 +159,18 @@ class Attention(nnx.Module):
     def __init__(
         self, factory: LayerFactory, width: int, source_width: int, init: nnx.Initializer | None = None
     ) -> None:
-        self.heads, self.rotary = factory.config.model.heads, factory.rotary
+        self.heads, self.rotary, self.column_step = factory.config.model.heads, factory.rotary, factory.column_step
         self.query = factory.linear(width, width, init)
         self.key_value = factory.linear(source_width, 2 * width, init)
         self.out = factory.linear(width, width)
         if factory.mimetic and source_width == width:
             self.key_value.kernel[...] = self.key_value.kernel[...].at[:, :width].set(self.query.kernel[...])
+
+    def prefer_neighbours(self, locality: float) -> None:
+        """Gives queries and keys one bias. Rotated, it adds `locality * cos(angle)` to a score for each wave."""
+        width = self.out.in_features
+        bias = jnp.full(width, math.sqrt(locality * math.sqrt(width // self.heads) / 2))
+        self.query.bias[...], self.key_value.bias[...] = bias, jnp.pad(bias, (0, width))  # type: ignore[index]
 
     def keys(self, source_KD: jax.Array, at: Coordinates | None = None) -> KVCache:
         keys, values = map(self._split_heads, jnp.split(self.key_value(source_KD), 2, -1))
@@ -173,7 +188,7 @@ class Attention(nnx.Module):
         return self.out(mixed.swapaxes(-2, -3).reshape(x_QD.shape))
 
     def _placed(self, x_HKE: jax.Array, at: Coordinates | None) -> jax.Array:
-        return rotate(x_HKE, at) if self.rotary and at is not None else x_HKE
+        return rotate(x_HKE, at, self.column_step) if self.rotary and at is not None else x_HKE
 
     def _split_heads(self, x: jax.Array) -> jax.Array:
         return x.reshape(*x.shape[:-1], self.heads, -1).swapaxes(-2, -3)
@@ -204,6 +219,10 @@ class Block(nnx.Module):
         self.mlp_norm = factory.norm(width)
         self.up = factory.linear(width, factory.config.model.mlp_factor * width)
         self.down = factory.linear(factory.config.model.mlp_factor * width, width)
+        if factory.locality:
+            self.attention.prefer_neighbours(factory.locality)
+        for branch_end in (self.attention.out, self.down) if factory.branch_scale != 1 else ():
+            branch_end.kernel[...] *= factory.branch_scale
 
     def keys(self, x_KD: jax.Array, at: Coordinates | None = None) -> KVCache:
         return self.attention.keys(self.attention_norm(x_KD), at)

@@ -25,10 +25,12 @@ OTHER = {
     **{"head_weight": 0.3, "head_layers": 2, "canvas": (7, 13), "frame_width": 16, "spatial_layers": 2},
     **{"temporal_layers": 2, "history": 2, "memory": "shuffled", "slots": 3, "reach": 1, "jump_width": 2},
     **{"notes": True, "given_start": True, "init": "fan_in", "positions": "grid", "rotary": True, "unroll": 2},
+    **{"column_step": 0.5, "locality": 1.0, "branch_scale": 0.3},
 }
 CHOOSE_THE_MODEL = {"name", "readout", "match_params", "options"}
 CASES = {
     "byte": ("seq", {"name": "byte"}),
+    "byte on a grid": ("seq", {"name": "byte", "rotary": True}),
     "aux": ("seq", {"name": "aux"}),
     "aux with a head and no gate": ("seq", {"name": "aux", "gate_mode": "open", "head_weight": 0.1}),
     "spatial": ("seq", {"name": "spatial"}),
@@ -38,7 +40,7 @@ CASES = {
     "cellular on traces": ("text", {}),
 }
 # A second case of a model tries only the keys that the first leaves without effect.
-FIRST_CASE = {"aux with a head and no gate": "aux", "full_text on slots": "spatial"}
+FIRST_CASE = {"byte on a grid": "byte", "aux with a head and no gate": "aux", "full_text on slots": "spatial"}
 FIRST_CASE |= {"cellular with bytes": "cellular", "cellular on traces": "cellular with bytes"}
 
 

@@ -20,7 +20,7 @@ class AuxiliaryTransformer(ByteTransformer):
     reads_memory = True
 
     def __init__(self, config: WorldConfig, rngs: nnx.Rngs) -> None:
-        model, factory = config.model, LayerFactory.for_transformer(config, rngs)
+        model, factory = config.model, LayerFactory.for_transformer(config, rngs).for_the_map()
         super().__init__(config, rngs)
         options = {"memory_width": model.width, "drops_attention_output": True}
         self.latent_positions = factory.positions(model.context_length * model.latents_per_byte, model.width)

@@ -32,7 +32,7 @@ class ByteTransformer(ByteModel):
 
     def __init__(self, config: WorldConfig, rngs: nnx.Rngs) -> None:
         super().__init__(config, rngs)
-        model, factory = config.model, LayerFactory.for_transformer(config, rngs)
+        model, factory = config.model, LayerFactory.for_transformer(config, rngs).for_the_map()
         self.tokens = factory.embed(VOCABULARY + (model.state_tokens > 0), model.width)
         memory_width = model.width * self.reads_memory
         self.main = Decoder(

@@ -3,6 +3,7 @@
 Shapes: T actions, C canvas cells, W frames of history, D frame width.
 """
 
+import dataclasses
 import math
 from collections.abc import Callable
 
@@ -35,7 +36,7 @@ class SpatialMemory(nnx.Module):
         self.kind, self.shape = model.memory, (1, model.slots) if model.memory == "slots" else model.canvas
         # Unrolled steps need not copy their activations into stacks, which repays the compiling in a wide model.
         self.unroll = model.unroll or (_MOST_UNROLLED if width >= _WIDE else 1)
-        self.grid = factory.grid
+        self.grid, self.column_step = factory.grid, factory.column_step
         self.characters = factory.embed(256, width)
         if self.kind == "slots":
             self.places = factory.positions(math.prod(model.canvas), width)
@@ -48,7 +49,7 @@ class SpatialMemory(nnx.Module):
         self.slot_scale = 1.0 if factory.unit_tables else 0.02
         attention_init = _stacked_xavier if model.init == "paper" else None
         self.spatial_blocks = blocks(factory, model.spatial_layers, width, attention_init=attention_init)
-        self.temporal_blocks = blocks(factory, model.temporal_layers, width)
+        self.temporal_blocks = blocks(dataclasses.replace(factory, locality=0.0), model.temporal_layers, width)
 
     def __call__(
         self, characters: jax.Array, writes_TD: jax.Array, active_T: jax.Array, dropout: Dropout, edit: Edit
@@ -113,7 +114,7 @@ class SpatialMemory(nnx.Module):
             slots, text = self.slots.embedding[...], self.map_norm(text_CD + self.places(self._coordinates()))
             return self.read_map(slots, self.read_map.keys(text), None, dropout) + self.slot_scale * slots
         if self.grid:
-            return text_CD + waves(self._coordinates(), text_CD.shape[1])
+            return text_CD + waves(self._coordinates(), text_CD.shape[1], self.column_step)
         if self.kind == "shuffled":
             places_C2 = jnp.asarray(self._coordinates())
             return text_CD + self.rows(places_C2[:, 0]) + self.columns(places_C2[:, 1])

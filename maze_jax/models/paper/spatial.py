@@ -33,7 +33,7 @@ class SpatialTransformer(ByteModel):
         self.tokens = factory.embed(VOCABULARY, model.width)
         self.action_blocks = blocks(factory, model.layers, model.width)
         self.write = factory.linear(model.width, frame_width)
-        self.memory = SpatialMemory(factory, frame_width)
+        self.memory = SpatialMemory(factory.for_the_map(), frame_width)
         self.readout = Decoder(factory, model.layers, model.context_length, memory_width=frame_width)
         if config.readout == "full_text":
             self.gates = nnx.List([factory.gate() for _ in range(model.layers)])
