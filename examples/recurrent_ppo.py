@@ -106,6 +106,16 @@ def mazes(key: jax.Array, family: str, split: str, count: int) -> maze_jax.Maze:
     return jax.lax.map(draw, jax.random.split(key, count), batch_size=256)
 
 
+def training_mazes(key: jax.Array, family: str) -> maze_jax.Maze:
+    """A 3x3 family has so few layouts that an agent would learn them by heart, so half its pool is more varied."""
+    own_key, other_key = jax.random.split(key)
+    own = mazes(own_key, family, "train", POOL)
+    if own.canvas != (3, 3):
+        return own
+    varied = mazes(other_key, "3x3-varied-winnable", "train", POOL)
+    return jax.tree.map(lambda *halves: jnp.concatenate(halves), own, varied)
+
+
 def train(agent: Agent, family: str, updates: int, key: jax.Array) -> Agent:
     """Each device has a share of the players and a pool of mazes of its own, and the gradients are averaged."""
     optimizer = optax.chain(
@@ -130,7 +140,7 @@ def train(agent: Agent, family: str, updates: int, key: jax.Array) -> Agent:
     @functools.partial(jax.pmap, axis_name="devices", in_axes=(None, 0), out_axes=None)
     def stage(learner: tuple, key: jax.Array) -> tuple[tuple, jax.Array]:
         pool_key, begin_key, play_key = jax.random.split(key, 3)
-        env = maze_jax.HiddenEnv.create(mazes(pool_key, family, "train", POOL))
+        env = maze_jax.HiddenEnv.create(training_mazes(pool_key, family))
         players = jax.vmap(functools.partial(begin, learner[0], env))(jax.random.split(begin_key, count))
         keys = jax.random.split(play_key, updates // REPORTS)
         (learner, _), games = jax.lax.scan(functools.partial(update, env), (learner, players), keys)
