@@ -54,7 +54,7 @@ make_scratch
 [[ $dry_run ]] || pack | tar -xzf - -C "$scratch"
 
 # With exec, the SIGTERM that XPK passes on reaches Python rather than a shell.
-command="python -m pip install --quiet -c constraints.txt '.[tpu,gcs]'"
+command="python -m pip install --quiet -c constraints.txt '.[tpu,gcs,parquet,pretrained]'"
 command+=" && exec python -m maze_jax.main$(escape "${passed[@]}") --distributed"
 # XPK restarts on statuses from 127 up, but the survivors of a lost host exit with less.
 workload create "--tpu-type=$type" "--base-docker-image=$image" "--script-dir=$scratch" \

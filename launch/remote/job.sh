@@ -6,6 +6,8 @@ shift
 
 # The job ends when this shell does, so it must outlast the tasks' save.
 trap : TERM
+# Some versions of srun do not take this over from the job.
+[[ -z $SLURM_CPUS_PER_TASK ]] || export SRUN_CPUS_PER_TASK=$SLURM_CPUS_PER_TASK
 # No task is killed because another has ended: it may be saving, and its status would hide the cause.
 srun --kill-on-bad-exit=0 --wait=0 "$@"
 status=$?

@@ -41,7 +41,7 @@ case $verb in
       tools/bin/uv venv --quiet --seed --python=3.11 venv
     fi
     cd code
-    ../venv/bin/pip install --quiet -c constraints.txt '.[tpu,gcs]'
+    ../venv/bin/pip install --quiet -c constraints.txt '.[tpu,gcs,parquet,pretrained]'
     ;;
   start)
     if [[ $running ]]; then

@@ -84,3 +84,11 @@ def write_folder(folder: epath.Path, files: Files, arrays: Mapping[str, np.ndarr
 
 def architecture_in(files: Files) -> Architecture:
     return Architecture.from_json(settings_in(files, CONFIG))
+
+
+def decoding_as_here(files: Files, temperature: float) -> dict[str, bytes]:
+    """Without a base model's own way of sampling, such as a repetition penalty, which would change its scores."""
+    stored = settings_in(files, GENERATION_CONFIG if GENERATION_CONFIG in files else CONFIG)
+    kept = {key: value for key, value in stored.items() if key.endswith("_token_id") or key == "max_new_tokens"}
+    sampling = {"do_sample": True, "temperature": temperature, "top_k": 0} if temperature else {"do_sample": False}
+    return {**files, GENERATION_CONFIG: json.dumps(kept | sampling).encode()}

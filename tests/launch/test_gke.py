@@ -7,7 +7,7 @@ WHERE = ["--name=job", "--cluster=c"]
 def test_the_workload_installs_runs_and_may_restart(world, awkward):
     world.run("gke", "run", *WHERE, "--type=tpu7x-16", "--with=--priority=high", "--mounted", *awkward)
     assert world.calls("python") == [
-        ["-m", "pip", "install", "--quiet", "-c", "constraints.txt", ".[tpu,gcs]"],
+        ["-m", "pip", "install", "--quiet", "-c", "constraints.txt", ".[tpu,gcs,parquet,pretrained]"],
         ["-m", "maze_jax.main", *awkward, "--distributed"],
     ]
     (flags,) = world.calls("xpk", "workload", "create", "--workload=job", "--cluster=c")

@@ -46,3 +46,10 @@ def test_a_cancelled_job_saves_and_stays_cancelled(world):
     assert world.saved() == ["0"]
     world.finish(process, 143)
     assert world.calls("scontrol", "requeue") == []
+
+
+def test_a_job_asks_for_cpus_and_memory_once_and_insists_on_its_gpus(world):
+    assert "platforms=cuda,cpu " in world.run("slurm", *RUN, "--cpus=3").stdout
+    world.run("slurm", *RUN, "--with=--mem=9G", "--with=--cpus-per-gpu=2")
+    asked = [[flag for flag in call if flag.startswith(("--mem", "--cpus"))] for call in world.calls("sbatch")]
+    assert asked == [["--cpus-per-task=3", "--mem-per-cpu=4G"], ["--mem=9G", "--cpus-per-gpu=2"]]

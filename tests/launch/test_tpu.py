@@ -41,7 +41,7 @@ def test_the_life_of_a_slice(world, awkward):
         "constraints.txt",
         "pyproject.toml",
     }
-    assert world.calls("pip") == [["install", "--quiet", "-c", "constraints.txt", ".[tpu,gcs]"]] * 2
+    assert world.calls("pip") == [["install", "--quiet", "-c", "constraints.txt", ".[tpu,gcs,parquet,pretrained]"]] * 2
     assert not list((world.path / "scratch").iterdir())
 
     outcomes(world, ["hang"], ["hang"])
