@@ -12,21 +12,21 @@ from ml_collections import ConfigDict
 from maze_jax.config import choose_preset, new_config
 from maze_jax.config.recipes import PAPER_DESCRIPTIONS, PAPER_MIXES, PAPER_MODELS
 
-# On each mix, the steps give every model the same processor time.
+# On each mix, the steps give every model about the same processor time.
 _TABLE = """
 model     mix steps rate published
-byte      a   2650  8e-3 .979
-aux       a   1000  5e-3 .975
-full_text a   2100  5e-3 .978
-spatial   a   2500  5e-3 1.000
-byte      b   5300  8e-3 .951
-aux       b   2000  5e-3 .886
-full_text b   4200  5e-3 .976
-spatial   b   5000  5e-3 1.000
-byte      c   2650  8e-3 .881
-aux       c   1000  5e-3 .868
-full_text c   2100  5e-3 .905
-spatial   c   2500  5e-3 .973
+byte      a   14000 8e-3 .979
+aux       a   5300  5e-3 .975
+full_text a   5000  6e-3 .978
+spatial   a   6000  6e-3 1.000
+byte      b   14000 8e-3 .951
+aux       b   5300  5e-3 .886
+full_text b   5000  6e-3 .976
+spatial   b   6000  6e-3 1.000
+byte      c   14000 8e-3 .881
+aux       c   5300  5e-3 .868
+full_text c   5000  6e-3 .905
+spatial   c   6000  6e-3 .973
 """
 _VALIDATION = {"a": "3x3-keys-4step", "b": "4x4-keys-2step", "c": "3x4-rivers-2step"}
 _SHARED = {
@@ -38,18 +38,27 @@ _SHARED = {
     "optimizer.schedule": "linear",
     "optimizer.warmup_steps": 100,
     "optimizer.weight_decay": 0.05,
-    "model.width": 32,
-    "model.heads": 2,
-    "model.mlp_factor": 2,
-    "model.init": "mimetic",
     "model.positions": "grid",
     "model.rotary": True,
 }
-_SPATIAL = {"model.layers": 1, "model.spatial_layers": 2, "model.temporal_layers": 0, "model.unroll": 4}
-_WIDER = {"model.width": 48, "model.heads": 3, "model.init": "fan_in"}
+_SPATIAL = {
+    "optimizer.b2": 0.99,
+    "model.width": 64,
+    "model.heads": 4,
+    "model.mlp_factor": 1,
+    "model.layers": 1,
+    "model.spatial_layers": 2,
+    "model.temporal_layers": 0,
+    "model.unroll": 4,
+    "model.init": "mimetic",
+    "model.column_step": 0.5,
+    "model.locality": 1.0,
+    "model.branch_scale": 0.3,
+}
+_TEXT_ONLY = {"model.width": 48, "model.heads": 3, "model.mlp_factor": 2, "model.init": "fan_in"}
 _MODELS: dict[str, dict[str, Any]] = {
-    "byte": _WIDER | {"model.layers": 3},
-    "aux": _WIDER | {"model.layers": 2, "model.gate_init": 0.5, "model.head_weight": 0.0},
+    "byte": _TEXT_ONLY | {"model.layers": 3},
+    "aux": _TEXT_ONLY | {"model.layers": 2, "model.gate_init": 0.5, "model.head_weight": 0.0},
     "full_text": _SPATIAL | {"model.gate_init": 0.5},
     "spatial": _SPATIAL,
 }
