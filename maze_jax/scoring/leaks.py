@@ -20,7 +20,7 @@ def warn_of_overlap(
 ) -> None:
     """Compares each split with those before it. Without a dataset of its own, training is on the stream."""
     for earlier, later in (("train", "valid"), ("train", "test"), ("valid", "test")):
-        if datasets.get(earlier) is datasets[later]:  # One set in two roles, as the run's note says.
+        if later not in datasets:
             continue
         if earlier in datasets:
             counts = overlap(fingerprints(datasets[earlier]), fingerprints(datasets[later]))

@@ -105,6 +105,8 @@ class WorldTask(Task):
         check_batch_fits(config, WorldObjective.prefetch_steps * row_bytes(Shape(*np.max(source.shapes, 0).tolist())))
         if loaded:  # Generated splits are disjoint by construction.
             held_out = {"valid": self.held_out("valid"), "test": self.held_out("test")}
+            if data.foreign and not data.test_files:  # Validation stands in, as the run's note says.
+                del held_out["test"]
             walks = {name: own.walks for name, own in (held_out | ({"train": train} if train else {})).items()}
             warn_of_overlap(walks, walk_fingerprints, layout_splits)
         worlds = {"train": () if "train" in loaded else self.families("families")}
