@@ -24,6 +24,7 @@ from maze_jax.lm import hub, weights
 from maze_jax.lm.architecture import Architecture
 from maze_jax.lm.decoder import Options
 from maze_jax.lm.hub import Files, architecture_in
+from maze_jax.lm.tokenizer import check_vocabulary
 from maze_jax.nn.spec import Parameters
 from maze_jax.training.run_folder import RunFolder
 from maze_jax.training.stored import open_run
@@ -71,8 +72,7 @@ def _pretrained(config: AlphaMazeConfig) -> InitSource:
         stored = architecture_in(files)
         vocabulary = load_vocabulary(files, config.data.spelling)
         if isinstance(vocabulary, PretrainedVocabulary):
-            if vocabulary.size > stored.vocabulary:
-                raise InputError(f"its tokenizer has {vocabulary.size:,} tokens, more than the model")
+            check_vocabulary(vocabulary.size, stored.vocabulary)
             files = leave_thinking_to_the_model(files)
             if config.model.added_tokens:
                 files, new = add_tokens(files, strings.added_tokens(config.board, config.data.spelling))

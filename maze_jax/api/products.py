@@ -4,13 +4,17 @@ import functools
 from typing import TYPE_CHECKING, cast
 
 from maze_jax.config.alphamaze import AlphaMazeConfig
+from maze_jax.config.lm_memory import LmMemoryConfig
 from maze_jax.config.world import WorldConfig
 from maze_jax.io.reader import Fields
+from maze_jax.nn.spec import Parameters
 from maze_jax.scoring.checker import RecordKind
+from maze_jax.training.stored import StoredRun
 from maze_jax.training.task import Task
 
 if TYPE_CHECKING:
     from maze_jax.alphamaze.task import AlphaMazeTask
+    from maze_jax.lm_memory.task import LmMemoryTask
     from maze_jax.world.task import WorldTask
 
 
@@ -28,6 +32,17 @@ def world_task(task: Task, verb: str) -> "WorldTask":
     if not isinstance(task.config, WorldConfig):
         raise task.refusal(verb)
     return cast("WorldTask", task)
+
+
+def world_model(run: StoredRun, verb: str) -> tuple["WorldTask", Parameters]:
+    """A run's world model, which may be the memory of a language model."""
+    if bridged := lm_memory_task(run.task):
+        return bridged.memory(run.weights, verb)
+    return world_task(run.task, verb), run.weights.trainable
+
+
+def lm_memory_task(task: Task) -> "LmMemoryTask | None":
+    return cast("LmMemoryTask", task) if isinstance(task.config, LmMemoryConfig) else None
 
 
 def alphamaze_task(task: Task, verb: str) -> "AlphaMazeTask":

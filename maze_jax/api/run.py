@@ -12,7 +12,7 @@ from flax import nnx
 
 from maze_jax.aliases import Json
 from maze_jax.api.outputs import output_path
-from maze_jax.api.products import alphamaze_task, world_task
+from maze_jax.api.products import alphamaze_task, world_model, world_task
 from maze_jax.config.fields import convert
 from maze_jax.config.world import WorldConfig
 from maze_jax.env.arguments import in_32_bits
@@ -114,6 +114,8 @@ class Run:
         any_level: bool = False,
         samples: int | None = None,
         mistakes: bool = False,
+        questions: bool = False,
+        other_maze: bool = False,
     ) -> Scores:
         """Scores the model. Without arguments, on the run's own test split.
 
@@ -134,6 +136,8 @@ class Run:
             any_level: AlphaMaze: take mazes as they come, not in MazeBench's shares.
             samples: AlphaMaze: also sample this many completions of each maze, for the report's `pass_at`.
             mistakes: also list the wrong records, in the report's `mistakes`.
+            questions: a language model with a memory: also ask every kind of question, in seen and unseen words.
+            other_maze: a language model with a memory: as a control, give the memory another record's maze.
         """
         request, (task, weights, step) = _request(locals()), self._load()
         return task.score(weights, request).replace(step=step)
@@ -162,7 +166,7 @@ class Run:
         """The text of the whole answer to each record.
 
         Args:
-            records: as `data`. Their targets may be absent.
+            records: as `data`. Their targets may be absent. A language model with a memory answers a `question`.
         """
         if isinstance(records, Iterable) and not isinstance(records, str | Mapping) and not (records := list(records)):
             return []
@@ -200,12 +204,10 @@ class Run:
         Args:
             record: one record, as `make_record` gives it. Its target may be absent.
         """
-        task = world_task(self._load().task, "frames")
+        task, parameters = world_model(self._load(), "frames")
         from maze_jax.world.analysis.memory import frames_along, one_walk
 
-        return np.asarray(
-            frames_along(task.predictor, self._load().weights.trainable, one_walk(task.predictor, record)).values
-        )
+        return np.asarray(frames_along(task.predictor, parameters, one_walk(task.predictor, record)).values)
 
     @in_32_bits
     def belief(self, record: Fields, after: int | None = None) -> np.ndarray:
@@ -245,11 +247,10 @@ class Run:
             seed: of the walks.
             depth: traces: the actions of each.
         """
-        request, (task, weights, step) = _request(locals()), self._load()
-        task = world_task(task, "probe").for_request(request)
+        request, (task, parameters) = _request(locals()), world_model(self._load(), "probe")
         from maze_jax.world.analysis.probes import probe
 
-        return probe(task, weights.trainable, step)
+        return probe(task.for_request(request), parameters, self.step)
 
     @in_32_bits
     def intervene(

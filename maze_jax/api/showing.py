@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 import jax
 from absl import logging
 
-from maze_jax.api.products import is_puzzle, world_task
+from maze_jax.api.products import is_puzzle, lm_memory_task, world_model
 from maze_jax.api.run import Run
 from maze_jax.config.fields import convert
 from maze_jax.env.arguments import check_maze, check_type, in_32_bits
@@ -56,7 +56,7 @@ def show(
         check_type("run", run, Run)
     with about("--actions"):
         moves = None if actions is None else as_action_bytes(actions)
-    task = run and world_task(run._load().task, "show")
+    task, parameters = world_model(run._load(), "show") if run else (None, {})
     if task:
         task.check_knows_rules("show")
     if isinstance(maze, Maze):
@@ -65,7 +65,7 @@ def show(
     elif maze is None:
         from maze_jax.world.analysis.showing import generated_walk
 
-        found = generated_walk(task or None, request)
+        found = generated_walk(task, request)
     else:
         found = read_one(
             maze, lambda x: _from_record(x, bool(run), moves), lambda x: _from_text(x, bool(run), moves), record or 1
@@ -75,7 +75,8 @@ def show(
         return scene
     from maze_jax.world.analysis.showing import with_memory
 
-    return with_memory(scene, task.predictor, run._load().weights.trainable)
+    scene, bridged = with_memory(scene, task.predictor, parameters), lm_memory_task(run._load().task)
+    return scene.replace(beliefs=bridged.answers_along(run._load().weights, scene)) if bridged else scene
 
 
 def _from_record(fields: Fields, has_run: bool, moves: bytes | None) -> tuple[Maze, Sequence[int]]:

@@ -41,8 +41,9 @@ def train(
     )
     task, foreign = make_task(config_to_train(config, overrides, folder)), _warn_of_foreign_keys(config)
     stored = loop.train(task, folder, profile=profile, chosen=chosen_keys(config, overrides))
+    task = make_task(task.config, folder.assets(), folder.provenance())  # What the run borrowed may be gone.
     result = Result.read(stored | {"ignored": stored["ignored"] + foreign}, task, folder)
-    return Run(folder, lambda own: with_weights(make_task(task.config, own.assets(), own.provenance()), own), result)
+    return Run(folder, lambda own: with_weights(task, own), result)
 
 
 @in_32_bits

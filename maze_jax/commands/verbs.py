@@ -21,6 +21,7 @@ from maze_jax.io.storage import json_lines
 from maze_jax.reporting.tables import printable_lines
 
 _ANSWERING = "depth context free_running temperature max_tokens"
+_OF_A_MODEL = "certify samples questions other_maze"
 _GENERATING = "family horizon count seed"
 _CHOOSING_RECORDS = f"{_GENERATING} policy split any_level"
 
@@ -49,14 +50,14 @@ def sweep(flags: Namespace) -> int:
 
 def evaluate(flags: Namespace) -> None:
     if flags.predictions:
-        of_models = "workdir checkpoint temperature max_tokens context free_running certify suite samples"
+        of_models = f"workdir checkpoint temperature max_tokens context free_running suite {_OF_A_MODEL}"
         refuse_flags(flags, f"{of_models} {_CHOOSING_RECORDS}".split(), "--predictions, which need no model")
         if not flags.data:
             raise InputError("--predictions needs --data=FILE, the records that they answer")
     elif not flags.workdir:
         raise InputError("eval needs --workdir=DIR, or --predictions=FILE")
     if flags.suite:
-        refuse_flags(flags, f"{_CHOOSING_RECORDS} data depth errors certify samples".split(), "--suite, which is fixed")
+        refuse_flags(flags, f"{_CHOOSING_RECORDS} data depth errors {_OF_A_MODEL}".split(), "--suite, which is fixed")
         print_report(flags, _open(flags).evaluate_suite(**_given(flags, _ANSWERING)))
         return
     errors = output_file(flags, "errors")
@@ -65,7 +66,7 @@ def evaluate(flags: Namespace) -> None:
         options = _given(flags, "depth foreign")
         scores = maze_jax.score_predictions(flags.predictions, flags.data, **options, mistakes=bool(errors))
     else:
-        options = _given(flags, f"data certify samples {_ANSWERING} {_CHOOSING_RECORDS}")
+        options = _given(flags, f"data {_OF_A_MODEL} {_ANSWERING} {_CHOOSING_RECORDS}")
         scores = _open(flags).evaluate(**options, mistakes=bool(errors))
     write(errors, lambda: json_lines(each.to_dict() for each in scores.mistakes or ()))
     print_report(flags, scores)

@@ -28,21 +28,20 @@ _PACKAGE = Path(__file__).resolve().parents[1]
 # In a wheel, or else in a checkout.
 _BUNDLED = _PACKAGE / "bundled_configs" if (_PACKAGE / "bundled_configs").is_dir() else _PACKAGE.parent / "configs"
 # A checkout's folder may hold the user's configs too, which `--help` must not run.
-_SHIPPED = ("alphamaze_grpo", "alphamaze_sft", "compare", "laptop", "paper", "per_step", "seq", "text")
+_SHIPPED = ("alphamaze_grpo", "alphamaze_sft", "compare", "laptop", "lm_memory", "paper", "per_step", "seq", "text")
 _OTHER_LANGUAGES = (".yaml", ".yml", ".json", ".ini", ".gin")
-_OPTIONS = "model.options"
 
 
 def new_config(task: str, *changes: Overrides) -> ConfigDict:
     """A task's defaults, for a config file to return. It is locked, so a mistyped key is an error.
 
     Args:
-        task: `per_step`, `seq`, `text`, `alphamaze_sft` or `alphamaze_grpo`.
+        task: `per_step`, `seq`, `text`, `alphamaze_sft`, `alphamaze_grpo` or `lm_memory`.
         *changes: mappings of dotted keys, such as `{"model.width": 64}`, applied in turn.
     """
     config = ConfigDict(dataclasses.asdict(_schema(task)(task=task)), type_safe=False).lock()
-    if "options" in config.get("model", ()):
-        config.model.options.unlock()
+    for key in _open_groups(task):
+        config[key].unlock()
     for change in changes:
         _apply(config, change)
     return config
@@ -189,17 +188,22 @@ def _defaults(task: str) -> dict[str, object]:
     return dict(fields.flatten(dataclasses.asdict(_schema(task)())))
 
 
+def _open_groups(task: str) -> list[str]:
+    """The groups that take any key: the options of a user's own model."""
+    return [f"{name}.options" for name in ("model", "memory") if hasattr(getattr(_schema(task), name, None), "options")]
+
+
 def _apply(config: ConfigDict, changes: Overrides) -> None:
     if not hasattr(changes, "items"):
         raise InputError(f"changes to a config map keys to values, but these are of type {type(changes).__name__}")
     defaults = _defaults(config.get("task", ""))
-    takes_options = hasattr(getattr(_schema(config["task"]), "model", None), "options")
+    open_groups = _open_groups(config["task"])
     for key, value in changes.items():
-        if key == _OPTIONS and isinstance(value, Mapping):
+        if key in open_groups and isinstance(value, Mapping):
             _apply(config, dict(fields.flatten(value, f"{key}.")))
             continue
         *groups, name = str(key).split(".")
-        if key not in defaults and not (takes_options and ".".join(groups) == _OPTIONS and name.isidentifier()):
+        if key not in defaults and not (".".join(groups) in open_groups and name.isidentifier()):
             raise fields.unknown_key(str(key), defaults)
         target = config
         for group in groups:

@@ -17,6 +17,7 @@ TASKS = {
     "text": _WORLD,
     "alphamaze_sft": TaskEntry("maze_jax.alphamaze.sft:SftTask", "maze_jax.config.alphamaze:AlphaMazeConfig"),
     "alphamaze_grpo": TaskEntry("maze_jax.alphamaze.grpo:GrpoTask", "maze_jax.config.alphamaze:GrpoConfig"),
+    "lm_memory": TaskEntry("maze_jax.lm_memory.task:LmMemoryTask", "maze_jax.config.lm_memory:LmMemoryConfig"),
 }
 MODELS = {
     "byte": "maze_jax.models.paper.byte:ByteTransformer",

@@ -108,7 +108,7 @@ def _check(
 
 def _identity(config: Config) -> dict[str, object]:
     """An option is the same as text, from the command line, and as a value."""
-    keys = {key: str(x) if key.startswith("model.options.") else x for key, x in defining_keys(config).items()}
+    keys = {key: str(x) if ".options." in key else x for key, x in defining_keys(config).items()}
     return keys | {"steps": config.steps}
 
 

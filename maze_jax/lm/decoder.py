@@ -130,14 +130,26 @@ class LanguageModel(nnx.Module):
             return weights @ new.values, new
 
         # Nothing uses the last layer's output here, so XLA computes only its keys.
-        keys = self._stack(tokens, jnp.cumsum(visible, 1) - 1, [attend] * len(self.layers))[1]
+        keys = self._stack(self._embed(tokens), jnp.cumsum(visible, 1) - 1, [attend] * len(self.layers))[1]
         return Context(keys, visible, prompts_BP[:, -1])
 
     def extend(
         self, context: Context, tokens_BGT: jax.Array, caches: Sequence[KVCache] | None = None, at: jax.Array | int = 0
     ) -> tuple[jax.Array, list[KVCache]]:
         """The states [B, G, T, D] of tokens that continue the prompts, `at` tokens into `caches` if those are given."""
-        offsets = at + jnp.arange(tokens_BGT.shape[-1])
+        return self._extend(context, self._embed(tokens_BGT), caches, at)
+
+    def with_soft_tokens(self, context: Context, soft_BKD: jax.Array) -> Context:
+        """As if each prompt had these vectors, in the place of embeddings, before its last token."""
+        added = self._extend(context, soft_BKD[:, None], None, 0)[1]
+        keys = [own.then(KVCache(*(x[:, :, 0] for x in more))) for own, more in zip(context.keys, added, strict=True)]
+        visible_BP = jnp.pad(context.visible_BP, ((0, 0), (0, soft_BKD.shape[1])), constant_values=True)
+        return Context(keys, visible_BP, context.last_B)
+
+    def _extend(
+        self, context: Context, x_BGTD: jax.Array, caches: Sequence[KVCache] | None, at: jax.Array | int
+    ) -> tuple[jax.Array, list[KVCache]]:
+        offsets = at + jnp.arange(x_BGTD.shape[-2])
 
         def attention(prompt: KVCache, cache: KVCache | None) -> Callable:
             def attend(queries: jax.Array, new: KVCache) -> tuple[jax.Array, KVCache]:
@@ -148,7 +160,7 @@ class LanguageModel(nnx.Module):
             return attend
 
         attends = [attention(keys, caches[layer] if caches else None) for layer, keys in enumerate(context.keys)]
-        x, caches = self._stack(tokens_BGT, context.visible_BP.sum(1)[:, None, None] + offsets, attends)
+        x, caches = self._stack(x_BGTD, context.visible_BP.sum(1)[:, None, None] + offsets, attends)
         return self.norm(x), caches
 
     def empty_caches(self, prompts: int, continuations: int, tokens: int) -> list[KVCache]:
@@ -159,10 +171,18 @@ class LanguageModel(nnx.Module):
         head_VD, dtype = (self.embed_tokens if self.architecture.tied else self.lm_head)[...], self.options.dtype
         return jnp.matmul(states.astype(dtype), head_VD.astype(dtype).T, preferred_element_type=jnp.float32)
 
-    def log_probabilities(self, context: Context, replies_BGT: jax.Array) -> tuple[jax.Array, jax.Array]:
-        """Of each token of the replies, given those before it; and whether it is the likeliest."""
+    def log_probabilities(
+        self, context: Context, replies_BGT: jax.Array, soft_BKD: jax.Array | None = None
+    ) -> tuple[jax.Array, jax.Array]:
+        """Of each token of the replies, given those before it; and whether it is the likeliest.
+
+        With `soft_BKD` it is as after `with_soft_tokens`, in one pass over the weights instead of two.
+        """
         first = jnp.broadcast_to(context.last_B[:, None, None], (*replies_BGT.shape[:2], 1))
-        states = self.extend(context, jnp.concatenate([first, replies_BGT[..., :-1]], -1))[0]
+        x = self._embed(jnp.concatenate([first, replies_BGT[..., :-1]], -1))
+        if soft_BKD is not None:
+            x = jnp.concatenate([jnp.repeat(soft_BKD[:, None], x.shape[1], 1), x], -2)
+        states = self._extend(context, x, None, 0)[0][..., -replies_BGT.shape[-1] :, :]
 
         def of_token(pair: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
             logits_V = self.logits(pair[0])
@@ -180,9 +200,12 @@ class LanguageModel(nnx.Module):
     def _causal(self, at_T: jax.Array, keys: int) -> jax.Array:
         return jnp.arange(keys) <= jnp.repeat(at_T, self.architecture.heads // self.architecture.kv_heads)[:, None]
 
-    def _stack(self, tokens: jax.Array, positions: jax.Array, attends: Sequence[Callable]) -> tuple[jax.Array, list]:
+    def _embed(self, tokens: jax.Array) -> jax.Array:
+        return self.embed_tokens[...][jnp.maximum(tokens, 0)].astype(jnp.float32)
+
+    def _stack(self, x: jax.Array, positions: jax.Array, attends: Sequence[Callable]) -> tuple[jax.Array, list]:
         angles = positions[..., None, None] * self.architecture.frequencies()
-        x, kept = self.embed_tokens[...][jnp.maximum(tokens, 0)].astype(jnp.float32), []
+        kept = []
         for layer, attend in zip(self.layers, attends, strict=True):
 
             def apply(x: jax.Array, layer: Layer = layer, attend: Callable = attend) -> tuple[jax.Array, KVCache]:

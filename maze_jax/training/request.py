@@ -30,6 +30,8 @@ class Request:
     any_level: bool = False
     samples: int | None = bounded(None, 1, 1025)
     mistakes: bool = False
+    questions: bool = False
+    other_maze: bool = False
 
     @classmethod
     def of(cls, data: Source | Iterable[Source] | None = None, **options: object) -> "Request":

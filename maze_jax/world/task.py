@@ -17,7 +17,7 @@ from maze_jax.config.world import WorldConfig
 from maze_jax.env.splits import Split
 from maze_jax.errors import InputError, about
 from maze_jax.io.finding import find_files
-from maze_jax.io.reader import Source, objects
+from maze_jax.io.reader import Objects, Source, objects
 from maze_jax.models.base import WorldModel
 from maze_jax.models.loading import default_options, typed_options
 from maze_jax.models.sizing import match_parameters
@@ -31,6 +31,7 @@ from maze_jax.training.memory import check_batch_fits, check_weights_fit
 from maze_jax.training.objective import Weights
 from maze_jax.training.request import GENERATOR_OPTIONS, Request
 from maze_jax.training.task import HeldOut, Task
+from maze_jax.trees import take
 from maze_jax.world import trust
 from maze_jax.world.analysis.certify import certify, check_certifiable
 from maze_jax.world.answers.position import needs_our_rules
@@ -137,18 +138,13 @@ class WorldTask(Task):
         return self.predictor.evaluate(weights.trainable, self.held_out(split))
 
     def score(self, weights: Weights, request: Request) -> WorldScores:
-        task, split = self.for_request(request), request.split or "test"
+        task = self.for_request(request)
         if request.certify:
             self.check_knows_rules("--certify")
             check_certifiable(task.predictor)
         if self.config.task == "per_step" and request.policy == "goal":
             logging.warning("--policy has no effect on per_step records, which have one random action.")
-        given = task.read(request.data) if request.data else None
-        if not given and not request.given(GENERATOR_OPTIONS) and (loaded := task._from_files(split)):
-            given = loaded.dataset
-        if given:
-            warn_of_wrong_labels(given)
-        dataset = given or task.generated(split, request.policy or "random")
+        dataset, note = task.asked_for(request)
         scores = task.predictor.evaluate(
             weights.trainable, dataset, free_running=request.free_running, mistakes=len(dataset) * request.mistakes
         )
@@ -157,7 +153,16 @@ class WorldTask(Task):
         if request.certify:
             certificate = certify(task.predictor, weights.trainable, dataset)
             scores = scores.replace(certificate=certificate, certified=certificate.certified)
-        return scores.replace(note=task._note(on_files=bool(given)))
+        return scores.replace(note=note)
+
+    def asked_for(self, request: Request) -> tuple[WalkDataset, str | None]:
+        """The records that a request names, and what to know of a score on them. Call it on `for_request`."""
+        split, given = request.split or "test", self.read(request.data) if request.data else None
+        if not given and not request.given(GENERATOR_OPTIONS) and (loaded := self._from_files(split)):
+            given = loaded.dataset
+        if given:
+            warn_of_wrong_labels(given)
+        return given or self.generated(split, request.policy or "random"), self.note(on_files=bool(given))
 
     def score_suite(self, weights: Weights, request: Request) -> SuiteReport:
         task = self.for_request(request)
@@ -167,7 +172,7 @@ class WorldTask(Task):
             task.predictor.check_dataset(dataset)
             return task.predictor.evaluate(weights.trainable, dataset, free_running=request.free_running)
 
-        return score_sets(walk_sets(self.config.task), score).replace(note=task._note(on_files=False))
+        return score_sets(walk_sets(self.config.task), score).replace(note=task.note(on_files=False))
 
     def predict(self, weights: Weights, request: Request) -> list[Prediction]:
         predictor = self.for_request(request).predictor
@@ -218,10 +223,18 @@ class WorldTask(Task):
 
     def read(self, sources: Sequence[Source]) -> WalkDataset:
         """The records, refused unless the model can take every one. Traces end at the depth."""
-        predictor = self.predictor
-        return make_dataset(
-            objects(sources), predictor.answers, depth=self.config.data.depth, check=predictor.check_dataset
-        )
+        predictor, found = self.predictor, self.records_in(sources)
+        return make_dataset(found, predictor.answers, depth=self.config.data.depth, check=predictor.check_dataset)
+
+    def records_in(self, sources: Sequence[Source]) -> Objects:
+        return objects(sources)
+
+    def training_sample(self, count: int) -> Walk:
+        """Walks like those that the run trains on."""
+        if loaded := self._from_files("train"):
+            return take(loaded.dataset.walks, np.linspace(0, len(loaded.dataset) - 1, count).astype(int))
+        data = self.config.data
+        return Stream(self.families("families"), self.config.task, data.policy).first(count, data.seed, Split.TRAIN)
 
     def held_out(self, split: HeldOut) -> WalkDataset:
         """The split's files or, without any, random walks on that split's layouts."""
@@ -297,5 +310,5 @@ class WorldTask(Task):
         stream = Stream(self.families("families"), self.config.task, data.policy)
         return generated_dataset(stream, data.size, data.seed, Split.TRAIN) if data.size else None
 
-    def _note(self, *, on_files: bool) -> str | None:
+    def note(self, *, on_files: bool) -> str | None:
         return protocol_note(self.config, (self.provenance or {}).get("data"), on_files=on_files)

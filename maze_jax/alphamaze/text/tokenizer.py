@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from maze_jax.alphamaze.text.vocabulary import KIND_KEY, OWN_KEY, MazeVocabulary
 from maze_jax.errors import InputError, optional_module
 from maze_jax.lm.decoder import PAD_ID
 from maze_jax.lm.hub import CHAT_TEMPLATE, GENERATION_CONFIG, TOKENIZER, TOKENIZER_CONFIG, Files, settings_in
+from maze_jax.lm.tokenizer import end_token, open_tokenizer, special_tokens
 from maze_jax.trees import Array
 
 _PLACEHOLDER = "MAZEJAXPROMPT"
@@ -27,7 +27,7 @@ def load_vocabulary(files: Files, spelling: str) -> Vocabulary:
 
 def add_tokens(files: Files, tokens: Sequence[str]) -> tuple[dict[str, bytes], list[int]]:
     """The files with a tokenizer that has these as ordinary tokens, and the ids of those that it lacked."""
-    tokenizer = _tokenizer(files)
+    tokenizer = open_tokenizer(files)
     new = [token for token in tokens if tokenizer.token_to_id(token) is None]
     tokenizer.add_tokens([optional_module("tokenizers", "pretrained").AddedToken(t, normalized=False) for t in new])
     settings = settings_in(files, TOKENIZER_CONFIG)
@@ -49,10 +49,8 @@ def leave_thinking_to_the_model(files: Files) -> dict[str, bytes]:
 
 class PretrainedVocabulary(Vocabulary):
     def __init__(self, files: Files, spelling: str) -> None:
-        self._tokenizer, self._spelling = _tokenizer(files), spelling
-        self._end = self._tokenizer.token_to_id(_special_tokens(files)["eos_token"])
-        if self._end is None:
-            raise InputError(f"its {TOKENIZER_CONFIG} names no eos_token that its tokenizer has")
+        self._tokenizer, self._spelling = open_tokenizer(files), spelling
+        self._end = end_token(self._tokenizer, files)
         others = np.ravel(settings_in(files, GENERATION_CONFIG).get("eos_token_id") or []).tolist()
         self.stops = tuple(dict.fromkeys([self._end, *others]))
         self._before, self._after = _framing(files)
@@ -93,22 +91,6 @@ class PretrainedVocabulary(Vocabulary):
         return self._before + strings.instruction(self._spelling) + grid + self._after
 
 
-def _tokenizer(files: Files) -> Any:
-    tokenizers = optional_module("tokenizers", "pretrained")
-    try:
-        tokenizer = tokenizers.Tokenizer.from_buffer(files[TOKENIZER])
-    except ValueError as error:
-        raise InputError(f"its {TOKENIZER} is damaged: {error}") from None
-    tokenizer.no_truncation()
-    tokenizer.no_padding()
-    return tokenizer
-
-
-def _special_tokens(files: Files) -> dict[str, str]:
-    tokens = {key: settings_in(files, TOKENIZER_CONFIG).get(key) or "" for key in ("bos_token", "eos_token")}
-    return {key: token["content"] if isinstance(token, dict) else token for key, token in tokens.items()}
-
-
 def _template(files: Files) -> str:
     if CHAT_TEMPLATE in files:
         return files[CHAT_TEMPLATE].decode()
@@ -122,7 +104,7 @@ def _framing(files: Files) -> tuple[str, str]:
     """What the chat template puts before and after a user's message. Replies never pass through it: R1's template
     would drop their reasoning.
     """
-    template, special = _template(files), _special_tokens(files)
+    template, special = _template(files), special_tokens(files)
     if not template:
         return special["bos_token"], "\n"
     jinja2, sandbox = (optional_module(name, "pretrained") for name in ("jinja2", "jinja2.sandbox"))

@@ -29,13 +29,13 @@ def _stacked_xavier(key: jax.Array, shape: tuple[int, ...], dtype: jnp.dtype) ->
     return jax.random.uniform(key, shape, dtype, -bound, bound)
 
 
-class SpatialMemory(nnx.Module):
+class Canvas(nnx.Module):
+    """The map as a frame, and the attention among its cells."""
+
     def __init__(self, factory: LayerFactory, width: int) -> None:
         model = factory.config.model
-        self.canvas, self.history, self.remat = model.canvas, model.history, model.remat
+        self.canvas = model.canvas
         self.kind, self.shape = model.memory, (1, model.slots) if model.memory == "slots" else model.canvas
-        # Unrolled steps need not copy their activations into stacks, which repays the compiling in a wide model.
-        self.unroll = model.unroll or (_MOST_UNROLLED if width >= _WIDE else 1)
         self.grid, self.column_step = factory.grid, factory.column_step
         self.characters = factory.embed(256, width)
         if self.kind == "slots":
@@ -49,59 +49,13 @@ class SpatialMemory(nnx.Module):
         self.slot_scale = 1.0 if factory.unit_tables else 0.02
         attention_init = _stacked_xavier if model.init == "paper" else None
         self.spatial_blocks = blocks(factory, model.spatial_layers, width, attention_init=attention_init)
-        self.temporal_blocks = blocks(dataclasses.replace(factory, locality=0.0), model.temporal_layers, width)
-
-    def __call__(
-        self, characters: jax.Array, writes_TD: jax.Array, active_T: jax.Array, dropout: Dropout, edit: Edit
-    ) -> jax.Array:
-        """The first frame and the frame after each action: [T+1, C, D]."""
-
-        def edited(index: jax.Array, frame_CD: jax.Array) -> jax.Array:
-            return edit(index, frame_CD.reshape(*self.shape, -1)).reshape(frame_CD.shape)
-
-        first_CD = edited(jnp.int32(0), self._mix_cells(dropout(self._embed(characters, dropout)), dropout))
-        steps = (jnp.arange(len(writes_TD)), writes_TD, active_T)
-        dropout_at = dropout.fork()
-        # Until the window of history slides, the keys of earlier frames can be kept.
-        cached = min(len(writes_TD), self.history - 1) if self.temporal_blocks else len(writes_TD)
-
-        def with_cache(carry: tuple[jax.Array, list[KVCache]], step: tuple) -> tuple[tuple, jax.Array]:
-            (frame_CD, caches), (index, write_D, active) = carry, step
-            dropout = dropout_at(index)
-            pair_C2D = jnp.stack([frame_CD, self._mix_cells(frame_CD + write_D, dropout)], 1)
-            caches = list(caches)
-
-            def keys(layer: int, new: KVCache) -> KVCache:
-                caches[layer] = caches[layer].written(new, index)
-                return caches[layer]
-
-            visible = jnp.arange(cached + 1) <= index + jnp.arange(2)[:, None]
-            frame_CD = jnp.where(active, edited(index + 1, self._mix_time(pair_C2D, keys, visible, dropout)), frame_CD)
-            return (frame_CD, caches), frame_CD
-
-        def with_window(window_CWD: jax.Array, step: tuple) -> tuple[jax.Array, jax.Array]:
-            index, write_D, active = step
-            dropout, last_CD = dropout_at(index), window_CWD[:, -1]
-            stack = jnp.concatenate([window_CWD, self._mix_cells(last_CD + write_D, dropout)[:, None]], 1)
-            frame_CD = self._mix_time(stack, lambda layer, new: new, causal(self.history).visible_QK, dropout)
-            frame_CD = jnp.where(active, edited(index + 1, frame_CD), last_CD)
-            return jnp.concatenate([window_CWD[:, 1:], frame_CD[:, None]], 1), frame_CD
-
-        caches = [block.attention.empty_cache(len(first_CD), cached + 1) for block in self.temporal_blocks]
-        early_steps = [column[:cached] for column in steps]
-        early = scan(with_cache, (first_CD, caches), early_steps, remat=self.remat, unroll=self.unroll)[1]
-        frames = [first_CD[None], early]
-        if cached < len(writes_TD):
-            later = [column[cached:] for column in steps]
-            frames.append(scan(with_window, early.swapaxes(0, 1), later, remat=self.remat)[1])
-        return jnp.concatenate(frames)
 
     def board_cells(self) -> np.ndarray:
         """The board's cell under each place. A wall goes with the cell below it or to its right."""
         places = cell_grid((self.shape[0], self.shape[1]))
         return np.full_like(places, -1) if self.kind == "slots" else places // (2, 4)
 
-    def _embed(self, characters: jax.Array, dropout: Dropout) -> jax.Array:
+    def embed(self, characters: jax.Array, dropout: Dropout) -> jax.Array:
         lines, columns = self.canvas
         characters = characters[:lines, :columns]
         canvas = jnp.pad(
@@ -127,11 +81,66 @@ class SpatialMemory(nnx.Module):
         # Attention has no order, so to shuffle the places is to shuffle the cells. RandomState's stream is frozen.
         return places[np.random.RandomState(0).permutation(len(places))] if self.kind == "shuffled" else places
 
-    def _mix_cells(self, frame_CD: jax.Array, dropout: Dropout) -> jax.Array:
+    def mix_cells(self, frame_CD: jax.Array, dropout: Dropout) -> jax.Array:
         at = None if self.kind == "slots" else self._coordinates()
         for block in self.spatial_blocks:
             frame_CD = block(frame_CD, block.keys(frame_CD, at), None, dropout, at=at)
         return frame_CD
+
+
+class SpatialMemory(Canvas):
+    def __init__(self, factory: LayerFactory, width: int) -> None:
+        super().__init__(factory, width)
+        model = factory.config.model
+        self.history, self.remat = model.history, model.remat
+        # Unrolled steps need not copy their activations into stacks, which repays the compiling in a wide model.
+        self.unroll = model.unroll or (_MOST_UNROLLED if width >= _WIDE else 1)
+        self.temporal_blocks = blocks(dataclasses.replace(factory, locality=0.0), model.temporal_layers, width)
+
+    def __call__(
+        self, characters: jax.Array, writes_TD: jax.Array, active_T: jax.Array, dropout: Dropout, edit: Edit
+    ) -> jax.Array:
+        """The first frame and the frame after each action: [T+1, C, D]."""
+
+        def edited(index: jax.Array, frame_CD: jax.Array) -> jax.Array:
+            return edit(index, frame_CD.reshape(*self.shape, -1)).reshape(frame_CD.shape)
+
+        first_CD = edited(jnp.int32(0), self.mix_cells(dropout(self.embed(characters, dropout)), dropout))
+        steps = (jnp.arange(len(writes_TD)), writes_TD, active_T)
+        dropout_at = dropout.fork()
+        # Until the window of history slides, the keys of earlier frames can be kept.
+        cached = min(len(writes_TD), self.history - 1) if self.temporal_blocks else len(writes_TD)
+
+        def with_cache(carry: tuple[jax.Array, list[KVCache]], step: tuple) -> tuple[tuple, jax.Array]:
+            (frame_CD, caches), (index, write_D, active) = carry, step
+            dropout = dropout_at(index)
+            pair_C2D = jnp.stack([frame_CD, self.mix_cells(frame_CD + write_D, dropout)], 1)
+            caches = list(caches)
+
+            def keys(layer: int, new: KVCache) -> KVCache:
+                caches[layer] = caches[layer].written(new, index)
+                return caches[layer]
+
+            visible = jnp.arange(cached + 1) <= index + jnp.arange(2)[:, None]
+            frame_CD = jnp.where(active, edited(index + 1, self._mix_time(pair_C2D, keys, visible, dropout)), frame_CD)
+            return (frame_CD, caches), frame_CD
+
+        def with_window(window_CWD: jax.Array, step: tuple) -> tuple[jax.Array, jax.Array]:
+            index, write_D, active = step
+            dropout, last_CD = dropout_at(index), window_CWD[:, -1]
+            stack = jnp.concatenate([window_CWD, self.mix_cells(last_CD + write_D, dropout)[:, None]], 1)
+            frame_CD = self._mix_time(stack, lambda layer, new: new, causal(self.history).visible_QK, dropout)
+            frame_CD = jnp.where(active, edited(index + 1, frame_CD), last_CD)
+            return jnp.concatenate([window_CWD[:, 1:], frame_CD[:, None]], 1), frame_CD
+
+        caches = [block.attention.empty_cache(len(first_CD), cached + 1) for block in self.temporal_blocks]
+        early_steps = [column[:cached] for column in steps]
+        early = scan(with_cache, (first_CD, caches), early_steps, remat=self.remat, unroll=self.unroll)[1]
+        frames = [first_CD[None], early]
+        if cached < len(writes_TD):
+            later = [column[cached:] for column in steps]
+            frames.append(scan(with_window, early.swapaxes(0, 1), later, remat=self.remat)[1])
+        return jnp.concatenate(frames)
 
     def _mix_time(
         self, x_CWD: jax.Array, keys: Callable[[int, KVCache], KVCache], visible: Array, dropout: Dropout

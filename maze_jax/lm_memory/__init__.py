@@ -1,0 +1,1 @@
+"""A pretrained language model that answers questions from a world model's memory."""

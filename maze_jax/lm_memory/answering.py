@@ -1,0 +1,96 @@
+"""The model applied to walks and questions, on all devices: marking given answers, or writing its own."""
+
+import functools
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from maze_jax.aliases import Tree
+from maze_jax.config.lm_memory import LmMemoryConfig
+from maze_jax.errors import InputError
+from maze_jax.lm.hub import Files, architecture_in
+from maze_jax.lm_memory.model import Marks, MemoryLanguageModel
+from maze_jax.lm_memory.prompts import Prompt, Prompter, Rows
+from maze_jax.nn.spec import ModuleSpec
+from maze_jax.text.maps import characters_to_text
+from maze_jax.training.objective import Weights
+from maze_jax.training.parallel import RowMap
+from maze_jax.training.progress import progress_bar
+from maze_jax.trees import join_rows, take
+from maze_jax.world.analysis.memory import frame_shape
+from maze_jax.world.data.buckets import bucket_walks
+from maze_jax.world.data.dataset import WalkDataset
+from maze_jax.world.data.walks import Shape, Walk, blank_walks, crop, draw_maps
+from maze_jax.world.predictor import Predictor
+
+_MOST_ANSWER_TOKENS = 24
+_TOKENS_AT_ONCE = 1024  # On each device.
+
+
+class Answerer:
+    def __init__(self, config: LmMemoryConfig, memory: Predictor, files: Files) -> None:
+        self._config, self._memory, self._architecture = config, memory, architecture_in(files)
+        self.prompter = Prompter(files)
+        frame_width = frame_shape(memory, blank_walks(Shape(1, 1, 1), 1))[-1] if config.model.has_memory else 0
+        self.spec = ModuleSpec(
+            functools.partial(MemoryLanguageModel, config, memory.config, self._architecture, frame_width)
+        )
+        self._mark = self._program(MemoryLanguageModel.mark)
+        self._answer = self._program(functools.partial(MemoryLanguageModel.answer, end=self.prompter.end))
+
+    def bind(self, weights: Weights) -> MemoryLanguageModel:
+        return self.spec.bind(weights.frozen | weights.trainable)
+
+    def prompts(self, walks: Walk, questions: Sequence[str], characters: np.ndarray | None = None) -> list[Prompt]:
+        """A callback passes the maps' `characters`, since it may not run a program of its own."""
+        maps = [""] * len(questions)
+        if self._config.model.control == "map_in_prompt":
+            drawn = np.asarray(draw_maps(walks.maze)) if characters is None else characters
+            maps = list(map(characters_to_text, drawn, walks.maze.size.tolist()))
+        actions = (own[:length].tolist() for own, length in zip(walks.actions, walks.length, strict=True))
+        return list(map(Prompt, maps, actions, questions))
+
+    def check_length(self, subject: str, tokens: int) -> None:
+        tokens += self._config.model.soft_tokens
+        if tokens > (most := self._architecture.positions):
+            raise InputError(f"{subject}: with its answer it takes {tokens:,} tokens, more than the model's {most:,}")
+
+    def mark(self, weights: Weights, dataset: WalkDataset, questions: Sequence[str], answers: Sequence[str]) -> Marks:
+        return self._apply(self._mark, weights, dataset, questions, answers, self.prompter.answer_width(answers))
+
+    def answer(self, weights: Weights, dataset: WalkDataset, questions: Sequence[str]) -> list[str]:
+        tokens_RN = self._apply(self._answer, weights, dataset, questions, [""] * len(dataset), _MOST_ANSWER_TOKENS)
+        return list(map(self.prompter.text, tokens_RN))
+
+    def _program(self, method: Callable[..., Tree]) -> RowMap:
+        def on_batch(weights: Weights, table: tuple[Walk, Rows]) -> Tree:
+            model, (walks, rows) = self.bind(weights), table
+            return method(model, model.listen(model.read(walks), rows), rows)
+
+        return RowMap(on_batch)
+
+    def _apply(
+        self,
+        program: RowMap,
+        weights: Weights,
+        dataset: WalkDataset,
+        questions: Sequence[str],
+        answers: Sequence[str],
+        answer_width: int,
+    ) -> Tree:
+        """In buckets of like walks. The results come in order."""
+        prompts = self.prompts(dataset.walks, questions)
+        lengths = self.prompter.lengths(prompts)
+        self.check_length(dataset.source(int(lengths.argmax())), int(lengths.max()) + answer_width)
+        buckets = bucket_walks(dataset.walks, self._config.data.length_groups, self._memory.answers)
+        results = []
+        with progress_bar(len(dataset), "record", delay=30) as bar:
+            for shape, members in buckets:
+                width = int(lengths[members].max())
+                own = [prompts[row] for row in members], [answers[row] for row in members]
+                table: tuple[Walk, Rows] = (
+                    crop(take(dataset.walks, members), shape),
+                    self.prompter.rows(*own, width, answer_width),
+                )
+                results.append(program(weights, table, max(1, _TOKENS_AT_ONCE // (width + answer_width)), bar.update))
+        return take(join_rows(results), np.argsort(np.concatenate([bucket.members for bucket in buckets])))

@@ -1,0 +1,96 @@
+"""The language model, the memory and the bridge as one module. Shapes: B rows, K soft tokens, N tokens of an answer."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+
+from maze_jax.config.lm_memory import LmMemoryConfig
+from maze_jax.config.world import WorldConfig
+from maze_jax.lm.architecture import Architecture
+from maze_jax.lm.decoder import PAD_ID, Context, LanguageModel, Options
+from maze_jax.lm.sampler import Sampler
+from maze_jax.lm_memory.bridge import Bridge
+from maze_jax.lm_memory.probe import Probe
+from maze_jax.lm_memory.prompts import Rows
+from maze_jax.models.loading import model_class, typed_options
+from maze_jax.nn.spec import compute_dtype
+from maze_jax.trees import Array
+from maze_jax.world.answers import format_for
+from maze_jax.world.data.walks import Walk
+
+
+class Marks(NamedTuple):
+    """For each row: its answer's negative log-likelihood, and whether greedy decoding gives it."""
+
+    nll: Array
+    correct: Array
+
+
+class Heard(NamedTuple):
+    """The prompts as read, their soft tokens, and the bridge's queries after the question."""
+
+    context: Context
+    soft_BKD: jax.Array | None
+    asked: jax.Array | None
+
+
+def decoder_options(config: LmMemoryConfig) -> Options:
+    return Options(compute_dtype(config), config.model.lora_rank, remat=config.model.remat)
+
+
+class MemoryLanguageModel(nnx.Module):
+    """The soft tokens stand before the prompt's last token, so the text before them needs no gradient."""
+
+    def __init__(
+        self, config: LmMemoryConfig, world: WorldConfig, architecture: Architecture, frame_width: int, rngs: nnx.Rngs
+    ) -> None:
+        self.keys = keys = config.model
+        # The question is read as these layers' values, which the language model has computed anyway.
+        self.read_layers = tuple(sorted({0, architecture.layers // 4, architecture.layers // 2}))
+        if keys.has_memory:
+            question_width = len(self.read_layers) * architecture.kv_heads * architecture.head_width
+            self.memory = model_class(world.model.name)(world, rngs, **typed_options(world))
+            self.bridge = Bridge(keys, frame_width, question_width * keys.reads_question, architecture.width, rngs)
+            self.probe = Probe(keys.width, rngs) if keys.has_probe else None
+        elif keys.control == "constant":
+            self.constants = nnx.Param(jax.random.normal(rngs.params(), (keys.soft_tokens, architecture.width)))
+        self.lm = LanguageModel(architecture, decoder_options(config), rngs)
+
+    def read(self, walks: Walk) -> jax.Array | None:
+        """What the bridge finds in each walk's last frame, if there is a memory."""
+
+        def of_walk(walk: Walk) -> jax.Array:
+            frames = self.memory.frames(format_for("seq").encode(walk).without_answers())
+            assert frames
+            frame = frames.values[0 if self.keys.control == "no_update" else walk.length].astype(jnp.float32)
+            cells_C2 = jnp.asarray(frames.cells).reshape(-1, 2)
+            return self.bridge.read(frame.reshape(len(cells_C2), -1), cells_C2, walk.maze.size)
+
+        return jax.vmap(of_walk)(walks) if self.keys.has_memory else None
+
+    def listen(self, read: jax.Array | None, rows: Rows) -> Heard:
+        """`read` may have several walks in a row for each prompt. Only the first is that prompt's own."""
+        context, count = self.lm.prefill(jnp.asarray(rows.prompts_BP)), len(rows.prompts_BP)
+        if read is None:
+            is_constant = self.keys.control == "constant"
+            return Heard(context, jnp.tile(self.constants[...], (count, 1, 1)) if is_constant else None, None)
+        question_BP = jnp.asarray(rows.question_BP)[:, :-1]
+        layers = (context.keys[at].values.swapaxes(1, 2).reshape(*question_BP.shape, -1) for at in self.read_layers)
+        prompt_BPQ = jnp.concatenate([jax.nn.standardize(x.astype(jnp.float32)) for x in layers], -1)
+        ask = jax.vmap(jax.vmap(self.bridge.ask, (0, None, None)))
+        asked = ask(read.reshape(count, -1, *read.shape[1:]), prompt_BPQ, question_BP)
+        return Heard(context, self.bridge.soft_tokens(asked[:, 0]), asked.reshape(read.shape))
+
+    def mark(self, heard: Heard, rows: Rows) -> Marks:
+        answers_B1N = jnp.asarray(rows.answers_BN)[:, None]
+        log_probabilities, is_likeliest = self.lm.log_probabilities(heard.context, answers_B1N, heard.soft_BKD)
+        counted = answers_B1N != PAD_ID
+        return Marks(-jnp.sum(log_probabilities, (1, 2), where=counted), jnp.all(is_likeliest, (1, 2), where=counted))
+
+    def answer(self, heard: Heard, rows: Rows, end: int) -> jax.Array:
+        """Greedy tokens [B, N], at most as many as the rows have room for."""
+        context = heard.context if heard.soft_BKD is None else self.lm.with_soft_tokens(heard.context, heard.soft_BKD)
+        unused_keys = jax.random.split(jax.random.key(0), len(rows.prompts_BP))
+        return Sampler(rows.answers_BN.shape[1], (end,))(self.lm, context, unused_keys)[:, 0]

@@ -1,0 +1,107 @@
+"""Training: each walk gets one question, and the loss is that of its answer's tokens."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from maze_jax.aliases import Json
+from maze_jax.config.lm_memory import LmMemoryConfig
+from maze_jax.env.cells import MOVES
+from maze_jax.lm.decoder import PAD_ID
+from maze_jax.lm_memory.answering import Answerer
+from maze_jax.lm_memory.probe import PROBES
+from maze_jax.lm_memory.prompts import Rows
+from maze_jax.lm_memory.questions import KINDS, SEEN, facts_of, numbered
+from maze_jax.lm_memory.widths import Widths
+from maze_jax.training.objective import BatchInputs, Loss, Objective, Weights
+from maze_jax.trees import take
+from maze_jax.world.data.walks import Shape, Walk, crop, ends_outside
+from maze_jax.world.objective import WorldObjective
+
+_QUESTION_STREAM = 2**31  # Apart from the keys that a walk splits off.
+
+
+class QuestionBatch(NamedTuple):
+    walks: Walk
+    bucket: jax.Array
+    rows: Rows
+    kind: jax.Array
+    direction: jax.Array
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class QuestionObjective(Objective[QuestionBatch]):
+    """`walks` draws the walks. Of each `data.walks_per_question` in a row, the first is asked about."""
+
+    config: LmMemoryConfig
+    answerer: Answerer
+    walks: WorldObjective
+    widths: Widths
+
+    @property
+    def metric_names(self) -> tuple[str, ...]:  # type: ignore[override]
+        model = self.config.model
+        probes = (f"probe/{name}" for name in PROBES[: 2 + 2 * model.reads_question] if model.has_probe)
+        return "accuracy", *dict.fromkeys(self.config.data.questions), *probes, "too_long"
+
+    def provenance(self) -> Json:
+        return self.walks.provenance()
+
+    def unused_keys(self) -> dict[str, str]:
+        return self.config.unused_keys(self.walks.from_files)
+
+    def constants(self) -> object:
+        return self.walks.constants()
+
+    def host_batch(self, steps: range, rows: range) -> object:
+        return self.walks.host_batch(steps, rows)
+
+    def draw(self, inputs: BatchInputs) -> QuestionBatch:
+        walks, bucket = self.walks.draw(inputs)
+        numbers = jax.vmap(lambda key: jax.random.randint(jax.random.fold_in(key, _QUESTION_STREAM), (2,), 0, 2**30))(
+            inputs.row_keys
+        )
+        kinds = jnp.array([KINDS.index(kind) for kind in self.config.data.questions])
+        kind = jnp.where(ends_outside(walks), KINDS.index("where"), kinds[numbers[:, 0] % len(kinds)])
+        blank = self.answerer.prompter.rows([], [], max(self.widths.prompts), self.widths.answer)
+        likes = jax.tree.map(lambda x: jax.ShapeDtypeStruct((len(bucket), x.shape[1]), x.dtype), blank)
+        columns = walks, jax.vmap(Walk.characters)(walks), jax.vmap(facts_of)(walks), kind, numbers[:, 1]
+        rows = jax.pure_callback(self._write, likes, columns)
+        return QuestionBatch(walks, bucket, rows, kind, numbers[:, 1] % len(MOVES))
+
+    def losses(self, batch: QuestionBatch) -> tuple[jax.Array, Sequence[Callable[..., Loss]]]:
+        shapes = zip(self.walks.source.shapes, self.widths.prompts, strict=True)
+        return batch.bucket[0], [functools.partial(self._loss, shape, width) for shape, width in shapes]
+
+    def advice(self, logged: Mapping[str, float | None]) -> str | None:
+        return "some maps take more tokens than the prompts hold, and are left out" if logged["too_long"] else None
+
+    def _loss(self, shape: Shape, width: int, weights: Weights, batch: QuestionBatch, row_keys: jax.Array) -> Loss:
+        model, walks, group = self.answerer.bind(weights), crop(batch.walks, shape), self.config.data.walks_per_question
+        (prompts_BP, question_BP, answers_BN), kinds, directions = take(batch[2:], slice(None, None, group))
+        fits = jnp.all(prompts_BP[:, :-width] == PAD_ID, 1) & (answers_BN[:, 0] != PAD_ID)
+        rows = Rows(prompts_BP[:, -width:], question_BP[:, -width:], jnp.where(fits[:, None], answers_BN, PAD_ID))
+        heard = model.listen(read := model.read(walks), rows)
+        marks = model.mark(heard, rows)
+        total = jnp.sum(marks.nll)
+        chosen = {"accuracy": fits} | {kind: fits & (kinds == index) for index, kind in enumerate(KINDS)}
+        metrics = {name: (jnp.sum(marks.correct & own), own.sum()) for name, own in chosen.items()}
+        if read is not None and model.probe:
+            asked = heard.asked if self.config.model.reads_question else None
+            losses, right = jax.vmap(model.probe)(read, asked, walks, kinds.repeat(group), directions.repeat(group))
+            total += self.config.model.probe_weight * losses.sum() / group
+            metrics |= {f"probe/{name}": (own.sum(), jnp.int32(len(own))) for name, own in right.items()}
+        return Loss(total, fits.sum(), metrics | {"too_long": (jnp.sum(~fits), jnp.int32(len(fits)))})
+
+    def _write(self, columns: tuple) -> Rows:
+        """On the host, since a tokenizer joins a map's characters in ways that no table holds."""
+        walks, characters, facts, kinds, numbers = jax.tree.map(np.asarray, columns)
+        questions = [numbered(KINDS[kind], SEEN, number) for kind, number in zip(kinds, numbers, strict=True)]
+        prompts = self.answerer.prompts(walks, [each.text for each in questions], characters)
+        answers = [each.answer(take(facts, row), tagged=self.config.data.tagged) for row, each in enumerate(questions)]
+        return self.answerer.prompter.rows(prompts, answers, max(self.widths.prompts), self.widths.answer)

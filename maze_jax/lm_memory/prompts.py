@@ -1,0 +1,77 @@
+"""What the language model reads and writes, as tokens. Shapes: B rows, P tokens of a prompt, N of an answer."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from maze_jax.env.cells import ACTION_WORDS
+from maze_jax.lm.decoder import PAD_ID
+from maze_jax.lm.hub import Files, architecture_in
+from maze_jax.lm.tokenizer import check_vocabulary, end_token, open_tokenizer
+from maze_jax.trees import Array
+
+
+class Prompt(NamedTuple):
+    """`map` is empty unless it stands in for the memory."""
+
+    map: str
+    actions: Sequence[int]
+    question: str
+
+
+class Rows(NamedTuple):
+    """Prompts, padded on the left, with their questions' tokens marked; and answers, padded after their end."""
+
+    prompts_BP: Array
+    question_BP: Array
+    answers_BN: Array
+
+
+class Prompter:
+    """It writes plain text. A chat template's own tokens would double the work of a step."""
+
+    def __init__(self, files: Files) -> None:
+        self._tokenizer = open_tokenizer(files)
+        self._tokenizer.encode_special_tokens = True  # A user's question stays text.
+        check_vocabulary(self._tokenizer.get_vocab_size(), architecture_in(files).vocabulary)
+        self.end = end_token(self._tokenizer, files)
+
+    def lengths(self, prompts: Sequence[Prompt]) -> np.ndarray:
+        return np.array([len(tokens) for tokens, _ in self._prompts(prompts)])
+
+    def answer_width(self, answers: Sequence[str]) -> int:
+        return max(map(len, self._answers(answers)))
+
+    def rows(self, prompts: Sequence[Prompt], answers: Sequence[str], width: int, answer_width: int) -> Rows:
+        """A prompt that is too long becomes a row without an answer."""
+        tokens_BP, question_BP = np.full((len(prompts), width), PAD_ID, np.int32), np.zeros((len(prompts), width), bool)
+        answers_BN = np.full((len(prompts), answer_width), PAD_ID, np.int32)
+        for row, ((tokens, marks), answer) in enumerate(
+            zip(self._prompts(prompts), self._answers(answers), strict=True)
+        ):
+            if len(tokens) <= width:
+                tokens_BP[row, -len(tokens) :], question_BP[row, -len(tokens) :] = tokens, marks
+                answers_BN[row, : len(answer)] = answer
+        return Rows(tokens_BP, question_BP, answers_BN)
+
+    def text(self, answer_N: np.ndarray) -> str:
+        tokens = [token for token in answer_N.tolist() if token not in (PAD_ID, self.end)]
+        return self._tokenizer.decode(tokens, skip_special_tokens=False).strip()
+
+    def _prompts(self, prompts: Sequence[Prompt]) -> list[tuple[list[int], list[bool]]]:
+        openings = [
+            f"Map:\n{each.map}\n" * bool(each.map)
+            + " ".join(["Moves:", *(ACTION_WORDS[action] for action in each.actions)])
+            + "\nQuestion:"
+            for each in prompts
+        ]
+        texts = [f"{opening} {each.question}\nAnswer:" for opening, each in zip(openings, prompts, strict=True)]
+        return [
+            (own.ids, [0 < end - len(opening) <= len(each.question) + 1 for _, end in own.offsets])
+            for own, opening, each in zip(self._tokenizer.encode_batch(texts), openings, prompts, strict=True)
+        ]
+
+    def _answers(self, answers: Sequence[str]) -> list[list[int]]:
+        encoded = self._tokenizer.encode_batch([f" {answer}" for answer in answers], add_special_tokens=False)
+        return [[*each.ids, self.end] for each in encoded]

@@ -1,0 +1,122 @@
+"""The scores of positions, as a world model has them, and of each kind of question."""
+
+import collections
+import dataclasses
+import re
+from collections.abc import Iterable, Sequence
+
+import jax
+import msgspec
+import numpy as np
+
+from maze_jax.config.lm_memory import Kind
+from maze_jax.errors import InputError
+from maze_jax.lm_memory.answering import Answerer
+from maze_jax.lm_memory.model import Marks
+from maze_jax.lm_memory.questions import SEEN, UNSEEN, WHERE, Question, facts_of, numbered
+from maze_jax.reporting.reports import Report, Section
+from maze_jax.reporting.tables import Sheet, share
+from maze_jax.scoring.intervals import wilson
+from maze_jax.training.objective import Weights
+from maze_jax.trees import take
+from maze_jax.world.data.dataset import WalkDataset
+from maze_jax.world.data.walks import ends_outside, in_chunks
+from maze_jax.world.scores.metrics import summarise_answers
+from maze_jax.world.scores.mistakes import wrong_records
+from maze_jax.world.scores.reports import PositionScores
+
+CELL = re.compile(r"(?:<POS>)?\((-?[0-9]+), (-?[0-9]+)\)(?:</POS>)?")
+_facts_of = jax.jit(jax.vmap(facts_of))
+
+
+class QuestionScores(Report, frozen=True, kw_only=True):
+    """One kind of question, beside the share that its most frequent answer would get."""
+
+    records: int
+    accuracy: float
+    interval: list[float]
+    most_frequent: str
+    most_frequent_share: float
+
+
+class AnswerScores(PositionScores, frozen=True, kw_only=True):
+    """`by_question` has each kind, and in it the `seen` and the `unseen` wordings."""
+
+    by_question: dict[str, dict[str, QuestionScores]] | None = None
+
+    def blocks(self) -> list[Section]:
+        rows = [
+            [kind, name, f"{x.records:,}", share(x.accuracy, x.interval), x.most_frequent, share(x.most_frequent_share)]
+            for kind, parts in (self.by_question or {}).items()
+            for name, x in parts.items()
+        ]
+        header = ["Question", "Wordings", "Records", "Accuracy (95 % interval)", "Most frequent answer", "Its share"]
+        return [*super().blocks(), Sheet(header, rows) if rows else None]
+
+
+@dataclasses.dataclass(frozen=True)
+class Exam:
+    """With `other_maze`, the model gets each record's actions with the maze of the record half a dataset on."""
+
+    answerer: Answerer
+    weights: Weights
+    dataset: WalkDataset
+    tagged: bool
+    other_maze: bool = False
+
+    def positions(self, mistakes: int = 0) -> AnswerScores:
+        everyone = np.arange(len(self.dataset))
+        marks = self._mark(everyone, [Question("where", WHERE)] * len(everyone))[0]
+
+        def predictions_for(rows: np.ndarray) -> list[list[str]]:
+            return [
+                [as_position(x)] for x in self.answerer.answer(self.weights, self._shown(rows), [WHERE] * len(rows))
+            ]
+
+        correct_R1 = np.asarray(marks.correct)[:, None]
+        scores = summarise_answers(self.dataset, correct_R1)
+        wrong = wrong_records(self.dataset, correct_R1, predictions_for, mistakes) if mistakes else None
+        return AnswerScores(**msgspec.structs.asdict(scores)).replace(loss=float(marks.nll.mean()), mistakes=wrong)
+
+    def questions(self, kinds: Iterable[Kind]) -> dict[str, dict[str, QuestionScores]]:
+        """Each record gets each kind twice, about the same side: in a seen and in an unseen wording."""
+        if not len(rows := np.flatnonzero(~ends_outside(self.dataset.walks))):
+            raise InputError("--questions needs walks that end in the maze, but all of these win")
+        groups = [(kind, name) for kind in dict.fromkeys(kinds) for name in ("seen", "unseen")]
+        numbers = np.random.default_rng(0).integers(2**30, size=len(rows)).tolist()
+        asked = [numbered(kind, SEEN if name == "seen" else UNSEEN, x) for kind, name in groups for x in numbers]
+        marks, answers = self._mark(np.tile(rows, len(groups)), asked)
+        scores: dict[str, dict[str, QuestionScores]] = {kind: {} for kind, _ in groups}
+        for index, (kind, name) in enumerate(groups):
+            own = slice(index * len(rows), (index + 1) * len(rows))
+            accuracy, (answer, times) = (
+                float(marks.correct[own].mean()),
+                collections.Counter(answers[own]).most_common()[0],
+            )
+            scores[kind][name] = QuestionScores(
+                records=len(rows),
+                accuracy=accuracy,
+                interval=wilson(accuracy, len(rows)),
+                most_frequent=answer,
+                most_frequent_share=times / len(rows),
+            )
+        return scores
+
+    def _mark(self, rows: np.ndarray, questions: Sequence[Question]) -> tuple[Marks, list[str]]:
+        facts = in_chunks(_facts_of, self.dataset.walks)
+        answers = [each.answer(take(facts, row), tagged=self.tagged) for row, each in zip(rows, questions, strict=True)]
+        return self.answerer.mark(self.weights, self._shown(rows), [each.text for each in questions], answers), answers
+
+    def _shown(self, rows: np.ndarray) -> WalkDataset:
+        own = self.dataset.subset(rows)
+        if not self.other_maze:
+            return own
+        if len(self.dataset) < 2:
+            raise InputError("--other_maze needs two records or more")
+        mazes = take(self.dataset.walks.maze, (rows + len(self.dataset) // 2) % len(self.dataset))
+        return dataclasses.replace(own, walks=own.walks.replace(maze=mazes))
+
+
+def as_position(answer: str) -> str:
+    """With the tags of a position record, if it names a cell."""
+    return "<POS>({}, {})</POS>".format(*cell.groups()) if (cell := CELL.fullmatch(answer)) else answer

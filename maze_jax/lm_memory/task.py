@@ -1,0 +1,195 @@
+"""The task: a frozen language model answers questions about a walk, from a memory that alone has seen the map."""
+
+import contextlib
+import dataclasses
+import functools
+from collections.abc import Mapping, Sequence
+from typing import cast
+
+import jax
+import numpy as np
+from etils import epath
+
+from maze_jax.aliases import Json
+from maze_jax.config.lm_memory import LmMemoryConfig, naming_memory_keys
+from maze_jax.env.maze import cell_grid
+from maze_jax.errors import InputError, about
+from maze_jax.lm.weights import is_adapter
+from maze_jax.lm_memory import parts
+from maze_jax.lm_memory.answering import Answerer
+from maze_jax.lm_memory.model import MemoryLanguageModel
+from maze_jax.lm_memory.objective import QuestionObjective
+from maze_jax.lm_memory.questions import WHERE
+from maze_jax.lm_memory.records import Walks
+from maze_jax.lm_memory.scores import CELL, AnswerScores, Exam, as_position
+from maze_jax.lm_memory.widths import widths_for
+from maze_jax.nn.spec import Parameters, Shapes
+from maze_jax.reporting.reports import Prediction
+from maze_jax.reporting.scene import Mistake, Scene
+from maze_jax.scoring.suite import SuiteReport, score_sets
+from maze_jax.text.sentences import parse_actions
+from maze_jax.training.memory import check_weights_fit
+from maze_jax.training.objective import Weights
+from maze_jax.training.request import GENERATOR_OPTIONS, Request
+from maze_jax.training.task import HeldOut, Task
+from maze_jax.trees import take
+from maze_jax.world import trust
+from maze_jax.world.data.dataset import WalkDataset
+from maze_jax.world.suite import walk_sets
+
+_OPTIONS = (*GENERATOR_OPTIONS, "data", "split", "mistakes", "questions", "other_maze")
+_MAPS_SAMPLED = 1024
+_MEMORY_ON_FILES = "The memory was trained on files, which may hold layouts of these mazes."
+_OTHER_MAZE = "This is a control: the model was given the maze of another record."
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class LmMemoryTask(Task):
+    """The names of its weights begin with `lm.`, `memory.`, `bridge.` or `probe.`."""
+
+    config: LmMemoryConfig
+
+    @functools.cached_property
+    def world(self) -> Walks:
+        """The walks, and the memory as a world model."""
+        with self._about_memory():
+            config = self.config.world(self._borrowed and self._borrowed.model)
+            config.check()
+        return Walks(config, provenance=self.provenance)
+
+    @functools.cached_property
+    def answerer(self) -> Answerer:
+        world = self.world
+        with self._about_memory():
+            return Answerer(self.config, world.predictor, self.assets())
+
+    @property
+    def scores_type(self) -> type[AnswerScores]:
+        return AnswerScores
+
+    @property
+    def borrows_start(self) -> bool:
+        return True
+
+    def assets(self) -> Mapping[str, bytes]:
+        return self.stored_assets or self._files
+
+    def resolved_config(self) -> LmMemoryConfig:
+        if not self.config.has_new_memory:
+            return self.config
+        with naming_memory_keys():
+            return dataclasses.replace(self.config, memory=Walks(self.config.world()).resolved_config().model)
+
+    def check_code(self, folder: epath.Path, *, trust_code: bool) -> None:
+        trust.check_code(self.world.config, folder, trust_code=trust_code)
+
+    def shapes(self) -> Shapes:
+        return self.answerer.spec.shapes
+
+    def init(self, key: jax.Array) -> Weights:
+        borrowed = {f"lm.{name}": x for name, x in parts.language_weights(self.config, self.assets()).items()}
+        if self._borrowed:
+            borrowed |= {f"memory.{name}": x for name, x in parts.memory_weights(self.config).items()}
+        make = self.answerer.spec.init
+        arrays = borrowed | jax.jit(lambda key: {n: x for n, x in make(key).items() if n not in borrowed})(key)
+        return Weights(*({n: x for n, x in arrays.items() if self._trains(n) == wanted} for wanted in (True, False)))
+
+    def bind(self, weights: Weights) -> MemoryLanguageModel:
+        return self.answerer.bind(jax.device_put(weights))
+
+    def memory(self, weights: Weights, verb: str) -> tuple[Walks, Parameters]:
+        if not self.config.model.has_memory:
+            raise InputError(f"{verb} needs a memory, but config.model.control is {self.config.model.control}")
+        return self.world, {
+            name: (weights.frozen | weights.trainable)[f"memory.{name}"] for name in self.world.shapes()
+        }
+
+    def objective(self) -> QuestionObjective:
+        config, parts_of_batch = self.config, jax.device_count() * self.config.microbatches
+        if config.batch_size % (unit := config.data.walks_per_question * parts_of_batch):
+            raise InputError(
+                f"config.batch_size ({config.batch_size}) must be a multiple of {unit}: "
+                "config.data.walks_per_question, times the devices and the microbatches"
+            )
+        check_weights_fit(self.config, self.shapes(), filter(self._trains, self.shapes()))
+        walks, has_map = self.world.objective(), self.config.model.control == "map_in_prompt"
+        sample = self.world.training_sample(_MAPS_SAMPLED) if has_map else None
+        widths = widths_for(config.data, self.answerer.prompter, walks.source.shapes, sample)
+        self.answerer.check_length("the longest training walk", max(widths.prompts) + widths.answer)
+        return QuestionObjective(config, self.answerer, walks, widths)
+
+    def training_note(self, provenance: Json) -> str | None:
+        return self._note(self.world.training_note(provenance))
+
+    def evaluate(self, weights: Weights, split: HeldOut) -> AnswerScores:
+        return self._exam(weights, self.world.held_out(split)).positions()
+
+    def score(self, weights: Weights, request: Request) -> AnswerScores:
+        request.allow(_OPTIONS, self.config.task)
+        if request.other_maze and self.config.model.control == "constant":
+            raise InputError("--other_maze does not apply to this run, whose constant soft tokens are of no maze")
+        of_walks = dataclasses.replace(request, questions=False, other_maze=False)
+        dataset, note = self.world.for_request(of_walks).asked_for(of_walks)
+        exam = dataclasses.replace(self._exam(weights, dataset), other_maze=request.other_maze)
+        return exam.positions(len(dataset) * request.mistakes).replace(
+            by_question=exam.questions(self.config.data.questions) if request.questions else None,
+            note=self._note(note, _OTHER_MAZE * request.other_maze),
+        )
+
+    def score_suite(self, weights: Weights, request: Request) -> SuiteReport:
+        request.allow((), self.config.task)
+
+        def score(dataset: WalkDataset) -> AnswerScores:
+            self.world.predictor.check_dataset(dataset)
+            return self._exam(weights, dataset).positions()
+
+        return score_sets(walk_sets("seq"), score).replace(note=self._note(self.world.note(on_files=False)))
+
+    def predict(self, weights: Weights, request: Request) -> list[Prediction]:
+        request.allow(["data"], self.config.task)
+        dataset, questions = self.world.with_questions(request.data or ())
+        answers = self.answerer.answer(weights, dataset, [question or WHERE for question in questions])
+        return [
+            Prediction(prediction=answer if question else as_position(answer), source=dataset.source(row))
+            for row, (question, answer) in enumerate(zip(questions, answers, strict=True))
+        ]
+
+    def mistakes(self, weights: Weights, most: int) -> Sequence[Mistake]:
+        return cast(Sequence[Mistake], self._exam(weights, self.world.held_out("test")).positions(most).mistakes)
+
+    def answers_along(self, weights: Weights, scene: Scene) -> np.ndarray:
+        """At the start and after each action, the cell that the model names holds that answer's probability."""
+        formats, count = self.world.predictor.answers, len(scene.cells)
+        walks = take(formats.walk_in(scene.maze, parse_actions(scene.actions)), np.zeros(count, int))
+        walks = walks.replace(length=np.arange(count, dtype=np.int32))
+        dataset, questions = WalkDataset(walks, lambda row: "the walk", np.zeros(count), formats), [WHERE] * count
+        answers = self.answerer.answer(weights, dataset, questions)
+        chances, named = np.exp(-self.answerer.mark(weights, dataset, questions, answers).nll), []
+        rows, columns = scene.maze.size.tolist()
+        for answer, chance in zip(answers, chances, strict=True):
+            cell = [int(x) for x in found.groups()] if (found := CELL.fullmatch(answer)) else [-1, -1]
+            named.append(chance * np.all(cell_grid((rows, columns)) == cell, -1))
+        return np.stack(named)
+
+    @functools.cached_property
+    def _files(self) -> Mapping[str, bytes]:
+        return parts.files_of(self.config)
+
+    @functools.cached_property
+    def _borrowed(self) -> parts.BorrowedMemory | None:
+        return parts.BorrowedMemory.among(self.assets())
+
+    def _about_memory(self) -> contextlib.AbstractContextManager[None]:
+        return about(f"the memory from {self.config.model.from_run}") if self._borrowed else naming_memory_keys()
+
+    def _trains(self, name: str) -> bool:
+        if name.startswith("memory."):
+            return self.config.has_new_memory or self.config.model.tune
+        return not name.startswith("lm.") or is_adapter(name)
+
+    def _exam(self, weights: Weights, dataset: WalkDataset) -> Exam:
+        return Exam(self.answerer, weights, dataset, self.config.data.tagged)
+
+    def _note(self, *notes: str | None) -> str | None:
+        on_files = self._borrowed and self._borrowed.trained_on not in ("stream", "generated")
+        return " ".join(filter(None, [*notes, _MEMORY_ON_FILES if on_files else None])) or None
