@@ -9,6 +9,7 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from maze_jax.config import choose_preset, new_config
+from maze_jax.config.models import GATED_MEMORY
 from maze_jax.config.recipes import PAPER_MIXES
 
 _LAPTOP = {
@@ -51,7 +52,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "model.width": 256,
         "model.reads_question": False,
         "model.probe_weight": 0.0,
-        "memory.name": "maze_jax.lm_memory.gated:GatedMemory",
+        "memory.name": GATED_MEMORY,
         "memory.width": 256,
         "data.families": PAPER_MIXES["B"],
         "data.questions": ("where",),

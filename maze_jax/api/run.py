@@ -136,7 +136,7 @@ class Run:
             any_level: AlphaMaze: take mazes as they come, not in MazeBench's shares.
             samples: AlphaMaze: also sample this many completions of each maze, for the report's `pass_at`.
             mistakes: also list the wrong records, in the report's `mistakes`.
-            questions: a language model with a memory: also ask every kind of question, in seen and unseen words.
+            questions: a language model with a memory: also ask each kind that it learned, in seen and unseen words.
             other_maze: a language model with a memory: as a control, give the memory another record's maze.
         """
         request, (task, weights, step) = _request(locals()), self._load()

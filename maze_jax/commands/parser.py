@@ -141,7 +141,11 @@ def _make_parser() -> _Parser:
     flag("--samples", type=_whole(1), metavar="K", help="AlphaMaze: also sample K completions a maze, for pass@K")
     flag("--foreign", action="store_true", help="with --predictions: the records are another simulator's")
     flag("--certify", action="store_true", help="check every cell and action of each maze")
-    flag("--questions", action="store_true", help="lm_memory: also ask every kind, in seen and unseen words")
+    flag(
+        "--questions",
+        action="store_true",
+        help="lm_memory: also ask each kind that it learned, in seen and unseen words",
+    )
     flag("--other_maze", action="store_true", help="lm_memory: as a control, give the memory another record's maze")
 
     flag = verb("predict", "Decode an answer for each record: one JSON line each, in order.", joins=True)

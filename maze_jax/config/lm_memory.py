@@ -66,10 +66,10 @@ class LmMemoryConfig(Config):
 
     def world(self, memory: ModelConfig | None = None) -> WorldConfig:
         """The position task that has this run's walks and, unless another is given, its new memory."""
-        shared = {field.name: getattr(self, field.name) for field in dataclasses.fields(Config)}
+        shared = {field.name: getattr(self, field.name) for field in dataclasses.fields(Config) if field.name != "task"}
         data = DataConfig(**{field.name: getattr(self.data, field.name) for field in dataclasses.fields(DataConfig)})
         model = memory or (self.memory if self.has_new_memory else ModelConfig())
-        return WorldConfig(**shared | {"task": "seq"}, model=model, data=data)
+        return WorldConfig(task="seq", **shared, model=model, data=data)
 
     def unused_keys(self, from_files: Collection[str] = ()) -> dict[str, str]:
         model, control = self.model, f"config.model.control is {self.model.control}"
@@ -78,8 +78,10 @@ class LmMemoryConfig(Config):
             ("soft_tokens", model.control == "map_in_prompt", control),
             ("tune", not model.from_run, "a new memory always trains"),
         ]
-        every = " ".join(field.name for field in dataclasses.fields(ModelConfig))
+        options = (f"options.{name}" for name in self.memory.options)
+        every = " ".join([*(field.name for field in dataclasses.fields(ModelConfig)), *options])
         of_memory = [(every, not model.has_memory, control), (every, bool(model.from_run), "the memory is that run's")]
+        of_memory += [("dropout head_weight readout", True, "only the memory's frames are used, without dropout")]
         of_world = {_of_memory(key): _of_memory(why) for key, why in self.world().unused_keys(from_files).items()}
         return of_world | without_effect("memory", of_memory) | without_effect("model", of_model)
 

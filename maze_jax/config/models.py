@@ -139,6 +139,17 @@ class SpatialKeys(TransformerKeys):
 
 
 @dataclasses.dataclass(frozen=True)
+class GatedKeys(SpatialKeys):
+    """Of the reference's memory for a language model, which has a canvas and no readout."""
+
+    @staticmethod
+    def unused(model: "ModelConfig", is_text: bool) -> Iterator[Rule]:
+        yield from TransformerKeys.unused(model, is_text)
+        names = "layers context_length frame_width temporal_layers history slots gate_init unroll"
+        yield names, True, "the gated memory does not use it"
+
+
+@dataclasses.dataclass(frozen=True)
 class CellularKeys(CommonKeys):
     READOUTS = ("pointer", "bytes")
 
@@ -172,11 +183,13 @@ class ModelConfig(CellularKeys, SpatialKeys, AuxKeys):
     """All of `config.model`."""
 
 
+GATED_MEMORY = "maze_jax.lm_memory.gated:GatedMemory"
 OWN_KEYS: dict[str, type[CommonKeys]] = {
     "byte": ByteKeys,
     "aux": AuxKeys,
     "spatial": SpatialKeys,
     "cellular": CellularKeys,
+    GATED_MEMORY: GatedKeys,
 }
 
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from maze_jax.aliases import Json
 from maze_jax.config.fields import flatten
+from maze_jax.config.lm_memory import LmMemoryConfig
 from maze_jax.config.schema import Config
 from maze_jax.config.world import WorldConfig
 
@@ -42,8 +43,9 @@ def differences(stored: Config, wanted: Config) -> list[str]:
 
 def without_newer_options(resolved: Config, given: Config, stored: Config) -> Config:
     """Drops the options that are only a default, and that the stored run is too old to have."""
-    if not (isinstance(resolved, WorldConfig) and isinstance(given, WorldConfig) and isinstance(stored, WorldConfig)):
+    if not isinstance(resolved, WorldConfig | LmMemoryConfig):
         return resolved
-    known = given.model.options | stored.model.options
-    options = {name: value for name, value in resolved.model.options.items() if name in known}
-    return dataclasses.replace(resolved, model=dataclasses.replace(resolved.model, options=options))
+    group = "model" if isinstance(resolved, WorldConfig) else "memory"
+    ours, theirs, kept = (getattr(config, group) for config in (resolved, given, stored))
+    options = {name: value for name, value in ours.options.items() if name in theirs.options | kept.options}
+    return dataclasses.replace(resolved, **{group: dataclasses.replace(ours, options=options)})

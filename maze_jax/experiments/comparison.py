@@ -18,7 +18,7 @@ from maze_jax.training.run_folder import RunFolder
 
 _NOT_COMPARED = ("seed", "log_every", "data.root")
 # Of the data's keys, these belong to a model or to its speed. Arms that differ only here have the same problem.
-_MODEL_DATA_KEYS = ("data.length_groups", "data.reveal_map")
+_MODEL_DATA_KEYS = ("data.length_groups", "data.reveal_map", "data.walks_per_question")
 
 
 class Paired(Report, frozen=True, kw_only=True):

@@ -26,6 +26,8 @@ _TRAINING_DATA_KEYS = (
     "length_groups",
     "device_megabytes",
     "max_moves",
+    "questions",
+    "walks_per_question",
 )
 
 
@@ -93,8 +95,8 @@ def _check(
     for name, values in {**lists, **over}.items():
         if isinstance(values, str) or not isinstance(values, Sequence) or (name in over and not values):
             raise InputError(f"{name} needs a list of values, not {values!r}")
-    if "model.options" in over:
-        raise InputError("vary each option under its own key, as model.options.NAME")
+    if group := next((key for key in over if key in ("model.options", "memory.options")), None):
+        raise InputError(f"vary each option under its own key, as {group}.NAME")
     if lists["presets"] and ".py:" in file:
         raise InputError("give the presets in --presets or in --config, not in both")
     for flag, key in (("seeds", "seed"), ("sizes", "data.size")):

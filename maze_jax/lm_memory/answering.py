@@ -89,7 +89,7 @@ class Answerer:
                 width = int(lengths[members].max())
                 own = [prompts[row] for row in members], [answers[row] for row in members]
                 table: tuple[Walk, Rows] = (
-                    crop(take(dataset.walks, members), shape),
+                    crop(take(dataset.walks, members), shape._replace(actions=max(shape.actions, 1))),
                     self.prompter.rows(*own, width, answer_width),
                 )
                 results.append(program(weights, table, max(1, _TOKENS_AT_ONCE // (width + answer_width)), bar.update))

@@ -39,13 +39,13 @@ class Bridge(nnx.Module):
         self.of_question = _Reading(keys, question_width, rngs) if question_width else None
         self.norm, self.out = nnx.RMSNorm(width, rngs=rngs), nnx.Linear(width, out_width, rngs=rngs)
 
-    def read(self, frame_CD: jax.Array, cells_C2: jax.Array, size: jax.Array) -> jax.Array:
+    def read(self, frame_CD: jax.Array, cells_C2: jax.Array, on_board: jax.Array) -> jax.Array:
         """What each query finds in the frame: [K, width]."""
-        on_board = jnp.all(cells_C2 < size, -1)  # So that padding makes no difference.
         # Among its places, one that stands out in a single quiet channel, such as a belief, is then easy to find.
         keys = self.keys(jax.nn.standardize(frame_CD, 0, epsilon=1e-3, where=on_board[:, None]))
         values = self.values(jax.nn.standardize(frame_CD, epsilon=1e-3))
-        values += self.rows(cells_C2[:, 0] + 1) + self.columns(cells_C2[:, 1] + 1)
+        rows, columns = jnp.minimum(cells_C2 + 1, MAX_SIDE).T
+        values += self.rows(rows) + self.columns(columns)
         return self.of_frame(self.queries[...], keys, values, on_board)
 
     def ask(self, read: jax.Array, prompt_PQ: jax.Array, question_P: jax.Array) -> jax.Array:

@@ -4,10 +4,8 @@ import jax
 import jax.numpy as jnp
 from flax import nnx
 
-from maze_jax.config.models import SpatialKeys
 from maze_jax.config.world import WorldConfig
 from maze_jax.env.cells import MOVES
-from maze_jax.errors import InputError
 from maze_jax.models.base import Frames, WorldModel
 from maze_jax.models.paper.memory import Canvas
 from maze_jax.models.tokens import Example
@@ -27,9 +25,6 @@ class GatedMemory(WorldModel):
         self.gru = nnx.GRUCell(width, width, rngs=rngs)
 
     def frames(self, example: Example) -> Frames:
-        if problem := SpatialKeys.board_problem(self.config.model, *example.canvas):
-            raise InputError(problem)
-
         def update(frame_CD: jax.Array, step: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
             write_CD = jnp.broadcast_to(self.actions(step[0]), frame_CD.shape)
             written_CD = jax.nn.sigmoid(self.gate(jnp.concatenate([frame_CD, write_CD], -1))) * write_CD

@@ -8,6 +8,7 @@ from flax import nnx
 
 from maze_jax.config.lm_memory import LmMemoryConfig
 from maze_jax.config.world import WorldConfig
+from maze_jax.env.maze import Maze
 from maze_jax.lm.architecture import Architecture
 from maze_jax.lm.decoder import PAD_ID, Context, LanguageModel, Options
 from maze_jax.lm.sampler import Sampler
@@ -40,6 +41,13 @@ def decoder_options(config: LmMemoryConfig) -> Options:
     return Options(compute_dtype(config), config.model.lora_rank, remat=config.model.remat)
 
 
+def places_on_board(cells_HW2: jax.Array, maze: Maze) -> jax.Array:
+    """Marks the places of a frame that are not padding."""
+    if cells_HW2.shape[:2] != maze.canvas:  # A frame of characters has its last walls one place beyond the board.
+        cells_HW2 = jnp.pad(cells_HW2, ((1, 0), (1, 0), (0, 0)), "edge")[:-1, :-1]
+    return jnp.all(cells_HW2 < maze.size, -1)
+
+
 class MemoryLanguageModel(nnx.Module):
     """The soft tokens stand before the prompt's last token, so the text before them needs no gradient."""
 
@@ -65,8 +73,8 @@ class MemoryLanguageModel(nnx.Module):
             frames = self.memory.frames(format_for("seq").encode(walk).without_answers())
             assert frames
             frame = frames.values[0 if self.keys.control == "no_update" else walk.length].astype(jnp.float32)
-            cells_C2 = jnp.asarray(frames.cells).reshape(-1, 2)
-            return self.bridge.read(frame.reshape(len(cells_C2), -1), cells_C2, walk.maze.size)
+            on_board = places_on_board(cells := jnp.asarray(frames.cells), walk.maze).ravel()
+            return self.bridge.read(frame.reshape(len(on_board), -1), cells.reshape(-1, 2), on_board)
 
         return jax.vmap(of_walk)(walks) if self.keys.has_memory else None
 

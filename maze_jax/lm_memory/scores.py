@@ -17,6 +17,7 @@ from maze_jax.lm_memory.questions import SEEN, UNSEEN, WHERE, Question, facts_of
 from maze_jax.reporting.reports import Report, Section
 from maze_jax.reporting.tables import Sheet, share
 from maze_jax.scoring.intervals import wilson
+from maze_jax.text.sentences import position_text
 from maze_jax.training.objective import Weights
 from maze_jax.trees import take
 from maze_jax.world.data.dataset import WalkDataset
@@ -56,7 +57,7 @@ class AnswerScores(PositionScores, frozen=True, kw_only=True):
 
 @dataclasses.dataclass(frozen=True)
 class Exam:
-    """With `other_maze`, the model gets each record's actions with the maze of the record half a dataset on."""
+    """With `other_maze`, the model gets each record's actions with another maze of the same size."""
 
     answerer: Answerer
     weights: Weights
@@ -111,12 +112,20 @@ class Exam:
         own = self.dataset.subset(rows)
         if not self.other_maze:
             return own
-        if len(self.dataset) < 2:
-            raise InputError("--other_maze needs two records or more")
-        mazes = take(self.dataset.walks.maze, (rows + len(self.dataset) // 2) % len(self.dataset))
+        mazes = take(self.dataset.walks.maze, _others(np.asarray(self.dataset.walks.maze.size))[rows])
         return dataclasses.replace(own, walks=own.walks.replace(maze=mazes))
+
+
+def _others(sizes_R2: np.ndarray) -> np.ndarray:
+    """For each record, one of its size that is far from it, since neighbours in a file may share a maze."""
+    others = np.arange(len(sizes_R2))
+    for size in np.unique(sizes_R2, axis=0):
+        if len(rows := np.flatnonzero(np.all(sizes_R2 == size, 1))) < 2:
+            raise InputError("--other_maze needs two records of each size, but only one is {}x{}".format(*size))
+        others[rows] = np.roll(rows, -(len(rows) // 2))
+    return others
 
 
 def as_position(answer: str) -> str:
     """With the tags of a position record, if it names a cell."""
-    return "<POS>({}, {})</POS>".format(*cell.groups()) if (cell := CELL.fullmatch(answer)) else answer
+    return position_text(map(int, cell.groups())) if (cell := CELL.fullmatch(answer)) else answer

@@ -35,6 +35,7 @@ from maze_jax.training.task import HeldOut, Task
 from maze_jax.trees import take
 from maze_jax.world import trust
 from maze_jax.world.data.dataset import WalkDataset
+from maze_jax.world.notes import GENERATED
 from maze_jax.world.suite import walk_sets
 
 _OPTIONS = (*GENERATOR_OPTIONS, "data", "split", "mistakes", "questions", "other_maze")
@@ -112,7 +113,8 @@ class LmMemoryTask(Task):
                 "config.data.walks_per_question, times the devices and the microbatches"
             )
         check_weights_fit(self.config, self.shapes(), filter(self._trains, self.shapes()))
-        walks, has_map = self.world.objective(), self.config.model.control == "map_in_prompt"
+        with naming_memory_keys():
+            walks, has_map = self.world.objective(), config.model.control == "map_in_prompt"
         sample = self.world.training_sample(_MAPS_SAMPLED) if has_map else None
         widths = widths_for(config.data, self.answerer.prompter, walks.source.shapes, sample)
         self.answerer.check_length("the longest training walk", max(widths.prompts) + widths.answer)
@@ -129,7 +131,8 @@ class LmMemoryTask(Task):
         if request.other_maze and self.config.model.control == "constant":
             raise InputError("--other_maze does not apply to this run, whose constant soft tokens are of no maze")
         of_walks = dataclasses.replace(request, questions=False, other_maze=False)
-        dataset, note = self.world.for_request(of_walks).asked_for(of_walks)
+        with naming_memory_keys():
+            dataset, note = self.world.for_request(of_walks).asked_for(of_walks)
         exam = dataclasses.replace(self._exam(weights, dataset), other_maze=request.other_maze)
         return exam.positions(len(dataset) * request.mistakes).replace(
             by_question=exam.questions(self.config.data.questions) if request.questions else None,
@@ -140,14 +143,16 @@ class LmMemoryTask(Task):
         request.allow((), self.config.task)
 
         def score(dataset: WalkDataset) -> AnswerScores:
-            self.world.predictor.check_dataset(dataset)
+            with naming_memory_keys():
+                self.world.predictor.check_dataset(dataset)
             return self._exam(weights, dataset).positions()
 
         return score_sets(walk_sets("seq"), score).replace(note=self._note(self.world.note(on_files=False)))
 
     def predict(self, weights: Weights, request: Request) -> list[Prediction]:
         request.allow(["data"], self.config.task)
-        dataset, questions = self.world.with_questions(request.data or ())
+        with naming_memory_keys():
+            dataset, questions = self.world.with_questions(request.data or ())
         answers = self.answerer.answer(weights, dataset, [question or WHERE for question in questions])
         return [
             Prediction(prediction=answer if question else as_position(answer), source=dataset.source(row))
@@ -191,5 +196,5 @@ class LmMemoryTask(Task):
         return Exam(self.answerer, weights, dataset, self.config.data.tagged)
 
     def _note(self, *notes: str | None) -> str | None:
-        on_files = self._borrowed and self._borrowed.trained_on not in ("stream", "generated")
+        on_files = self._borrowed and self._borrowed.trained_on not in GENERATED
         return " ".join(filter(None, [*notes, _MEMORY_ON_FILES if on_files else None])) or None

@@ -51,7 +51,8 @@ class Scene(Report, frozen=True, kw_only=True):
         if self.beliefs is not None:
             header += ["Model's likeliest cell", "Probability"]
             for row, belief in zip(rows, self.beliefs, strict=True):
-                row += [str(divmod(int(belief.argmax()), belief.shape[1])), share(belief.max())]
+                likeliest = str(divmod(int(belief.argmax()), belief.shape[1]))
+                row += [likeliest, share(belief.max())] if belief.any() else ["none on the board", "-"]
         return [self.map, Sheet(header, rows)]
 
     def maze_after(self, actions: int) -> Maze:

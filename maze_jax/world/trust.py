@@ -8,13 +8,14 @@ from pathlib import Path
 from absl import logging
 from etils import epath
 
+from maze_jax.config.models import GATED_MEMORY
 from maze_jax.config.registry import MODELS
 from maze_jax.config.world import WorldConfig
 from maze_jax.errors import InputError
 
 
 def check_code(config: WorldConfig, folder: epath.Path, *, trust_code: bool) -> None:
-    if config.model.name not in MODELS:
+    if config.model.name not in (*MODELS, GATED_MEMORY):
         _check("model", config.model.name, folder, trust_code)
     families = config.sets("families") + config.sets("eval_families")
     for name in dict.fromkeys(family.source for family in families if family.source and not family.is_pool):

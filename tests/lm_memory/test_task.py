@@ -9,14 +9,21 @@ import safetensors.numpy
 
 import maze_jax
 from maze_jax.config.loading import load_config
+from maze_jax.config.models import GATED_MEMORY
+from maze_jax.config.resuming import defining_keys
+from maze_jax.env.maze import cell_grid
 from maze_jax.errors import InputError
+from maze_jax.experiments.comparison import Arm
 from maze_jax.lm import hub, weights
 from maze_jax.lm.decoder import PAD_ID
+from maze_jax.lm_memory.model import places_on_board
 from maze_jax.lm_memory.questions import WHERE
+from maze_jax.lm_memory.scores import _others
 from maze_jax.training.checkpoints import Checkpoints
 from maze_jax.training.task import make_task
 from maze_jax.training.weights import first_weights
 from maze_jax.trees import take
+from maze_jax.world.data.walks import Shape, blank_walks
 from tests.support import as_flags, config_for, logged, position_record, their_logits, untrained_run, write_lines
 
 CONFIG = "configs/lm_memory.py"
@@ -113,6 +120,7 @@ def test_show_has_the_frames_of_the_memory_and_the_answers_of_the_language_model
     scene = maze_jax.show(record, run=adapted)
     np.testing.assert_array_equal(scene.frames_FHWD, maze_jax.load_run(learnt).frames(record))
     assert np.count_nonzero(scene.beliefs[-1]) == 1
+    assert repr(scene.replace(beliefs=0 * scene.beliefs)).count("none on the board") == 3
     assert adapted.predict([record]) == [f"<POS>{divmod(int(scene.beliefs[-1].argmax()), 4)}</POS>"]
 
 
@@ -126,7 +134,7 @@ def test_a_run_on_files_keeps_its_frozen_weights_once_and_unchanged_and_resumes_
         "optimizer.schedule": "constant",
         "optimizer.warmup_steps": 0,
     }
-    own |= {"optimizer.name": "adamw"}
+    own |= {"optimizer.name": "adamw", "data.walks_per_question": 4}
     whole = maze_jax.train(CONFIG, tmp_path / "whole", own | {"steps": 4})
     maze_jax.train(CONFIG, tmp_path / "parts", own | {"steps": 2})
     for folder in borrowed.values():
@@ -139,7 +147,7 @@ def test_a_run_on_files_keeps_its_frozen_weights_once_and_unchanged_and_resumes_
     frozen = {f"lm.{name}": x for name, x in base.items()} | {f"memory.{name}": x for name, x in memory.items()}
     for name, array in frozen.items():
         np.testing.assert_array_equal(resumed.weights[name], array)
-    saved = Checkpoints(resumed.workdir).newest().groups["last"]
+    saved = Checkpoints(tmp_path / "parts").newest().groups["last"]
     assert saved.keys() == resumed.weights.keys() - frozen.keys()
     assert not np.array_equal(saved["bridge.out.kernel"], first.weights["bridge.out.kernel"])
 
@@ -224,6 +232,13 @@ def test_what_trains(settings, changes, trained):
         ({"model.from_run": "", "memory.name": "byte"}, "the byte model keeps no frames"),
         ({"model.from_run": "", "memory.name": "spatial", "memory.canvas": "5,5"}, "config.memory.canvas (5, 5)"),
         ({"model.from_run": "", "memory.options.depth": 2}, "config.memory.options.depth is not an option"),
+        (
+            {"model.from_run": "", "memory.name": GATED_MEMORY, "data.eval_families": "5x5-keys"},
+            "memory.canvas (9, 17)",
+        ),
+        ({"model.from_run": "", "memory.name": GATED_MEMORY, "memory.width": 250}, "config.memory.width (250)"),
+        ({"data.walks_per_question": 3}, "config.batch_size (32) must be a multiple of 3"),
+        ({"data.walks_per_question": 2, "model.probe_weight": 0}, "only a probe learns from the other walks"),
         ({"model.control": "map_in_prompt"}, "nothing to train without config.model.lora_rank"),
         ({"data.questions": "beside"}, "must include where"),
         ({"data.questions": "where,why"}, "must be one of where, beside, blocked"),
@@ -251,4 +266,25 @@ def test_keys_without_effect_are_named(settings):
     assert {key for key in unused() if not key.startswith("data.")} == memory
     assert unused(model__control="constant").keys() - unused().keys() == bridge
     new = unused(model__from_run="")
-    assert "model.tune" in new and "memory.width" not in new and "config.memory" not in new["memory.slots"]
+    assert "model.tune" in new and "memory.width" not in new and {"memory.slots", "memory.dropout"} <= new.keys()
+    assert "memory.options.depth" in unused(memory__options__depth=2)
+    assert "memory.layers" in unused(model__from_run="", memory__name=GATED_MEMORY)
+
+
+def test_the_bridge_sees_every_wall_of_the_board_and_no_padding():
+    maze = take(blank_walks(Shape(4, 4, 1), 1).maze, 0).replace(size=np.array([2, 3]))
+    for cells, lines, columns in ((cell_grid((4, 4)), 2, 3), (cell_grid((9, 17)) // (2, 4), 5, 13)):
+        expected = np.all(cell_grid(cells.shape[:2]) < (lines, columns), -1)
+        np.testing.assert_array_equal(places_on_board(cells, maze), expected)
+
+
+def test_another_maze_is_another_of_the_same_size():
+    sizes = np.array([(4, 4), (5, 5)] * 3)
+    assert _others(sizes).tolist() == [2, 3, 4, 5, 0, 1]
+    with pytest.raises(InputError, match="only one is 5x5"):
+        _others(sizes[:3])
+
+
+def test_a_report_pairs_a_run_with_its_controls():
+    configs = (load_config(f"{CONFIG}{preset}") for preset in ("", ":constant", ":no_update", ":map_in_prompt"))
+    assert len({repr(Arm("", defining_keys(config), {}).problem) for config in configs}) == 1
