@@ -65,12 +65,16 @@ def split_by_exit(sides_HW4: jax.Array, tiles_HW: jax.Array, size: jax.Array) ->
 
 def split_by_walls(sides_HW4: jax.Array, size: jax.Array) -> jax.Array:
     """The split of a maze that has nothing but walls, not even an exit. Its generator must reject."""
-    return jnp.asarray(SPLIT_OF_BUCKET)[interior_hash(sides_HW4, jnp.zeros(sides_HW4.shape[:2], jnp.int8), size) % 10]
+    return _split_of_interior(sides_HW4, jnp.zeros(sides_HW4.shape[:2], jnp.int8), size)
 
 
 def split_by_interior(maze: Maze) -> jax.Array:
     """The same for a maze that has rivers or pits too."""
-    return jnp.asarray(SPLIT_OF_BUCKET)[interior_hash(maze.sides, maze.tiles, maze.size) % 10]
+    return _split_of_interior(maze.sides, maze.tiles, maze.size)
+
+
+def _split_of_interior(sides_HW4: jax.Array, tiles_HW: jax.Array, size: jax.Array) -> jax.Array:
+    return jnp.asarray(SPLIT_OF_BUCKET)[interior_hash(sides_HW4, tiles_HW, size) % 10]
 
 
 def interior_hash(sides_HW4: jax.Array, tiles_HW: jax.Array, size: jax.Array) -> jax.Array:

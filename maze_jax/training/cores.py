@@ -38,7 +38,7 @@ def use_each_core(batch_size: int | None = None) -> None:
         return
     cores = usable_cores()
     devices = device_count(cores, batch_size or cores)
-    if devices == 1:
+    if devices == 1 < cores:  # XLA then spreads each operation over the cores.
         return
     try:
         jax.config.update("jax_num_cpu_devices", devices)

@@ -10,6 +10,7 @@ from maze_jax.config.families import MAX_ACTIONS
 from maze_jax.env.cells import ACTION_WORDS
 from maze_jax.errors import InputError
 from maze_jax.io.reader import Fields, text_field
+from maze_jax.text.bundles import is_bundle
 from maze_jax.text.map_parser import parse_maps
 from maze_jax.text.map_text import MAX_SIDE, MapText, align, canonical_pattern
 from maze_jax.text.sentences import ABSENT, parse_actions, sentence_number
@@ -58,7 +59,7 @@ def parse_record(fields: Fields) -> Record:
         hint = f", nor AlphaMaze's 'Prompt'; its keys are {str(list(fields))[:80]}"
         if "Prompt" in fields or "conversations" in fields:
             hint = "; it looks like AlphaMaze's, which this task does not take"
-        if str(fields.get("format")).startswith("labyrinth."):
+        if is_bundle(fields):
             raise InputError(
                 f"this is a file of the game engine ({fields['format']!r:.40}), not a record; `play` reads it"
             )
