@@ -183,6 +183,16 @@ await() {
   wait "$1"
 }
 
+# gcloud will not reach several workers at once if an SSH agent holds keys, but not gcloud's own.
+# That must be found before the slice is billed. Up to a size of 8, a slice has one worker.
+need_key_in_agent() {
+  local size=${1##*-} key=$HOME/.ssh/google_compute_engine held fingerprint=''
+  [[ -z $dry_run && $size =~ ^[1-9][0-9]*$ ]] && ((size > 8)) && held=$(ssh-add -l 2>/dev/null) || return 0
+  read -r _ fingerprint _ < <(ssh-keygen -lf "$key" 2>/dev/null) ||
+    refuse "gcloud has no SSH key yet: run $(quote ssh-keygen -f "$key"), and then $(quote ssh-add "$key")"
+  [[ $held == *"$fingerprint"* ]] || refuse "the SSH agent lacks gcloud's key: run $(quote ssh-add "$key")"
+}
+
 # The TPU software image for an accelerator type.
 runtime_for() {
   case $1 in

@@ -94,6 +94,7 @@ need_number 0 max_restarts poll
 need_cloud_run
 runtime=${runtime:-$(runtime_for "$type")}
 need_program gcloud
+need_key_in_agent "$type"
 if [[ $dry_run ]]; then
   request
   tpu install

@@ -7,7 +7,7 @@
 #   install   copy this checkout to every worker, and install it
 #   run       --config=FILE[:preset] [--config.KEY=VALUE...] --workdir=gs://BUCKET/RUN
 #             start or resume on every worker, and return (--mounted allows a path on a shared mount)
-#   logs      [--worker=N|all] [--lines=N]: follow the log, or print its last N lines
+#   logs      [--worker=N] [--lines=N]: follow every worker's log, or print its last N lines
 #   status    a line for each worker: running, idle, or its exit status
 #   stop      save and stop
 #   delete    delete the TPU
@@ -15,7 +15,7 @@
 # shellcheck source=launch/common.sh
 source "$(dirname "$0")/common.sh"
 
-name='' zone='' project='' type='' runtime='' worker=0 lines=''
+name='' zone='' project='' type='' runtime='' worker=all lines=''
 parse 'name zone project type runtime worker lines with mounted' "$@"
 need_verb create install run logs status stop delete
 need name zone
@@ -36,6 +36,7 @@ on() { tpu_vm ssh "$name" "--worker=$1" "--command=$2"; }
 case $verb in
   create)
     need type
+    need_key_in_agent "$type"
     runtime=${runtime:-$(runtime_for "$type")}
     tpu_vm create "$name" "--accelerator-type=$type" "--version=$runtime" "${with[@]}"
     ;;
@@ -49,7 +50,7 @@ case $verb in
     need_cloud_run
     on all "$(quote bash "$agent" start "${passed[@]}" --distributed)"
     ;;
-  logs)
+  logs) # Process 0 writes the progress, and it need not be worker 0.
     [[ $worker == all ]] || need_number 0 worker
     # shellcheck disable=SC2128 # It takes our `run` for that of Bats, which makes $lines an array.
     [[ -z $lines ]] || need_number 1 lines

@@ -21,6 +21,7 @@ class World:
         self.path, self.checkout = path, path / "my checkout"
         shutil.copytree(Path(__file__).parent / "stand_ins", path / "bin")
         (path / "bin/python3").symlink_to("python")
+        (path / "bin/ssh-keygen").symlink_to("ssh-add")
         for folder in ("launch", "configs"):
             shutil.copytree(ROOT / folder, self.checkout / folder)
         for file in ("pyproject.toml", "constraints.txt", ".venv/big", "runs/old"):

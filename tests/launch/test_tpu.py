@@ -53,6 +53,7 @@ def test_the_life_of_a_slice(world, awkward):
     assert world.runs() == [[*awkward, "--distributed"]] * 2
     assert states() == ["running", "running"]
     assert f"cwd={code}" in tpu("logs", "--worker=1", "--lines=5").stdout
+    assert tpu("logs", "--lines=5").stdout.count("cwd=") == 2
     assert "tail -n 50 -F" in tpu("logs", "--dry-run").stdout
 
     tpu("stop")
@@ -121,3 +122,17 @@ def test_spot_takes_up_its_own_run_and_leaves_another_alone(world):
         assert "billed" in world.finish(process, 143).stderr
     world.run("spot", *SPOT, *RUN, "--config.seed=1", status=2)
     assert (len(world.runs()), len(world.calls("pip")), queue(world, "delete")) == (2, 2, [])
+
+
+@pytest.mark.parametrize(("key", "advice"), [(None, "ssh-keygen -f"), ("256 SHA256:own me", "run ssh-add")])
+def test_no_slice_is_asked_for_while_the_agent_lacks_the_key_of_gcloud(world, key, advice):
+    world.answer("ssh-add", "256 SHA256:other me")
+    if key:
+        world.answer("ssh-keygen", key)
+    assert advice in world.run("spot", *SPOT, *RUN, status=2).stderr
+    assert advice in world.run("tpu", "create", *WHERE, "--type=v4-32", status=2).stderr
+    assert world.calls("gcloud") == []
+    world.run("tpu", "create", *WHERE, "--type=v4-8")
+    world.run("tpu", "delete", *WHERE)
+    world.answer("ssh-keygen", "256 SHA256:other me")
+    world.run("tpu", "create", *WHERE, "--type=v4-32")
