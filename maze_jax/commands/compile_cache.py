@@ -14,8 +14,11 @@ from etils import epath
 _UNREADABLE = "Error reading persistent compilation cache entry for '(.+?)'"
 
 
-def keep_programs() -> None:
-    if not os.environ.get("JAX_COMPILATION_CACHE_DIR"):
+def keep_programs(*, in_cluster: bool = False) -> None:
+    """Only process 0 writes the cache. Were it alone in finding a program there, GPU hosts would wait for it to tune
+    that program's kernels with them. So a cluster gets only a cache that the user names, which all hosts must share.
+    """
+    if not os.environ.get("JAX_COMPILATION_CACHE_DIR") and not in_cluster:
         cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "maze-jax").expanduser()
         jax.config.update("jax_compilation_cache_dir", str(cache))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.0)

@@ -22,7 +22,7 @@ def start_jax(arguments: argparse.Namespace, *configs: Config) -> None:
 
     jax.config.update("jax_enable_x64", False)  # With it, a seed would give other mazes and other weights.
     if not getattr(arguments, "dry_run", False):
-        keep_programs()
+        keep_programs(in_cluster=joins)
     if joins:
         from maze_jax.training import cluster
 

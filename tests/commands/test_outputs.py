@@ -132,3 +132,13 @@ def test_a_cache_entry_that_is_cut_short_is_replaced(recwarn):
     for entry in Path(jax.config.jax_compilation_cache_dir).glob("*soon_to_be_cut*-cache"):
         entry.write_bytes(entry.read_bytes()[:100])
     assert (cached(), cached()) == (0, 1) and not recwarn
+
+
+def test_hosts_get_no_cache_of_their_own(monkeypatch):
+    settings = {}
+    monkeypatch.delenv("JAX_COMPILATION_CACHE_DIR")
+    monkeypatch.setattr(jax.config, "update", settings.__setitem__)
+    keep_programs(in_cluster=True)
+    assert "jax_compilation_cache_dir" not in settings
+    keep_programs()
+    assert settings["jax_compilation_cache_dir"].endswith("maze-jax")
