@@ -15,15 +15,15 @@ from maze_jax.config.recipes import PAPER_DESCRIPTIONS, PAPER_MIXES, PAPER_MODEL
 # On each mix, the steps give every model about the same processor time.
 _TABLE = """
 model     mix steps rate published
-byte      a   14000 8e-3 .979
+byte      a   22000 4e-3 .979
 aux       a   5300  5e-3 .975
 full_text a   5000  6e-3 .978
 spatial   a   6000  6e-3 1.000
-byte      b   14000 8e-3 .951
+byte      b   22000 4e-3 .951
 aux       b   5300  5e-3 .886
 full_text b   5000  6e-3 .976
 spatial   b   6000  6e-3 1.000
-byte      c   14000 8e-3 .881
+byte      c   22000 4e-3 .881
 aux       c   5300  5e-3 .868
 full_text c   5000  6e-3 .905
 spatial   c   6000  6e-3 .973
@@ -57,7 +57,8 @@ _SPATIAL = {
 }
 _TEXT_ONLY = {"model.width": 48, "model.heads": 3, "model.mlp_factor": 2, "model.init": "fan_in"}
 _MODELS: dict[str, dict[str, Any]] = {
-    "byte": _TEXT_ONLY | {"model.layers": 3},
+    "byte": _TEXT_ONLY
+    | {"model.layers": 3, "model.locality": 1.0, "model.column_step": 0.25, "batch_size": 8, "optimizer.b2": 0.99},
     "aux": _TEXT_ONLY | {"model.layers": 2, "model.gate_init": 0.5, "model.head_weight": 0.0},
     "full_text": _SPATIAL | {"model.gate_init": 0.5},
     "spatial": _SPATIAL,
