@@ -18,7 +18,7 @@ from maze_jax.lm_memory.prompts import Rows
 from maze_jax.models.loading import model_class, typed_options
 from maze_jax.nn.spec import compute_dtype
 from maze_jax.trees import Array
-from maze_jax.world.answers import format_for
+from maze_jax.world.answers import POSITION
 from maze_jax.world.data.walks import Walk
 
 
@@ -70,7 +70,7 @@ class MemoryLanguageModel(nnx.Module):
         """What the bridge finds in each walk's last frame, if there is a memory."""
 
         def of_walk(walk: Walk) -> jax.Array:
-            frames = self.memory.frames(format_for("seq").encode(walk).without_answers())
+            frames = self.memory.frames(POSITION.encode(walk).without_answers())
             assert frames
             frame = frames.values[0 if self.keys.control == "no_update" else walk.length].astype(jnp.float32)
             on_board = places_on_board(cells := jnp.asarray(frames.cells), walk.maze).ravel()

@@ -1,4 +1,4 @@
-"""Training: each walk gets one question, and the loss is that of its answer's tokens."""
+"""Training: the loss is that of each answer's tokens, and that of the probe."""
 
 import dataclasses
 import functools

@@ -2,7 +2,6 @@
 
 import dataclasses
 import json
-from pathlib import Path
 from typing import NamedTuple
 
 from absl import logging
@@ -42,14 +41,16 @@ def files_of(config: LmMemoryConfig) -> dict[str, bytes]:
     """All that a run keeps beside its weights. The memory comes first, since a download may take long."""
     files = _memory_files(config.model.from_run) if config.model.has_memory and config.model.from_run else {}
     with about(_key(config)):
-        files |= hub.read_files(_locate(config))
+        files |= hub.read_files(hub.locate(config.model.pretrained))
         Prompter(files)
     return files
 
 
 def language_weights(config: LmMemoryConfig, files: hub.Files) -> Parameters:
     with about(_key(config)):
-        plain = weights.from_transformers(hub.read_weights(_locate(config)), hub.architecture_in(files))
+        plain = weights.from_transformers(
+            hub.read_weights(hub.locate(config.model.pretrained)), hub.architecture_in(files)
+        )
     return weights.adapt(plain, decoder_options(config), config.seed)
 
 
@@ -79,10 +80,6 @@ def _memory_files(workdir: str) -> dict[str, bytes]:
         make_task(earlier).check_code(folder.path, trust_code=False)
     stored = {"model": dataclasses.asdict(earlier.model), "trained_on": folder.provenance().get("data")}
     return {_MEMORY: json.dumps(stored).encode()}
-
-
-def _locate(config: LmMemoryConfig) -> Path:
-    return hub.locate(config.model.pretrained)
 
 
 def _key(config: LmMemoryConfig) -> str:

@@ -34,6 +34,7 @@ from maze_jax.training.request import GENERATOR_OPTIONS, Request
 from maze_jax.training.task import HeldOut, Task
 from maze_jax.trees import take
 from maze_jax.world import trust
+from maze_jax.world.answers import POSITION
 from maze_jax.world.data.dataset import WalkDataset
 from maze_jax.world.notes import GENERATED
 from maze_jax.world.suite import walk_sets
@@ -101,9 +102,8 @@ class LmMemoryTask(Task):
     def memory(self, weights: Weights, verb: str) -> tuple[Walks, Parameters]:
         if not self.config.model.has_memory:
             raise InputError(f"{verb} needs a memory, but config.model.control is {self.config.model.control}")
-        return self.world, {
-            name: (weights.frozen | weights.trainable)[f"memory.{name}"] for name in self.world.shapes()
-        }
+        held = weights.frozen | weights.trainable
+        return self.world, {name: held[f"memory.{name}"] for name in self.world.shapes()}
 
     def objective(self) -> QuestionObjective:
         config, parts_of_batch = self.config, jax.device_count() * self.config.microbatches
@@ -164,10 +164,10 @@ class LmMemoryTask(Task):
 
     def answers_along(self, weights: Weights, scene: Scene) -> np.ndarray:
         """At the start and after each action, the cell that the model names holds that answer's probability."""
-        formats, count = self.world.predictor.answers, len(scene.cells)
-        walks = take(formats.walk_in(scene.maze, parse_actions(scene.actions)), np.zeros(count, int))
+        count = len(scene.cells)
+        walks = take(POSITION.walk_in(scene.maze, parse_actions(scene.actions)), np.zeros(count, int))
         walks = walks.replace(length=np.arange(count, dtype=np.int32))
-        dataset, questions = WalkDataset(walks, lambda row: "the walk", np.zeros(count), formats), [WHERE] * count
+        dataset, questions = WalkDataset(walks, lambda row: "the walk", np.zeros(count), POSITION), [WHERE] * count
         answers = self.answerer.answer(weights, dataset, questions)
         chances, named = np.exp(-self.answerer.mark(weights, dataset, questions, answers).nll), []
         rows, columns = scene.maze.size.tolist()
