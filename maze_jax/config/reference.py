@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from maze_jax.aliases import Json
+from maze_jax.config.families import MAX_ACTIONS
 from maze_jax.config.fields import convert
 from maze_jax.errors import InputError
 from maze_jax.io.opening import open_text
@@ -64,6 +65,8 @@ def model_settings(settings: Mapping[str, object]) -> dict[str, object]:
     if unknown := [name for name in settings if name not in _MODEL_KEYS and name not in _DERIVED]:
         raise InputError(f"its model has settings that none of the paper's models has: {', '.join(unknown)}")
     model = {ours: settings[theirs] for theirs, ours in _MODEL_KEYS.items() if theirs in settings}
+    if model.get("history") == 1:  # The reference then slices its frames from -0 on, and so keeps them all.
+        model["history"] = MAX_ACTIONS + 1
     if any(re.match("canvas|visual|temporal|pos_", name) for name in settings):
         canvas = settings.get("canvas_height", 9), settings.get("canvas_width", 17)
         return {"name": "spatial", "canvas": canvas, "readout": "full_text", "frame_width": 128} | model

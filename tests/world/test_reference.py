@@ -8,6 +8,7 @@ import pytest
 from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
+from maze_jax.config.families import MAX_ACTIONS
 from maze_jax.models.tokens import PAD
 from maze_jax.nn.layers import NO_DROPOUT
 from maze_jax.training.stored import open_run
@@ -103,3 +104,24 @@ def test_a_text_file_is_refused(cli, tmp_path):
     (tmp_path / "notes.pt").write_text("these are not weights")
     refused = cli("import", f"--checkpoint={tmp_path}/notes.pt", f"--workdir={tmp_path}/run")
     assert refused.status == 2 and "neither a PyTorch" in refused.err
+
+
+@pytest.mark.parametrize("version", ["v1", "v2"])
+def test_an_older_aux_format_imports_without_its_training_head(version, shared, cli, tmp_path):
+    settings, arrays = settings_and_arrays(shared, "aux")
+    settings, arrays = (
+        {n: x for n, x in each.items() if not n.startswith("aux_target")} for each in (settings, arrays)
+    )
+    settings |= {"aux_denoise_weight": 0.1, "aux_mask_rate": 0.2, "aux_mask_span_length": 3}
+    metadata = {"model_config": json.dumps(settings), "format": f"agimaze_predict.aux_transformer.{version}"}
+    save_file(arrays | {"aux_denoise_head.bias": np.zeros(3)}, tmp_path / "old.safetensors", metadata)
+    assert cli("import", f"--checkpoint={tmp_path}/old.safetensors", f"--workdir={tmp_path}/run").status == 0
+    tokens = open_run(tmp_path / "run").weights.trainable["tokens.embedding"]
+    np.testing.assert_array_equal(tokens, arrays["token_embedding.weight"])
+
+
+def test_a_history_of_one_is_the_whole_history_as_in_the_reference(shared, cli, tmp_path):
+    settings, arrays = settings_and_arrays(shared, "spatial-visual-only")
+    save_file(arrays, tmp_path / "all.safetensors", {"model_config": json.dumps(settings | {"temporal_history": 1})})
+    assert cli("import", f"--checkpoint={tmp_path}/all.safetensors", f"--workdir={tmp_path}/run").status == 0
+    assert open_run(tmp_path / "run").task.config.model.history > MAX_ACTIONS

@@ -10,9 +10,12 @@ import safetensors
 from maze_jax.errors import InputError, optional_module
 
 _TRACE_FORMAT = "agimaze_predict.byte_transformer.txt_trace.v1"
+_OLDER_AUX_FORMATS = ("agimaze_predict.aux_transformer.v1", "agimaze_predict.aux_transformer.v2")
+_OF_OLDER_HEAD = ("aux_denoise_", "aux_mask_")  # A head for training alone, which the third format replaced.
 _FORMATS = (
     "agimaze_predict.byte_transformer.v1",
     _TRACE_FORMAT,
+    *_OLDER_AUX_FORMATS,
     "agimaze_predict.aux_transformer.v3",
     "agimaze_predict.visual_transformer.v0",
 )
@@ -43,6 +46,13 @@ def read_reference(file: str) -> ReferenceCheckpoint:
     raise InputError("this is neither a PyTorch .pt file nor a safetensors file")
 
 
+def _checkpoint(kind: str | None, settings: dict[str, object], arrays: dict[str, np.ndarray]) -> ReferenceCheckpoint:
+    if kind in _OLDER_AUX_FORMATS:
+        settings = {name: value for name, value in settings.items() if not name.startswith(_OF_OLDER_HEAD)}
+        arrays = {name: array for name, array in arrays.items() if not name.startswith(_OF_OLDER_HEAD)}
+    return ReferenceCheckpoint(settings, arrays, kind == _TRACE_FORMAT)
+
+
 def _read_safetensors(path: Path) -> ReferenceCheckpoint:
     try:
         with safetensors.safe_open(path, "np") as file:
@@ -53,7 +63,7 @@ def _read_safetensors(path: Path) -> ReferenceCheckpoint:
         raise InputError(f"the safetensors file is damaged: {error}") from None
     if not settings:
         raise InputError("its metadata has no model_config, so it is not a checkpoint of the reference")
-    return ReferenceCheckpoint(settings, arrays, metadata.get("format") == _TRACE_FORMAT)
+    return _checkpoint(metadata.get("format"), settings, arrays)
 
 
 def _read_torch(path: Path) -> ReferenceCheckpoint:
@@ -67,6 +77,6 @@ def _read_torch(path: Path) -> ReferenceCheckpoint:
         raise InputError(f"its format is {kind!r}, not one of {', '.join(_FORMATS)}")
     try:
         arrays = {name: tensor.detach().float().numpy() for name, tensor in saved["model_state_dict"].items()}
-        return ReferenceCheckpoint(dict(saved["model_config"]), arrays, kind == _TRACE_FORMAT, saved.get("rollout"))
+        return _checkpoint(kind, dict(saved["model_config"]), arrays)._replace(rollout=saved.get("rollout"))
     except (KeyError, AttributeError, TypeError, ValueError) as error:
         raise InputError(f"it lacks a usable model_config or model_state_dict: {error!r}") from None
