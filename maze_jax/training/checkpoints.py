@@ -3,6 +3,7 @@
 import functools
 import math
 import re
+import tempfile
 import time
 import zlib
 from collections.abc import Sequence
@@ -24,6 +25,7 @@ from maze_jax.training import cluster
 T = TypeVar("T")
 Arrays = dict[str, Tree]
 _KEPT = 2  # One to fall back on.
+_IN_PLACE = ".written-in-place"
 _READ_ATTEMPTS = 2  # Shared storage fails in passing.
 # What bytes that were read, but are wrong or missing, raise deep in Orbax or TensorStore.
 _OF_CONTENT = (ValueError, LookupError, TypeError, AssertionError, FileNotFoundError, EOFError)
@@ -104,6 +106,8 @@ class Checkpoints:
         items = {name: ocp.args.StandardSave(arrays) for name, arrays in groups.items()}
         try:
             self._path.mkdir(parents=True, exist_ok=True)
+            if not self._is_in_place() and not _can_move_folders(self._path):
+                (self._path / _IN_PLACE).touch()
             with self._manager(writes=True, groups=list(groups), keeping=keeping) as manager:
                 manager.save(checkpoint.step, args=ocp.args.Composite(record=ocp.args.JsonSave(record), **items))
         except (OSError, ValueError) as error:  # TensorStore raises ValueError for a fault of the disk.
@@ -144,11 +148,15 @@ class Checkpoints:
         """Frees their numbers for the resumed run. An object store cannot move a folder, so there it is copied."""
         for step in steps:
             source, target = self._path / str(step), self._path.with_name(f"damaged-{step}-{time.time_ns()}")
-            if is_remote(self._path):
+            if self._is_in_place():
                 _copy_tree(source, target)
                 source.rmtree()
             else:
                 source.rename(target)
+
+    def _is_in_place(self) -> bool:
+        """Whether a checkpoint is written under its own name, and a last small file says that it is whole."""
+        return is_remote(self._path) or (self._path / _IN_PLACE).exists()
 
     def _manager(
         self, *, writes: bool, groups: Sequence[str] = (), keeping: Sequence[int] = ()
@@ -157,11 +165,13 @@ class Checkpoints:
         me = jax.process_index()
         alone = ocp.options.MultiprocessingOptions(primary_host=me, active_processes={me})
         handlers = {name: ocp.StandardCheckpointHandler(multiprocessing_options=alone) for name in groups}
+        modes = ocp.options.AtomicityMode
         kept = [policies.LatestN(_KEPT), policies.CustomSteps(list(keeping))]
         options = ocp.CheckpointManagerOptions(
             preservation_policy=policies.AnyPreservationPolicy(kept) if writes else None,
             cleanup_tmp_directories=writes,
             create=False,
+            atomicity_options=ocp.options.AtomicityOptions(modes.COMMIT_FILE if self._is_in_place() else modes.AUTO),
             enable_async_checkpointing=False,
             multiprocessing_options=alone,
         )
@@ -178,6 +188,18 @@ def unflatten(like: T, arrays: Arrays) -> T:
     if set(flatten(like)) != set(arrays):
         raise InputError("the stored optimiser state does not fit this Optax; resume with the versions in run.json")
     return jax.tree.unflatten(jax.tree.structure(like), [arrays[name] for name in flatten(like)])
+
+
+def _can_move_folders(parent: epath.Path) -> bool:
+    """A bucket that gcsfuse has mounted refuses to, for a folder that holds a file."""
+    with tempfile.TemporaryDirectory(prefix=".", dir=parent) as scratch:
+        (folder := Path(scratch, "before")).mkdir()
+        (folder / "file").touch()
+        try:
+            folder.rename(folder.with_name("after"))
+        except OSError:
+            return False
+    return True
 
 
 def _copy_tree(source: epath.Path, target: epath.Path) -> None:

@@ -2,11 +2,13 @@
 
 import contextlib
 import errno
+import os
 import shutil
 import signal
 import subprocess
 import sys
 
+import chex
 import pytest
 
 from maze_jax.errors import InputError, Interrupted, RunError
@@ -157,3 +159,24 @@ def test_a_bucket_gets_the_events_that_a_disk_gets(tmp_path, monkeypatch):
     on_disk = events("disk")
     monkeypatch.setattr("maze_jax.training.logs.is_remote", lambda path: True)
     assert b"loss" in on_disk and len(events("bucket")) == len(on_disk)
+
+
+def test_a_mounted_bucket_that_cannot_move_a_folder_saves_and_resumes(tmp_path, monkeypatch):
+    def only_files(move):
+        def refusing(source, target, **options):
+            if os.path.isdir(source):  # noqa: PTH112
+                raise OSError(errno.ENOTSUP, "Operation not supported")
+            return move(source, target, **options)
+
+        return refusing
+
+    train(Toy(), RunFolder(tmp_path / "unbroken"))
+    for name in ("rename", "replace"):
+        monkeypatch.setattr(os, name, only_files(getattr(os, name)))
+    folder = RunFolder(tmp_path / "mounted")
+    train(Toy({"steps": 10}), folder)
+    (tmp_path / "mounted/checkpoints/12/last").mkdir(parents=True)  # As a kill during a save leaves it.
+    assert folder.saved_steps() == [10, 6]
+    train(Toy(), folder)
+    ours, theirs = (Checkpoints(RunFolder(tmp_path / name).path).newest() for name in ("mounted", "unbroken"))
+    chex.assert_trees_all_equal(ours.groups, theirs.groups)
