@@ -5,6 +5,7 @@ import errno
 import fcntl
 import itertools
 import os
+import socket
 import threading
 import time
 import uuid
@@ -22,11 +23,14 @@ _MISSED_BEATS = 3
 
 @contextlib.contextmanager
 def exclusive(folder: epath.Path) -> Iterator[None]:
-    """Holds the folder with a lock, which the system frees when a process dies, or else with a heartbeat."""
+    """Holds the folder with a lock, which the system frees when a process dies, and with a heartbeat.
+
+    A bucket has no locks, and some file systems, such as Lustre with `localflock`, hold them on one node alone.
+    """
     with contextlib.ExitStack() as stack:
-        if is_remote(folder) or not _lock(Path(folder, ".lock"), folder, stack):
-            stack.enter_context(heartbeat(folder))
-        yield
+        is_locked = not is_remote(folder) and _lock(Path(folder, ".lock"), folder, stack)
+        with heartbeat(folder, _BEAT_SECONDS, is_locked=is_locked):
+            yield
 
 
 @contextlib.contextmanager
@@ -42,9 +46,10 @@ def exclusive_file(file: epath.Path) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def heartbeat(folder: epath.Path, seconds: float = _BEAT_SECONDS) -> Iterator[None]:
+def heartbeat(folder: epath.Path, seconds: float = _BEAT_SECONDS, *, is_locked: bool = False) -> Iterator[None]:
     """Rewrites a small file while the job lives. A newcomer watches it, so no two clocks are compared."""
-    file, owner = folder / ".heartbeat", uuid.uuid4().hex
+    host = f"{socket.gethostname()} "
+    file, owner = folder / ".heartbeat", host + uuid.uuid4().hex
 
     def last_beat() -> str:
         try:
@@ -52,12 +57,13 @@ def heartbeat(folder: epath.Path, seconds: float = _BEAT_SECONDS) -> Iterator[No
         except FileNotFoundError:
             return ""
 
-    if seen := last_beat():
+    # A job on this host that has lost its lock is dead.
+    if (seen := last_beat()) and not (is_locked and seen.startswith(host)):
         time.sleep(_MISSED_BEATS * seconds)
         if last_beat() not in (seen, ""):
             raise _in_use(folder)
     write_whole(file, owner.encode())
-    time.sleep(seconds / 5)  # Of two jobs that start together, the later write wins.
+    time.sleep(0 if is_locked else seconds / 5)  # Of two jobs that start together, the later write wins.
     if last_beat() != owner:
         raise _in_use(folder)
     done = threading.Event()

@@ -215,3 +215,18 @@ def test_without_locks_a_heartbeat_tells_a_live_run_from_a_dead_one(tmp_path):
     with run_lock.heartbeat(path, 0.05), pytest.raises(InputError, match="in use"), run_lock.heartbeat(path, 0.5):
         pass
     assert not list(path.iterdir())
+
+
+def test_a_lock_that_other_nodes_cannot_see_still_keeps_them_out(tmp_path, monkeypatch):
+    path = RunFolder(tmp_path).path
+    monkeypatch.setattr(run_lock, "_BEAT_SECONDS", 0.2)
+    monkeypatch.setattr(run_lock.fcntl, "flock", lambda file, how: None)
+    with run_lock.exclusive(path):
+        monkeypatch.setattr(run_lock.socket, "gethostname", lambda: "another node")
+        with pytest.raises(InputError, match="in use"), run_lock.exclusive(path):
+            pass
+    (path / ".heartbeat").write_text("another node left this when it was killed")
+    waits = []
+    monkeypatch.setattr(run_lock.time, "sleep", waits.append)
+    with run_lock.exclusive(path):
+        assert not any(waits)
