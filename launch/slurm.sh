@@ -46,4 +46,4 @@ platforms=$platform,cpu # Host callbacks need the second.
 run sbatch "--job-name=$name" "--nodes=$nodes" "--ntasks=$((nodes * gpus))" "--ntasks-per-node=$gpus" \
   "--gpus-per-node=$gpus" "--time=$time" "--signal=TERM@$grace" --requeue --output=%x-%j.log --open-mode=append \
   "${wanted[@]}" "${with[@]}" "$root/launch/remote/job.sh" "$max_restarts" env "JAX_PLATFORMS=$platforms" \
-  "$PYTHON" -m maze_jax.main "${passed[@]}" --distributed
+  "$PYTHON" -m maze_jax.main "${passed[@]}" --distributed --cluster=slurm

@@ -12,6 +12,7 @@ _NEEDS = {
     "overwrite": ("out", "errors", "animate", "html", "plot", "curves"),
     "checkpoint": ("workdir",),
     "trust_code": ("workdir", "html", "plot"),
+    "cluster": ("distributed",),
     "heartbeat_timeout": ("distributed", "coordinator"),
     "family": ("plot",),
     "count": ("plot",),

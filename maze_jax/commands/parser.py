@@ -14,6 +14,7 @@ from maze_jax.errors import InputError
 
 _OVERRIDE, _NEGATED = "--config.", "--noconfig."
 _REPEATABLE = ("--data", "--train", "--valid", "--over")
+_CLUSTERS = ("slurm", "ompi", "gcetpu", "gketpu")  # JAX's names.
 
 
 class _Parser(argparse.ArgumentParser):
@@ -74,6 +75,7 @@ def _make_parser() -> _Parser:
             add("--coordinator", metavar="HOST:PORT", help="join the cluster whose process 0 listens there")
             add("--num_processes", type=_whole(1), metavar="N")
             add("--process_id", type=_whole(0), metavar="I")
+            add("--cluster", choices=_CLUSTERS, help="with --distributed: look for this kind alone")
             add("--heartbeat_timeout", type=_whole(1), metavar="S", help="give a host up after this long (default: 60)")
         return sub.add_argument
 

@@ -27,7 +27,7 @@ def start_jax(arguments: argparse.Namespace, *configs: Config) -> None:
         from maze_jax.training import cluster
 
         patience = arguments.heartbeat_timeout or 60
-        cluster.join(arguments.coordinator, arguments.num_processes, arguments.process_id, patience)
+        cluster.join(arguments.coordinator, arguments.num_processes, arguments.process_id, patience, arguments.cluster)
     else:
         from maze_jax.training.cores import lay_out_cpu
 
@@ -62,6 +62,8 @@ def _asks_for_cluster(arguments: argparse.Namespace) -> bool:
     given = [value is not None for value in (arguments.coordinator, arguments.num_processes, arguments.process_id)]
     if not any(given):
         return arguments.distributed
+    if arguments.cluster:
+        raise InputError("give --cluster or --coordinator, not both")
     if not all(given):
         raise InputError("--coordinator, --num_processes and --process_id go together")
     if not re.fullmatch(r".+:[0-9]{1,5}", arguments.coordinator):

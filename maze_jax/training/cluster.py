@@ -18,15 +18,21 @@ from maze_jax.training import parallel
 T = TypeVar("T")
 
 
-def join(coordinator: str | None, num_processes: int | None, process_id: int | None, heartbeat_timeout: int) -> None:
-    """Joins a cluster at the given address or, without one, wherever JAX detects it."""
+def join(
+    coordinator: str | None,
+    num_processes: int | None,
+    process_id: int | None,
+    heartbeat_timeout: int,
+    kind: str | None = None,
+) -> None:
+    """Joins a cluster at the given address or, without one, one that JAX detects: of any kind, or of that one."""
     # Gloo prints to standard output, which is for results.
     sys.stdout.flush()
     sys.stdout = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
     # The loop handles SIGTERM itself, the same way with one process and with many.
     jax.config.update("jax_enable_preemption_service", False)
-    settings: Json = {"heartbeat_timeout_seconds": heartbeat_timeout}
+    settings: Json = {"heartbeat_timeout_seconds": heartbeat_timeout, "cluster_detection_method": kind}
     if coordinator:
         settings |= {
             "coordinator_address": coordinator,

@@ -80,6 +80,7 @@ def test_a_set_of_shards_stays_until_its_replacement_is_whole(cli, monkeypatch):
         ([*GENERATE, "--out=-", "--policy=goal"], "--policy has no effect on per_step"),
         ([*GENERATE, "--out=-", "--overwrite"], "--overwrite has no effect with --out=-"),
         ([*GENERATE, "--out=-", "--family", "2x3-keys", "--count", "2"], "--count=5 has no effect"),
+        ([*GENERATE, "--out=-", "--cluster=slurm"], "without --distributed"),
         ([*GENERATE, "--out=-", "--heartbeat_timeout=5"], "without --distributed or --coordinator"),
         (["generate", "--family=2x3-keys-1step", "--horizon=8", "--count=1", "--out=-"], "horizon 8 has no effect"),
         (["show", "map", "--checkpoint=last"], "--checkpoint has no effect without --workdir"),

@@ -11,7 +11,7 @@ def test_one_task_a_gpu_with_a_warning_before_the_limit(world, awkward):
     (flags,) = world.calls("sbatch")
     wanted = {"--ntasks=8", "--ntasks-per-node=4", "--gpus-per-node=4", "--signal=TERM@90", "--requeue"}
     assert wanted | {"--comment=a b", "--open-mode=append"} <= set(flags)
-    assert world.runs() == [[*awkward, "--distributed"]]
+    assert world.runs() == [[*awkward, "--distributed", "--cluster=slurm"]]
 
 
 def test_the_warning_saves_requeues_and_resumes(world, awkward):
@@ -20,7 +20,7 @@ def test_the_warning_saves_requeues_and_resumes(world, awkward):
     os.kill(int(*world.wait_for("hanging.0")), signal.SIGTERM)
     world.finish(process)
     assert world.saved() == ["0"]
-    assert world.runs() == [[*awkward, "--distributed"]] * 2
+    assert world.runs() == [[*awkward, "--distributed", "--cluster=slurm"]] * 2
 
 
 @pytest.mark.parametrize("status", [0, 2, 3])
