@@ -35,6 +35,7 @@ _PUBLISHED = R1_DISTILL | {
     "steps": 3906,
     "batch_size": 128,
     "microbatches": 16,
+    "shard_weights": True,
     "optimizer.learning_rate": 1e-5,
     "optimizer.schedule": "cosine",
     "optimizer.warmup_steps": 390,

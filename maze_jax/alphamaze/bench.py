@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from tqdm import tqdm
 
+from maze_jax import platforms
 from maze_jax.alphamaze.judge import Verdict, judge_all, stack_routes
 from maze_jax.alphamaze.policy import Policy
 from maze_jax.alphamaze.problems import puzzle_fingerprints
@@ -18,6 +19,7 @@ from maze_jax.alphamaze.text.maze_tokens import MazeTokens
 from maze_jax.env.cells import ACTION_WORDS
 from maze_jax.lm.decoder import PAD_ID
 from maze_jax.lm.sampler import Sampler
+from maze_jax.nn.spec import in_precision
 from maze_jax.training.objective import Weights
 from maze_jax.training.parallel import RowMap
 from maze_jax.training.progress import progress_bar
@@ -87,7 +89,8 @@ class Bench:
         replies = np.asarray(policy.vocabulary.replies(board, problems.reply, policy.reply_width(stream)))
         # A batch runs until its longest completion ends, so like lengths go together.
         order = np.argsort(problems.solution.length, kind="stable").astype(np.int32)
-        program = self._programs.setdefault(sampler, RowMap(functools.partial(self._complete, sampler)))
+        complete = in_precision(policy.config)(functools.partial(self._complete, sampler))
+        program = self._programs.setdefault(sampler, RowMap(complete))
         rows = self._rows_per_device(prompts.shape[1] + sampler.length)
         results = program(weights, (prompts[order], replies[order], order + draw * len(order)), rows, bar.update)
         tokens, nll = take(results, np.argsort(order))
@@ -120,7 +123,7 @@ class Bench:
         return sampler(model, context, keys)[:, 0], jax.lax.map(nll, (context, replies), batch_size=at_once)
 
     def _rows_per_device(self, tokens: int) -> int:
-        cached_values = 1 << (21 if jax.default_backend() == "cpu" else 30)
+        cached_values = 1 << (21 if platforms.choices().fits_cache else 30)
         rows = cached_values // (tokens * self._policy.architecture.width * self._policy.architecture.layers)
         return min(max(rows, _FEWEST_ROWS), _MOST_ROWS)
 

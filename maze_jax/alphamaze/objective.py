@@ -60,6 +60,9 @@ class ReplyObjective(Objective[Batch]):
         has_them = {"model.added_tokens": "the model's vocabulary is the maze's own"}
         return self.config.unused_keys() | (has_them if self.policy.vocabulary.runs_on_device else {})
 
+    def gathers(self, trainable_name: str) -> bool:
+        return trainable_name.startswith("layers.") and not self.config.model.lora_rank
+
     def host_batch(self, steps: range, rows: range) -> object:
         """Where the set is fixed, the numbers of its problems; or their columns, if it is from files."""
         if not (size := len(self.files) if self.files else self.config.data.size):

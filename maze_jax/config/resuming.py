@@ -10,7 +10,16 @@ from maze_jax.config.schema import Config
 from maze_jax.config.world import WorldConfig
 
 # These change how the work is spread, or how long it goes on, but not what a step computes.
-_FREE_KEYS = ("name", "steps", "microbatches", "checkpoint_every", "steps_per_call", "data.device_megabytes")
+_FREE_KEYS = (
+    "name",
+    "steps",
+    "microbatches",
+    "shard_weights",
+    "checkpoint_every",
+    "steps_per_call",
+    "data.device_megabytes",
+    "data.compile_each_bucket",
+)
 
 
 def defining_keys(config: Config) -> dict[str, object]:
@@ -18,10 +27,11 @@ def defining_keys(config: Config) -> dict[str, object]:
 
 
 def keys_added_since(stored: Mapping[str, object], wanted: Config) -> dict[str, object]:
-    """The keys that a stored config is too old to have and that `wanted` sets, at their defaults."""
+    """The keys that a stored config is too old to have and that `wanted` sets, at their defaults, if they matter."""
     known, values = dict(flatten(stored)), dict(flatten(dataclasses.asdict(wanted)))
     defaults = flatten(dataclasses.asdict(type(wanted)()))
-    return {key: default for key, default in defaults if key not in known and values[key] != default}
+    added = ((key, default) for key, default in defaults if key not in known and key not in _FREE_KEYS)
+    return {key: default for key, default in added if values[key] != default}
 
 
 def without_newer_keys(values: Json, stored: Json) -> dict[str, object]:

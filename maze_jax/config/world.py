@@ -38,6 +38,7 @@ class DataConfig:
     reveal_map: bool = False
     holdout: bool = False
     foreign: bool = False
+    compile_each_bucket: bool = False
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,18 +1,22 @@
 """Shortest paths and reachability. C is the number of cells on the canvas, row by row."""
 
 import functools
+import math
 import operator
 from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
 
+from maze_jax import platforms
+from maze_jax.aliases import Tree
 from maze_jax.env import bitboards
 from maze_jax.env.cells import Side
 from maze_jax.env.maze import Maze, cell_grid, only
 from maze_jax.env.rules import Event, move
 
 UNREACHABLE = 1 << 20
+_MOST_UNROLLED = 32
 
 
 def distances(sides_HW4: jax.Array, origin: jax.Array) -> jax.Array:
@@ -29,7 +33,7 @@ def distances(sides_HW4: jax.Array, origin: jax.Array) -> jax.Array:
     # Each binary digit of the distance is a set of cells too.
     first = bitboards.single(origin[0] * columns + origin[1], canvas)
     start = first, first, [jnp.zeros_like(first)] * (rows * columns).bit_length(), jnp.int32(1)
-    _, seen, digits, _ = jax.lax.while_loop(lambda carry: carry[0].any(), widen, start)
+    _, seen, digits, _ = repeat_while(lambda carry: carry[0].any(), widen, start, rows * columns - 1)
     distance = sum(bitboards.unpack(digit, canvas) << place for place, digit in enumerate(digits))
     return jnp.where(bitboards.unpack(seen, canvas), distance, UNREACHABLE)
 
@@ -62,11 +66,23 @@ def reachable(maze: Maze, transitions_C4: jax.Array) -> jax.Array:
     )
 
 
-def until_settled(update: Callable[[jax.Array], jax.Array], value: jax.Array) -> jax.Array:
-    """Applies `update` until it changes nothing."""
+def until_settled(update: Callable[[jax.Array], jax.Array], value: jax.Array, most: float = math.inf) -> jax.Array:
+    """Applies `update` until it changes nothing, which the caller may know to happen within `most` times."""
 
     def once(carry: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
         updated = update(carry[0])
         return updated, jnp.any(updated != carry[0])
 
-    return jax.lax.while_loop(lambda carry: carry[1], once, (value, jnp.bool_(True)))[0]
+    return repeat_while(lambda carry: carry[1], once, (value, jnp.bool_(True)), most)[0]
+
+
+def repeat_while(
+    goes_on: Callable[[Tree], jax.Array], update: Callable[[Tree], Tree], value: Tree, most: float
+) -> Tree:
+    """A loop that is done within `most` trips, and whose result further trips would not change.
+
+    A GPU asks the host after each trip of a loop of unknown length, so on a small board it takes all the trips.
+    """
+    if most <= _MOST_UNROLLED and platforms.choices().saves_launches:
+        return jax.lax.fori_loop(0, int(most), lambda _, value: update(value), value, unroll=True)
+    return jax.lax.while_loop(goes_on, update, value)

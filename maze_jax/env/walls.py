@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from maze_jax import platforms
 from maze_jax.env.cells import MOVES, Action, Side, Tile
 from maze_jax.env.maze import neighbours, on_board
 from maze_jax.env.paths import until_settled
@@ -56,7 +57,9 @@ def _to_sides(edges: jax.Array, outside: int | bool) -> jax.Array:
 
 
 def _nth_smallest(values: jax.Array, n: jax.Array) -> jax.Array:
-    """Counted from zero. Found bit by bit, since XLA sorts slowly on a CPU."""
+    """Counted from zero. A CPU finds it bit by bit, since XLA sorts slowly there."""
+    if platforms.choices().saves_launches:
+        return jnp.sort(values.ravel()).at[n].get(mode="fill", fill_value=_NO_EDGE)
 
     def try_bit(index: jax.Array, bound: jax.Array) -> jax.Array:
         higher = bound | (1 << (30 - index))
@@ -82,7 +85,8 @@ def _lightest_tree(weights_HW4: jax.Array) -> jax.Array:
         target_C = jnp.where(target_C < 0, cells, target_C)
         # Two parts that chose each other would form a loop: the lower one becomes the root.
         target_C = jnp.where((target_C[target_C] == cells) & (cells < target_C), cells, target_C)
-        return until_settled(lambda parent_C: parent_C[parent_C], target_C)[part_C], tree_C4 | taken_C4
+        root_C = until_settled(lambda parent_C: parent_C[parent_C], target_C, (len(cells) - 1).bit_length())
+        return root_C[part_C], tree_C4 | taken_C4
 
     start = jnp.asarray(cells), jnp.zeros(weights_C4.shape, bool)
     taken = jax.lax.fori_loop(0, len(cells).bit_length() - 1, join, start)[1].reshape(height, width, 4)

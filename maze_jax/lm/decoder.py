@@ -6,6 +6,7 @@ for one key head are consecutive rows. Attributes are named as in `transformers`
 """
 
 import dataclasses
+import functools
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -13,12 +14,17 @@ import jax
 import jax.numpy as jnp
 from flax import nnx
 
+from maze_jax import platforms
+from maze_jax.aliases import Tree
 from maze_jax.lm import quantization
 from maze_jax.lm.architecture import Architecture
+from maze_jax.nn import fused
 from maze_jax.nn.attention import KVCache
+from maze_jax.training import shards
 
 PAD_ID = -1
 _LOGITS_AT_ONCE = 1 << 25
+_VALUES_IN_CACHE = 300_000  # Tokens times the width, of prompts that a CPU reads at once.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -122,15 +128,26 @@ class LanguageModel(nnx.Module):
 
     def prefill(self, prompts_BP: jax.Array) -> Context:
         """Reads all but the last token, which opens each continuation. Negative tokens are padding."""
+        count, length = prompts_BP.shape
+        if not platforms.choices().fits_cache or prompts_BP.size * self.architecture.width <= 2 * _VALUES_IN_CACHE:
+            return self._prefill(prompts_BP)
+        most = max(1, _VALUES_IN_CACHE // (length * self.architecture.width))
+        rows = max(rows for rows in range(1, most + 1) if count % rows == 0)
+        parts = jax.lax.map(self._prefill, jnp.reshape(prompts_BP, (-1, rows, length)))
+        return jax.tree.map(lambda x: jax.lax.collapse(x, 0, 2), parts)
+
+    def _prefill(self, prompts_BP: jax.Array) -> Context:
         tokens, visible = prompts_BP[:, :-1], prompts_BP[:, :-1] >= 0
         mask = visible[:, None, None] & self._causal(jnp.arange(tokens.shape[1]), tokens.shape[1])
 
-        def attend(queries: jax.Array, new: KVCache) -> tuple[jax.Array, KVCache]:
+        def attend(_: None, queries: jax.Array, new: KVCache) -> tuple[jax.Array, KVCache]:
+            if tokens.shape[1] >= fused.LONG:
+                return _attend_to_long(queries, new, visible), new
             weights = jax.nn.softmax(_scores(queries, new.keys, mask)).astype(queries.dtype)
             return weights @ new.values, new
 
         # Nothing uses the last layer's output here, so XLA computes only its keys.
-        keys = self._stack(self._embed(tokens), jnp.cumsum(visible, 1) - 1, [attend] * len(self.layers))[1]
+        keys = self._stack(self._embed(tokens), jnp.cumsum(visible, 1) - 1, attend, [None] * len(self.layers))[1]
         return Context(keys, visible, prompts_BP[:, -1])
 
     def extend(
@@ -151,16 +168,16 @@ class LanguageModel(nnx.Module):
     ) -> tuple[jax.Array, list[KVCache]]:
         offsets = at + jnp.arange(x_BGTD.shape[-2])
 
-        def attention(prompt: KVCache, cache: KVCache | None) -> Callable:
-            def attend(queries: jax.Array, new: KVCache) -> tuple[jax.Array, KVCache]:
-                own = new if cache is None else cache.written(new, at)
-                mask = self._causal(offsets, own.keys.shape[-2])
-                return _attend_to_both(queries, prompt, context.visible_BP, own, mask), own
+        def attend(past: tuple[KVCache, KVCache | None], queries: jax.Array, new: KVCache) -> tuple[jax.Array, KVCache]:
+            prompt, cache = past
+            if cache is None and len(offsets) >= fused.LONG:
+                return _continue_long(queries, prompt, context.visible_BP, new), new
+            own = new if cache is None else cache.written(new, at)
+            mask = self._causal(offsets, own.keys.shape[-2])
+            return _attend_to_both(queries, prompt, context.visible_BP, own, mask), own
 
-            return attend
-
-        attends = [attention(keys, caches[layer] if caches else None) for layer, keys in enumerate(context.keys)]
-        x, caches = self._stack(x_BGTD, context.visible_BP.sum(1)[:, None, None] + offsets, attends)
+        pasts = list(zip(context.keys, caches or [None] * len(self.layers), strict=True))
+        x, caches = self._stack(x_BGTD, context.visible_BP.sum(1)[:, None, None] + offsets, attend, pasts)
         return self.norm(x), caches
 
     def empty_caches(self, prompts: int, continuations: int, tokens: int) -> list[KVCache]:
@@ -203,15 +220,23 @@ class LanguageModel(nnx.Module):
     def _embed(self, tokens: jax.Array) -> jax.Array:
         return self.embed_tokens[...][jnp.maximum(tokens, 0)].astype(jnp.float32)
 
-    def _stack(self, x: jax.Array, positions: jax.Array, attends: Sequence[Callable]) -> tuple[jax.Array, list]:
+    def _stack(
+        self, x: jax.Array, positions: jax.Array, attend: Callable, pasts: Sequence[Tree]
+    ) -> tuple[jax.Array, list]:
+        """Each layer attends by `attend(its past, queries, new keys)`."""
         angles = positions[..., None, None] * self.architecture.frequencies()
+        graph, steps = nnx.graphdef(self.layers[0]), list(zip(map(nnx.state, self.layers), pasts, strict=True))
+
+        def apply(x: jax.Array, step: tuple[nnx.State, Tree]) -> tuple[jax.Array, KVCache]:
+            return nnx.merge(graph, shards.whole(step[0]))(x, angles, functools.partial(attend, step[1]))
+
+        if shards.any_in(steps):  # One layer at a time is whole, and the backward pass gathers it again.
+            stacked = jax.tree.map(lambda *arrays: jnp.stack(arrays), *steps)
+            x, keys = jax.lax.scan(jax.checkpoint(apply, prevent_cse=False), x, stacked)
+            return x, list(map(KVCache, *map(jnp.unstack, keys)))
         kept = []
-        for layer, attend in zip(self.layers, attends, strict=True):
-
-            def apply(x: jax.Array, layer: Layer = layer, attend: Callable = attend) -> tuple[jax.Array, KVCache]:
-                return layer(x, angles, attend)
-
-            x, keys = (jax.checkpoint(apply) if self.options.remat else apply)(x)
+        for step in steps:
+            x, keys = (jax.checkpoint(apply) if self.options.remat else apply)(x, step)
             kept.append(keys)
         return x, kept
 
@@ -230,6 +255,30 @@ def _attend_to_both(
     scores = [to_prompt.reshape(batch, heads, groups, count, length), _scores(queries, own.keys, mask)]
     on_prompt, on_own = jnp.split(jax.nn.softmax(jnp.concatenate(scores, -1)).astype(queries.dtype), [length], -1)
     return (on_prompt.reshape(to_prompt.shape) @ prompt.values).reshape(queries.shape) + on_own @ own.values
+
+
+def _continue_long(queries: jax.Array, prompt: KVCache, visible_BP: jax.Array, own: KVCache) -> jax.Array:
+    """As `_attend_to_both`, with a copy of its prompt for each continuation."""
+    batch, _, groups, count, _ = own.keys.shape
+
+    def as_rows(x: jax.Array) -> jax.Array:
+        return x.swapaxes(1, 2).reshape(batch * groups, -1, *x.shape[3:])
+
+    keys = KVCache(*(x.repeat(groups, 0) for x in prompt)).then(KVCache(*map(as_rows, own)))
+    visible = jnp.pad(visible_BP.repeat(groups, 0), ((0, 0), (0, count)), constant_values=True)
+    mixed = _attend_to_long(as_rows(queries), keys, visible, visible_BP.shape[1])
+    return mixed.reshape(batch, groups, *mixed.shape[1:]).swapaxes(1, 2)
+
+
+def _attend_to_long(queries: jax.Array, keys: KVCache, visible_BK: jax.Array, earlier: int = 0) -> jax.Array:
+    """Causal attention of the tokens that follow the `earlier` ones."""
+    batch, heads, length, width = keys.keys.shape
+    by_token = queries.reshape(batch, heads, length - earlier, -1, width).swapaxes(1, 2)
+    visible = visible_BK[:, None] & (jnp.arange(length) <= jnp.arange(earlier, length)[:, None])
+    mixed = fused.fused_attention(
+        jax.lax.collapse(by_token, 2, 4), keys.keys.swapaxes(1, 2), keys.values.swapaxes(1, 2), visible
+    )
+    return mixed.reshape(by_token.shape).swapaxes(1, 2).reshape(queries.shape)
 
 
 def _rotate(x: jax.Array, angles: jax.Array) -> jax.Array:

@@ -7,6 +7,8 @@ import jax.numpy as jnp
 
 from maze_jax.lm.decoder import PAD_ID, Context, LanguageModel
 
+_LARGE, _BLOCK = 4096, 256
+
 
 @dataclasses.dataclass(frozen=True)
 class Sampler:
@@ -43,4 +45,14 @@ class Sampler:
     def _choose(self, logits_BGV: jax.Array, keys_B: jax.Array) -> jax.Array:
         if not self.temperature:
             return logits_BGV.argmax(-1)
-        return jax.vmap(jax.random.categorical)(keys_B, logits_BGV / self.temperature)
+        return jax.vmap(_draw)(keys_B, logits_BGV / self.temperature)
+
+
+def _draw(key: jax.Array, logits_GV: jax.Array) -> jax.Array:
+    """From a large vocabulary, a block and then a token in it. That needs far fewer random numbers than tokens."""
+    if logits_GV.shape[1] <= _LARGE:
+        return jax.random.categorical(key, logits_GV)
+    padded = jnp.pad(logits_GV, ((0, 0), (0, -logits_GV.shape[1] % _BLOCK)), constant_values=-jnp.inf)
+    blocks_GNK, (block_key, token_key) = padded.reshape(len(padded), -1, _BLOCK), jax.random.split(key)
+    block_G = jax.random.categorical(block_key, jax.nn.logsumexp(blocks_GNK, -1))
+    return block_G * _BLOCK + jax.random.categorical(token_key, blocks_GNK[jnp.arange(len(padded)), block_G])

@@ -11,7 +11,7 @@ from maze_jax.errors import InputError
 from maze_jax.lm.hub import Files, architecture_in
 from maze_jax.lm_memory.model import Marks, MemoryLanguageModel
 from maze_jax.lm_memory.prompts import Prompt, Prompter, Rows
-from maze_jax.nn.spec import ModuleSpec
+from maze_jax.nn.spec import ModuleSpec, in_precision
 from maze_jax.text.maps import characters_to_text
 from maze_jax.training.objective import Weights
 from maze_jax.training.parallel import RowMap
@@ -63,6 +63,7 @@ class Answerer:
         return list(map(self.prompter.text, tokens_RN))
 
     def _program(self, method: Callable[..., Tree]) -> RowMap:
+        @in_precision(self._config)
         def on_batch(weights: Weights, table: tuple[Walk, Rows]) -> Tree:
             model, (walks, rows) = self.bind(weights), table
             return method(model, model.listen(model.read(walks), rows), rows)

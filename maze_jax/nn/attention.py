@@ -7,6 +7,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from maze_jax import platforms
+from maze_jax.nn import fused
 from maze_jax.nn.operations import attention_for_cpu
 from maze_jax.trees import Array
 
@@ -49,6 +51,13 @@ def causal(length: int) -> Staircase:
 
 def attend(queries: jax.Array, source: KVCache, mask: Mask, dropout: Any) -> jax.Array:
     """The values [H, Q, E] that scaled queries mix. A `dropout` that drops nothing is false."""
+    sizes = queries.shape[-2], source.keys.shape[-2]
+    if sizes[0] >= fused.LONG and queries.ndim == 3 and not dropout and not platforms.choices().own_gradients:
+        visible = mask.visible_QK if isinstance(mask, Staircase) else True if mask is None else mask
+        visible_1QK = jnp.broadcast_to(visible, (1, *sizes))
+        queries, keys, values = (x.astype(queries.dtype).swapaxes(0, 1)[None] for x in (queries, *source))
+        # These models are mapped over their rows, and cuDNN's rule for that wants every array to be.
+        return fused.fused_attention(queries, keys, values, visible_1QK, cudnn=False)[0].swapaxes(0, 1)
     if isinstance(mask, Staircase):
         count, parts = len(mask.reach_Q), []
         stairs = min(max(count // _QUERIES_A_STAIR, 1), _MOST_STAIRS)
@@ -58,8 +67,7 @@ def attend(queries: jax.Array, source: KVCache, mask: Mask, dropout: Any) -> jax
             parts.append(attend(queries[..., begin:end, :], seen, mask.visible_QK[begin:end, :reach], dropout))
         return jnp.concatenate(parts, -2)
     bias_QK = None if mask is None else jnp.where(mask, 0, jnp.float32(_HIDDEN))
-    sizes = queries.shape[-2], source.keys.shape[-2]
-    if min(sizes) >= _MANY and not dropout and queries.dtype == jnp.float32 and jax.default_backend() == "cpu":
+    if min(sizes) >= _MANY and not dropout and queries.dtype == jnp.float32 and platforms.choices().own_gradients:
         return attention_for_cpu(queries, *source, None if bias_QK is None else jnp.atleast_2d(bias_QK).T)
     product = _small_product if sizes[0] * sizes[1] <= _FEW else jnp.matmul
     scores = product(queries, source.keys.swapaxes(-1, -2)).astype(jnp.float32)

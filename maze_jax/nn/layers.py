@@ -224,6 +224,24 @@ class Block(nnx.Module):
         for branch_end in (self.attention.out, self.down) if factory.branch_scale != 1 else ():
             branch_end.kernel[...] *= factory.branch_scale
 
+    def with_norms_folded(self) -> "Block":
+        """The same function, with two norms' scales and biases moved into the layers after them.
+
+        In a block that is applied many times, their gradients are then summed once, and not at every use.
+        """
+        block = nnx.clone(self)
+        attention = block.attention
+        for norm, layers in (
+            (block.attention_norm, (attention.query, attention.key_value)),
+            (block.mlp_norm, (block.up,)),
+        ):
+            scale, bias = norm.scale[...], norm.bias[...]  # type: ignore[index]
+            for layer in layers:
+                layer.bias[...] += jnp.sum(bias[:, None] * layer.kernel[...], 0)  # type: ignore[index]
+                layer.kernel[...] *= scale[:, None]
+            norm.scale[...], norm.bias[...] = jnp.ones_like(scale), jnp.zeros_like(bias)  # type: ignore[index]
+        return block
+
     def keys(self, x_KD: jax.Array, at: Coordinates | None = None) -> KVCache:
         return self.attention.keys(self.attention_norm(x_KD), at)
 

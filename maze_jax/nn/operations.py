@@ -1,17 +1,30 @@
-"""Operations whose gradients, as JAX and XLA would derive them, are slow on a CPU."""
+"""Operations whose gradients, as JAX and XLA would derive them, are slow."""
 
 import math
 
 import jax
 import jax.numpy as jnp
 
+from maze_jax import platforms
+
 _LARGE = 128
 
 
 def affine(x: jax.Array, kernel: jax.Array, bias: jax.Array) -> jax.Array:
     """`x @ kernel + bias`. Our own gradient is made for each example apart, which only a large product repays."""
-    is_large = min(math.prod(x.shape[:-1]), *kernel.shape) >= _LARGE
-    return (_affine_for_cpu if is_large and jax.default_backend() == "cpu" else _affine)(x, kernel, bias)
+    if platforms.choices().saves_launches:
+        return _in_one_product(x, kernel, bias)
+    if min(math.prod(x.shape[:-1]), *kernel.shape) >= _LARGE:
+        return _affine_for_cpu(x, kernel, bias)
+    # The barrier keeps XLA from merging the gradient's last transpose into its product, which loses the quick kernel.
+    return _affine(x, _transposed(kernel).T, bias)
+
+
+def _in_one_product(x: jax.Array, kernel: jax.Array, bias: jax.Array) -> jax.Array:
+    """With the bias as a row of the kernel, its gradient needs no sum of its own. Tensor cores take rows in eights."""
+    added = 8 - len(kernel) % 8
+    ones = jnp.pad(x, [(0, 0)] * (x.ndim - 1) + [(0, added)], constant_values=1)
+    return ones @ jnp.concatenate([kernel, jnp.pad(bias[None], ((0, added - 1), (0, 0)))])
 
 
 def _affine(x: jax.Array, kernel: jax.Array, bias: jax.Array) -> jax.Array:

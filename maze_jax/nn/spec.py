@@ -1,12 +1,14 @@
 """Between an NNX module and a flat dictionary of its arrays, the form that is trained and stored."""
 
-from collections.abc import Callable, Mapping
+import contextlib
+from collections.abc import Callable, Iterator, Mapping
 from typing import Generic, TypeVar
 
 import jax
 import jax.numpy as jnp
 from flax import nnx
 
+from maze_jax import platforms
 from maze_jax.aliases import Tree
 from maze_jax.config.schema import Config
 
@@ -54,9 +56,15 @@ def _flatten(state: nnx.State) -> dict:
 
 def compute_dtype(config: Config) -> jnp.dtype:
     """Parameters are float32 everywhere; products are bfloat16 on an accelerator."""
-    if config.precision == "auto":
-        return jnp.dtype("float32" if jax.default_backend() == "cpu" else "bfloat16")
-    return jnp.dtype(config.precision)
+    return jnp.dtype(platforms.choices().precision if config.precision == "auto" else config.precision)
+
+
+@contextlib.contextmanager
+def in_precision(config: Config) -> Iterator[None]:
+    """For tracing a model. Left alone, a TPU rounds the factors of a float32 product to bfloat16, and a GPU to TF32."""
+    is_rounded = compute_dtype(config) == jnp.float32 and not platforms.choices().repeats_exactly
+    with jax.default_matmul_precision("highest") if is_rounded else contextlib.nullcontext():
+        yield
 
 
 def count_values(arrays: Parameters | Shapes) -> int:

@@ -10,7 +10,7 @@ from maze_jax.reporting.reports import Report, Section
 from maze_jax.reporting.tables import Sheet
 from maze_jax.training import cluster, parallel
 from maze_jax.training.objective import Objective
-from maze_jax.training.step import Stepper, first_state
+from maze_jax.training.step import Stepper, placed_state
 from maze_jax.training.task import Task
 from maze_jax.training.weights import first_weights
 
@@ -46,7 +46,7 @@ class Estimate(Report, frozen=True, kw_only=True):
 def estimate(task: Task, objective: Objective, ignored: Sequence[str]) -> Estimate:
     config, began = task.config, time.perf_counter()
     trainable, frozen = first_weights(task)
-    stepper, state = Stepper(config, objective, frozen), parallel.replicate(first_state(config, trainable))
+    stepper, state = Stepper(config, objective, frozen), placed_state(config, trainable)
     first = stepper.host_batch(range(1))
     flops, memory = (
         objective.flops_per_example() or stepper.widest_flops(state, first),

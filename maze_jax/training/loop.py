@@ -15,14 +15,14 @@ from maze_jax.aliases import Json, Tree
 from maze_jax.config.resuming import differences
 from maze_jax.errors import InputError, Interrupted, RunError
 from maze_jax.nn.spec import Parameters, compute_dtype, count_values
-from maze_jax.training import checkpoints, cluster, parallel, run_lock
+from maze_jax.training import checkpoints, cluster, parallel, run_lock, shards
 from maze_jax.training.checkpoints import Checkpoint, Checkpoints
 from maze_jax.training.objective import Objective, Weights
 from maze_jax.training.optimizer import make_optimizer, make_schedule
 from maze_jax.training.progress import progress_bar
 from maze_jax.training.run_folder import RunFolder, digest_of_tests
 from maze_jax.training.signals import stop_at_once, stop_requests
-from maze_jax.training.step import State, Stepper, first_state
+from maze_jax.training.step import State, Stepper, placed_state
 from maze_jax.training.task import Task
 from maze_jax.training.weights import check_shapes, first_weights, keep_start, load_frozen
 
@@ -117,10 +117,9 @@ class _Training:
         self._best: Parameters | None = None
         self._finished_steps = [result["steps"]] if (result := folder.result()) else []
         saved = self._checkpoints.newest(resuming=True)
-        state, frozen = self._resume(saved) if saved else self._start()
+        self._state, frozen = self._resume(saved) if saved else self._start()
         self._step = self._saved_step = saved.step if saved else 0
         self._progress = Progress(**saved.progress) if saved else Progress(has_frozen=bool(frozen))
-        self._state: State = parallel.replicate(state)
         self._stepper = Stepper(task.config, objective, frozen)
         from maze_jax.training.logs import MetricLog  # Late, since tensorboardX imports PyTorch where it finds it.
 
@@ -168,7 +167,7 @@ class _Training:
     def _start(self) -> tuple[State, Parameters]:
         trainable, frozen = weights = first_weights(self._task)
         keep_start(self._task, weights, self._folder)
-        return first_state(self._config, trainable), frozen
+        return placed_state(self._config, trainable), frozen
 
     def _resume(self, saved: Checkpoint) -> tuple[State, Parameters]:
         if cluster.is_leader():
@@ -177,9 +176,8 @@ class _Training:
         frozen = load_frozen(self._folder, saved)
         check_shapes(self._task, Weights(trainable, frozen), self._folder)
         like = jax.eval_shape(make_optimizer(self._config).init, trainable)
-        step: Tree = np.int32(saved.step)
-        state = State(step, trainable, checkpoints.unflatten(like, saved.groups["optimizer"]))
-        return state, frozen
+        optimizer = checkpoints.unflatten(like, saved.groups["optimizer"])
+        return placed_state(self._config, trainable, saved.step, optimizer), frozen
 
     def _advance(self, count: int, traced: bool) -> float:
         """Takes the steps, and gives the seconds that they took."""
@@ -247,7 +245,10 @@ class _Training:
     def _save(self, *, always: bool = False) -> None:
         if self._step == self._saved_step and not always:
             return
-        groups = {"last": self._checked_trainable(), "optimizer": checkpoints.flatten(self._state.optimizer)}
+        groups = {
+            "last": self._checked_trainable(),
+            "optimizer": checkpoints.flatten(shards.fetch(self._state.optimizer)),
+        }
         if self._best is not None:
             groups["best"] = self._best
         cluster.on_leader(lambda: self._log.flush() if self._log else None)
@@ -256,8 +257,7 @@ class _Training:
         self._saved_step = self._step
 
     def _checked_trainable(self) -> Parameters:
-        # A copy, since the next call donates the state's buffers.
-        trainable = jax.tree.map(np.array, jax.device_get(self._state.trainable))
+        trainable = shards.fetch(self._state.trainable)
         if not all(np.isfinite(array).all() for array in trainable.values()):
             raise self._diverged("the parameters are")
         return trainable

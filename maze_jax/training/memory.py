@@ -15,7 +15,8 @@ _COPIES = 3  # Of what trains: itself, its gradient and a moment.
 
 def check_weights_fit(config: Config, shapes: Shapes, trainable: Iterable[str]) -> None:
     sizes = {name: like.size * like.dtype.itemsize for name, like in shapes.items()}
-    needed = sum(sizes.values()) + (_COPIES - 1) * sum(sizes[name] for name in trainable)
+    parts = jax.device_count() if config.shard_weights else 1  # Scoring still takes one whole copy.
+    needed = sum(sizes.values()) + (_COPIES - 1) * sum(sizes[name] for name in trainable) // parts
     model = config.model  # type: ignore[attr-defined]
     raised = [
         f"config.model.{field.name} ({value:,})"

@@ -80,6 +80,10 @@ class Objective(Generic[Batch]):
         """Whether the step reads this frozen array. The others stay on the host."""
         return True
 
+    def gathers(self, trainable_name: str) -> bool:
+        """Whether the loss takes this array as a `Shard`, under `config.shard_weights`. It gets the others whole."""
+        return False
+
     def host_batch(self, steps: range, rows: range) -> object:
         """What the host adds to its rows of these steps: NumPy arrays of shape [steps, rows, ...]."""
         return ()

@@ -1,9 +1,13 @@
 """The optimiser and its schedule."""
 
+import jax.numpy as jnp
 import optax
 
+from maze_jax.aliases import Tree
 from maze_jax.config.schema import Config
 from maze_jax.nn.spec import Parameters
+from maze_jax.training import shards
+from maze_jax.training.muon import scale_by_muon
 
 
 def make_schedule(config: Config) -> optax.Schedule:
@@ -19,29 +23,34 @@ def make_schedule(config: Config) -> optax.Schedule:
     return optax.join_schedules([optax.linear_schedule(peak / (warmup + 1), peak, warmup), after_warmup], [warmup])
 
 
-def make_optimizer(config: Config, updates_per_step: int = 1) -> optax.GradientTransformation:
+def make_optimizer(config: Config, updates_per_step: int = 1, *, in_pmap: bool = False) -> optax.GradientTransformation:
     settings, by_step = config.optimizer, make_schedule(config)
     schedule = by_step if updates_per_step == 1 else lambda count: by_step(count // updates_per_step)
 
-    def muon(parameters: Parameters) -> optax.GradientTransformation:
-        axes = {name: matrix_axes(name, parameters) for name in parameters}
-        return optax.contrib.muon(
-            schedule,
-            weight_decay=settings.weight_decay,
-            adam_b1=settings.b1,
-            adam_b2=settings.b2,
-            muon_weight_dimension_numbers=lambda _: axes,
+    def muon(parameters: Tree) -> optax.GradientTransformation:
+        axes = {name: own for name in parameters if (own := matrix_axes(name, parameters))}
+        decay, descend = optax.add_decayed_weights(settings.weight_decay), optax.scale_by_learning_rate(schedule)
+        return optax.partition(
+            {
+                "muon": optax.chain(
+                    scale_by_muon(axes, in_pmap=in_pmap), optax.identity(), decay, descend
+                ),  # Optax's stored places.
+                "adam": optax.adamw(schedule, settings.b1, settings.b2, weight_decay=0.0, nesterov=True),
+            },
+            {name: "muon" if name in axes else "adam" for name in parameters},
         )
 
-    if settings.name == "muon":  # Made late, since Optax would show `matrix_axes` the kernels without their biases.
+    def clip(gradient: Tree, _: Tree) -> Tree:
+        return optax.tree.scale(jnp.minimum(settings.clip_norm / shards.norm(gradient), 1), gradient)
+
+    if settings.name == "muon":  # Made late, since it needs the parameters' names.
         update = optax.GradientTransformation(
             lambda parameters: muon(parameters).init(parameters),
             lambda gradient, state, parameters: muon(parameters).update(gradient, state, parameters),  # type: ignore[arg-type, misc]
         )
     else:
         update = optax.adamw(schedule, b1=settings.b1, b2=settings.b2, weight_decay=settings.weight_decay)
-    clip = optax.clip_by_global_norm(settings.clip_norm) if settings.clip_norm else optax.identity()
-    return optax.chain(clip, update)
+    return optax.chain(optax.stateless(clip) if settings.clip_norm else optax.identity(), update)
 
 
 def matrix_axes(name: str, parameters: Parameters) -> optax.contrib.MuonDimensionNumbers | None:

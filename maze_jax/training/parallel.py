@@ -1,6 +1,6 @@
 """Every use of `jax.pmap`. A value is either the same on all devices, or split over them by rows."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import ParamSpec, TypeVar
 
 import jax
@@ -18,12 +18,12 @@ AXIS = "devices"
 
 def replicate(tree: T) -> T:
     """Puts values on every local device. Across hosts, pmap retraces and cannot donate any other placement."""
-    return jax.device_put(tree, _local_sharding())
+    return jax.device_put(tree, local_sharding(split=False))
 
 
 def distribute(tree: T) -> T:
     """Puts each entry of the first axis on its own local device."""
-    return jax.device_put(tree, _local_sharding(AXIS))
+    return jax.device_put(tree, local_sharding(split=True))
 
 
 def describe_devices() -> str:
@@ -46,12 +46,15 @@ def check_batch(batch_size: int, microbatches: int) -> None:
         )
 
 
-def pmap_update(update: Callable[P, T]) -> Callable[P, T]:
+def pmap_update(
+    update: Callable[P, T], state_axes: Tree = None, out_axes: Tree = None, devices: Sequence[Tree] | None = None
+) -> Callable[P, T]:
     """Compiles `update(state, shared, own)`. The state is donated; `own` is distributed.
 
-    The result must be the same on every device, which nothing checks: pass all that differs through `total`.
+    A result without an axis must be the same on every device, which nothing checks: pass all that differs through
+    `total`.
     """
-    return jax.pmap(update, AXIS, in_axes=(None, None, 0), out_axes=None, donate_argnums=0)
+    return jax.pmap(update, AXIS, in_axes=(state_axes, None, 0), out_axes=out_axes, devices=devices, donate_argnums=0)
 
 
 def total(tree: T) -> T:
@@ -61,7 +64,7 @@ def total(tree: T) -> T:
 
 def map_rows(function: Callable[[Tree], Tree]) -> Callable[[Tree], Tree]:
     """Compiles a function of one row for a distributed table. The devices never wait for each other."""
-    rows = _local_sharding(AXIS)
+    rows = local_sharding(split=True)
     return jax.jit(
         jax.shard_map(jax.vmap(function), mesh=rows.mesh, in_specs=rows.spec, out_specs=rows.spec, check_vma=False)
     )
@@ -95,5 +98,6 @@ class RowMap:
         return join_rows(results, count)
 
 
-def _local_sharding(*axes: str) -> NamedSharding:
-    return NamedSharding(Mesh(np.array(jax.local_devices()), (AXIS,)), PartitionSpec(*axes))
+def local_sharding(*, split: bool) -> NamedSharding:
+    """That of `distribute`, or of `replicate`."""
+    return NamedSharding(Mesh(np.array(jax.local_devices()), (AXIS,)), PartitionSpec(*[AXIS] * split))

@@ -2,17 +2,19 @@
 
 import functools
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Generic, TypeVar
 
 import jax
 import numpy as np
 
+from maze_jax import platforms
 from maze_jax.aliases import Tree
 from maze_jax.env.splits import Split
 from maze_jax.trees import join_rows
 
 R = TypeVar("R")
+_FEW_CHUNKS = 32
 
 
 class NumberedStream(Generic[R]):
@@ -37,16 +39,22 @@ class NumberedStream(Generic[R]):
         """The record with this number in the set that a seed and a split define."""
         return self.record(jax.random.fold_in(jax.random.fold_in(jax.random.key(seed), split), number), number, split)
 
-    def batches(self, seed: int, split: Split) -> Iterator[R]:
-        """That set, a chunk at a time, as NumPy arrays."""
+    def batches(self, seed: int, split: Split, *, few: bool = False) -> Iterator[R]:
+        """That set, a chunk at a time, as NumPy arrays. For a `few` chunks, compiling is most of the time."""
+        make = _program(platforms.choices().hasty_compiling if few else ())
         for begin in itertools.count(0, self.chunk):
             numbers = np.arange(begin, begin + self.chunk, dtype=np.int32)
-            yield jax.device_get(_numbered(self, np.uint32(seed), int(split), numbers))
+            yield jax.device_get(make(self, np.uint32(seed), int(split), numbers))
 
     def first(self, count: int, seed: int, split: Split) -> R:
-        return join_rows(list(itertools.islice(self.batches(seed, split), -(-count // self.chunk))), count)
+        chunks = -(-count // self.chunk)
+        return join_rows(list(itertools.islice(self.batches(seed, split, few=chunks <= _FEW_CHUNKS), chunks)), count)
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@functools.cache
+def _program(options: tuple[tuple[str, object], ...]) -> Callable[..., Tree]:
+    return jax.jit(_numbered, static_argnums=0, compiler_options=dict(options))
+
+
 def _numbered(stream: NumberedStream[R], seed: jax.Array, split: jax.Array, numbers: jax.Array) -> R:
     return jax.vmap(stream.numbered, (None, None, 0))(seed, split, numbers)

@@ -6,7 +6,9 @@ from collections.abc import Callable, Collection, Sequence
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
+from maze_jax import platforms
 from maze_jax.aliases import Json
 from maze_jax.config.models import OWN_KEYS
 from maze_jax.models.base import Score
@@ -18,6 +20,8 @@ from maze_jax.trees import take
 from maze_jax.world.data.sources import DatasetSource, StreamSource, WalkBatch
 from maze_jax.world.data.walks import Shape, Walk, blank_walks, crop
 from maze_jax.world.predictor import Predictor
+
+_FEW_ROWS = 64
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -54,8 +58,19 @@ class WorldObjective(Objective[WalkBatch]):
     def draw(self, inputs: BatchInputs) -> WalkBatch:
         return self.source.draw(inputs)
 
-    def losses(self, batch: WalkBatch) -> tuple[jax.Array, Sequence[Callable[[Weights, WalkBatch, jax.Array], Loss]]]:
+    def losses(
+        self, batch: WalkBatch
+    ) -> tuple[jax.Array | int, Sequence[Callable[[Weights, WalkBatch, jax.Array], Loss]]]:
+        if self._pads_to_widest:
+            return 0, [functools.partial(self._loss, Shape(*np.max(self.source.shapes, 0).tolist()))]
         return batch.bucket[0], [functools.partial(self._loss, shape) for shape in self.source.shapes]
+
+    @property
+    def _pads_to_widest(self) -> bool:
+        """A few rows leave most of an accelerator idle, so padding costs little. A bucket takes long to compile."""
+        config = self.predictor.config
+        is_small = config.batch_size <= _FEW_ROWS * jax.device_count() * config.microbatches
+        return is_small and platforms.choices().saves_launches and not config.data.compile_each_bucket
 
     def flops_per_example(self) -> float:
         return self._mean_flops

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from absl import logging
 
+from maze_jax import platforms
 from maze_jax.aliases import Tree
 from maze_jax.config.families import Family
 from maze_jax.config.models import OWN_KEYS
@@ -18,7 +19,7 @@ from maze_jax.models import PointerModel, WorldModel, model_class
 from maze_jax.models.loading import model_spec
 from maze_jax.models.sentence import SentenceModel
 from maze_jax.models.tokens import PAD, Example
-from maze_jax.nn.spec import Parameters, compute_dtype, count_values
+from maze_jax.nn.spec import Parameters, compute_dtype, count_values, in_precision
 from maze_jax.text.sentences import ABSENT
 from maze_jax.training.parallel import RowMap
 from maze_jax.training.progress import progress_bar
@@ -161,12 +162,13 @@ class Predictor:
             for step, (ours, true, claimed) in enumerate(zip(own, truth, correct_RA[row], strict=False))
             if claimed != (ours == true)
         }
-        rounds = compute_dtype(self.config) != jnp.float32 or jax.default_backend() != "cpu"
+        rounds = compute_dtype(self.config) != jnp.float32 or not platforms.choices().repeats_exactly
         if len(differences) > _NEAR_TIES * rounds:
             (row, _), difference = next(iter(differences.items()))
             raise InputError(f"{name}: its score disagrees with its decode. On {dataset.source(row)}, {difference}")
 
     def _program(self, function: PerWalk, shape: Shape) -> RowMap:
+        @in_precision(self.config)
         def on_batch(parameters: Parameters, columns: tuple) -> object:
             return jax.vmap(lambda row: function(self.spec.bind(parameters), *row, shape.answer_budget))(columns)
 
@@ -174,7 +176,7 @@ class Predictor:
 
     def _rows_per_device(self, shape: Shape) -> int:
         in_cache = _WEIGHT_ROWS_IN_CACHE / max(count_values(self.spec.shapes), 1)
-        most = min(32, in_cache) if jax.default_backend() == "cpu" else 512
+        most = min(32, in_cache) if platforms.choices().fits_cache else 512
         return max(1, int(most / max(self._outline.relative_memory(*shape[:3]), 1)))
 
     def _mark(self, model: WorldModel, walk: Walk, budget: int) -> tuple[jax.Array, ...]:

@@ -14,7 +14,7 @@ from maze_jax.alphamaze.text import strings
 from maze_jax.alphamaze.text.parse import parse_puzzle
 from maze_jax.config.recipes import SMOLLM2
 from maze_jax.errors import InputError
-from maze_jax.lm import decoder, hub, quantization, weights
+from maze_jax.lm import decoder, hub, quantization, sampler, weights
 from maze_jax.lm.architecture import Architecture
 from maze_jax.lm.decoder import Options
 from maze_jax.lm.sampler import Sampler
@@ -203,3 +203,21 @@ def test_an_export_decodes_as_eval_does(tiny_qwen, tmp_path):
     task_on(folder).export(task_on(folder).init(None), epath.Path(tmp_path / "out"), overwrite=False)
     ours = transformers.GenerationConfig.from_pretrained(tmp_path / "out")
     assert ours.eos_token_id == [1, 2] and not ours.do_sample and ours.repetition_penalty in (None, 1)
+
+
+def test_prompts_read_in_parts_give_the_same_context(tiny_qwen, monkeypatch):
+    task = task_on(tiny_qwen)
+    model, prompts = task.policy.bind(task.init(None)), np.random.default_rng(0).integers(-1, 400, (6, 5))
+    whole = jax.jit(lambda prompts: model.prefill(prompts))(prompts)
+    monkeypatch.setattr(decoder, "_VALUES_IN_CACHE", 2 * 5 * 24)
+    in_parts = jax.jit(lambda prompts: model.prefill(prompts))
+    assert "scan[" in str(in_parts.trace(prompts).jaxpr)
+    chex.assert_trees_all_close(in_parts(prompts), whole, atol=1e-5)
+
+
+def test_a_large_vocabulary_is_sampled_by_its_probabilities():
+    tokens, shares = np.array([3, 200, 700, 4999]), np.array([0.1, 0.2, 0.3, 0.4])
+    logits = jnp.full((2000, 5000), -jnp.inf).at[:, tokens].set(np.log(shares) + 7)
+    drawn = jax.jit(sampler._draw)(jax.random.key(0), logits)
+    np.testing.assert_allclose(np.mean(drawn[:, None] == tokens, 0), shares, atol=0.04)
+    assert np.isin(drawn, tokens).all()

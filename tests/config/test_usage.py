@@ -131,7 +131,8 @@ def test_which_other_keys_a_run_does_without(task, changes, unused):
 def test_no_other_key_is_forgotten():
     """A new key belongs in `unused_keys` and in a case above or, if every run that takes it uses it, here."""
     always = """task name seed steps batch_size microbatches precision steps_per_call log_every eval_every
-        checkpoint_every select paper_run optimizer.name optimizer.learning_rate optimizer.schedule
+        checkpoint_every select shard_weights
+        data.compile_each_bucket paper_run optimizer.name optimizer.learning_rate optimizer.schedule
         optimizer.warmup_steps optimizer.weight_decay optimizer.clip_norm optimizer.b1 optimizer.b2 data.train_files
         data.valid_files data.test_files data.root data.holdout data.foreign data.length_groups data.context data.family
         data.reply data.spelling data.max_reply_tokens data.max_eval_tokens data.temperature model.pretrained

@@ -1,10 +1,14 @@
 """Muon sees every kind of kernel as inputs by outputs."""
 
+import chex
 import jax
 import numpy as np
+import optax
 import pytest
 
-from maze_jax.training.optimizer import make_optimizer, matrix_axes
+from maze_jax import platforms
+from maze_jax.training.checkpoints import flatten
+from maze_jax.training.optimizer import make_optimizer, make_schedule, matrix_axes
 from tests.support import config_for
 
 
@@ -33,3 +37,27 @@ def test_a_convolution_gets_the_update_of_its_matrix():
     both = {"conv.kernel": gradient, "linear.kernel": gradient.reshape(36, 6)}
     updates = jax.jit(lambda x: optimizer.update(x, optimizer.init(x), x)[0])(both)
     np.testing.assert_allclose(updates["conv.kernel"].reshape(36, 6), updates["linear.kernel"], atol=1e-5)
+
+
+@pytest.mark.usefixtures("unoptimised")
+@pytest.mark.parametrize("platform", ["cpu", "tpu"])
+def test_muon_has_the_updates_and_the_stored_state_of_optax(platform):
+    config = config_for("seq", {"optimizer.name": "muon", "optimizer.learning_rate": 0.1})
+    shapes = {"a.kernel": (4, 6), "b.kernel": (6, 4), "c.kernel": (9, 3), "d.kernel": (2, 1030), "rows": (5, 4)}
+    shapes |= {"stack.kernel": (2, 4, 6), "stack.bias": (2, 6), "query.kernel": (4, 2, 3), "e.kernel": (3, 3, 2, 5)}
+    random = np.random.default_rng(0)
+    weights, *gradients = ({n: random.normal(size=x).astype(np.float32) for n, x in shapes.items()} for _ in range(4))
+    axes = {name: matrix_axes(name, weights) for name in weights}
+    muon = optax.contrib.muon(make_schedule(config), weight_decay=0.01, muon_weight_dimension_numbers=lambda _: axes)
+
+    def after_three(optimizer):
+        state, update = optimizer.init(weights), jax.jit(optimizer.update)
+        for gradient in gradients:
+            updates, state = update(gradient, state, weights)
+        return updates, flatten(state)
+
+    with platforms.as_on(platform):
+        ours = after_three(make_optimizer(config))
+    chex.assert_trees_all_close(
+        ours, after_three(optax.chain(optax.clip_by_global_norm(1.0), muon)), rtol=1e-4, atol=2e-6
+    )

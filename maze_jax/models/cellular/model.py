@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 from flax import nnx
 
+from maze_jax import platforms
 from maze_jax.config.world import WorldConfig
 from maze_jax.env.maze import cell_grid
 from maze_jax.models.answers import CLOSING_BRACKET, AnswerDecoder, ByteModel, Decoder, score_bytes
@@ -23,6 +24,7 @@ from maze_jax.nn.layers import NO_DROPOUT, Dropout, LayerFactory, scan
 from maze_jax.text.map_text import MAX_SIDE
 
 _NEVER = 1e-20
+_UNROLLED = 8  # Actions. A loop's steps each take kernels to count, and to stack what the gradient needs.
 
 
 class Cellular(ByteModel):
@@ -97,11 +99,14 @@ class Cellular(ByteModel):
 
         def update(belief_HW: jax.Array, step: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, None]:
             action, active = step
-            moved = spread(belief_HW, transition_probs_4MHW[action], encoding.jumps(action), encoding.board_HW)
+            # To index would make the gradient a scatter.
+            transition_probs_MHW = jax.lax.select_n(action.astype(jnp.int32), *transition_probs_4MHW)
+            moved = spread(belief_HW, transition_probs_MHW, encoding.jumps(action), encoding.board_HW)
             return jnp.where(active, moved, belief_HW), None
 
         steps = example.actions, example.active
-        return scan(update, encoding.first_belief_HW, steps, remat=self.config.model.remat)[0]
+        unroll = _UNROLLED if platforms.choices().saves_launches else 1
+        return scan(update, encoding.first_belief_HW, steps, remat=self.config.model.remat, unroll=unroll)[0]
 
     def automaton(self, encoding: MapEncoding) -> tuple[jax.Array, jax.Array]:
         """The model with its state rounded to one cell: the first cell, and the next [H * W, 4] for each action."""

@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 
+from maze_jax import platforms
 from maze_jax.env.maze import cell_grid
 from maze_jax.models.base import Edit
 from maze_jax.nn.attention import KVCache, causal
@@ -101,7 +102,18 @@ class SpatialMemory(Canvas):
         self, characters: jax.Array, writes_TD: jax.Array, active_T: jax.Array, dropout: Dropout, edit: Edit
     ) -> jax.Array:
         """The first frame and the frame after each action: [T+1, C, D]."""
+        memory = self
+        if platforms.choices().saves_launches:
+            memory = nnx.clone(self)
+            memory.spatial_blocks, memory.temporal_blocks = (
+                nnx.List([block.with_norms_folded() for block in own])
+                for own in (self.spatial_blocks, self.temporal_blocks)
+            )
+        return memory._frames(characters, writes_TD, active_T, dropout, edit)
 
+    def _frames(
+        self, characters: jax.Array, writes_TD: jax.Array, active_T: jax.Array, dropout: Dropout, edit: Edit
+    ) -> jax.Array:
         def edited(index: jax.Array, frame_CD: jax.Array) -> jax.Array:
             return edit(index, frame_CD.reshape(*self.shape, -1)).reshape(frame_CD.shape)
 

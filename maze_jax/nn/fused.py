@@ -1,0 +1,40 @@
+"""Attention over long sequences, without a whole matrix of scores in memory.
+
+Shapes: B rows, Q queries, K keys, N query heads, H key heads, E width of a head.
+"""
+
+import jax
+import jax.numpy as jnp
+
+from maze_jax import platforms
+
+LONG = 1024  # Queries. Below it the scores are small beside the other activations.
+_QUERIES_A_BLOCK = 256
+_WIDEST_IN_CUDNN = 128
+
+
+def fused_attention(
+    queries_BQNE: jax.Array, keys_BKHE: jax.Array, values_BKHE: jax.Array, visible_BQK: jax.Array, *, cudnn: bool = True
+) -> jax.Array:
+    """The values [B, Q, N, E] that scaled queries mix. Where cuDNN cannot serve, the queries go in blocks."""
+    _, count, _, width = queries_BQNE.shape
+    suits_cudnn = queries_BQNE.dtype == jnp.bfloat16 and width % 8 == 0 and width <= _WIDEST_IN_CUDNN
+    if cudnn and suits_cudnn and platforms.choices().has_cudnn:
+        # With a mask, its gradient takes only even lengths.
+        arrays = (_padded(x, 2) for x in (queries_BQNE, keys_BKHE, values_BKHE))
+        mask = _padded(_padded(visible_BQK, 2), 2, axis=2)[:, None]
+        return jax.nn.dot_product_attention(*arrays, mask=mask, scale=1.0, implementation="cudnn")[:, :count]
+
+    @jax.checkpoint
+    def of_block(block: tuple[jax.Array, jax.Array]) -> jax.Array:
+        return jax.nn.dot_product_attention(block[0], keys_BKHE, values_BKHE, mask=block[1][:, None], scale=1.0)
+
+    def blocks(x: jax.Array) -> jax.Array:
+        return _padded(x, _QUERIES_A_BLOCK).reshape(len(x), -1, _QUERIES_A_BLOCK, *x.shape[2:]).swapaxes(0, 1)
+
+    mixed = jax.lax.map(of_block, (blocks(queries_BQNE), blocks(visible_BQK))).swapaxes(0, 1)
+    return mixed.reshape(len(mixed), -1, *mixed.shape[3:])[:, :count]
+
+
+def _padded(x: jax.Array, multiple: int, axis: int = 1) -> jax.Array:
+    return jnp.pad(x, [(0, -size % multiple * (each == axis)) for each, size in enumerate(x.shape)])

@@ -1,0 +1,72 @@
+"""Every choice that depends on the kind of device. None changes a result, but for rounding and dropout's draws."""
+
+import contextlib
+import importlib.metadata
+from typing import NamedTuple
+
+import jax
+
+from maze_jax.errors import InputError
+
+
+class Choices(NamedTuple):
+    """A CPU pays for each operation and each miss of its cache. An accelerator pays for each kernel that it launches.
+
+    Attributes:
+        precision: what `config.precision=auto` means.
+        repeats_exactly: two programs that compute the same float32 values agree on a close choice.
+        fits_cache: rows are taken a few at a time.
+        own_gradients: those of `nn/operations.py`, which suit XLA's CPU kernels.
+        saves_launches: more arithmetic is done where that takes fewer kernels, or no round trip to the host.
+        has_cudnn: long attention may go to cuDNN.
+        hasty_compiling: XLA's options for a program that runs for less time than it compiles.
+    """
+
+    precision: str
+    repeats_exactly: bool = False
+    fits_cache: bool = False
+    own_gradients: bool = False
+    saves_launches: bool = True
+    has_cudnn: bool = False
+    hasty_compiling: tuple[tuple[str, object], ...] = ()
+
+
+# XLA refuses an option that it does not know.
+_OLD_EMITTERS = (("xla_cpu_use_fusion_emitters", False),) * (importlib.metadata.version("jaxlib") == "0.10.2")
+_HASTY = (("xla_backend_optimization_level", 0), *_OLD_EMITTERS)
+_CHOICES = {
+    "cpu": Choices(
+        "float32",
+        repeats_exactly=True,
+        fits_cache=True,
+        own_gradients=True,
+        saves_launches=False,
+        hasty_compiling=_HASTY,
+    ),
+    "cuda": Choices("bfloat16", has_cudnn=True),  # From Ampere on.
+    "tpu": Choices("bfloat16"),
+}
+_AMPERE = 8.0
+_assumed = jax.make_user_context(None)  # A part of the key of JAX's caches, so a function is traced for each value.
+
+
+def choices() -> Choices:
+    """Those of the default device, unless `as_on` names another."""
+    if _assumed.value:
+        return _CHOICES[_assumed.value]
+    device = jax.local_devices()[0]
+    if device.platform == "cpu":
+        return _CHOICES["cpu"]
+    is_cuda = "cuda" in device.client.platform_version.lower()
+    return _CHOICES["cuda" if is_cuda and float(device.compute_capability) >= _AMPERE else "tpu"]
+
+
+def as_on(platform: str) -> contextlib.AbstractContextManager:
+    """Within it, this thread makes the choices of another platform. Those of `tpu` run on any device.
+
+    Args:
+        platform: `cpu`, `cuda` or `tpu`.
+    """
+    if platform not in _CHOICES:
+        raise InputError(f"the platform is {platform!r}, but must be one of {', '.join(_CHOICES)}")
+    return _assumed(platform)

@@ -1,0 +1,108 @@
+"""Weights and optimiser moments of which each device holds a part, for `config.shard_weights`.
+
+An array is flattened, padded with zeros and cut into equal parts, so any shape suits any number of devices. Nothing
+is stored in this form. Every function here also takes plain arrays, and leaves them as they are.
+"""
+
+import math
+from collections.abc import Callable
+from typing import TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from flax import struct
+from jax.experimental import multihost_utils
+
+from maze_jax.aliases import Tree
+from maze_jax.training import parallel
+
+T = TypeVar("T")
+
+
+class Shard(struct.PyTreeNode):
+    """`part` is one device's within a compiled call, and a row for each local device outside it."""
+
+    part: Tree
+    shape: tuple[int, ...] = struct.field(pytree_node=False)
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    def joined(self, parts: Tree) -> Tree:
+        return parts.ravel()[: math.prod(self.shape)].reshape(self.shape)
+
+
+def is_shard(node: object) -> bool:
+    return isinstance(node, Shard)
+
+
+def any_in(tree: object) -> bool:
+    return any(map(is_shard, jax.tree.leaves(tree, is_shard)))
+
+
+def axes(tree: object) -> Tree:
+    """The tree's axes for `pmap`."""
+    return jax.tree.map(lambda node: 0 if is_shard(node) else None, tree, is_leaf=is_shard)
+
+
+def shardings(tree: object) -> Tree:
+    """Where each node belongs on this host's devices."""
+    return jax.tree.map(lambda node: parallel.local_sharding(split=is_shard(node)), tree, is_leaf=is_shard)
+
+
+def shapes(tree: Tree) -> Tree:
+    """Those of the whole arrays."""
+    return _map(lambda shard: jax.ShapeDtypeStruct(shard.shape, shard.part.dtype), tree)
+
+
+def scatter(tree: T) -> T:
+    """From the host to the devices. The values of dictionaries are cut up, and the rest, such as counts, replicated."""
+
+    def place(path: tuple, array: Tree) -> Tree:
+        if not isinstance(path[-1], jax.tree_util.DictKey):
+            return parallel.replicate(array)
+        own = parallel.host_rows(jax.device_count())
+        return Shard(parallel.distribute(_cut(np.asarray(array))[own.start : own.stop]), np.shape(array))
+
+    return jax.tree.map_with_path(place, tree)
+
+
+def fetch(tree: T) -> T:
+    """Whole NumPy arrays, which a later call cannot donate. Every process must ask."""
+
+    def joined(shard: Shard) -> np.ndarray:
+        parts = np.asarray(shard.part)
+        return shard.joined(multihost_utils.process_allgather(parts, tiled=True) if jax.process_count() > 1 else parts)
+
+    return jax.tree.map(np.array, jax.device_get(_map(joined, tree)))
+
+
+# The rest is for use within a compiled call, where every device must reach each of them.
+
+
+def whole(tree: Tree) -> Tree:
+    """The gradient of a gathered array is a shard again, and is summed over the devices already."""
+    return _map(lambda shard: shard.joined(jax.lax.all_gather(shard.part, parallel.AXIS)), tree)
+
+
+def held_like(like: Tree, array: jax.Array) -> Tree:
+    """This device's part of a whole array, if `like` is a shard."""
+    return like.replace(part=_cut(array)[jax.lax.axis_index(parallel.AXIS)]) if is_shard(like) else array
+
+
+def norm(tree: Tree) -> jax.Array:
+    """The Euclidean norm of all values, of a tree that is all shards or has none."""
+    squares = optax.tree.norm(tree, squared=True)
+    return jnp.sqrt(parallel.total(squares) if any_in(tree) else squares)
+
+
+def _cut(array: Tree) -> Tree:
+    padded = (np if isinstance(array, np.ndarray) else jnp).pad(array.ravel(), (0, -array.size % jax.device_count()))
+    return padded.reshape(jax.device_count(), -1)
+
+
+def _map(function: Callable[[Shard], Tree], tree: Tree) -> Tree:
+    return jax.tree.map(lambda node: function(node) if is_shard(node) else node, tree, is_leaf=is_shard)
