@@ -1,12 +1,14 @@
 # Each target sets up .venv first. PYTHON must be 3.11 or newer.
 PYTHON ?= python3
 VENV ?= .venv
+# JAX's CUDA plugin takes 4 GB, so compile-check keeps it apart.
+CUDA_VENV ?= .venv-cuda
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 # PyTorch would find a GPU by itself, so JAX must too.
 BENCH_EXTRAS ?= $(shell nvidia-smi >/dev/null 2>&1 && echo bench,cuda || echo bench)
 
-.PHONY: run test test-fast lint bench
+.PHONY: run test test-fast lint bench compile-check
 run: $(VENV)/.run
 	$(BIN)/python -m maze_jax.main --config=configs/seq.py $(ARGS)
 
@@ -24,6 +26,14 @@ lint: $(VENV)/.dev
 
 bench: $(VENV)/.bench
 	@$(BIN)/python -m benchmarks $(ARGS)
+
+compile-check: $(CUDA_VENV)/.installed
+	@$(CUDA_VENV)/bin/python -m benchmarks.compile_check $(ARGS)
+
+$(CUDA_VENV)/.installed: pyproject.toml constraints.txt
+	@$(PYTHON) -m venv $(CUDA_VENV)
+	@$(CUDA_VENV)/bin/python -m pip install --quiet --constraint constraints.txt --editable '.[cuda,pretrained]' >&2
+	@touch $@
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

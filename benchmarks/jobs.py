@@ -64,4 +64,5 @@ def _on_device() -> Result:
 
 
 if __name__ == "__main__":
-    Path("result.json").write_text(json.dumps(_run_here(sys.argv[1], json.loads(sys.argv[2]))))
+    result = Path("result.json").resolve()  # A job may leave this folder.
+    result.write_text(json.dumps(_run_here(sys.argv[1], json.loads(sys.argv[2]))))

@@ -8,6 +8,7 @@ import pytest
 import safetensors.numpy
 
 import maze_jax
+from benchmarks.compile_check.check import lower_for_tpu
 from maze_jax.config.loading import load_config
 from maze_jax.config.models import GATED_MEMORY
 from maze_jax.config.resuming import defining_keys
@@ -288,3 +289,8 @@ def test_another_maze_is_another_of_the_same_size():
 def test_a_report_pairs_a_run_with_its_controls():
     configs = (load_config(f"{CONFIG}{preset}") for preset in ("", ":constant", ":no_update", ":map_in_prompt"))
     assert len({repr(Arm("", defining_keys(config), {}).problem) for config in configs}) == 1
+
+
+@pytest.mark.slow
+def test_the_step_lowers_for_a_tpu(settings):
+    assert "stablehlo.dot_general" in lower_for_tpu(load_config(CONFIG, settings))

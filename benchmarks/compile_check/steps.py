@@ -1,0 +1,93 @@
+"""A preset's training step with the shapes of its arguments. No weights are made or downloaded."""
+
+import json
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+from unittest import mock
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from maze_jax.aliases import Tree
+from maze_jax.alphamaze.policy import Board, Policy
+from maze_jax.alphamaze.problems import Problems
+from maze_jax.alphamaze.sft import SftObjective
+from maze_jax.alphamaze.text.maze_tokens import MazeTokens
+from maze_jax.alphamaze.text.vocabulary import MazeVocabulary
+from maze_jax.config.alphamaze import AlphaMazeConfig
+from maze_jax.config.recipes import R1_DISTILL
+from maze_jax.config.schema import Config
+from maze_jax.lm.architecture import Architecture
+from maze_jax.lm.decoder import PAD_ID
+from maze_jax.lm.hub import CONFIG
+from maze_jax.nn.spec import Shapes
+from maze_jax.training.objective import Objective
+from maze_jax.training.optimizer import make_optimizer
+from maze_jax.training.shards import Shard
+from maze_jax.training.step import State, Stepper
+from maze_jax.training.task import make_task
+
+_R1_DISTILL = Architecture(
+    vocabulary=151_936, width=1536, mlp_width=8960, layers=28, heads=12, kv_heads=2, head_width=128, kind="qwen2"
+)
+_PROMPT_TOKENS = 612  # Of a 5x5 maze, in that model's tokens.
+
+
+class Step(NamedTuple):
+    stepper: Stepper
+    arguments: tuple
+    steps_a_block: int
+
+    def program(self, devices: Sequence[Any] | None = None) -> Tree:
+        return self.stepper.program(self.arguments[0], devices)
+
+
+class _R1Distill(Policy):
+    """That model's shapes and lengths, with our own tokens. Its tokenizer runs on the host, and launches no kernel."""
+
+    def __init__(self, config: AlphaMazeConfig) -> None:
+        files = MazeVocabulary(MazeTokens(config.board, config.data.spelling), "maze").files()
+        super().__init__(config, files | {CONFIG: json.dumps(_R1_DISTILL.to_json()).encode()})
+
+    def reply_width(self, stream: Problems) -> int:
+        return self.config.data.max_reply_tokens
+
+    def share_too_long(self, stream: Problems) -> float:
+        return 0.0
+
+    def prompts(self, board: Board, grids: jax.Array) -> jax.Array:
+        own = super().prompts(board, grids)
+        return jnp.pad(own, ((0, 0), (_PROMPT_TOKENS - own.shape[1], 0)), constant_values=PAD_ID)
+
+
+def abstract_step(config: Config) -> Step:
+    objective, trainable, frozen = _parts(config)
+    stepper = Stepper(config, objective, {name: np.zeros(like.shape, like.dtype) for name, like in frozen.items()})
+    held: Tree = {name: _as_shard(like) if config.shard_weights else like for name, like in trainable.items()}
+    state = State(jnp.int32(0), held, jax.eval_shape(make_optimizer(config).init, held))
+    arguments = stepper.arguments(state, stepper.host_batch(range(1)), 1)
+    shapes = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype), arguments)
+    return Step(stepper, shapes, min(objective.prefetch_steps, stepper.most_steps))
+
+
+def _parts(config: Config) -> tuple[Objective, Shapes, Shapes]:
+    with mock.patch("maze_jax.training.memory._check"):  # It would ask this machine for the room.
+        if isinstance(config, AlphaMazeConfig) and _is_r1_distill_sft(config):
+            policy = _R1Distill(config)
+            trainable = {name: like for name, like in policy.spec.shapes.items() if policy.trains(name)}
+            frozen = {name: like for name, like in policy.spec.shapes.items() if name not in trainable}
+            return SftObjective(policy, None, {}), trainable, frozen
+        task = make_task(config)
+        if task.borrows_start:
+            return task.objective(), *jax.eval_shape(lambda x: x, task.init(jax.random.key(0)))
+        return task.objective(), *jax.eval_shape(task.init, jax.random.key(0))
+
+
+def _is_r1_distill_sft(config: AlphaMazeConfig) -> bool:
+    return config.task == "alphamaze_sft" and config.model.pretrained == R1_DISTILL["model.pretrained"]
+
+
+def _as_shard(like: jax.ShapeDtypeStruct) -> Shard:
+    rows = jax.device_count()
+    return Shard(jax.ShapeDtypeStruct((rows, -(-like.size // rows)), like.dtype), like.shape)

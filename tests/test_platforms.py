@@ -1,0 +1,154 @@
+"""An accelerator's choices, taken on a CPU, give the CPU's results; and every model's step lowers for a TPU."""
+
+import re
+
+import chex
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from benchmarks.compile_check.check import lower_for_tpu
+from maze_jax import platforms
+from maze_jax.config.families import Family
+from maze_jax.config.loading import load_config
+from maze_jax.env.splits import Split
+from maze_jax.lm.architecture import Architecture
+from maze_jax.lm.decoder import PAD_ID, Options
+from maze_jax.lm.weights import decoder_spec
+from maze_jax.nn import fused
+from maze_jax.nn.attention import KVCache, attend, causal
+from maze_jax.nn.layers import NO_DROPOUT
+from maze_jax.training.step import Stepper, placed_state
+from maze_jax.training.task import make_task
+from maze_jax.training.weights import first_weights
+from maze_jax.world.data.stream import Stream
+from tests.support import ROOT
+
+pytestmark = pytest.mark.usefixtures("unoptimised_module")
+
+SMALL = {"model.width": 8, "model.heads": 2, "model.layers": 1, "batch_size": 4, "microbatches": 1}
+WORLD = SMALL | {"data.families": "2x3-keys", "data.length_groups": 1}
+FRAME = {"model.spatial_layers": 1, "model.temporal_layers": 1, "model.canvas": (5, 13)}
+WALKS = WORLD | {"data.horizons": "2"}
+PUZZLES = SMALL | {"data.family": "3x3-dfs"}
+MODELS = {
+    "seq.py": WALKS,
+    "seq.py:byte": WALKS,
+    "seq.py:aux": WALKS,
+    "seq.py:spatial": WALKS | FRAME,
+    "seq.py:full_text": WALKS | FRAME,
+    "text.py": WORLD | {"data.depth": 2},
+    "alphamaze_sft.py": PUZZLES | {"shard_weights": True},
+    "alphamaze_grpo.py": PUZZLES | {"model.from_run": "", "shard_weights": True},
+}
+
+
+def test_one_module_asks_what_the_device_is():
+    asking = re.compile(r"default_backend|\.platform\b")
+    assert [path.name for path in (ROOT / "maze_jax").rglob("*.py") if asking.search(path.read_text())] == [
+        "platforms.py"
+    ]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("preset", MODELS)
+def test_the_step_lowers_for_a_tpu_and_float32_is_not_rounded(preset):
+    text = lower_for_tpu(load_config(f"configs/{preset}", MODELS[preset] | {"precision": "float32"}))
+    products = [line for line in text.splitlines() if "stablehlo.dot_general" in line]
+    assert products and all("precision = [HIGHEST, HIGHEST]" in line for line in products)
+
+
+@pytest.mark.slow
+def test_an_accelerator_multiplies_in_bfloat16_by_default():
+    text = lower_for_tpu(load_config("configs/seq.py", WALKS))
+    assert re.search(r"dot_general.*xbf16>", text) and "HIGHEST" not in text
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("preset", ["seq.py", "seq.py:spatial"])
+def test_training_as_on_an_accelerator_gives_the_cpu_s_losses(preset):
+    changes = {"precision": "float32", "optimizer.warmup_steps": 0, "optimizer.learning_rate": 0.02}
+    config = load_config(
+        f"configs/{preset}", MODELS[preset] | changes | {"data.horizons": "1,2", "data.length_groups": 2}
+    )
+    trainable = jax.device_get(first_weights(make_task(config)).trainable)
+
+    def metrics():
+        stepper = Stepper(config, make_task(config).objective(), {})
+        return stepper(placed_state(config, trainable), stepper.host_batch(range(5)), 5)[1]
+
+    with platforms.as_on("tpu"):
+        theirs = metrics()
+    chex.assert_trees_all_close(theirs, metrics(), rtol=1e-3)
+
+
+@pytest.mark.slow
+def test_a_seed_gives_the_same_mazes_without_a_loop_of_unknown_length():
+    stream = Stream(tuple(map(Family.parse, ("3x3-keys-2step", "4x4-rivers-2step", "4x5-varied-2step"))), "seq")
+    walks = jax.jit(jax.vmap(lambda number: stream.numbered(0, Split.TRAIN, number)))
+    numbers = np.arange(2000)
+    with platforms.as_on("tpu"):
+        theirs = walks(numbers)
+        assert "while[" not in str(walks.trace(numbers).jaxpr)
+    assert "while[" in str(walks.trace(numbers).jaxpr)
+    chex.assert_trees_all_equal(theirs, walks(numbers))
+
+
+@pytest.fixture
+def short_blocks(monkeypatch):
+    """After it is called, a few tokens count as long."""
+    monkeypatch.setattr(fused, "_QUERIES_A_BLOCK", 4)
+    return lambda: monkeypatch.setattr(fused, "LONG", 5)
+
+
+def test_a_decoder_s_long_attention_gives_the_plain_one_s_gradients(short_blocks):
+    shape = Architecture(vocabulary=11, width=16, mlp_width=8, layers=2, heads=4, kv_heads=2, head_width=4)
+    spec, random = decoder_spec(shape, Options()), np.random.default_rng(0)
+    weights = {name: random.normal(size=like.shape).astype(np.float32) / 2 for name, like in spec.shapes.items()}
+    prompts, replies = random.integers(11, size=(2, 7)), random.integers(11, size=(2, 3, 9))
+    prompts[0, :3] = PAD_ID
+
+    def gradients():
+        def total(weights):
+            model = spec.bind(weights)
+            return model.log_probabilities(model.prefill(jnp.asarray(prompts)), jnp.asarray(replies))[0].sum()
+
+        traced = jax.jit(jax.value_and_grad(total)).trace(weights)
+        return traced.lower().compile()(weights), str(traced.jaxpr).count("scan[")
+
+    plain, loops = gradients()
+    short_blocks()
+    long, more_loops = gradients()
+    assert more_loops > loops
+    chex.assert_trees_all_close(long, plain, rtol=1e-3, atol=1e-4)
+
+
+@pytest.mark.parametrize("mask", [None, causal(7)], ids=["all", "causal"])
+def test_a_world_model_s_long_attention_gives_the_plain_one_s_values(short_blocks, mask):
+    queries, *source = np.random.default_rng(0).normal(size=(3, 2, 7, 4)).astype(np.float32)
+    mix = jax.jit(lambda queries, source: attend(queries, KVCache(*source), mask, NO_DROPOUT))
+    plain = mix(queries, source)
+    short_blocks()
+    with platforms.as_on("tpu"):
+        assert "scan[" in str(mix.trace(queries, source).jaxpr)
+        chex.assert_trees_all_close(mix(queries, source), plain, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "width", "asked"), [("bfloat16", 8, True), ("bfloat16", 12, False), ("float32", 8, False)]
+)
+def test_cudnn_is_asked_within_its_limits_alone(monkeypatch, dtype, width, asked):
+    real, calls = jax.nn.dot_product_attention, []
+
+    def stand_in(queries, keys, values, implementation=None, **options):
+        calls.append((implementation, queries.shape[1] % 2, keys.shape[1] % 2))
+        return real(queries, keys, values, **options)
+
+    queries, keys, values = jnp.asarray(np.random.default_rng(0).normal(size=(3, 1, 5, 2, width)), dtype)
+    visible = np.tri(5, dtype=bool)[None]
+    monkeypatch.setattr(jax.nn, "dot_product_attention", stand_in)
+    with platforms.as_on("cuda"):
+        mixed = jax.jit(fused.fused_attention)(queries, keys, values, visible)
+    assert (calls == [("cudnn", 0, 0)]) == asked and (asked or all(call[0] is None for call in calls))
+    chex.assert_trees_all_close(mixed, real(queries, keys, values, mask=visible[:, None], scale=1.0), atol=0.02)
