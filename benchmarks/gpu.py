@@ -1,0 +1,94 @@
+"""All the GPU figures, for a machine that is lent for minutes at a time. Repeat the command until it says `done`."""
+
+import argparse
+import os
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from benchmarks.jobs import ROOT
+
+_BENCHMARKS = """train_spatial score_spatial train_byte score_byte train_aux train_full_text time_to_accuracy
+    peak_share env_steps hidden_steps sampling sampling_unshared"""
+_TABLE_4 = ("t4-spatial", "t2-mix", "t4-full-text", "t3-aux")
+_TOY = {"steps": 4, "batch_size": 4, "model.width": 8, "model.heads": 2, "model.layers": 1, "data.eval_size": 8}
+_SECONDS_TO_SAVE = 30
+UNFINISHED = 75  # EX_TEMPFAIL.
+
+
+def parts(out: Path, reference: Path | None, data: Path | None, *, toy: bool) -> Iterator[tuple[str, list[str]]]:
+    """Names and commands, the most wanted first. Each command prints JSON, and a training resumes."""
+
+    def train(name: str, config: str, *flags: str) -> tuple[str, list[str]]:
+        small = [f"--config.{key}={value}" for key, value in _TOY.items()] * toy
+        return name, ["maze_jax.main", f"--config=configs/{config}", f"--workdir={out / name}", *flags, *small]
+
+    on_files = [f"--config.data.root={data}"] if data else []
+    sources = [f"--{flag}={folder}" for flag, folder in (("reference", reference), ("data", data)) if folder]
+    yield train("main", "seq.py", "--profile")
+    for name in ["matmul"] if toy else _BENCHMARKS.split():
+        for precision in ("bfloat16", "float32") if name.startswith(("train", "score")) else ("bfloat16",):
+            yield f"{name}-{precision}", ["benchmarks", f"--only={name}", f"--precision={precision}", *sources]
+    for preset in ["t2-mix-a"] if toy else [f"{model}-{mix}" for mix in "abc" for model in _TABLE_4]:
+        yield train(preset, f"paper.py:{preset}", "--profile", *on_files)
+    yield train("alphamaze-large", "alphamaze_sft.py:large", "--profile")
+
+
+def advance(commands: Mapping[str, list[str]], out: Path, seconds: float) -> int:
+    """Runs what has no result yet, until the time is up. A part that fails is passed over, and leaves `NAME.failed`."""
+    deadline = time.monotonic() + seconds
+    out.mkdir(parents=True, exist_ok=True)
+    for name, command in commands.items():
+        result, failure = out / f"{name}.json", out / f"{name}.failed"
+        if result.exists() or failure.exists():
+            continue
+        print(name, flush=True)
+        with (
+            (out / f"{name}.log").open("a") as log,
+            subprocess.Popen(command, cwd=ROOT, stdout=subprocess.PIPE, stderr=log, start_new_session=True) as process,
+        ):
+            try:
+                printed = process.communicate(timeout=deadline - time.monotonic())[0]
+            except (subprocess.TimeoutExpired, KeyboardInterrupt):
+                os.killpg(process.pid, signal.SIGTERM)  # A benchmark's jobs too.
+                process.communicate()
+                print(f"stopped in {name}; run the same command to go on")
+                return UNFINISHED
+        (failure if process.returncode else result).write_bytes(printed)
+    failed = [name for name in commands if (out / f"{name}.failed").exists()]
+    print(f"done, but these failed: {', '.join(failed)}. To try one again, remove NAME.failed" if failed else "done")
+    return 3 if failed else 0
+
+
+def main(argv: list[str]) -> int:
+    def folder(text: str) -> Path:
+        return Path(text).expanduser().resolve()
+
+    parser = argparse.ArgumentParser("python -m benchmarks.gpu", description=__doc__)
+    flag = parser.add_argument
+    flag("--out", type=folder, default="runs/gpu", metavar="DIR", help="each part's result, log and run folder")
+    flag("--reference", type=folder, metavar="DIR", help="your checkout of agimaze-predict")
+    flag("--data", type=folder, metavar="DIR", help="the released datasets (default: the checkout's, or generated)")
+    flag("--minutes", type=float, default=9, help="of this call, saving included (default: 9)")
+    flag("--toy", action="store_true", help="one tiny part of each kind, in OUT/toy, to try the script on a CPU")
+    arguments = parser.parse_args(argv)
+    if not 1 <= arguments.minutes <= 10_000:
+        parser.error("--minutes must be from 1 to 10,000")
+    data = arguments.data or (arguments.reference and arguments.reference / "datasets")
+    if data and not (data / "seq").is_dir():
+        parser.error(f"{data} lacks the released seq/ files; name their folder with --data")
+    out = arguments.out / "toy" if arguments.toy else arguments.out
+    if not arguments.toy:
+        os.environ.setdefault("JAX_PLATFORMS", "cuda,cpu")  # Else JAX would fall back on the CPU.
+    commands = {
+        name: [sys.executable, "-m", *words, "--json"]
+        for name, words in parts(out, arguments.reference, data, toy=arguments.toy)
+    }
+    return advance(commands, out, 60 * arguments.minutes - _SECONDS_TO_SAVE)
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))
