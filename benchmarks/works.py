@@ -95,9 +95,15 @@ def _hidden_steps(setting: Setting) -> Result:
 
 
 def _env_steps(setting: Setting) -> Result:
-    ours, with_reset = (_best_layout(setting.ours, "worlds:steps", auto_reset=resets) for resets in (False, True))
+    ours = _best_layout(setting.ours, "worlds:steps", auto_reset=False)
     peers = {name: _best_layout(setting.peer, f"grid_worlds:{name}") for name in _GRID_WORLDS}
-    return _versus("steps/s", ours, peers) | {"with_auto_reset": with_reset}
+    return _versus("steps/s", ours, peers)
+
+
+def _env_resets(setting: Setting) -> Result:
+    ours = _best_layout(setting.ours, "worlds:steps", auto_reset=True)
+    peer = _best_layout(setting.peer, "grid_worlds:gymnax_four_rooms", auto_reset=True)
+    return _versus("steps/s", ours, {"gymnax_four_rooms": peer})
 
 
 def _dfs_mazes(setting: Setting) -> Result:
@@ -166,6 +172,7 @@ BY_PRECISION: dict[str, Work] = {
 }
 WORKS: dict[str, Work] = BY_PRECISION | {
     "env_steps": _env_steps,
+    "env_resets": _env_resets,
     "hidden_steps": _hidden_steps,
     "dfs_mazes": _dfs_mazes,
     **{name: functools.partial(_command, name) for name in ("generate", "read", "check")},

@@ -21,14 +21,17 @@ def jumanji_maze(repeats: int) -> Result:
     return best_batch(lambda keys: ((), jax.vmap(env.reset)(keys)[0]), step, 4, repeats)
 
 
-def gymnax_four_rooms(repeats: int) -> Result:
+def gymnax_four_rooms(repeats: int, auto_reset: bool = False) -> Result:
     """All players share a step's key, which spares it most of its random numbers."""
     import gymnax
 
     env, settings = gymnax.make("FourRooms-misc")
 
     def step(_: Any, state: Any, action: jax.Array, key: jax.Array) -> tuple:
-        return env.step_env(key, state, action, settings)[1:4]
+        if not auto_reset:
+            return env.step_env(key, state, action, settings)[1:4]
+        _, state, reward, terminated, truncated, _ = env.step(key, state, action, settings)
+        return state, reward, terminated | truncated
 
     return best_batch(lambda keys: ((), jax.vmap(env.reset_env, (0, None))(keys, settings)[1]), step, 4, repeats)
 

@@ -78,7 +78,6 @@ def _run_training(checkout: str, settings: dict[str, Any], precision: str, after
 
 @contextlib.contextmanager
 def _at(precision: str) -> Iterator[None]:
-    """It has no bfloat16 of its own. On a GPU its float32 gets the tensor cores that JAX's uses."""
-    torch.set_float32_matmul_precision("high" if _DEVICE == "cuda" else "highest")
+    """It has no bfloat16 of its own."""
     with torch.autocast(_DEVICE, torch.bfloat16, enabled=precision == "bfloat16", cache_enabled=False):
         yield
