@@ -15,34 +15,35 @@ from maze_jax.config.recipes import PAPER_DESCRIPTIONS, PAPER_MIXES, PAPER_MODEL
 # On each mix, the steps give every model about the same processor time.
 _TABLE = """
 model     mix steps rate published
-byte      a   22000 4e-3 .979
-aux       a   5300  5e-3 .975
-full_text a   5000  6e-3 .978
-spatial   a   6000  6e-3 1.000
-byte      b   22000 4e-3 .951
-aux       b   5300  5e-3 .886
-full_text b   5000  6e-3 .976
-spatial   b   6000  6e-3 1.000
-byte      c   22000 4e-3 .881
-aux       c   5300  5e-3 .868
-full_text c   5000  6e-3 .905
-spatial   c   6000  6e-3 .973
+byte      a   52000 4e-3 .979
+aux       a   29000 4e-3 .975
+full_text a   10000 6e-3 .978
+spatial   a   12000 6e-3 1.000
+byte      b   52000 4e-3 .951
+aux       b   29000 4e-3 .886
+full_text b   10000 6e-3 .976
+spatial   b   12000 6e-3 1.000
+byte      c   52000 4e-3 .881
+aux       c   29000 4e-3 .868
+full_text c   10000 6e-3 .905
+spatial   c   12000 6e-3 .973
 """
 _VALIDATION = {"a": "3x3-keys-4step", "b": "4x4-keys-2step", "c": "3x4-rivers-2step"}
 _SHARED = {
-    "batch_size": 16,
     # The figure is on the validation shard, so that shard is scored once, at the end.
     "eval_every": 1_000_000,
     "select": "last",
     "optimizer.name": "muon",
     "optimizer.schedule": "linear",
     "optimizer.warmup_steps": 100,
+    "optimizer.b2": 0.99,
     "optimizer.weight_decay": 0.05,
     "model.positions": "grid",
     "model.rotary": True,
+    "model.locality": 1.0,
 }
 _SPATIAL = {
-    "optimizer.b2": 0.99,
+    "batch_size": 16,
     "model.width": 64,
     "model.heads": 4,
     "model.mlp_factor": 1,
@@ -52,13 +53,18 @@ _SPATIAL = {
     "model.unroll": 4,
     "model.init": "mimetic",
     "model.column_step": 0.5,
-    "model.locality": 1.0,
     "model.branch_scale": 0.3,
 }
-_TEXT_ONLY = {"model.width": 48, "model.heads": 3, "model.mlp_factor": 2, "model.init": "fan_in"}
+_TEXT_ONLY = {
+    "batch_size": 8,
+    "model.width": 48,
+    "model.heads": 3,
+    "model.mlp_factor": 2,
+    "model.init": "fan_in",
+    "model.column_step": 0.25,
+}
 _MODELS: dict[str, dict[str, Any]] = {
-    "byte": _TEXT_ONLY
-    | {"model.layers": 3, "model.locality": 1.0, "model.column_step": 0.25, "batch_size": 8, "optimizer.b2": 0.99},
+    "byte": _TEXT_ONLY | {"model.layers": 3},
     "aux": _TEXT_ONLY | {"model.layers": 2, "model.gate_init": 0.5, "model.head_weight": 0.0},
     "full_text": _SPATIAL | {"model.gate_init": 0.5},
     "spatial": _SPATIAL,
