@@ -12,7 +12,7 @@ from pathlib import Path
 from benchmarks.jobs import ROOT
 
 _BENCHMARKS = """train_spatial score_spatial train_byte score_byte train_aux train_full_text time_to_accuracy
-    peak_share env_steps hidden_steps sampling sampling_unshared"""
+    peak_share env_steps env_resets hidden_steps sampling sampling_unshared"""
 _TABLE_4 = ("t4-spatial", "t2-mix", "t4-full-text", "t3-aux")
 _TOY = {"steps": 4, "batch_size": 4, "model.width": 8, "model.heads": 2, "model.layers": 1, "data.eval_size": 8}
 _SECONDS_TO_SAVE = 30

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
+from benchmarks.compile_check import h100
 from benchmarks.compile_check.check import lower_for_tpu
 from maze_jax import platforms
 from maze_jax.config.families import Family
@@ -15,14 +16,18 @@ from maze_jax.config.loading import load_config
 from maze_jax.env.splits import Split
 from maze_jax.lm.architecture import Architecture
 from maze_jax.lm.decoder import PAD_ID, Options
+from maze_jax.lm.sampler import Sampler
 from maze_jax.lm.weights import decoder_spec
 from maze_jax.nn import fused
 from maze_jax.nn.attention import KVCache, attend, causal
 from maze_jax.nn.layers import NO_DROPOUT
+from maze_jax.training.objective import Weights
 from maze_jax.training.step import Stepper, placed_state
 from maze_jax.training.task import make_task
 from maze_jax.training.weights import first_weights
+from maze_jax.world.data.buckets import cheap_cover
 from maze_jax.world.data.stream import Stream
+from maze_jax.world.data.walks import Shape
 from tests.support import ROOT
 
 pytestmark = pytest.mark.usefixtures("unoptimised_module")
@@ -150,5 +155,20 @@ def test_cudnn_is_asked_within_its_limits_alone(monkeypatch, dtype, width, asked
     monkeypatch.setattr(jax.nn, "dot_product_attention", stand_in)
     with platforms.as_on("cuda"):
         mixed = jax.jit(fused.fused_attention)(queries, keys, values, visible)
-    assert (calls == [("cudnn", 0, 0)]) == asked and (asked or all(call[0] is None for call in calls))
+    assert calls == [("cudnn", 0, 0)] * asked
     chex.assert_trees_all_close(mixed, real(queries, keys, values, mask=visible[:, None], scale=1.0), atol=0.02)
+
+
+def test_scoring_long_replies_keeps_to_what_cudnn_takes(short_blocks):
+    short_blocks()
+    with platforms.as_on("cuda"), h100.with_cudnn():
+        task = make_task(load_config("configs/alphamaze_sft.py", PUZZLES | {"model.width": 16}))
+        rows = np.zeros((3, 7), np.int32), np.zeros((3, 9), np.int32), np.arange(3)
+        complete = jax.jit(task.bench._complete, static_argnums=0)
+        assert "dot_product_attention" in str(complete.trace(Sampler(2, ()), Weights(task.shapes(), {}), rows).jaxpr)
+
+
+def test_buckets_are_padded_to_one_only_where_they_are_alike():
+    halves = np.array([0.5, 0.5])
+    assert cheap_cover([Shape(3, 4, 2), Shape(4, 3, 8)], halves) == Shape(4, 4, 8)
+    assert cheap_cover([Shape(30, 30, 8), Shape(3, 3, 500)], halves) is None

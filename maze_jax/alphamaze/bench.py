@@ -19,6 +19,7 @@ from maze_jax.alphamaze.text.maze_tokens import MazeTokens
 from maze_jax.env.cells import ACTION_WORDS
 from maze_jax.lm.decoder import PAD_ID
 from maze_jax.lm.sampler import Sampler
+from maze_jax.nn import fused
 from maze_jax.nn.spec import in_precision
 from maze_jax.training.objective import Weights
 from maze_jax.training.parallel import RowMap
@@ -119,7 +120,8 @@ class Bench:
 
         # Unlike sampling, this holds the attention scores of a whole reply at once.
         scores = model.architecture.heads * replies.shape[1] * (prompts.shape[1] + replies.shape[1])
-        at_once = min(max(1, _SCORES_AT_ONCE // scores), len(replies))
+        # Long replies go one by one and not under `vmap`, which cuDNN's attention refuses with a mask.
+        at_once = None if replies.shape[1] >= fused.LONG else min(max(1, _SCORES_AT_ONCE // scores), len(replies))
         return sampler(model, context, keys)[:, 0], jax.lax.map(nll, (context, replies), batch_size=at_once)
 
     def _rows_per_device(self, tokens: int) -> int:

@@ -12,7 +12,6 @@ from maze_jax.nn import fused
 from maze_jax.nn.operations import attention_for_cpu
 from maze_jax.trees import Array
 
-_HIDDEN = -1e30
 _QUERIES_A_STAIR, _MOST_STAIRS = 64, 3  # Each stair is compiled apart.
 _MANY, _FEW = 48, 16  # Queries and keys each; pairs of them.
 
@@ -52,11 +51,11 @@ def causal(length: int) -> Staircase:
 def attend(queries: jax.Array, source: KVCache, mask: Mask, dropout: Any) -> jax.Array:
     """The values [H, Q, E] that scaled queries mix. A `dropout` that drops nothing is false."""
     sizes = queries.shape[-2], source.keys.shape[-2]
-    if sizes[0] >= fused.LONG and queries.ndim == 3 and not dropout and not platforms.choices().own_gradients:
-        visible = mask.visible_QK if isinstance(mask, Staircase) else True if mask is None else mask
+    visible = mask.visible_QK if isinstance(mask, Staircase) else True if mask is None else mask
+    is_plain = queries.ndim == 3 and jnp.ndim(visible) <= 2 and not dropout
+    if sizes[0] >= fused.LONG and is_plain and not platforms.choices().own_gradients:
         visible_1QK = jnp.broadcast_to(visible, (1, *sizes))
         queries, keys, values = (x.astype(queries.dtype).swapaxes(0, 1)[None] for x in (queries, *source))
-        # These models are mapped over their rows, and cuDNN's rule for that wants every array to be.
         return fused.fused_attention(queries, keys, values, visible_1QK, cudnn=False)[0].swapaxes(0, 1)
     if isinstance(mask, Staircase):
         count, parts = len(mask.reach_Q), []
@@ -66,7 +65,7 @@ def attend(queries: jax.Array, source: KVCache, mask: Mask, dropout: Any) -> jax
             seen = KVCache(*(array[..., :reach, :] for array in source))
             parts.append(attend(queries[..., begin:end, :], seen, mask.visible_QK[begin:end, :reach], dropout))
         return jnp.concatenate(parts, -2)
-    bias_QK = None if mask is None else jnp.where(mask, 0, jnp.float32(_HIDDEN))
+    bias_QK = None if mask is None else jnp.where(mask, 0, jnp.float32(fused.HIDDEN))
     if min(sizes) >= _MANY and not dropout and queries.dtype == jnp.float32 and platforms.choices().own_gradients:
         return attention_for_cpu(queries, *source, None if bias_QK is None else jnp.atleast_2d(bias_QK).T)
     product = _small_product if sizes[0] * sizes[1] <= _FEW else jnp.matmul

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from maze_jax import platforms
 
 LONG = 1024  # Queries. Below it the scores are small beside the other activations.
+HIDDEN = -1e30  # The score of a key that is masked.
 _QUERIES_A_BLOCK = 256
 _WIDEST_IN_CUDNN = 128
 
@@ -16,7 +17,10 @@ _WIDEST_IN_CUDNN = 128
 def fused_attention(
     queries_BQNE: jax.Array, keys_BKHE: jax.Array, values_BKHE: jax.Array, visible_BQK: jax.Array, *, cudnn: bool = True
 ) -> jax.Array:
-    """The values [B, Q, N, E] that scaled queries mix. Where cuDNN cannot serve, the queries go in blocks."""
+    """The values [B, Q, N, E] that scaled queries mix. Where cuDNN cannot serve, the queries go in blocks.
+
+    Under `vmap`, turn `cudnn` off: its rule for that takes no mask that heads share.
+    """
     _, count, _, width = queries_BQNE.shape
     suits_cudnn = queries_BQNE.dtype == jnp.bfloat16 and width % 8 == 0 and width <= _WIDEST_IN_CUDNN
     if cudnn and suits_cudnn and platforms.choices().has_cudnn:
@@ -27,7 +31,12 @@ def fused_attention(
 
     @jax.checkpoint
     def of_block(block: tuple[jax.Array, jax.Array]) -> jax.Array:
-        return jax.nn.dot_product_attention(block[0], keys_BKHE, values_BKHE, mask=block[1][:, None], scale=1.0)
+        # JAX's own would name an algorithm for bfloat16 that older GPUs lack.
+        queries, visible = block
+        grouped = queries.reshape(*queries.shape[:2], keys_BKHE.shape[2], -1, width)
+        scores = jnp.einsum("bqhge,bkhe->bhgqk", grouped, keys_BKHE, preferred_element_type=jnp.float32)
+        weights = jax.nn.softmax(jnp.where(visible[:, None, None], scores, HIDDEN)).astype(values_BKHE.dtype)
+        return jnp.einsum("bhgqk,bkhe->bqhge", weights, values_BKHE).reshape(queries.shape)
 
     def blocks(x: jax.Array) -> jax.Array:
         return _padded(x, _QUERIES_A_BLOCK).reshape(len(x), -1, _QUERIES_A_BLOCK, *x.shape[2:]).swapaxes(0, 1)

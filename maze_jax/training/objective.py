@@ -93,7 +93,10 @@ class Objective(Generic[Batch]):
         raise NotImplementedError
 
     def losses(self, batch: Batch) -> tuple[jax.Array | int, Sequence[Callable[[Weights, Batch, jax.Array], Loss]]]:
-        """Which of several compiled losses fits this microbatch, where they differ in shape."""
+        """Which of several compiled losses fits this microbatch, where they differ in shape.
+
+        Under `config.shard_weights` all devices take the highest index, so each loss must serve the earlier ones' rows.
+        """
         return 0, [self.loss]
 
     def loss(self, weights: Weights, batch: Batch, row_keys: jax.Array) -> Loss:

@@ -62,6 +62,14 @@ def total(tree: T) -> T:
     return jax.lax.psum(tree, AXIS)
 
 
+_gather = jax.pmap(lambda row: jax.lax.all_gather(row, AXIS), AXIS, out_axes=None)
+
+
+def collect(distributed: jax.Array) -> np.ndarray:
+    """The entries of all hosts' devices, in the order in which a compiled call gathers them."""
+    return np.asarray(_gather(distributed) if jax.process_count() > 1 else distributed)
+
+
 def map_rows(function: Callable[[Tree], Tree]) -> Callable[[Tree], Tree]:
     """Compiles a function of one row for a distributed table. The devices never wait for each other."""
     rows = local_sharding(split=True)

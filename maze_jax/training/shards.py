@@ -13,7 +13,6 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 from flax import struct
-from jax.experimental import multihost_utils
 
 from maze_jax.aliases import Tree
 from maze_jax.training import parallel
@@ -72,12 +71,8 @@ def scatter(tree: T) -> T:
 
 def fetch(tree: T) -> T:
     """Whole NumPy arrays, which a later call cannot donate. Every process must ask."""
-
-    def joined(shard: Shard) -> np.ndarray:
-        parts = np.asarray(shard.part)
-        return shard.joined(multihost_utils.process_allgather(parts, tiled=True) if jax.process_count() > 1 else parts)
-
-    return jax.tree.map(np.array, jax.device_get(_map(joined, tree)))
+    joined = _map(lambda shard: shard.joined(parallel.collect(shard.part)), tree)
+    return jax.tree.map(np.array, jax.device_get(joined))
 
 
 # The rest is for use within a compiled call, where every device must reach each of them.

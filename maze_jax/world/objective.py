@@ -6,7 +6,6 @@ from collections.abc import Callable, Collection, Sequence
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 
 from maze_jax import platforms
 from maze_jax.aliases import Json
@@ -17,6 +16,7 @@ from maze_jax.nn.cost import product_flops
 from maze_jax.nn.spec import Parameters
 from maze_jax.training.objective import BatchInputs, Loss, Objective, Weights
 from maze_jax.trees import take
+from maze_jax.world.data.buckets import cheap_cover
 from maze_jax.world.data.sources import DatasetSource, StreamSource, WalkBatch
 from maze_jax.world.data.walks import Shape, Walk, blank_walks, crop
 from maze_jax.world.predictor import Predictor
@@ -61,12 +61,12 @@ class WorldObjective(Objective[WalkBatch]):
     def losses(
         self, batch: WalkBatch
     ) -> tuple[jax.Array | int, Sequence[Callable[[Weights, WalkBatch, jax.Array], Loss]]]:
-        if self._pads_to_widest:
-            return 0, [functools.partial(self._loss, Shape(*np.max(self.source.shapes, 0).tolist()))]
+        if self._may_pad and (cover := cheap_cover(self.source.shapes, self.source.shares)):
+            return 0, [functools.partial(self._loss, cover)]
         return batch.bucket[0], [functools.partial(self._loss, shape) for shape in self.source.shapes]
 
     @property
-    def _pads_to_widest(self) -> bool:
+    def _may_pad(self) -> bool:
         """A few rows leave most of an accelerator idle, so padding costs little. A bucket takes long to compile."""
         config = self.predictor.config
         is_small = config.batch_size <= _FEW_ROWS * jax.device_count() * config.microbatches

@@ -1,5 +1,6 @@
 """Buckets of walks with similar shapes, so that little of a batch is padding."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -36,6 +37,12 @@ def bucket_shapes(shapes_N4: np.ndarray, most: int) -> list[Bucket]:
     return [
         Bucket(Shape(*bound), np.flatnonzero(bucket_of_row == index)) for index, bound in enumerate(bounds.tolist())
     ]
+
+
+def cheap_cover(shapes: Sequence[Shape], shares: np.ndarray) -> Shape | None:
+    """The one shape that holds them all, unless that would be over three times the work."""
+    cover = np.max(shapes, 0)
+    return Shape(*cover.tolist()) if _work(cover) <= 3 * shares @ _work(np.array(shapes)) else None
 
 
 def _work(shapes_N4: np.ndarray) -> np.ndarray:
