@@ -38,7 +38,7 @@ def devices(count: int) -> list[Any]:
         f"gpu_device_info {{ {card} cuda_compute_capability {{ major: 9 }} }}"
     )
     # `jax.experimental.topologies` asks for a running CUDA backend.
-    topology = xla_bridge._topology_factories["cuda"]("h100", target_config=description, topology=f"1x1x{count}")
+    topology: Any = xla_bridge._topology_factories["cuda"]("h100", target_config=description, topology=f"1x1x{count}")
     return topology._make_compile_only_devices()
 
 

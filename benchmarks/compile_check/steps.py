@@ -1,4 +1,4 @@
-"""A preset's training step with the shapes of its arguments. No weights are made or downloaded."""
+"""A preset's training step with the shapes of its arguments. Only weights that a preset borrows are read."""
 
 import json
 from collections.abc import Sequence
@@ -27,6 +27,7 @@ from maze_jax.training.optimizer import make_optimizer
 from maze_jax.training.shards import Shard
 from maze_jax.training.step import State, Stepper
 from maze_jax.training.task import make_task
+from maze_jax.training.weights import first_weights
 
 _R1_DISTILL = Architecture(
     vocabulary=151_936, width=1536, mlp_width=8960, layers=28, heads=12, kv_heads=2, head_width=128, kind="qwen2"
@@ -63,7 +64,8 @@ class _R1Distill(Policy):
 
 def abstract_step(config: Config) -> Step:
     objective, trainable, frozen = _parts(config)
-    stepper = Stepper(config, objective, {name: np.zeros(like.shape, like.dtype) for name, like in frozen.items()})
+    zeros: Tree = {name: np.zeros(like.shape, like.dtype) for name, like in frozen.items()}
+    stepper = Stepper(config, objective, zeros)
     held: Tree = {name: _as_shard(like) if config.shard_weights else like for name, like in trainable.items()}
     state = State(jnp.int32(0), held, jax.eval_shape(make_optimizer(config).init, held))
     arguments = stepper.arguments(state, stepper.host_batch(range(1)), 1)
@@ -79,9 +81,9 @@ def _parts(config: Config) -> tuple[Objective, Shapes, Shapes]:
             frozen = {name: like for name, like in policy.spec.shapes.items() if name not in trainable}
             return SftObjective(policy, None, {}), trainable, frozen
         task = make_task(config)
-        if task.borrows_start:
-            return task.objective(), *jax.eval_shape(lambda x: x, task.init(jax.random.key(0)))
-        return task.objective(), *jax.eval_shape(task.init, jax.random.key(0))
+        # Weights from elsewhere are arranged on the host, which cannot be traced.
+        weights: Tree = first_weights(task) if task.borrows_start else jax.eval_shape(lambda: first_weights(task))
+        return task.objective(), weights.trainable, weights.frozen
 
 
 def _is_r1_distill_sft(config: AlphaMazeConfig) -> bool:

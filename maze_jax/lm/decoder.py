@@ -176,7 +176,7 @@ class LanguageModel(nnx.Module):
             mask = self._causal(offsets, own.keys.shape[-2])
             return _attend_to_both(queries, prompt, context.visible_BP, own, mask), own
 
-        pasts = list(zip(context.keys, caches or [None] * len(self.layers), strict=True))
+        pasts = [(keys, caches[layer] if caches else None) for layer, keys in enumerate(context.keys)]
         x, caches = self._stack(x_BGTD, context.visible_BP.sum(1)[:, None, None] + offsets, attend, pasts)
         return self.norm(x), caches
 

@@ -25,9 +25,11 @@ def fused_attention(
     suits_cudnn = queries_BQNE.dtype == jnp.bfloat16 and width % 8 == 0 and width <= _WIDEST_IN_CUDNN
     if cudnn and suits_cudnn and platforms.choices().has_cudnn:
         # With a mask, its gradient takes only even lengths.
-        arrays = (_padded(x, 2) for x in (queries_BQNE, keys_BKHE, values_BKHE))
+        queries, keys, values = (_padded(x, 2) for x in (queries_BQNE, keys_BKHE, values_BKHE))
         mask = _padded(_padded(visible_BQK, 2), 2, axis=2)[:, None]
-        return jax.nn.dot_product_attention(*arrays, mask=mask, scale=1.0, implementation="cudnn")[:, :count]
+        return jax.nn.dot_product_attention(queries, keys, values, mask=mask, scale=1.0, implementation="cudnn")[
+            :, :count
+        ]
 
     @jax.checkpoint
     def of_block(block: tuple[jax.Array, jax.Array]) -> jax.Array:

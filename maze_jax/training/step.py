@@ -71,7 +71,7 @@ class Stepper:
         self._call = self._call or self.program(state)
         with jax.transfer_guard("disallow"):
             arrays, metrics, self.sample = self._call(*self.arguments(state, host_batch, count))
-            return jax.tree.structure(state).unflatten(arrays), jax.device_get(metrics)[:count]
+            return jax.tree.unflatten(jax.tree.structure(state), arrays), jax.device_get(metrics)[:count]
 
     def arguments(self, state: State, host_batch: object, count: int) -> tuple:
         """Of `program`."""
