@@ -84,9 +84,8 @@ class Stepper:
         @in_precision(self._config)
         def advance(state: State, *arguments: Tree) -> tuple:
             after, *rest = self._advance(packing.pack(state) if _packs(self._config, state) else state, *arguments)
-            return tuple(
-                jax.tree.leaves(packing.unpack(after))
-            ), *rest  # Across hosts, pmap must hash its results' axes.
+            # Across hosts, pmap must hash its results' axes, and a dictionary has no hash.
+            return tuple(jax.tree.leaves(packing.unpack(after))), *rest
 
         axes = shards.axes(state)
         flat_axes = tuple(jax.tree.leaves(axes, lambda axis: axis is None))
