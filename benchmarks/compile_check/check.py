@@ -1,16 +1,19 @@
 """One preset's check. It sets up JAX, so it needs a process of its own."""
 
+import contextlib
 import os
 import time
 from pathlib import Path
+from unittest import mock
 
 import jax
+import jax.numpy as jnp
 
 from benchmarks.compile_check import h100
 from benchmarks.compile_check.kernels import count_kernels
 from benchmarks.compile_check.steps import Step, abstract_step
 from maze_jax import platforms
-from maze_jax.aliases import Json
+from maze_jax.aliases import Json, Tree
 from maze_jax.config.loading import load_config
 from maze_jax.config.schema import Config
 
@@ -22,8 +25,17 @@ def lower_for_tpu(config: Config) -> str:
 
 
 def _for_tpu(step: Step) -> str:
-    with platforms.as_on("tpu"):
+    with platforms.as_on("tpu"), _without_callbacks():
         return jax.jit(step.program()).trace(*step.arguments).lower(lowering_platforms=("tpu",)).as_text()
+
+
+def _without_callbacks() -> contextlib.AbstractContextManager:
+    """A call to the host, such as a tokenizer's, can be lowered only for a device that is there."""
+
+    def unknown(function: object, shapes: Tree, *_: object, **__: object) -> Tree:
+        return jax.lax.optimization_barrier(jax.tree.map(lambda like: jnp.zeros(like.shape, like.dtype), shapes))
+
+    return mock.patch.object(jax, "pure_callback", unknown)
 
 
 def check(folder: str, preset: str, devices: int, overrides: dict[str, str], dump: str | None) -> Json:
@@ -33,7 +45,7 @@ def check(folder: str, preset: str, devices: int, overrides: dict[str, str], dum
     jax.config.update("jax_num_cpu_devices", devices)  # The step divides its rows by this.
     jax.config.update("jax_enable_compilation_cache", False)
     config, cards = load_config(preset, overrides), h100.devices(devices)
-    with platforms.as_on("cuda"), h100.with_cudnn():
+    with platforms.as_on("cuda"), h100.with_cudnn(), _without_callbacks():
         step = abstract_step(config)
         began = time.process_time()
         compiled = step.program(cards).lower(*step.arguments).compile()

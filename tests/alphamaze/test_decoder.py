@@ -207,7 +207,7 @@ def test_an_export_decodes_as_eval_does(tiny_qwen, tmp_path):
 
 def test_prompts_read_in_parts_give_the_same_context(tiny_qwen, monkeypatch):
     task = task_on(tiny_qwen)
-    model, prompts = task.policy.bind(task.init(None)), np.random.default_rng(0).integers(-1, 400, (6, 5))
+    model, prompts = task.bind(task.init(None)), np.random.default_rng(0).integers(-1, 400, (6, 5))
     whole = jax.jit(lambda prompts: model.prefill(prompts))(prompts)
     monkeypatch.setattr(decoder, "_VALUES_IN_CACHE", 2 * 5 * 24)
     in_parts = jax.jit(lambda prompts: model.prefill(prompts))
