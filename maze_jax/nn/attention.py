@@ -1,7 +1,6 @@
 """Attention's arithmetic, its masks and its caches. Shapes are those of layers.py."""
 
 import itertools
-import math
 from typing import Any, NamedTuple
 
 import jax
@@ -13,7 +12,7 @@ from maze_jax.nn import fused
 from maze_jax.nn.operations import attention_for_cpu
 from maze_jax.trees import Array
 
-_QUERIES_A_STAIR, _MOST_STAIRS, _WIDE = 64, 3, 128
+_QUERIES_A_STAIR, _MOST_STAIRS = 64, 3  # Each stair is compiled, and launched, apart.
 _MANY, _FEW = 48, 16  # Queries and keys each; pairs of them.
 
 
@@ -60,7 +59,7 @@ def attend(queries: jax.Array, source: KVCache, mask: Mask, dropout: Any) -> jax
         return fused.fused_attention(queries, keys, values, visible_1QK, cudnn=False)[0].swapaxes(0, 1)
     if isinstance(mask, Staircase):
         count, parts = len(mask.reach_Q), []
-        stairs = _stairs(count, math.prod(queries.shape[-3:]) // count)
+        stairs = 1 if platforms.choices().saves_launches else min(max(count // _QUERIES_A_STAIR, 1), _MOST_STAIRS)
         for begin, end in itertools.pairwise(count * stair // stairs for stair in range(stairs + 1)):
             reach = int(mask.reach_Q[begin:end].max())
             seen = KVCache(*(array[..., :reach, :] for array in source))
@@ -76,12 +75,6 @@ def attend(queries: jax.Array, source: KVCache, mask: Mask, dropout: Any) -> jax
     # A softmax that divides the few mixed values instead of the many weights.
     weights = jnp.exp(scores - jax.lax.stop_gradient(scores.max(-1, keepdims=True)))
     return product(dropout(weights).astype(source.values.dtype), source.values) / weights.sum(-1, keepdims=True)
-
-
-def _stairs(queries: int, width: int) -> int:
-    """Each saves arithmetic, but is compiled and launched apart. A wide model repays twice as many."""
-    fineness = 0 if platforms.choices().saves_launches else 1 + (width >= _WIDE)
-    return max(min(queries * fineness // _QUERIES_A_STAIR, _MOST_STAIRS * fineness), 1)
 
 
 def _small_product(left: jax.Array, right: jax.Array) -> jax.Array:

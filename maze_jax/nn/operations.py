@@ -16,8 +16,7 @@ def affine(x: jax.Array, kernel: jax.Array, bias: jax.Array) -> jax.Array:
         return _in_one_product(x, kernel, bias)
     if min(math.prod(x.shape[:-1]), *kernel.shape) >= _LARGE:
         return _affine_for_cpu(x, kernel, bias)
-    # The barrier keeps XLA from merging the gradient's last transpose into its product, which loses the quick kernel.
-    return _affine(x, _transposed(kernel).T, bias)
+    return _affine(x, kernel, bias)
 
 
 def _in_one_product(x: jax.Array, kernel: jax.Array, bias: jax.Array) -> jax.Array:
