@@ -1,12 +1,13 @@
-"""Pytrees whose arrays share a first axis of rows."""
+"""Helpers for pytrees, most of them for those whose arrays share a first axis of rows."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 import jax
 import numpy as np
 
 T = TypeVar("T")
+Node = TypeVar("Node")
 Array = jax.Array | np.ndarray
 
 
@@ -21,3 +22,10 @@ def stack(trees: Sequence[T]) -> T:
 def join_rows(trees: Sequence[T], count: int | None = None) -> T:
     """With `count`, the rows beyond it are cut off."""
     return jax.tree.map(lambda *arrays: np.concatenate(arrays)[:count], *trees)
+
+
+def map_nodes(kind: type[Node], function: Callable[[Node], object], tree: T) -> T:
+    """Applies a function to each outermost node of one type, and leaves the rest as it is."""
+    return jax.tree.map(
+        lambda x: function(x) if isinstance(x, kind) else x, tree, is_leaf=lambda x: isinstance(x, kind)
+    )

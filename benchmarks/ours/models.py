@@ -13,7 +13,7 @@ from maze_jax.models.tokens import transcribe
 from maze_jax.training import parallel
 from maze_jax.training.cores import lay_out_cpu
 from maze_jax.training.objective import BatchInputs, Weights
-from maze_jax.training.step import Stepper, first_state
+from maze_jax.training.step import Stepper, placed_state
 from maze_jax.training.weights import first_weights
 from maze_jax.trees import take
 from maze_jax.world.data.sources import StreamSource
@@ -26,7 +26,7 @@ class _Trainer:
         self.task = task = _task(config, overrides)
         self.objective = task.objective()
         self.data, self.step = self.objective.provenance()["data"], 0
-        self.state = parallel.replicate(first_state(task.config, first_weights(task).trainable))
+        self.state = placed_state(task.config, first_weights(task).trainable)
         self._stepper = Stepper(task.config, self.objective, {})
 
     def advance(self, steps: int) -> int:

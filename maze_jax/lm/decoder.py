@@ -243,7 +243,7 @@ class LanguageModel(nnx.Module):
 
 def _scores(queries: jax.Array, keys: jax.Array, mask: jax.Array) -> jax.Array:
     """In float32: Qwen2's scores run into the thousands, where bfloat16 has steps of 8."""
-    return jnp.where(mask, jnp.matmul(queries, keys.swapaxes(-1, -2), preferred_element_type=jnp.float32), -1e30)
+    return jnp.where(mask, jnp.matmul(queries, keys.swapaxes(-1, -2), preferred_element_type=jnp.float32), fused.HIDDEN)
 
 
 def _attend_to_both(

@@ -1,7 +1,6 @@
 """Many small arrays as one vector, so that an element-wise optimiser takes one kernel and not one for each."""
 
 import math
-from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
@@ -9,6 +8,7 @@ import numpy as np
 from flax import struct
 
 from maze_jax.aliases import Tree
+from maze_jax.trees import map_nodes
 
 
 class Packed(struct.PyTreeNode):
@@ -23,7 +23,7 @@ def pack(tree: Tree) -> Tree:
         shapes = tuple((name, arrays[name].shape) for name in sorted(arrays))
         return Packed(jnp.concatenate([arrays[name].ravel() for name, _ in shapes]), shapes)
 
-    return _map(dict, packed, tree)
+    return map_nodes(dict, packed, tree)
 
 
 def unpack(tree: Tree) -> Tree:
@@ -31,10 +31,4 @@ def unpack(tree: Tree) -> Tree:
         parts = jnp.split(packed.vector, np.cumsum([math.prod(shape) for _, shape in packed.shapes])[:-1])
         return {name: part.reshape(shape) for (name, shape), part in zip(packed.shapes, parts, strict=True)}
 
-    return _map(Packed, arrays, tree)
-
-
-def _map(kind: type, function: Callable[[Tree], Tree], tree: Tree) -> Tree:
-    return jax.tree.map(
-        lambda x: function(x) if isinstance(x, kind) else x, tree, is_leaf=lambda x: isinstance(x, kind)
-    )
+    return map_nodes(Packed, arrays, tree)

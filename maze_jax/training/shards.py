@@ -5,7 +5,6 @@ is stored in this form. Every function here also takes plain arrays, and leaves 
 """
 
 import math
-from collections.abc import Callable
 from typing import TypeVar
 
 import jax
@@ -16,6 +15,7 @@ from flax import struct
 
 from maze_jax.aliases import Tree
 from maze_jax.training import parallel
+from maze_jax.trees import map_nodes
 
 T = TypeVar("T")
 
@@ -54,7 +54,7 @@ def shardings(tree: object) -> Tree:
 
 def shapes(tree: Tree) -> Tree:
     """Those of the whole arrays."""
-    return _map(lambda shard: jax.ShapeDtypeStruct(shard.shape, shard.part.dtype), tree)
+    return map_nodes(Shard, lambda shard: jax.ShapeDtypeStruct(shard.shape, shard.part.dtype), tree)
 
 
 def scatter(tree: T) -> T:
@@ -71,7 +71,7 @@ def scatter(tree: T) -> T:
 
 def fetch(tree: T) -> T:
     """Whole NumPy arrays, which a later call cannot donate. Every process must ask."""
-    joined = _map(lambda shard: shard.joined(parallel.collect(shard.part)), tree)
+    joined = map_nodes(Shard, lambda shard: shard.joined(parallel.collect(shard.part)), tree)
     return jax.tree.map(np.array, jax.device_get(joined))
 
 
@@ -80,7 +80,7 @@ def fetch(tree: T) -> T:
 
 def whole(tree: Tree) -> Tree:
     """The gradient of a gathered array is a shard again, and is summed over the devices already."""
-    return _map(lambda shard: shard.joined(jax.lax.all_gather(shard.part, parallel.AXIS)), tree)
+    return map_nodes(Shard, lambda shard: shard.joined(jax.lax.all_gather(shard.part, parallel.AXIS)), tree)
 
 
 def held_like(like: Tree, array: jax.Array) -> Tree:
@@ -97,7 +97,3 @@ def norm(tree: Tree) -> jax.Array:
 def _cut(array: Tree) -> Tree:
     padded = (np if isinstance(array, np.ndarray) else jnp).pad(array.ravel(), (0, -array.size % jax.device_count()))
     return padded.reshape(jax.device_count(), -1)
-
-
-def _map(function: Callable[[Shard], Tree], tree: Tree) -> Tree:
-    return jax.tree.map(lambda node: function(node) if is_shard(node) else node, tree, is_leaf=is_shard)
