@@ -9,34 +9,25 @@ from pathlib import Path
 
 from benchmarks.jobs import run_job
 from benchmarks.report import describe, failures
+from benchmarks.sources import parse_with_sources
 from benchmarks.works import BY_PRECISION, NEED_AN_ACCELERATOR, WORKS, Setting
 
 _SUFFIXES = {"float32": "", "bfloat16": "_bf16"}
 
 
 def _parse(argv: list[str]) -> argparse.Namespace:
-    def folder(text: str) -> Path:
-        return Path(text).expanduser().resolve()
-
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     flag = parser.add_argument
-    flag("--reference", type=folder, metavar="DIR", help="your checkout of agimaze-predict")
-    flag("--data", type=folder, metavar="DIR", help="the released datasets (default: the checkout's, or generated)")
     flag("--only", type=lambda text: text.split(","), metavar="A,B", help=f"of {', '.join(WORKS)}")
     flag("--precision", choices=list(_SUFFIXES), help="default: float32 on a CPU, both on an accelerator")
     flag("--peer_python", default=sys.executable, metavar="FILE", help="an interpreter that has the peers")
     flag("--repeats", type=int, default=3)
     flag("--json", action="store_true", help="print one JSON object and nothing else")
-    arguments = parser.parse_args(argv)
+    arguments = parse_with_sources(parser, argv)
     if unknown := [name for name in arguments.only or () if name not in WORKS]:
         parser.error(f"there is no benchmark {unknown[0]!r}; choose from {', '.join(WORKS)}")
     if arguments.repeats < 1:
         parser.error("--repeats must be at least 1")
-    if arguments.reference and not (arguments.reference / "src/agimaze_predict").is_dir():
-        parser.error(f"--reference: {arguments.reference} has no src/agimaze_predict")
-    arguments.data = arguments.data or (arguments.reference and arguments.reference / "datasets")
-    if arguments.data and not any(arguments.data.glob("seq/3x3-keys-*.jsonl")):
-        parser.error(f"{arguments.data} lacks the released seq/ files; name their folder with --data")
     if not (python := shutil.which(arguments.peer_python)):
         parser.error(f"--peer_python: {arguments.peer_python} is not a program")
     arguments.peer_python = str(Path(python).absolute())

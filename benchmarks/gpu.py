@@ -10,6 +10,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from benchmarks.jobs import ROOT
+from benchmarks.sources import folder, parse_with_sources
 
 _BENCHMARKS = """train_spatial score_spatial train_byte score_byte train_aux train_full_text time_to_accuracy
     peak_share env_steps env_resets hidden_steps sampling sampling_unshared"""
@@ -64,28 +65,20 @@ def advance(commands: Mapping[str, list[str]], out: Path, seconds: float) -> int
 
 
 def main(argv: list[str]) -> int:
-    def folder(text: str) -> Path:
-        return Path(text).expanduser().resolve()
-
     parser = argparse.ArgumentParser("python -m benchmarks.gpu", description=__doc__)
     flag = parser.add_argument
     flag("--out", type=folder, default="runs/gpu", metavar="DIR", help="each part's result, log and run folder")
-    flag("--reference", type=folder, metavar="DIR", help="your checkout of agimaze-predict")
-    flag("--data", type=folder, metavar="DIR", help="the released datasets (default: the checkout's, or generated)")
     flag("--minutes", type=float, default=9, help="of this call, saving included (default: 9)")
     flag("--toy", action="store_true", help="one tiny part of each kind, in OUT/toy, to try the script on a CPU")
-    arguments = parser.parse_args(argv)
+    arguments = parse_with_sources(parser, argv)
     if not 1 <= arguments.minutes <= 10_000:
         parser.error("--minutes must be from 1 to 10,000")
-    data = arguments.data or (arguments.reference and arguments.reference / "datasets")
-    if data and not (data / "seq").is_dir():
-        parser.error(f"{data} lacks the released seq/ files; name their folder with --data")
     out = arguments.out / "toy" if arguments.toy else arguments.out
     if not arguments.toy:
         os.environ.setdefault("JAX_PLATFORMS", "cuda,cpu")  # Else JAX would fall back on the CPU.
     commands = {
         name: [sys.executable, "-m", *words, "--json"]
-        for name, words in parts(out, arguments.reference, data, toy=arguments.toy)
+        for name, words in parts(out, arguments.reference, arguments.data, toy=arguments.toy)
     }
     return advance(commands, out, 60 * arguments.minutes - _SECONDS_TO_SAVE)
 

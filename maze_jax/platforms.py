@@ -31,8 +31,9 @@ class Choices(NamedTuple):
     hasty_compiling: tuple[tuple[str, object], ...] = ()
 
 
-# XLA refuses an option that it does not know.
-_OLD_EMITTERS = (("xla_cpu_use_fusion_emitters", False),) * (importlib.metadata.version("jaxlib") == "0.10.2")
+# XLA refuses an option or a flag that it does not know, so we give experimental ones to this release alone.
+IS_TUNED_JAXLIB = importlib.metadata.version("jaxlib") == "0.10.2"
+_OLD_EMITTERS = (("xla_cpu_use_fusion_emitters", False),) * IS_TUNED_JAXLIB
 _HASTY = (("xla_backend_optimization_level", 0), *_OLD_EMITTERS)
 _CHOICES = {
     "cpu": Choices(

@@ -14,8 +14,9 @@ from pathlib import Path
 import jax
 
 from maze_jax.config.schema import Config
+from maze_jax.platforms import IS_TUNED_JAXLIB
 
-# By default that release hands small sums to YNNPACK, which is slow at them, and uses half of an AVX-512 register.
+# By default jaxlib 0.10.2 hands small sums to YNNPACK, which is slow at them, and uses half of an AVX-512 register.
 _FASTER_IN_0_10 = "--xla_cpu_experimental_ynn_fusion_type=individual_dot --xla_cpu_prefer_vector_width=512"
 _QUOTA = Path("/sys/fs/cgroup/cpu.max")  # A container sees all of its host's cores, but may use only this share.
 
@@ -45,7 +46,7 @@ def use_each_core(batch_size: int | None = None) -> None:
     except RuntimeError:  # The backend has started.
         return
     os.environ.setdefault("PJRT_NPROC", "1")  # XLA's threads for one operation.
-    if importlib.metadata.version("jaxlib") == "0.10.2":  # XLA aborts on a flag that it does not know.
+    if IS_TUNED_JAXLIB:
         # The later of two settings holds, so the user's come last.
         os.environ["XLA_FLAGS"] = f"{_FASTER_IN_0_10} {os.environ.get('XLA_FLAGS', '')}".strip()
 
