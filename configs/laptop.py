@@ -12,7 +12,7 @@ from ml_collections import ConfigDict
 from maze_jax.config import choose_preset, new_config
 from maze_jax.config.recipes import PAPER_DESCRIPTIONS, PAPER_MIXES, PAPER_MODELS
 
-# On each mix, the steps give every model about the same processor time.
+# On each mix, the steps give the four models about the same processor time. A control takes `spatial`'s steps.
 _TABLE = """
 model     mix steps rate published
 byte      a   52000 4e-3 .979
@@ -27,6 +27,9 @@ byte      c   52000 4e-3 .881
 aux       c   29000 4e-3 .868
 full_text c   10000 6e-3 .905
 spatial   c   12000 6e-3 .973
+shuffled  b   12000 6e-3 -
+slots     b   12000 6e-3 -
+temporal  b   12000 6e-3 -
 """
 _VALIDATION = {"a": "3x3-keys-4step", "b": "4x4-keys-2step", "c": "3x4-rivers-2step"}
 _SHARED = {
@@ -68,6 +71,14 @@ _MODELS: dict[str, dict[str, Any]] = {
     "aux": _TEXT_ONLY | {"model.layers": 2, "model.gate_init": 0.5, "model.head_weight": 0.0},
     "full_text": _SPATIAL | {"model.gate_init": 0.5},
     "spatial": _SPATIAL,
+    "shuffled": _SPATIAL | {"model.memory": "shuffled"},
+    "slots": _SPATIAL | {"model.memory": "slots", "model.slots": 9 * 17},  # As many as the canvas has places.
+    "temporal": _SPATIAL | {"model.temporal_layers": 1},
+}
+_SUBJECTS = PAPER_DESCRIPTIONS | {
+    "shuffled": "A control: spatial, with the places of its canvas shuffled",
+    "slots": "A control: spatial, with slots instead of a canvas",
+    "temporal": "A control: spatial, with the paper's attention to earlier frames",
 }
 
 
@@ -80,7 +91,7 @@ class Row(NamedTuple):
 
 
 PRESETS = {"{}-{}".format(*line.split()): Row(*line.split()) for line in _TABLE.strip().splitlines()[1:]}
-DESCRIPTIONS = {name: f"{PAPER_DESCRIPTIONS[row.model]}, on mix {row.mix.upper()}" for name, row in PRESETS.items()}
+DESCRIPTIONS = {name: f"{_SUBJECTS[row.model]}, on mix {row.mix.upper()}" for name, row in PRESETS.items()}
 
 
 def get_config(preset: str = "") -> ConfigDict:
@@ -97,4 +108,5 @@ def get_config(preset: str = "") -> ConfigDict:
         "data.eval_families": (valid,),
         "data.valid_shards": (f"seq/{valid}-rnd-valid.jsonl",),
     }
-    return new_config("seq", PAPER_MODELS[row.model], _SHARED, _MODELS[row.model], settings)
+    paper_model = PAPER_MODELS.get(row.model, PAPER_MODELS["spatial"])
+    return new_config("seq", paper_model, _SHARED, _MODELS[row.model], settings)

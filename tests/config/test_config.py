@@ -1,3 +1,4 @@
+import dataclasses
 import re
 import runpy
 import subprocess
@@ -7,6 +8,7 @@ import pytest
 
 from maze_jax.commands.parser import parse
 from maze_jax.config import load_config
+from maze_jax.config.fields import flatten
 from maze_jax.errors import InputError
 from maze_jax.training.task import make_task
 from maze_jax.world.data.sources import files_for
@@ -120,14 +122,29 @@ def test_a_config_in_another_language_is_named(tmp_path):
 
 def test_the_laptop_presets_take_the_paper_s_shards_and_figures():
     papers = {"byte": "t2-mix-{}", "aux": "t3-aux-{}", "full_text": "t4-full-text-{}", "spatial": "t4-spatial-{}"}
-    assert len(PRESETS["laptop.py"]) == 12
-    for name, row in PRESETS["laptop.py"].items():
+    for name in (f"{model}-{mix}" for model in papers for mix in "abc"):
+        row = PRESETS["laptop.py"][name]
         twin = papers[row.model].format(row.mix)
         ours, theirs = load_config(f"configs/laptop.py:{name}"), load_config(f"configs/paper.py:{twin}")
         assert row.published == PRESETS["paper.py"][twin].published and ours.readout == theirs.readout
         for key in ("train_shards", "valid_shards", "size"):
             assert getattr(ours.data, key) == getattr(theirs.data, key)
         assert ours.eval_every >= ours.steps and ours.select == "last"
+
+
+@pytest.mark.parametrize(
+    ("control", "keys"),
+    [
+        ("shuffled", {"model.memory"}),
+        ("slots", {"model.memory", "model.slots"}),
+        ("temporal", {"model.temporal_layers"}),
+    ],
+)
+def test_a_laptop_control_changes_one_thing(control, keys):
+    base, changed = (
+        dict(flatten(dataclasses.asdict(load_config(f"configs/laptop.py:{name}-b")))) for name in ("spatial", control)
+    )
+    assert {key for key in base if base[key] != changed[key]} - {"name", "paper_run"} == keys
 
 
 def test_a_refusal_does_not_import_jax():
