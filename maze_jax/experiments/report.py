@@ -90,7 +90,7 @@ class Comparison(Report, frozen=True, kw_only=True):
         return "\n\n".join(map(Sheet.latex, self.sheets()))
 
     def learning_curves(self) -> Figure:
-        """Loss and accuracy by step, for each finished run."""
+        """Loss and accuracy for each finished run: by step or, if the batches differ, by examples seen."""
         if not self.arms:
             raise InputError("--curves needs a finished run")
         return learning_curves(self.arms)

@@ -5,8 +5,10 @@ import html.parser
 import io
 
 import pytest
+from etils import epath
 
 from maze_jax.config import load_config
+from maze_jax.experiments.report import compare_runs, runs_under
 from maze_jax.reporting.tables import Sheet
 from maze_jax.training.run_folder import RunFolder
 from tests.support import as_flags
@@ -48,6 +50,16 @@ def test_means_spreads_and_paired_differences(cli, tmp_path):
     assert "no finished run is named" in cli("report", tmp_path, "--against=gru").err
     assert "0.6000 ± 0.1000" in cli("report", tmp_path).out
     assert r"0.6000 $\pm$ 0.1000" in cli("report", tmp_path, "--format=latex").out
+
+
+@pytest.mark.parametrize(("batch", "label", "ends"), [(16, "Step", [100, 100]), (8, "Examples seen", [1600, 800])])
+def test_curves_of_unlike_batches_are_drawn_by_examples(tmp_path, batch, label, ends):
+    finished(tmp_path, "aux", [0.5], batch_size=16)
+    finished(tmp_path, "byte", [0.5], batch_size=batch)
+    for folder in tmp_path.iterdir():
+        (folder / "metrics.jsonl").write_text('{"step": 100, "loss": 1.0}\n')
+    axes = compare_runs(runs_under(epath.Path(tmp_path))).learning_curves().axes[0]
+    assert (axes.get_xlabel(), [line.get_xdata()[-1] for line in axes.lines]) == (label, ends)
 
 
 def test_users_text_stays_text_in_csv_and_latex(cli, tmp_path):
