@@ -62,6 +62,13 @@ def choices() -> Choices:
     return _CHOICES["cuda" if is_cuda and float(device.compute_capability) >= _AMPERE else "tpu"]
 
 
+def refuse_fallback() -> None:
+    """With `JAX_PLATFORMS=cuda,cpu`, JAX takes the CPU without a word if the machine has no NVIDIA driver."""
+    asked = jax.config.jax_platforms or "cpu"  # type: ignore[attr-defined]
+    if not asked.startswith("cpu") and jax.default_backend() == "cpu":
+        raise InputError(f"JAX_PLATFORMS is {asked}, but JAX found only the CPU; check the driver, or ask for cpu")
+
+
 def as_on(platform: str) -> contextlib.AbstractContextManager:
     """Within it, this thread makes the choices of another platform. Those of `tpu` run on any device.
 

@@ -1,6 +1,10 @@
 """An accelerator's choices, taken on a CPU, give the CPU's results; and every model's step lowers for a TPU."""
 
+import os
 import re
+import subprocess
+import sys
+from pathlib import Path
 
 import chex
 import jax
@@ -54,6 +58,21 @@ def test_one_module_asks_what_the_device_is():
     assert [path.name for path in (ROOT / "maze_jax").rglob("*.py") if asking.search(path.read_text())] == [
         "platforms.py"
     ]
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(Path("/dev/nvidiactl").exists(), reason="needs a machine without an NVIDIA driver")
+def test_a_job_that_asked_for_a_gpu_does_not_train_on_the_cpu(tmp_path):
+    command = [
+        sys.executable,
+        "-m",
+        "maze_jax.main",
+        "--config=configs/seq.py",
+        "--config.steps=1",
+        f"--workdir={tmp_path}",
+    ]
+    done = subprocess.run(command, cwd=ROOT, env=os.environ | {"JAX_PLATFORMS": "cuda,cpu"}, capture_output=True)
+    assert done.returncode == 2 and b"found only the CPU" in done.stderr and not any(tmp_path.iterdir())
 
 
 @pytest.mark.slow
@@ -166,6 +185,13 @@ def test_scoring_long_replies_keeps_to_what_cudnn_takes(short_blocks):
         rows = np.zeros((3, 7), np.int32), np.zeros((3, 9), np.int32), np.arange(3)
         complete = jax.jit(task.bench._complete, static_argnums=0)
         assert "dot_product_attention" in str(complete.trace(Sampler(2, ()), Weights(task.shapes(), {}), rows).jaxpr)
+
+
+def test_long_replies_are_scored_in_fewer_rows_so_that_their_cache_fits():
+    bench = make_task(load_config("configs/alphamaze_sft.py", PUZZLES | {"model.width": 512})).bench
+    shape = bench._policy.architecture
+    tokens = 2**30 // (3 * shape.layers * 2 * shape.kv_heads * shape.head_width)
+    assert [bench._rows_per_device(count) for count in (tokens // 4, tokens, 4 * tokens)] == [8, 3, 1]
 
 
 def test_buckets_are_padded_to_one_only_where_they_are_alike():

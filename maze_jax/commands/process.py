@@ -19,9 +19,10 @@ def start_jax(arguments: argparse.Namespace, *configs: Config) -> None:
     import jax
 
     from maze_jax.commands.compile_cache import keep_programs
+    from maze_jax.platforms import refuse_fallback
 
     jax.config.update("jax_enable_x64", False)  # With it, a seed would give other mazes and other weights.
-    if not getattr(arguments, "dry_run", False):
+    if is_real := not getattr(arguments, "dry_run", False):
         keep_programs(in_cluster=joins)
     if joins:
         from maze_jax.training import cluster
@@ -32,6 +33,8 @@ def start_jax(arguments: argparse.Namespace, *configs: Config) -> None:
         from maze_jax.training.cores import lay_out_cpu
 
         lay_out_cpu(configs)
+    if is_real:
+        refuse_fallback()
 
 
 def exit_process(main: Callable[[], int]) -> NoReturn:
