@@ -247,7 +247,7 @@ class _Training:
             return
         groups = {
             "last": self._checked_trainable(),
-            "optimizer": checkpoints.flatten(shards.fetch(self._state.optimizer)),
+            "optimizer": checkpoints.flatten(shards.fetch(self._state.optimizer, keeps=cluster.is_leader())),
         }
         if self._best is not None:
             groups["best"] = self._best

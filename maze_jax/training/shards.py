@@ -69,10 +69,14 @@ def scatter(tree: T) -> T:
     return jax.tree.map_with_path(place, tree)
 
 
-def fetch(tree: T) -> T:
-    """Whole NumPy arrays, which a later call cannot donate. Every process must ask."""
-    joined = map_nodes(Shard, lambda shard: shard.joined(parallel.collect(shard.part)), tree)
-    return jax.tree.map(np.array, jax.device_get(joined))
+def fetch(tree: T, *, keeps: bool = True) -> T:
+    """Whole NumPy arrays, which a later call cannot donate. Every process must ask, even one that `keeps` none."""
+
+    def fetched(node: Tree) -> np.ndarray | None:
+        array = node.joined(parallel.collect(node.part)) if is_shard(node) else node
+        return np.array(array) if keeps else None
+
+    return jax.tree.map(fetched, tree, is_leaf=is_shard)
 
 
 # The rest is for use within a compiled call, where every device must reach each of them.

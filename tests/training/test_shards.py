@@ -25,14 +25,21 @@ JOB = {
 }
 
 
-def test_a_run_moves_between_sharded_and_replicated_devices_and_ends_as_an_unbroken_one(tmp_path):
-    def train(name, steps, sharded, **layout):
-        flags = as_flags(JOB | {"steps": steps, "shard_weights": sharded})
-        finish(["--config=configs/alphamaze_sft.py", f"--workdir={tmp_path / name}", "--json", *flags], **layout)
-        return [(row["loss"], row["grad_norm"]) for row in logged(tmp_path / name)]
+def train(workdir, changes, **layout):
+    finish(["--config=configs/alphamaze_sft.py", f"--workdir={workdir}", "--json", *as_flags(JOB | changes)], **layout)
+    return [(row["loss"], row["grad_norm"]) for row in logged(workdir)]
 
-    train("moved", 3, True, processes=2)
-    train("moved", 6, False)
-    moved, unbroken = train("moved", 9, True, devices=3), train("unbroken", 9, False)
+
+def test_a_run_moves_between_sharded_and_replicated_devices_and_ends_as_an_unbroken_one(tmp_path):
+    train(tmp_path / "moved", {"steps": 3, "shard_weights": True}, processes=2)
+    train(tmp_path / "moved", {"steps": 6})
+    moved = train(tmp_path / "moved", {"steps": 9, "shard_weights": True}, devices=3)
     assert len(moved) == 9 and moved[-1][0] < moved[0][0]
-    chex.assert_trees_all_close(moved, unbroken, rtol=1e-3)
+    chex.assert_trees_all_close(moved, train(tmp_path / "unbroken", {"steps": 9}), rtol=1e-3)
+
+
+def test_sharded_adamw_gives_the_replicated_losses(tmp_path):
+    adamw = {"steps": 5, "optimizer.name": "adamw", "data.length_groups": 1}
+    sharded = train(tmp_path / "sharded", adamw | {"shard_weights": True}, devices=3)
+    assert sharded[-1][0] < sharded[0][0]
+    chex.assert_trees_all_close(sharded, train(tmp_path / "replicated", adamw), rtol=1e-3)
