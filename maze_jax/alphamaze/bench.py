@@ -28,6 +28,7 @@ from maze_jax.trees import take
 
 _FEWEST_ROWS, _MOST_ROWS = 8, 512
 _SCORES_AT_ONCE = 1 << 26
+_LARGEST_CACHE = 1 << 30  # Keys and values, which must fit a small chip beside the weights.
 
 
 class Answer(NamedTuple):
@@ -126,8 +127,10 @@ class Bench:
 
     def _rows_per_device(self, tokens: int) -> int:
         cached_values = 1 << (21 if platforms.choices().fits_cache else 30)
-        rows = cached_values // (tokens * self._policy.architecture.width * self._policy.architecture.layers)
-        return min(max(rows, _FEWEST_ROWS), _MOST_ROWS)
+        shape = self._policy.architecture
+        rows = cached_values // (tokens * shape.width * shape.layers)
+        fitting = _LARGEST_CACHE // (tokens * shape.layers * 2 * shape.kv_heads * shape.head_width)
+        return min(max(rows, min(fitting, _FEWEST_ROWS), 1), _MOST_ROWS)
 
 
 def summarise_replies(answers: Sequence[Answer]) -> BenchScores:

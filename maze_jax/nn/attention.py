@@ -59,7 +59,8 @@ def attend(queries: jax.Array, source: KVCache, mask: Mask, dropout: Any) -> jax
         return fused.fused_attention(queries, keys, values, visible_1QK, cudnn=False)[0].swapaxes(0, 1)
     if isinstance(mask, Staircase):
         count, parts = len(mask.reach_Q), []
-        stairs = 1 if platforms.choices().saves_launches else min(max(count // _QUERIES_A_STAIR, 1), _MOST_STAIRS)
+        is_whole = platforms.choices().saves_launches and count < fused.LONG
+        stairs = 1 if is_whole else min(max(count // _QUERIES_A_STAIR, 1), _MOST_STAIRS)
         for begin, end in itertools.pairwise(count * stair // stairs for stair in range(stairs + 1)):
             reach = int(mask.reach_Q[begin:end].max())
             seen = KVCache(*(array[..., :reach, :] for array in source))

@@ -60,10 +60,16 @@ def compute_dtype(config: Config) -> jnp.dtype:
 
 
 @contextlib.contextmanager
-def in_precision(config: Config) -> Iterator[None]:
+def without_rounding(dtype: jnp.dtype) -> Iterator[None]:
     """For tracing a model. Left alone, a TPU rounds the factors of a float32 product to bfloat16, and a GPU to TF32."""
-    is_rounded = compute_dtype(config) == jnp.float32 and not platforms.choices().repeats_exactly
+    is_rounded = dtype == jnp.float32 and not platforms.choices().repeats_exactly
     with jax.default_matmul_precision("highest") if is_rounded else contextlib.nullcontext():
+        yield
+
+
+@contextlib.contextmanager
+def in_precision(config: Config) -> Iterator[None]:
+    with without_rounding(compute_dtype(config)):
         yield
 
 
