@@ -9,7 +9,7 @@ from pathlib import Path
 
 from benchmarks.jobs import run_job
 from benchmarks.report import describe, failures
-from benchmarks.sources import parse_with_sources
+from benchmarks.sources import folder, parse_with_sources
 from benchmarks.works import BY_PRECISION, NEED_AN_ACCELERATOR, WORKS, Setting
 
 _SUFFIXES = {"float32": "", "bfloat16": "_bf16"}
@@ -22,6 +22,7 @@ def _parse(argv: list[str]) -> argparse.Namespace:
     flag("--precision", choices=list(_SUFFIXES), help="default: float32 on a CPU, both on an accelerator")
     flag("--peer_python", default=sys.executable, metavar="FILE", help="an interpreter that has the peers")
     flag("--repeats", type=int, default=3)
+    flag("--profile", type=folder, metavar="DIR", help="also trace one call of our training and scoring, into DIR")
     flag("--json", action="store_true", help="print one JSON object and nothing else")
     arguments = parse_with_sources(parser, argv)
     if unknown := [name for name in arguments.only or () if name not in WORKS]:
@@ -43,7 +44,7 @@ def main(argv: list[str]) -> int:
     for name in arguments.only or [name for name in WORKS if not (on_cpu and name in NEED_AN_ACCELERATOR)]:
         for precision in precisions if name in BY_PRECISION else ["float32"]:
             print(key := name + _SUFFIXES[precision], file=sys.stderr)
-            results[key] = WORKS[name](dataclasses.replace(setting, precision=precision))
+            results[key] = WORKS[name](dataclasses.replace(setting, precision=precision, profile=arguments.profile))
     print(json.dumps(results) if arguments.json else describe(results))
     return 3 if any(failures(results)) else 0
 

@@ -6,14 +6,14 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
-from benchmarks.jobs import ROOT
+from benchmarks.jobs import ROOT, run_job
 from benchmarks.sources import folder, parse_with_sources
 
 _BENCHMARKS = """train_spatial score_spatial train_byte score_byte train_aux train_full_text time_to_accuracy
-    peak_share env_steps env_resets hidden_steps sampling sampling_unshared"""
+    env_steps env_resets hidden_steps sampling sampling_unshared"""
 _TABLE_4 = ("t4-spatial", "t2-mix", "t4-full-text", "t3-aux")
 _TOY = {"steps": 4, "batch_size": 4, "model.width": 8, "model.heads": 2, "model.layers": 1, "data.eval_size": 8}
 _SECONDS_TO_SAVE = 30
@@ -27,20 +27,28 @@ def parts(out: Path, reference: Path | None, data: Path | None, *, toy: bool) ->
         small = [f"--config.{key}={value}" for key, value in _TOY.items()] * toy
         return name, ["maze_jax.main", f"--config=configs/{config}", f"--workdir={out / name}", *flags, *small]
 
+    def benchmark(name: str, precision: str) -> tuple[str, list[str]]:
+        flags = {"only": name, "precision": precision, "profile": out / "profile", "reference": reference, "data": data}
+        return f"{name}-{precision}", ["benchmarks", *(f"--{flag}={value}" for flag, value in flags.items() if value)]
+
     on_files = [f"--config.data.root={data}"] if data else []
-    sources = [f"--{flag}={folder}" for flag, folder in (("reference", reference), ("data", data)) if folder]
     yield train("main", "seq.py", "--profile")
     for name in ["matmul"] if toy else _BENCHMARKS.split():
         for precision in ("bfloat16", "float32") if name.startswith(("train", "score")) else ("bfloat16",):
-            yield f"{name}-{precision}", ["benchmarks", f"--only={name}", f"--precision={precision}", *sources]
+            yield benchmark(name, precision)
     for preset in ["t2-mix-a"] if toy else [f"{model}-{mix}" for mix in "abc" for model in _TABLE_4]:
         yield train(preset, f"paper.py:{preset}", "--profile", *on_files)
     yield train("alphamaze-large", "alphamaze_sft.py:large", "--profile")
+    if not toy:
+        yield benchmark("peak_share", "bfloat16")  # It compiles four large models, and may outlast a call.
 
 
-def advance(commands: Mapping[str, list[str]], out: Path, seconds: float) -> int:
-    """Runs what has no result yet, until the time is up. A part that fails is passed over, and leaves `NAME.failed`."""
-    deadline = time.monotonic() + seconds
+def advance(commands: Mapping[str, list[str]], out: Path, seconds: float, restarting: Collection[str] = ()) -> int:
+    """Runs what has no result yet, until the time is up. A part that fails is passed over, and leaves `NAME.failed`.
+
+    The parts in `restarting` keep nothing when they are stopped, so one that outlasts a whole call has failed.
+    """
+    deadline, is_first = time.monotonic() + seconds, True
     out.mkdir(parents=True, exist_ok=True)
     for name, command in commands.items():
         result, failure = out / f"{name}.json", out / f"{name}.failed"
@@ -53,12 +61,15 @@ def advance(commands: Mapping[str, list[str]], out: Path, seconds: float) -> int
         ):
             try:
                 printed = process.communicate(timeout=deadline - time.monotonic())[0]
-            except (subprocess.TimeoutExpired, KeyboardInterrupt):
+            except (subprocess.TimeoutExpired, KeyboardInterrupt) as stop:
                 os.killpg(process.pid, signal.SIGTERM)  # A benchmark's jobs too.
                 process.communicate()
+                if is_first and name in restarting and isinstance(stop, subprocess.TimeoutExpired):
+                    failure.write_text("It needs more --minutes.\n")
                 print(f"stopped in {name}; run the same command to go on")
                 return UNFINISHED
         (failure if process.returncode else result).write_bytes(printed)
+        is_first = False
     failed = [name for name in commands if (out / f"{name}.failed").exists()]
     print(f"done, but these failed: {', '.join(failed)}. To try one again, remove NAME.failed" if failed else "done")
     return 3 if failed else 0
@@ -74,13 +85,16 @@ def main(argv: list[str]) -> int:
     if not 1 <= arguments.minutes <= 10_000:
         parser.error("--minutes must be from 1 to 10,000")
     out = arguments.out / "toy" if arguments.toy else arguments.out
-    if not arguments.toy:
-        os.environ.setdefault("JAX_PLATFORMS", "cuda,cpu")  # Else JAX would fall back on the CPU.
+    if not arguments.toy and (machine := run_job("ours.machine:describe")).get("backend", "cpu") == "cpu":
+        parser.error(machine.get("failed", "JAX found only the CPU; install '.[cuda]', or try the script with --toy"))
+    for number in signal.SIGTERM, signal.SIGHUP:  # Else the running part would live on, and keep the GPU.
+        signal.signal(number, signal.default_int_handler)
     commands = {
         name: [sys.executable, "-m", *words, "--json"]
         for name, words in parts(out, arguments.reference, arguments.data, toy=arguments.toy)
     }
-    return advance(commands, out, 60 * arguments.minutes - _SECONDS_TO_SAVE)
+    benchmarks = [name for name, command in commands.items() if command[2] == "benchmarks"]
+    return advance(commands, out, 60 * arguments.minutes - _SECONDS_TO_SAVE, benchmarks)
 
 
 if __name__ == "__main__":

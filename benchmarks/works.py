@@ -30,6 +30,7 @@ class Setting:
     peer_python: str
     repeats: int
     precision: str = "float32"
+    profile: Path | None = None
 
     def ours(self, job: str, **arguments: Any) -> Result:
         return run_job(f"ours.{job}", repeats=self.repeats, **arguments)
@@ -56,7 +57,9 @@ def _ratio(first: Result, second: Result) -> float | None:
 
 def _against_reference(job: str, model: str, setting: Setting) -> Result:
     spec = setting.paper_config(model)
-    ours, peer = setting.ours(f"models:{job}", **spec), {"unavailable": "name its checkout with --reference=DIR"}
+    trace = {"profile": str(setting.profile / f"{job}_{model}-{setting.precision}")} if setting.profile else {}
+    ours = setting.ours(f"models:{job}", **spec, **trace)
+    peer = {"unavailable": "name its checkout with --reference=DIR"}
     if setting.reference:
         theirs = _reference_settings(load_config(spec["config"], spec["overrides"]))
         peer = setting.peer(
@@ -97,13 +100,17 @@ def _hidden_steps(setting: Setting) -> Result:
 def _env_steps(setting: Setting) -> Result:
     ours = _best_layout(setting.ours, "worlds:steps", auto_reset=False)
     peers = {name: _best_layout(setting.peer, f"grid_worlds:{name}") for name in _GRID_WORLDS}
-    return _versus("steps/s", ours, peers)
+    return _versus("steps/s", ours, peers) | {"with_auto_reset": _our_resets(setting)}
+
+
+@functools.cache
+def _our_resets(setting: Setting) -> Result:
+    return _best_layout(setting.ours, "worlds:steps", auto_reset=True)
 
 
 def _env_resets(setting: Setting) -> Result:
-    ours = _best_layout(setting.ours, "worlds:steps", auto_reset=True)
     peer = _best_layout(setting.peer, "grid_worlds:gymnax_four_rooms", auto_reset=True)
-    return _versus("steps/s", ours, {"gymnax_four_rooms": peer})
+    return _versus("steps/s", _our_resets(setting), {"gymnax_four_rooms": peer})
 
 
 def _dfs_mazes(setting: Setting) -> Result:

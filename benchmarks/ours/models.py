@@ -1,6 +1,7 @@
 """Training and scoring, through the same classes as `train` and `eval`."""
 
 import time
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -10,6 +11,7 @@ import numpy as np
 from benchmarks.timing import Result, measure
 from maze_jax.config import load_config
 from maze_jax.models.tokens import transcribe
+from maze_jax.nn.spec import without_rounding
 from maze_jax.training import parallel
 from maze_jax.training.cores import lay_out_cpu
 from maze_jax.training.objective import BatchInputs, Weights
@@ -38,20 +40,20 @@ class _Trainer:
         return steps * self.task.config.batch_size
 
 
-def train(config: str, overrides: dict[str, Any], repeats: int) -> Result:
+def train(config: str, overrides: dict[str, Any], repeats: int, profile: str | None = None) -> Result:
     """Examples a second. Mix A's three groups take turns, so every call has as many steps of each."""
     trainer = _Trainer(config, overrides)
     flops = trainer.objective.flops_per_example()
     steps = 3 if jax.default_backend() == "cpu" and flops > 1e8 else 96
-    result = measure(lambda: trainer.advance(steps), repeats)
+    result = _measure_and_trace(lambda: trainer.advance(steps), repeats, profile)
     return result | {"flops_per_second": flops * result["median"], "devices": jax.device_count(), "data": trainer.data}
 
 
-def score(config: str, overrides: dict[str, Any], repeats: int) -> Result:
+def score(config: str, overrides: dict[str, Any], repeats: int, profile: str | None = None) -> Result:
     """Records a second, with all that `eval` reports."""
     task = _task(config, overrides)
     weights = first_weights(task)
-    return measure(lambda: task.evaluate(weights, "valid").records, repeats)
+    return _measure_and_trace(lambda: task.evaluate(weights, "valid").records, repeats, profile)
 
 
 def draw(config: str, overrides: dict[str, Any], repeats: int) -> Result:
@@ -84,8 +86,18 @@ def learn(config: str, overrides: dict[str, Any], seconds: float) -> Result:
 def matmul(precision: str, repeats: int) -> Result:
     """FLOP/s of one large product: the most that XLA gets from this machine."""
     side = 2048 if jax.default_backend() == "cpu" else 8192
-    matrix, product = jax.random.normal(jax.random.key(0), (side, side), precision), jax.jit(jnp.matmul)
+    matrix = jax.random.normal(jax.random.key(0), (side, side), precision)
+    product = jax.jit(without_rounding(jnp.dtype(precision))(jnp.matmul))
     return measure(lambda: product(matrix, matrix).block_until_ready().size * 2 * side, repeats)
+
+
+def _measure_and_trace(call: Callable[[], int], repeats: int, profile: str | None) -> Result:
+    """Tracing slows a call, so the traced one is not timed."""
+    result = measure(call, repeats)
+    if profile:
+        with jax.profiler.trace(profile):
+            call()
+    return result
 
 
 def _task(config: str, overrides: dict[str, Any]) -> WorldTask:

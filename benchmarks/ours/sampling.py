@@ -9,7 +9,7 @@ from benchmarks.timing import Result, measure
 from maze_jax.lm.decoder import Options
 from maze_jax.lm.sampler import Sampler
 from maze_jax.lm.weights import decoder_spec
-from maze_jax.nn.spec import Parameters
+from maze_jax.nn.spec import Parameters, without_rounding
 
 
 def sample(prompts: int, precision: str, repeats: int) -> Result:
@@ -23,6 +23,7 @@ def sample(prompts: int, precision: str, repeats: int) -> Result:
     sampler = Sampler(NEW_TOKENS, stops=(), temperature=1.0, samples=COMPLETIONS // prompts)
 
     @jax.jit
+    @without_rounding(jnp.dtype(precision))
     def complete(weights: Parameters, tokens: jax.Array) -> jax.Array:
         model = plan.bind(weights)
         return sampler(model, model.prefill(tokens), jax.random.split(jax.random.key(0), prompts))

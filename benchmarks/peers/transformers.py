@@ -9,7 +9,6 @@ from benchmarks.timing import Result, measure
 
 def sample(prompts: int, precision: str, repeats: int) -> Result:
     device = "cuda" if torch.cuda.is_available() else "cpu"
-    torch.set_float32_matmul_precision("high" if device == "cuda" else "highest")
     config = transformers.LlamaConfig.from_dict(SMOLLM2.to_json() | {"eos_token_id": None})
     model = transformers.LlamaForCausalLM(config).to(device, getattr(torch, precision)).eval()
     tokens = torch.randint(SMOLLM2.vocabulary, (prompts, PROMPT_TOKENS), device=device)

@@ -1,8 +1,15 @@
 """The GPU script goes on where it stopped, and its commands name what exists."""
 
+import os
+import subprocess
+import sys
+
+import pytest
+
 from benchmarks import gpu
 from benchmarks.works import WORKS
 from maze_jax.config.loading import load_config
+from tests.support import ROOT
 
 
 def test_a_call_stops_in_time_and_the_next_repeats_only_what_is_unfinished(tmp_path):
@@ -19,6 +26,39 @@ def test_a_call_stops_in_time_and_the_next_repeats_only_what_is_unfinished(tmp_p
     assert gpu.advance(commands, tmp_path, 600) == 3
     texts = [(tmp_path / name).read_text() for name in ("count", "first.json", "long.json", "broken.failed")]
     assert texts == ["once\n", "1\n", "2\n", ""]
+
+
+def test_a_benchmark_that_outlasts_a_whole_call_is_passed_over(tmp_path):
+    commands = {"first": ["true"], "endless": ["sleep", "600"], "last": ["echo", "3"]}
+    for has_failed in False, True:  # It has all of the second call.
+        assert gpu.advance(commands, tmp_path, 0.5, ["endless"]) == gpu.UNFINISHED
+        assert (tmp_path / "endless.failed").exists() == has_failed
+    assert gpu.advance(commands, tmp_path, 600, ["endless"]) == 3
+    assert (tmp_path / "last.json").read_text() == "3\n"
+
+
+def test_a_cpu_s_figures_are_not_kept_as_a_gpu_s(tmp_path, capsys):
+    with pytest.raises(SystemExit):
+        gpu.main([f"--out={tmp_path}"])
+    assert "only the CPU" in capsys.readouterr().err and not any(tmp_path.iterdir())
+
+
+def test_a_hang_up_stops_the_running_part(tmp_path):
+    (tmp_path / "part.py").write_text(
+        "import os, signal, sys, time\n"
+        "print(os.getpid(), file=sys.stderr, flush=True)\n"
+        "os.kill(os.getppid(), signal.SIGHUP)\n"
+        "time.sleep(30)\n"
+    )
+    script = "import sys; from benchmarks import gpu; gpu.parts = lambda *_, toy: [('part', ['part'])]; "
+    done = subprocess.run(
+        [sys.executable, "-c", script + "sys.exit(gpu.main(sys.argv[1:]))", "--toy", f"--out={tmp_path}"],
+        cwd=ROOT,
+        env=os.environ | {"PYTHONPATH": str(tmp_path)},
+    )
+    assert done.returncode == gpu.UNFINISHED
+    with pytest.raises(ProcessLookupError):
+        os.kill(int((tmp_path / "toy/part.log").read_text()), 0)
 
 
 def test_every_part_names_a_preset_or_a_benchmark(tmp_path):
