@@ -15,10 +15,10 @@ from maze_jax.config.recipes import PAPER_DESCRIPTIONS, PAPER_MIXES, PAPER_MODEL
 # On each mix, the steps give the four models about the same processor time. A control takes `spatial`'s steps.
 _TABLE = """
 model     mix steps rate published
-byte      a   52000 4e-3 .979
-aux       a   29000 4e-3 .975
-full_text a   10000 6e-3 .978
-spatial   a   12000 6e-3 1.000
+byte      a   36000 4e-3 .979
+aux       a   19000 4e-3 .975
+full_text a   5500  6e-3 .978
+spatial   a   6000  6e-3 1.000
 byte      b   52000 4e-3 .951
 aux       b   29000 4e-3 .886
 full_text b   10000 6e-3 .976
