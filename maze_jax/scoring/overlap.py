@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from maze_jax.env.cells import Tile
+from maze_jax.env.maze import Maze
 from maze_jax.reporting.reports import Report
 from maze_jax.trees import Array
 
@@ -27,6 +28,12 @@ def fingerprint(sides: Array, tiles: Array, cells: Array, actions: Array | tuple
         [np.asarray(actions, np.int8)],
     )
     return _digests(*parts)
+
+
+def layout_labels(mazes: Maze) -> np.ndarray:
+    """Returns the digest of each layout in a stack of mazes, as the `layouts` of `mean_interval`."""
+    boards = zip(np.asarray(mazes.sides), np.asarray(mazes.tiles), np.asarray(mazes.size), strict=True)
+    return np.array([fingerprint(sides[:h, :w], tiles[:h, :w], np.zeros(0)).layout for sides, tiles, (h, w) in boards])
 
 
 def text_fingerprint(layout: str, whole: str, actions: Array) -> Fingerprint:
