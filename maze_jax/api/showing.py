@@ -81,7 +81,7 @@ def show(
 
 def _from_record(fields: Fields, has_run: bool, moves: bytes | None) -> tuple[Maze, Sequence[int]]:
     if is_bundle(fields):
-        return parse_bundle(fields)[0], ()
+        return parse_bundle(fields), ()
     if is_puzzle(fields):
         return _from_puzzle(fields, has_run)
     from maze_jax.world.analysis.showing import recorded_walk

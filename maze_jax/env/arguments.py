@@ -1,7 +1,7 @@
 """What the public functions make of their arguments. All this happens while tracing, and costs a program nothing."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import ParamSpec, TypeVar
 
 import jax
@@ -10,6 +10,7 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from maze_jax.aliases import Tree
+from maze_jax.env.cells import ACTION_WORDS
 from maze_jax.env.maze import Maze
 from maze_jax.errors import InputError
 
@@ -52,8 +53,8 @@ def check_key(key: jax.Array) -> None:
     check_single("the key", key, 0 if is_typed else 1)
 
 
-def as_actions(actions: Tree, rank: int) -> jax.Array:
-    """One action, or a sequence of them. Values that are not known yet, as under `jit`, are taken modulo 4."""
+def as_actions(actions: Tree, rank: int, words: Sequence[str] = ACTION_WORDS) -> jax.Array:
+    """One index into `words`, or a sequence of them. Values that are not known yet, as under `jit`, wrap around."""
     is_traced = any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(actions))
     try:
         array = jnp.asarray(actions) if is_traced else np.asarray(actions)
@@ -63,6 +64,8 @@ def as_actions(actions: Tree, rank: int) -> jax.Array:
         raise InputError(f"an action must be an Action or a whole number, not of type {array.dtype.name}")
     if array.ndim != rank:
         raise InputError(f"{('one action', 'a sequence of actions')[rank]} is needed, not shape {array.shape}")
-    if not is_traced and (wrong := array[(array < 0) | (array > 3)]).size:
-        raise InputError(f"unknown action {wrong[0]}; the actions are 0 to 3, for up, down, left and right")
-    return jnp.asarray(array.astype(np.int32) & 3)
+    if not is_traced and (wrong := array[(array < 0) | (array >= len(words))]).size:
+        listed = f"{', '.join(words[:-1])} and {words[-1]}"
+        raise InputError(f"unknown action {wrong[0]}; the actions are 0 to {len(words) - 1}, for {listed}")
+    numbers = array.astype(np.int32)
+    return jnp.asarray(numbers & 3 if len(words) == 4 else numbers % len(words))

@@ -1,4 +1,4 @@
-"""The four actions, and what a cell can hold or have on a side."""
+"""The actions, and what a cell can hold or have on a side."""
 
 import enum
 
@@ -19,6 +19,10 @@ class Action(enum.IntEnum):
 
 
 ACTION_WORDS = tuple(action.name.lower() for action in Action)
+# The whole game numbers a look as `LOOK + direction`, and a bomb as `BOMB + direction`.
+LOOK = 4
+BOMB = 8
+ALL_ACTIONS = tuple(verb + word for verb in ("", "look_", "bomb_") for word in ACTION_WORDS)
 MOVES = np.array([(-1, 0), (1, 0), (0, -1), (0, 1)], np.int32)
 OPPOSITE = np.array([Action.DOWN, Action.UP, Action.RIGHT, Action.LEFT], np.int32)
 

@@ -10,11 +10,13 @@ from flax import struct
 from jax.typing import ArrayLike
 
 from maze_jax.env.arguments import as_actions, check_key, check_single, check_type, in_32_bits
+from maze_jax.env.cells import ACTION_WORDS, ALL_ACTIONS
 from maze_jax.env.maze import Maze
 from maze_jax.env.paths import all_moves
-from maze_jax.env.rules import Drift, Event, EventKind, State, initial_state, meet
+from maze_jax.env.rules import CLASSIC_KINDS, Drift, Event, EventKind, Kit, State, initial_kit, initial_state, meet, step
 from maze_jax.env.splits import scramble
 from maze_jax.errors import InputError
+from maze_jax.trees import take
 
 _HAS = ("has_key", "has_treasure", "has_exit_key", "won")
 MOST_STEPS = 2**31 - 1
@@ -52,18 +54,23 @@ class TimeStep(struct.PyTreeNode):
 
 
 class EnvState(struct.PyTreeNode):
-    """`player` packs a cell's index and four flags, `level` picks the maze, and `seed` the next one."""
+    """`player` packs a cell's index and four flags, `level` picks the maze, and `seed` the next one.
+
+    Only a pool with a boat, grenades or a flashlight has a `kit`.
+    """
 
     player: jax.Array
     level: jax.Array
     steps: jax.Array
     seed: jax.Array
+    kit: Kit | None = None
 
 
 class MazeEnv(struct.PyTreeNode):
     """Episodes on a pool of mazes. It is a pytree: pass it to a jitted function, and `vmap` over states.
 
     Under `vmap` every step pays for a reset, so a reset draws from the pool instead of generating a maze.
+    An action is an index into `actions`, the words that the game lists for the pool's mazes.
     """
 
     mazes: Maze
@@ -71,8 +78,12 @@ class MazeEnv(struct.PyTreeNode):
     starts_N: jax.Array
     max_steps: int = struct.field(pytree_node=False)
     auto_reset: bool = struct.field(pytree_node=False)
+    actions: tuple[str, ...] = struct.field(pytree_node=False, default=ACTION_WORDS)
 
-    num_actions = 4
+    @property
+    def num_actions(self) -> int:
+        """How many actions there are: 4, and 4 more for a flashlight and for grenades."""
+        return len(self.actions)
 
     @classmethod
     @in_32_bits
@@ -88,6 +99,7 @@ class MazeEnv(struct.PyTreeNode):
         max_steps = as_budget(max_steps)
         if not isinstance(auto_reset, int | np.bool_):
             raise InputError(f"auto_reset is {auto_reset!r}, but must be True or False")
+        actions = mazes.actions
         mazes = jax.tree.map(jnp.asarray, mazes)
         if mazes.tiles.ndim == 2:
             mazes = jax.tree.map(lambda array: array[None], mazes)
@@ -96,7 +108,7 @@ class MazeEnv(struct.PyTreeNode):
         if 4 * mazes.tiles.size >= 1 << 31:
             raise InputError(f"the pool has {mazes.tiles.size:,} cells, but must have fewer than {1 << 29:,}")
         moves, starts = _fold_rules(mazes)
-        return cls(mazes, moves, starts, max_steps, bool(auto_reset))
+        return cls(mazes, moves, starts, max_steps, bool(auto_reset), actions)
 
     @in_32_bits
     def reset(self, key: jax.Array) -> tuple[EnvState, TimeStep]:
@@ -116,19 +128,15 @@ class MazeEnv(struct.PyTreeNode):
 
         Args:
             state: from `reset`, or from an earlier step.
-            action: an `Action`, or its number.
+            action: an `Action`, or an index into `actions`.
         """
         check_type("the state", state, EnvState)
         check_single("the state", state.player, 0)
-        index = (state.level * self.moves_NC4.shape[1] + (state.player >> 4)) * 4 + as_actions(action, 0)
-        entry = self.moves_NC4.ravel().at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
-        has, needs, gives = state.player & 15, entry >> 6 & 15, entry >> 10 & 15
-        moved = entry >> 14 << 4 | has | jnp.where(has & needs == needs, gives, 0)
-        player = jnp.where(has & _WON, state.player, moved)
-        won, wins = player & _WON > 0, (player ^ has) & _WON > 0
-        # Only an agent that reads the event pays for this.
-        event = meet(_unpack_player(has, 1), Event(kind=entry >> 2 & 15, drift=entry & 3))[1]
-        state = dataclasses.replace(state, player=player, steps=state.steps + 1)
+        advance = self._apply_rules if self.mazes.has_gear else self._look_up
+        after, event = advance(state, self.action_number(action))
+        won = after.player & _WON > 0
+        wins = (after.player ^ state.player) & _WON > 0
+        state = dataclasses.replace(after, steps=state.steps + 1)
 
         final = observation = self._observe(state, event)
         truncated = (state.steps >= self.max_steps) & ~won
@@ -138,6 +146,34 @@ class MazeEnv(struct.PyTreeNode):
             observation = self._observe(state, shown)
         return state, TimeStep(observation, final, jnp.float32(wins), won, truncated)
 
+    def action_number(self, action: ArrayLike) -> jax.Array:
+        """Returns an action's index in `ALL_ACTIONS`, which is what `maze_jax.step` takes.
+
+        Args:
+            action: an index into `actions`.
+        """
+        index = as_actions(action, 0, self.actions)
+        if self.actions == ALL_ACTIONS[: len(self.actions)]:
+            return index
+        return jnp.array([ALL_ACTIONS.index(word) for word in self.actions])[index]
+
+    def _look_up(self, state: EnvState, action: jax.Array) -> tuple[EnvState, Event]:
+        """Steps through the table into which `create` folded the classic rules."""
+        index = (state.level * self.moves_NC4.shape[1] + (state.player >> 4)) * 4 + action
+        entry = self.moves_NC4.ravel().at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+        has, needs, gives = state.player & 15, entry >> 6 & 15, entry >> 10 & 15
+        moved = entry >> 14 << 4 | has | jnp.where(has & needs == needs, gives, 0)
+        # Only an agent that reads the event pays for this.
+        event = meet(_unpack_player(has, 1), Event(kind=entry >> 2 & 15, drift=entry & 3))[1]
+        return dataclasses.replace(state, player=jnp.where(has & _WON, state.player, moved)), event
+
+    def _apply_rules(self, state: EnvState, action: jax.Array) -> tuple[EnvState, Event]:
+        """Steps a maze with gear, whose moves depend on too much of the state to fit a table."""
+        columns = self.mazes.canvas[1]
+        player, event = step(take(self.mazes, state.level), _unpack_player(state.player, columns, state.kit), action)
+        cell = player.position[0] * columns + player.position[1]
+        return dataclasses.replace(state, player=_pack_player(cell, player), kit=player.kit), event
+
     def begin(self, seed: jax.Array) -> EnvState:
         """The first state of the episode that follows another.
 
@@ -145,12 +181,13 @@ class MazeEnv(struct.PyTreeNode):
             seed: the `seed` of that one's state.
         """
         level = (scramble(seed) % len(self.starts_N)).astype(jnp.int32)
+        kit = initial_kit(take(self.mazes, level)) if self.mazes.has_gear else None
         # A full-period linear congruential step: a key's split would cost more than the rest of `step`.
-        return EnvState(self.starts_N[level], level, jnp.int32(0), seed * 1664525 + 1013904223)
+        return EnvState(self.starts_N[level], level, jnp.int32(0), seed * 1664525 + 1013904223, kit)
 
     def _observe(self, state: EnvState, event: Event) -> Observation:
         maze = jax.tree.map(lambda array: array[state.level], self.mazes)
-        return Observation(maze, _unpack_player(state.player, self.mazes.canvas[1]), event)
+        return Observation(maze, _unpack_player(state.player, self.mazes.canvas[1], state.kit), event)
 
 
 def as_budget(max_steps: float) -> int:
@@ -166,9 +203,9 @@ def _pack_player(cell: jax.Array | int, state: State) -> jax.Array:
     return sum((getattr(state, name).astype(jnp.int32) << bit for bit, name in enumerate(_HAS)), jnp.int32(cell << 4))
 
 
-def _unpack_player(player: jax.Array, columns: int) -> State:
+def _unpack_player(player: jax.Array, columns: int, kit: Kit | None = None) -> State:
     position = jnp.stack(jnp.divmod(player >> 4, columns))
-    return State(position, **{name: player >> bit & 1 == 1 for bit, name in enumerate(_HAS)})
+    return State(position, kit=kit, **{name: player >> bit & 1 == 1 for bit, name in enumerate(_HAS)})
 
 
 @jax.jit
@@ -176,7 +213,7 @@ def _unpack_player(player: jax.Array, columns: int) -> State:
 def _fold_rules(maze: Maze) -> tuple[jax.Array, jax.Array]:
     """For each cell and action, the next cell, the `_trade` and the event in one number; and the first player."""
     ends_C4, events = all_moves(maze)
-    trades = jax.vmap(_trade)(jnp.arange(len(EventKind)))
+    trades = jax.vmap(_trade)(jnp.arange(CLASSIC_KINDS))
     first = _pack_player(maze.start[0] * maze.canvas[1] + maze.start[1], initial_state(maze))
     return ends_C4 << 14 | trades[events.kind] << 6 | events.kind << 2 | events.drift, first
 

@@ -10,15 +10,19 @@ from flax import struct
 from jax.typing import ArrayLike
 
 from maze_jax.aliases import Tree
-from maze_jax.env.arguments import as_actions, in_32_bits
-from maze_jax.env.cells import Action, Tile
+from maze_jax.env.arguments import in_32_bits
+from maze_jax.env.cells import ALL_ACTIONS, Action, Tile
 from maze_jax.env.episodes import MOST_STEPS, EnvState, MazeEnv, as_budget
 from maze_jax.env.maze import Maze
-from maze_jax.env.rules import Drift, Event, EventKind
+from maze_jax.env.rules import CLASSIC_KINDS, Drift, Event, EventKind
 from maze_jax.errors import InputError
 
 NOTHING_YET = -1
-FEATURES = len(Action) + len(EventKind) + len(Drift) + 8
+FEATURES = len(Action) + CLASSIC_KINDS + len(Drift) + 8
+FEATURES_WITH_GEAR = len(ALL_ACTIONS) + len(EventKind) + len(Drift) + 11
+
+# The budgets of the game's training stages, by the board's shorter and longer side.
+_PUBLISHED_BUDGETS = {(3, 3): 70, (3, 4): 100, (4, 4): 160, (4, 5): 200, (4, 6): 250}
 
 
 class HiddenObservation(struct.PyTreeNode):
@@ -27,8 +31,9 @@ class HiddenObservation(struct.PyTreeNode):
     Attributes:
         size, start: int32 [2], the board's rows and columns, and the first cell.
         budget: the steps that the episode may take, of which `steps` have been taken.
-        action, event: the last action and what it came to. Before the first, each number is -1.
+        action, event: the last action, as an index into `ALL_ACTIONS`, and what it came to. At first each is -1.
         has_key, has_treasure, has_exit_key: what the player has picked up.
+        has_boat, grenades, charges: the same for gear. They are None in a pool that has no gear.
     """
 
     size: jax.Array
@@ -40,18 +45,28 @@ class HiddenObservation(struct.PyTreeNode):
     has_key: jax.Array
     has_treasure: jax.Array
     has_exit_key: jax.Array
+    has_boat: jax.Array | None = None
+    grenades: jax.Array | None = None
+    charges: jax.Array | None = None
 
     def features(self) -> jax.Array:
         """The same as float32 [..., 31], from 0 to 1, for a network.
 
         In order: the action, the event's kind and its drift, each one-hot; the three things carried; the share of the
-        budget that is left; the start as shares of the size; and 1 over the size.
+        budget that is left; the start as shares of the size; and 1 over the size. With gear there are 62: the
+        one-hots cover all actions and kinds, and the boat and 1 - 1 / (1 + n) of the grenades and charges come last.
         """
-        coded = ((self.action, Action), (self.event.kind, EventKind), (self.event.drift, Drift))
+        has_gear = self.has_boat is not None
+        action = jax.nn.one_hot(self.action, len(ALL_ACTIONS) if has_gear else len(Action))
+        kind = jax.nn.one_hot(self.event.kind, len(EventKind) if has_gear else CLASSIC_KINDS)
+        drift = jax.nn.one_hot(self.event.drift, len(Drift))
         carried = jnp.stack([self.has_key, self.has_treasure, self.has_exit_key], -1)
         left = jnp.maximum(1 - self.steps / self.budget, 0)[..., None]
-        parts = [*(jax.nn.one_hot(number, len(kind)) for number, kind in coded), carried, left]
-        return jnp.concatenate([*parts, self.start / self.size, 1 / self.size], -1, jnp.float32)
+        parts = [action, kind, drift, carried, left, self.start / self.size, 1 / self.size]
+        if self.has_boat is not None and self.grenades is not None and self.charges is not None:
+            counts = jnp.stack([self.grenades, self.charges], -1)
+            parts += [self.has_boat[..., None], counts / (1 + counts)]
+        return jnp.concatenate(parts, -1, jnp.float32)
 
 
 class HiddenTimeStep(struct.PyTreeNode):
@@ -86,7 +101,20 @@ class HiddenEnv(struct.PyTreeNode):
     has_exit_key_N: jax.Array
     auto_reset: bool = struct.field(pytree_node=False)
 
-    num_actions = 4
+    @property
+    def actions(self) -> tuple[str, ...]:
+        """The words of the actions that the game lists for the pool's mazes. `step` takes an index into them."""
+        return self.shown.actions
+
+    @property
+    def num_actions(self) -> int:
+        """How many actions there are: 4, and 4 more for a flashlight and for grenades."""
+        return len(self.actions)
+
+    @property
+    def num_features(self) -> int:
+        """The length of an observation's `features()`."""
+        return FEATURES_WITH_GEAR if self.shown.mazes.has_gear else FEATURES
 
     @classmethod
     @in_32_bits
@@ -97,13 +125,13 @@ class HiddenEnv(struct.PyTreeNode):
 
         Args:
             mazes: one maze or a stack of them, as `jax.vmap` makes it.
-            max_steps: the budget, or one for each maze. The default is 70 steps up to 3x3, and else 10 a cell.
+            max_steps: the budget, or one for each maze. The default is each maze's own, or else the usual one.
             auto_reset: whether an episode that ends is followed at once by a new one.
         """
         shown = MazeEnv.create(mazes, max_steps=MOST_STEPS, auto_reset=auto_reset)
         count = len(shown.starts_N)
         if max_steps is None:
-            budgets = usual_budget(shown.mazes.size)
+            budgets = budget_of(shown.mazes)
         elif isinstance(max_steps, jax.core.Tracer):
             budgets = jnp.broadcast_to(max_steps, count).astype(jnp.int32)
         elif not np.ndim(max_steps):
@@ -130,13 +158,13 @@ class HiddenEnv(struct.PyTreeNode):
 
         Args:
             state: from `reset`, or from an earlier step.
-            action: an `Action`, or its number.
+            action: an `Action`, or an index into `actions`.
         """
         state, outcome = self.shown.step(state, action)
         player = outcome.observation.player
         told = final = dataclasses.replace(
             self._opening(state),
-            action=as_actions(action, 0),
+            action=self.shown.action_number(action),
             event=outcome.observation.event,
             has_key=player.has_key,
             has_treasure=player.has_treasure,
@@ -153,10 +181,25 @@ class HiddenEnv(struct.PyTreeNode):
     def _opening(self, state: EnvState) -> HiddenObservation:
         mazes, none, no = self.shown.mazes, jnp.int32(NOTHING_YET), jnp.bool_(False)
         size, start, budget = (column[state.level] for column in (mazes.size, mazes.start, self.budgets_N))
-        return HiddenObservation(size, start, budget, state.steps, none, Event(none, none), no, no, no)
+        told = HiddenObservation(size, start, budget, state.steps, none, Event(none, none), no, no, no)
+        if state.kit is None:
+            return told
+        return told.replace(has_boat=state.kit.has_boat, grenades=state.kit.grenades, charges=state.kit.charges)
+
+
+def budget_of(maze: Maze) -> Tree:
+    """Returns the steps that a maze, or each maze of a stack, allows: its own budget, or else the usual one."""
+    usual = usual_budget(maze.size)
+    if maze.budget is None:
+        return usual
+    return usual.__array_namespace__().where(maze.budget > 0, maze.budget, usual)
 
 
 def usual_budget(size_N2: Tree) -> Tree:
-    """As in the game's published stages: 70 steps on 3x3, 160 on 4x4 and 200 on 4x5."""
+    """Returns the game's budget for the sizes that it has one for. Our rule for the rest is 10 a cell, at least 70."""
+    xp = size_N2.__array_namespace__()
     cells = size_N2[..., 0] * size_N2[..., 1]
-    return cells.__array_namespace__().where(cells <= 9, 70, 10 * cells)
+    budget = xp.where(cells <= 9, 70, 10 * cells)
+    for (shorter, longer), published in _PUBLISHED_BUDGETS.items():
+        budget = xp.where((size_N2.min(-1) == shorter) & (size_N2.max(-1) == longer), published, budget)
+    return budget

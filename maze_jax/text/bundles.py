@@ -8,7 +8,7 @@ import numpy as np
 
 from maze_jax.aliases import Tree
 from maze_jax.env.cells import ACTION_WORDS, MAX_PITS, MOVES, OPPOSITE, Side, Tile
-from maze_jax.env.maze import Maze, cell_grid
+from maze_jax.env.maze import NOWHERE, Gear, Maze, cell_grid
 from maze_jax.errors import InputError
 from maze_jax.io.reader import Fields
 from maze_jax.text.map_parser import check_rivers
@@ -16,16 +16,19 @@ from maze_jax.text.map_text import MAX_SIDE
 
 FORMAT = "labyrinth.bundle.v1"
 _OBJECTS = {"key": Tile.KEY, "treasure": Tile.CHEST, "exit_key": Tile.EXIT_KEY}
-_OUT_OF_SCOPE = {"boat": "a boat", "grenade_pack": "grenades", "flashlight": "a flashlight"}
+_SINGLES = (*_OBJECTS, "boat", "grenade_pack")  # A maze has at most one of each.
 _CELL_KEY = re.compile(r"\s*([0-9]{1,9})\s*,\s*([0-9]{1,9})\s*")
 
 Cell = tuple[int, int]
 Way = Literal["up", "down", "left", "right"]
 Length = Annotated[int, msgspec.Meta(ge=1, le=MAX_SIDE)]
+Count = Annotated[int, msgspec.Meta(ge=0, lt=2**31)]
 
 
 class _Feature(msgspec.Struct):
     name: str
+    kind: str | None = None
+    count: Count | None = None
     flow: Way | None = None
     next: Cell | None = None
     cycle_id: int = 0
@@ -41,8 +44,9 @@ class _Board(msgspec.Struct):
     n: Length
     m: Length
     exit_edge: _Exit
-    walls: list[tuple[Cell, Cell]] = []
-    features: dict[str, list[_Feature]] = {}
+    # Neither has a default, since a misspelt name would then give another maze.
+    walls: list[tuple[Cell, Cell]]
+    features: dict[str, list[_Feature]]
 
 
 class _Start(msgspec.Struct):
@@ -73,8 +77,20 @@ class _Metadata(msgspec.Struct):
     max_steps: Annotated[int, msgspec.Meta(ge=1, lt=2**31)] | None = None
 
 
+class _System(msgspec.Struct):
+    enabled: bool = False
+    charges: Count | None = None
+
+
+class _Systems(msgspec.Struct):
+    boats: _System | None = None
+    grenades: _System | None = None
+    flashlight: _System | None = None
+
+
 class _Config(msgspec.Struct):
     metadata: _Metadata | None = None
+    systems: _Systems | None = None
 
 
 class _Bundle(msgspec.Struct):
@@ -86,8 +102,8 @@ def is_bundle(fields: Fields) -> bool:
     return str(fields.get("format")).startswith("labyrinth.")
 
 
-def parse_bundle(fields: Fields) -> tuple[Maze, int | None]:
-    """A `Maze` of NumPy arrays, and its budget of steps if it has one."""
+def parse_bundle(fields: Fields) -> Maze:
+    """Returns a `Maze` of NumPy arrays, with the bundle's gear and budget."""
     if fields["format"] != FORMAT:
         raise InputError(f"its format is {fields['format']!r:.40}, but only {FORMAT} is read")
     try:
@@ -97,12 +113,41 @@ def parse_bundle(fields: Fields) -> tuple[Maze, int | None]:
     board, start = bundle.generated.board, bundle.generated.start
     features = _features(board)
     _check_scope(bundle.generated, {feature.name for feature in features.values()})
-    if (under := features.get(_on(board, start.pos, "the start"))) and under.name in _OBJECTS:
+    if (under := features.get(_on(board, start.pos, "the start"))) and under.name in _SINGLES:
         raise InputError(f"the player starts on the {under.name}, which a map could not show")
     tiles, pits = _tiles(board, features)
     check_rivers(sides := _sides(board), tiles)
     arrays: list[Tree] = [sides, tiles, np.array([board.n, board.m], np.int32), np.array(start.pos, np.int32), pits]
-    return Maze(*arrays), bundle.config.metadata.max_steps if bundle.config and bundle.config.metadata else None
+    config = bundle.config or _Config()
+    maze = _with_gear(Maze(*arrays), config.systems or _Systems(), features)
+    if config.metadata and config.metadata.max_steps:
+        return maze.replace(budget=np.asarray(config.metadata.max_steps, np.int32))
+    return maze
+
+
+def _with_gear(maze: Maze, systems: _Systems, features: dict[Cell, _Feature]) -> Maze:
+    cells = {feature.name: cell for cell, feature in features.items()}
+    if _is_enabled(systems.boats, "boats", needed="boat" in cells):
+        maze = maze.replace(boat=Gear.of(cells.get("boat", NOWHERE)))
+    if _is_enabled(systems.grenades, "grenades", needed="grenade_pack" in cells):
+        # The game's generator may give up on grenades, and then lists the bombs but leaves no pack.
+        cell = cells.get("grenade_pack", NOWHERE)
+        count = features[cell].count if cell in features else 0
+        if count is None:
+            raise InputError(f"the grenade_pack at {cell} has no count")
+        maze = maze.replace(grenades=Gear.of(cell, count))
+    if systems.flashlight and systems.flashlight.enabled:
+        if systems.flashlight.charges is None:
+            raise InputError("config.systems.flashlight is enabled, but has no charges")
+        maze = maze.replace(flashlight=Gear.of(count=systems.flashlight.charges))
+    return maze
+
+
+def _is_enabled(system: _System | None, name: str, *, needed: bool) -> bool:
+    enabled = system is not None and system.enabled
+    if needed and not enabled:
+        raise InputError(f"the board has {name}, but config.systems.{name}.enabled is not true")
+    return enabled
 
 
 def _on(board: _Board, cell: Cell, subject: str) -> Cell:
@@ -114,8 +159,8 @@ def _on(board: _Board, cell: Cell, subject: str) -> Cell:
 def _features(board: _Board) -> dict[Cell, _Feature]:
     features: dict[Cell, _Feature] = {}
     for feature in (feature for listed in board.features.values() for feature in listed):
-        if feature.name not in (*_OBJECTS, "river", "pit"):
-            raise _out_of_scope(_OUT_OF_SCOPE.get(feature.name, f"a feature named {feature.name[:30]!r}"))
+        if feature.name not in (*_SINGLES, "river", "pit"):
+            raise _out_of_scope(f"a feature named {feature.name[:30]!r}")
     for key, listed in board.features.items():
         if not (match := _CELL_KEY.fullmatch(key)):
             raise InputError(f"the features' key {key[:30]!r} is not a cell such as '1,2'")
@@ -124,7 +169,7 @@ def _features(board: _Board) -> dict[Cell, _Feature]:
             if (other := features.setdefault(cell, feature)) is not feature:
                 raise InputError(f"the cell {cell} has a {other.name} and a {feature.name}, but may hold one thing")
     names = [feature.name for feature in features.values()]
-    if twice := next((name for name in _OBJECTS if names.count(name) > 1), None):
+    if twice := next((name for name in _SINGLES if names.count(name) > 1), None):
         raise InputError(f"the maze has {names.count(twice)} of {twice}, but may have only one")
     return features
 
@@ -132,9 +177,9 @@ def _features(board: _Board) -> dict[Cell, _Feature]:
 def _check_scope(generated: _Generated, names: set[str]) -> None:
     start, goal, has_exit_key = generated.start, generated.goal, "exit_key" in names
     mechanics = {
-        "a boat": start.has_boat,
-        "grenades": start.grenades or start.blown,
-        "a flashlight": start.flashlight,
+        "a player who starts with a boat": start.has_boat,
+        "a player who starts with grenades or blown walls": start.grenades or start.blown,
+        "a flashlight outside config.systems": start.flashlight,
         "a player who starts with a key or the treasure": start.has_key or start.has_treasure or start.has_exit_key,
         "an exit that opens without the treasure": not goal.must_exit_after_treasure,
         "an exit key that the exit does not need": has_exit_key and goal.require_exit_key_to_leave is False,
@@ -171,13 +216,25 @@ def _tiles(board: _Board, features: dict[Cell, _Feature]) -> tuple[np.ndarray, n
     tiles, order = np.zeros((board.n, board.m), np.int8), _pits_in_order(features)
     for cell, feature in features.items():
         if feature.name == "river":
-            tiles[cell] = Tile.RIVER + ACTION_WORDS.index(feature.flow) if feature.flow else Tile.MOUTH
-        else:
-            tiles[cell] = Tile.PIT + order.index(cell) if feature.name == "pit" else _OBJECTS[feature.name]
+            tiles[cell] = _river_tile(cell, feature)
+        elif feature.name == "pit":
+            tiles[cell] = Tile.PIT + order.index(cell)
+        elif feature.name in _OBJECTS:
+            tiles[cell] = _OBJECTS[feature.name]
     pits = np.full((MAX_PITS, 2), order[0] if order else 0, np.int16)
     for number, cell in enumerate(order):
         pits[(number + 1) % MAX_PITS] = features[cell].next or cell
     return tiles, pits
+
+
+def _river_tile(cell: Cell, river: _Feature) -> int:
+    if river.kind not in (None, "source", "body", "mouth"):
+        raise InputError(f"the river at {cell} is of the kind {river.kind!r:.30}, not source, body or mouth")
+    if river.kind == "mouth" and river.flow:
+        raise InputError(f"the river's mouth at {cell} has a flow, but a mouth carries nobody")
+    if river.kind in ("source", "body") and not river.flow:
+        raise InputError(f"the river's {river.kind} at {cell} has no flow")
+    return Tile.RIVER + ACTION_WORDS.index(river.flow) if river.flow else Tile.MOUTH
 
 
 def _pits_in_order(features: dict[Cell, _Feature]) -> list[Cell]:

@@ -24,7 +24,11 @@ def draw_map(maze: Maze) -> jax.Array:
     closed = (maze.sides == Side.WALL) | (maze.sides == Side.MONOLITH)
     above = jnp.concatenate([closed[:1, :, Action.UP], closed[:, :, Action.DOWN]], 0)
     beside = jnp.concatenate([closed[:, :1, Action.LEFT], closed[:, :, Action.RIGHT]], 1)
-    symbols = jnp.where(only(maze.start, maze.canvas), ord(PLAYER), jnp.asarray(_SYMBOL_BYTES)[maze.drawn_tiles()])
+    symbols = jnp.asarray(_SYMBOL_BYTES)[maze.drawn_tiles()]
+    for gear, symbol in ((maze.boat, "B"), (maze.grenades, "G")):
+        if gear is not None:
+            symbols = jnp.where(only(gear.cell, maze.canvas), ord(symbol), symbols)
+    symbols = jnp.where(only(maze.start, maze.canvas), ord(PLAYER), symbols)
 
     dash = jnp.pad(jnp.where(above, ord("-"), SPACE), ((0, 0), (0, 1)))
     wall_lines = jnp.stack([jnp.full_like(dash, ord("+")), dash, dash, dash], -1)
@@ -50,7 +54,7 @@ _draw_compiled = jax.jit(draw_map)
 
 
 def render_map(maze: Maze) -> str:
-    """A maze as map text, without a final newline.
+    """A maze as map text, without a final newline. A boat is drawn as B, and a pack of grenades as G.
 
     Args:
         maze: one maze.

@@ -9,7 +9,7 @@ import numpy as np
 
 from maze_jax.config.families import MAX_ACTIONS
 from maze_jax.env.cells import ACTION_WORDS, Action
-from maze_jax.env.rules import Drift, Event, EventKind
+from maze_jax.env.rules import CLASSIC_KINDS, Drift, Event, EventKind
 from maze_jax.errors import InputError
 
 ABSENT = -1  # The record gives no sentence for this action.
@@ -46,16 +46,55 @@ _DISTANCES = {
     Drift.TWO: "2 tiles",
     Drift.TWO_TO_MOUTH: "2 tiles to the mouth",
 }
+SIGHTS = {
+    EventKind.SEES_EMPTY: "an empty tile",
+    EventKind.SEES_WALL: "a wall",
+    EventKind.SEES_MONOLITH: "the monolith",
+    EventKind.SEES_EXIT: "the exit",
+    EventKind.SEES_KEY: "a key",
+    EventKind.SEES_CHEST: "a chest",
+    EventKind.SEES_EXIT_KEY: "an exit key",
+    EventKind.SEES_RIVER_SOURCE: "a river source",
+    EventKind.SEES_RIVER: "a river",
+    EventKind.SEES_MOUTH: "a river mouth",
+    EventKind.SEES_PIT: "a pit",
+    EventKind.SEES_BOAT: "a boat",
+    EventKind.SEES_GRENADES: "grenades",
+}
+# No record has these, so they have no place in `SENTENCES`, which stored models predict by number.
+_GEAR_WORDING = {
+    EventKind.BOAT: "You went {} and found a boat.",
+    EventKind.GRENADES: "You went {} and stepped on a tile with grenades. You found grenades ({grenades}).",
+    EventKind.NO_GRENADES: "You have no grenades.",
+    EventKind.BOMB_MONOLITH: "The monolith is too strong to blast.",
+    EventKind.BOMB_NO_WALL: "There is no wall here.",
+    EventKind.BOMB_WALL: "You blasted the wall.",
+    EventKind.NO_CHARGES: "Your flashlight is out of charges.",
+    **{kind: f"You shine the flashlight {{}} and see {sight}." for kind, sight in SIGHTS.items()},
+}
+# Every event that has a sentence, as its kind and drift.
+EVENTS = tuple(
+    (kind, drift) for kind in _WORDING | _GEAR_WORDING for drift in (Drift if kind in _CLAUSES else [Drift.NONE])
+)
+
+
+def event_text(action: int, kind: int, drift: int, grenades: int = 0) -> str:
+    """Returns the game's sentence for an index into `ALL_ACTIONS` and its event. `grenades` is the pack's count."""
+    kind = EventKind(kind)
+    wording = _WORDING.get(kind) or _GEAR_WORDING[kind]
+    sentence = wording.format(ACTION_WORDS[action % len(Action)], grenades=grenades)
+    if drift:
+        sentence += _CLAUSES[kind].format(_DISTANCES[Drift(drift)])
+    return sentence
 
 
 def _number_sentences() -> tuple[dict[str, int], np.ndarray]:
     numbers: dict[str, int] = {}
-    table = np.full((len(Action), len(EventKind), len(Drift)), ABSENT, np.int16)
-    for action, word in enumerate(ACTION_WORDS):
-        for kind, wording in _WORDING.items():
-            for drift in Drift if kind in _CLAUSES else [Drift.NONE]:
-                sentence = wording.format(word) + (_CLAUSES[kind].format(_DISTANCES[drift]) if drift else "")
-                table[action, kind, drift] = numbers.setdefault(sentence, len(numbers))
+    table = np.full((len(Action), CLASSIC_KINDS, len(Drift)), ABSENT, np.int16)
+    for action in Action:
+        for kind, drift in EVENTS:
+            if kind in _WORDING:
+                table[action, kind, drift] = numbers.setdefault(event_text(action, kind, drift), len(numbers))
     return numbers, table
 
 

@@ -5,7 +5,7 @@ import jax
 from maze_jax.env.arguments import check_single, check_type
 from maze_jax.env.hidden import NOTHING_YET, HiddenObservation
 from maze_jax.env.rules import EventKind
-from maze_jax.text.sentences import SENTENCES, sentence_for
+from maze_jax.text.sentences import event_text
 
 
 def tell(observation: HiddenObservation) -> str:
@@ -19,4 +19,7 @@ def tell(observation: HiddenObservation) -> str:
     told = jax.device_get(observation)
     if told.action == NOTHING_YET:
         return "board: {}x{}\nstart: ({}, {})\nmax_steps: {}".format(*told.size, *told.start, told.budget)
-    return "" if told.event.kind == EventKind.GAME_OVER else SENTENCES[sentence_for(told.action, told.event)]
+    if told.event.kind == EventKind.GAME_OVER:
+        return ""
+    # The pack speaks only at the first visit, after which the player holds just what was in it.
+    return event_text(int(told.action), int(told.event.kind), int(told.event.drift), int(told.grenades or 0))

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from maze_jax.env.arguments import check_maze
-from maze_jax.env.maze import Maze, pad_maze
+from maze_jax.env.maze import OPTIONAL_FIELDS, Maze, pad_maze, with_fields
 from maze_jax.errors import InputError
 from maze_jax.io.finding import FileKind, find_files
 from maze_jax.io.reader import Fields, Source, read_each
@@ -28,11 +28,10 @@ _MAZES = FileKind(
 
 
 class FoundMaze(NamedTuple):
-    """`budget` is the steps that the file allows, if it says."""
+    """A maze, and the file or the place in a file that it came from."""
 
     source: str
     maze: Maze
-    budget: int | None = None
 
 
 def find_mazes(given: Iterable[Source | Maze]) -> list[FoundMaze]:
@@ -52,7 +51,8 @@ def find_mazes(given: Iterable[Source | Maze]) -> list[FoundMaze]:
 def stack_mazes(mazes: Sequence[Maze]) -> Maze:
     """On the smallest canvas that holds them all."""
     rows, columns = np.max([maze.canvas for maze in mazes], 0).tolist()
-    return stack([pad_maze(maze, (rows, columns)) for maze in mazes])
+    used = [name for name in OPTIONAL_FIELDS if any(getattr(maze, name) is not None for maze in mazes)]
+    return stack([pad_maze(with_fields(maze, used), (rows, columns)) for maze in mazes])
 
 
 def _mazes_in(given: Source | Maze, number: int) -> Iterator[FoundMaze]:
@@ -62,18 +62,18 @@ def _mazes_in(given: Source | Maze, number: int) -> Iterator[FoundMaze]:
     elif isinstance(given, str) and "\n" in given:
         yield FoundMaze(f"maze {number}", parse_map(given))
     elif hasattr(given, "keys"):
-        yield FoundMaze(f"maze {number}", *_parse(given))  # type: ignore[arg-type]
+        yield FoundMaze(f"maze {number}", _parse(given))  # type: ignore[arg-type]
     else:
         for file in find_files([str(given)], _MAZES):
             mazes = read_each(file, _parse, _parse_text)
-            yield from (FoundMaze(file if place.line == 1 else str(place), *each) for place, each in mazes)
+            yield from (FoundMaze(file if place.line == 1 else str(place), maze) for place, maze in mazes)
 
 
-def _parse(fields: Fields) -> tuple[Maze, int | None]:
-    return parse_bundle(fields) if is_bundle(fields) else (parse_map(parse_record(fields).map.text), None)
+def _parse(fields: Fields) -> Maze:
+    return parse_bundle(fields) if is_bundle(fields) else parse_map(parse_record(fields).map.text)
 
 
-def _parse_text(text: str) -> tuple[Maze, None]:
+def _parse_text(text: str) -> Maze:
     if FORMAT in text:
         raise InputError(f"this is not valid JSON: a bundle begins with {{, not with {text.lstrip()[:20]!r}")
-    return parse_map(text), None
+    return parse_map(text)

@@ -14,7 +14,7 @@ from maze_jax.aliases import Json
 from maze_jax.config.families import POOL_PREFIX, Family
 from maze_jax.env.cells import MAX_PITS, Side, Tile
 from maze_jax.env.generate import redraw_until
-from maze_jax.env.maze import Maze, on_board
+from maze_jax.env.maze import Maze, on_board, plain_maze
 from maze_jax.env.splits import Split, split_by_interior, split_of
 from maze_jax.errors import InputError, about
 from maze_jax.io.code import import_named
@@ -125,7 +125,9 @@ def open_world(source: str) -> OwnFamily:
     generator = None if source.startswith(POOL_PREFIX) else import_named(source)
     with jax.ensure_compile_time_eval():  # `generate_maze` may be under `jit`.
         if generator is None:
-            sample = stack_mazes([each.maze for each in find_mazes([source.removeprefix(POOL_PREFIX)])])
+            found = find_mazes([source.removeprefix(POOL_PREFIX)])
+            with about(source):
+                sample = plain_maze(stack_mazes([each.maze for each in found]))
         else:
             with about(f"the generator {source}"):
                 sample = _sample_of(generator)

@@ -7,8 +7,8 @@ import numpy as np
 from absl import logging
 
 from maze_jax.env.cells import ACTION_WORDS
-from maze_jax.env.hidden import usual_budget
-from maze_jax.env.maze import Maze
+from maze_jax.env.hidden import budget_of
+from maze_jax.env.maze import Maze, plain_maze
 from maze_jax.env.paths import transitions
 from maze_jax.env.rules import rollout
 from maze_jax.env.splits import Split
@@ -42,7 +42,7 @@ def play(
     check_can_plan(task.predictor)
     task.check_knows_rules("play")
     found = _test_mazes(task, request) if given is None else find_mazes(_listed(given))
-    mazes = stack_mazes([each.maze for each in found])
+    mazes = plain_maze(stack_mazes([each.maze for each in found]))
     first_moves = as_walks(mazes, [[0]] * len(found))
     task.predictor.check_dataset(WalkDataset(first_moves, lambda row: found[row].source, np.zeros(0), POSITION))
 
@@ -50,7 +50,7 @@ def play(
     plans = [shortest_win(Goal.of(take(mazes, row)), table) for row, table in enumerate(imagined)]
 
     # Only from here on do the real rules have a say.
-    budgets = [max_steps or each.budget or int(usual_budget(each.maze.size)) for each in found]
+    budgets = [max_steps or int(budget_of(each.maze)) for each in found]
     walks = as_walks(mazes, [(plan or [0])[:budget] for plan, budget in zip(plans, budgets, strict=True)])
     true, wins = in_chunks(_in_reality, walks)
     games = [

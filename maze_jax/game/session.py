@@ -1,0 +1,112 @@
+"""One game, played a word at a time, and answered in the game's own JSON."""
+
+import jax
+import numpy as np
+
+from maze_jax.aliases import Json
+from maze_jax.env.arguments import check_maze, in_32_bits
+from maze_jax.env.cells import ALL_ACTIONS, Tile
+from maze_jax.env.hidden import budget_of
+from maze_jax.env.maze import Maze, may_use, pad_maze, with_fields
+from maze_jax.env.rules import Drift, EventKind, initial_state, step
+from maze_jax.errors import InputError
+from maze_jax.game.replies import formal
+from maze_jax.text.sentences import event_text
+
+_CANVAS_STEP = 8  # Boards are padded to a multiple of this, so that all the game's stages share one program.
+
+_initial_state = in_32_bits(jax.jit(initial_state))
+_step = in_32_bits(jax.jit(step))
+
+
+class Session:
+    """A game in progress. As on the game's server, play goes on after the budget is spent and after a win.
+
+    Attributes:
+        actions: the words that the maze lists.
+        budget: the steps that the maze allows.
+        won: whether any step so far has won.
+    """
+
+    def __init__(self, maze: Maze) -> None:
+        check_maze(maze)
+        self.maze = jax.device_get(maze)
+        self.actions = self.maze.actions
+        self.budget = int(budget_of(self.maze))
+        self.won = False
+        rows, columns = (-(-side // _CANVAS_STEP) * _CANVAS_STEP for side in maze.canvas)
+        self._padded = jax.device_put(pad_maze(with_fields(self.maze), (rows, columns)))
+        self._state = jax.device_get(_initial_state(self._padded))
+        self._needs_exit_key = not self._state.has_exit_key
+
+    @property
+    def cell(self) -> tuple[int, int]:
+        """The player's true row and column, which no player is told."""
+        row, column = self._state.position.tolist()
+        return row, column
+
+    @property
+    def inventory(self) -> Json:
+        """What the player holds. Only the items that the maze has are named."""
+        state = self._state
+        held: Json = {"key": bool(state.has_key), "treasure": bool(state.has_treasure)}
+        if self._needs_exit_key:
+            held["exit_key"] = bool(state.has_exit_key)
+        if may_use(self.maze.boat):
+            held["boat"] = bool(state.kit.has_boat)
+        if may_use(self.maze.grenades):
+            held["grenades"] = int(state.kit.grenades)
+        if may_use(self.maze.flashlight):
+            held["flashlight"] = int(state.kit.charges)
+        return held
+
+    def opening(self) -> Json:
+        """Returns what the game says before the first action."""
+        rows, columns = self.maze.size.tolist()
+        row, column = self.maze.start.tolist()
+        return {
+            "text": "Game has started.",
+            "inventory": self.inventory,
+            "formal": {"status": "success", "observe": "empty", "events": [], "inventory": self.inventory},
+            "actions": list(self.actions),
+            "info": _info(self.maze),
+            "task_meta": {
+                "max_steps": self.budget,
+                "board": {"n": rows, "m": columns},
+                "start": {"row": row, "col": column},
+                "debug": False,
+            },
+        }
+
+    def step(self, word: str) -> Json:
+        """Takes one of the listed actions, and returns the game's reply."""
+        if not isinstance(word, str) or word not in self.actions:
+            raise InputError(f"unknown action {word!r:.40}; the actions are {', '.join(self.actions)}")
+        action = ALL_ACTIONS.index(word)
+        state, event = jax.device_get(_step(self._padded, self._state, np.int32(action)))
+        self.won |= bool(state.won)
+        self._state = state.replace(won=np.asarray(False))  # The environment stands still after a win.
+
+        kind = EventKind(event.kind)
+        drift = Drift(event.drift)
+        on_locked_chest = self.maze.tiles[self.cell] == Tile.CHEST and not state.has_treasure
+        fields = formal(action, kind, drift, self.inventory, on_locked_chest=on_locked_chest)
+        return {
+            "text": event_text(action, kind, drift, int(state.kit.grenades)),
+            "done": kind == EventKind.WIN,
+            "formal": fields,
+            "status": fields["status"],
+            "observe": fields["observe"],
+            "events": list(fields["events"]),
+            "inventory": self.inventory,
+        }
+
+
+def _info(maze: Maze) -> Json:
+    """Counts the rivers and the cycles of pits. Where cycles differ in length, the longest is named."""
+    pit_numbers = np.asarray(maze.drawn_tiles()) - Tile.PIT + 1
+    return {
+        "pits_cycles": int(np.sum(pit_numbers == 1)),
+        "pits_cycle_len": int(max(pit_numbers.max(), 0)),
+        "rivers": int(np.sum(maze.tiles == Tile.MOUTH)),
+    }
