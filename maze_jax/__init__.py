@@ -18,14 +18,27 @@ if TYPE_CHECKING:
     from maze_jax.api.training import dry_run, train
     from maze_jax.api.walks import draw_batch, make_record
     from maze_jax.config.loading import presets
-    from maze_jax.env import Action, EventKind, HiddenEnv, Maze, MazeEnv, initial_state, rollout, step
+    from maze_jax.env import (
+        ALL_ACTIONS,
+        Action,
+        EventKind,
+        Gear,
+        HiddenEnv,
+        Maze,
+        MazeEnv,
+        initial_state,
+        rollout,
+        step,
+    )
     from maze_jax.text.maps import parse_map, render_map
     from maze_jax.text.telling import tell
     from maze_jax.training.cores import use_each_core
 
 __all__ = [
+    "ALL_ACTIONS",
     "Action",
     "EventKind",
+    "Gear",
     "HiddenEnv",
     "InputError",
     "Maze",
@@ -59,12 +72,13 @@ __all__ = [
     "write_suite",
 ]
 _MODULES = {
-    "env": "Action EventKind HiddenEnv Maze MazeEnv initial_state rollout step",
+    "env": "ALL_ACTIONS Action EventKind Gear HiddenEnv Maze MazeEnv initial_state rollout step",
     "text.maps": "parse_map render_map",
     "text.telling": "tell",
     "config.loading": "presets",
     "training.cores": "use_each_core",
     "api.mazes": "generate_maze read_mazes",
+    "api.playing": "load_player play",
     "api.walks": "draw_batch make_record",
     "api.run": "Run load_run",
     "api.training": "dry_run train",

@@ -8,7 +8,7 @@ from typing import NoReturn
 
 from absl import flags, logging
 
-from maze_jax.commands import verbs
+from maze_jax.commands import game, verbs
 from maze_jax.commands.flags import warn_of_lone_flags
 from maze_jax.commands.parser import parse
 from maze_jax.commands.process import exit_process
@@ -24,7 +24,7 @@ def main(argv: Sequence[str]) -> int:
             optional_module("gcsfs", "gcs")
         warn_of_lone_flags(arguments)
         with outputs_guarded():
-            status = getattr(verbs, arguments.function)(arguments) or 0
+            status = getattr(game if arguments.verb in game.VERBS else verbs, arguments.function)(arguments) or 0
         sys.stdout.flush()
         return status
     except MazeJaxError as error:

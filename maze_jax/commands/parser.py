@@ -9,6 +9,7 @@ from typing import NoReturn
 from absl import logging
 
 import maze_jax
+from maze_jax.commands import game
 from maze_jax.config.loading import bundled_presets
 from maze_jax.errors import InputError
 
@@ -208,16 +209,7 @@ def _make_parser() -> _Parser:
     flag("--out", metavar="FILE", help="a picture (.png, .svg or .pdf) or an animation (.gif)")
     flag("--overwrite", action="store_true", help="replace an existing picture")
 
-    flag = verb("play", "Plan a win with a model's own predictions, and play the plan in the real game.")
-    flag("mazes", nargs="*", metavar="MAZE_FILE", help="maps, bundles or records, or folders (default: test mazes)")
-    run_flags(flag)
-    flag("--max_steps", type=_whole(1), metavar="N", help="the budget (default: a bundle's own, or the game's usual)")
-    flag("--family", help="generate test mazes of these families, such as 12x12-rivers-winnable")
-    flag("--count", type=_whole(1), help="how many mazes to generate (default: 100)")
-    flag("--seed", type=_whole(0, 2**32 - 1), help="the generated mazes' seed (default: the run's data.seed)")
-    flag("--out", metavar="FILE", help="draw a game as a picture (.png, .svg or .pdf) or an animation (.gif)")
-    flag("--game", type=_whole(1), metavar="N", help="which game to draw (default: 1)")
-    flag("--overwrite", action="store_true", help="replace an existing picture")
+    game.declare(verb, run_flags, _whole)
 
     flag = verb("import", "Turn a checkpoint of the reference implementation into a run.", function="import_run")
     flag("--checkpoint", required=True, metavar="FILE", help="a .pt or safetensors file")

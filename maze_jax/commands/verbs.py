@@ -40,7 +40,7 @@ def train(flags: Namespace) -> None:
 
 
 def sweep(flags: Namespace) -> int:
-    options = _given(flags, "presets seeds sizes over overrides")
+    options = given_options(flags, "presets seeds sizes over overrides")
     start_jax(flags, *(run.config for run in plan_sweep(flags.config, **options).values()))
     curves = picture_file(flags, "curves")
     compared = maze_jax.sweep(flags.config, flags.out, **options)
@@ -58,22 +58,22 @@ def evaluate(flags: Namespace) -> None:
         raise InputError("eval needs --workdir=DIR, or --predictions=FILE")
     if flags.suite:
         refuse_flags(flags, f"{_CHOOSING_RECORDS} data depth errors {_OF_A_MODEL}".split(), "--suite, which is fixed")
-        print_report(flags, _open(flags).evaluate_suite(**_given(flags, _ANSWERING)))
+        print_report(flags, open_run(flags).evaluate_suite(**given_options(flags, _ANSWERING)))
         return
     errors = output_file(flags, "errors")
     if flags.predictions:
         start_jax(flags)
-        options = _given(flags, "depth foreign")
+        options = given_options(flags, "depth foreign")
         scores = maze_jax.score_predictions(flags.predictions, flags.data, **options, mistakes=bool(errors))
     else:
-        options = _given(flags, f"data {_OF_A_MODEL} {_ANSWERING} {_CHOOSING_RECORDS}")
-        scores = _open(flags).evaluate(**options, mistakes=bool(errors))
+        options = given_options(flags, f"data {_OF_A_MODEL} {_ANSWERING} {_CHOOSING_RECORDS}")
+        scores = open_run(flags).evaluate(**options, mistakes=bool(errors))
     write(errors, lambda: json_lines(each.to_dict() for each in scores.mistakes or ()))
     print_report(flags, scores)
 
 
 def predict(flags: Namespace) -> None:
-    print_report(flags, _open(flags).predictions(flags.data, **_given(flags, _ANSWERING)))
+    print_report(flags, open_run(flags).predictions(flags.data, **given_options(flags, _ANSWERING)))
 
 
 def generate(flags: Namespace) -> None:
@@ -85,7 +85,7 @@ def generate(flags: Namespace) -> None:
         warn_of_flags(flags, ["overwrite"], "with --out=-")
     start_jax(flags)
     maze_jax.use_each_core()
-    options = _given(flags, f"{_GENERATING} task split policy reply spelling shard_size gzip overwrite")
+    options = given_options(flags, f"{_GENERATING} task split policy reply spelling shard_size gzip overwrite")
     written = maze_jax.generate_records(sys.stdout.buffer if to_stream else flags.out, **options)
     print_report(flags, None if to_stream else written)
 
@@ -113,27 +113,20 @@ def suite(flags: Namespace) -> None:
 
 
 def probe(flags: Namespace) -> None:
-    print_report(flags, _open(flags).probe(**_given(flags, f"{_GENERATING} depth")))
+    print_report(flags, open_run(flags).probe(**given_options(flags, f"{_GENERATING} depth")))
 
 
 def intervene(flags: Namespace) -> None:
-    print_report(flags, _open(flags).intervene(**_given(flags, f"{_GENERATING} at cells channels")))
+    print_report(flags, open_run(flags).intervene(**given_options(flags, f"{_GENERATING} at cells channels")))
 
 
 def show(flags: Namespace) -> None:
     out = picture_file(flags, "out", STILLS + ANIMATIONS)
     start_jax(flags)
     run = maze_jax.load_run(flags.workdir, flags.checkpoint, trust_code=flags.trust_code) if flags.workdir else None
-    scene = maze_jax.show(run=run, **_given(flags, "maze actions record family horizon seed"))
+    scene = maze_jax.show(run=run, **given_options(flags, "maze actions record family horizon seed"))
     write(out, lambda: scene.picture(flags.out.rpartition(".")[2].lower()))
     print_report(flags, scene)
-
-
-def play(flags: Namespace) -> None:
-    out = picture_file(flags, "out", STILLS + ANIMATIONS)
-    played = _open(flags).play(flags.mazes or None, **_given(flags, "max_steps family count seed"))
-    write(out, lambda: played.scene(flags.game or 1).picture(flags.out.rpartition(".")[2].lower()))
-    print_report(flags, played)
 
 
 def import_run(flags: Namespace) -> None:
@@ -142,27 +135,29 @@ def import_run(flags: Namespace) -> None:
 
 def solve(flags: Namespace) -> None:
     gif = picture_file(flags, "animate", ANIMATIONS)
-    solution = _open(flags).solve(**_given(flags, "maze seed temperature"))
+    solution = open_run(flags).solve(**given_options(flags, "maze seed temperature"))
     write(gif, lambda: solution.scene.picture("gif"))
     print_report(flags, solution)
 
 
 def export(flags: Namespace) -> None:
-    print_report(flags, _open(flags).export(flags.out, overwrite=flags.overwrite))
+    print_report(flags, open_run(flags).export(flags.out, overwrite=flags.overwrite))
 
 
 def report(flags: Namespace) -> None:
     plot, page, curves = picture_file(flags, "plot"), output_file(flags, "html"), picture_file(flags, "curves")
     start_jax(flags)
     mechanics = (flags.family or "rivers") if plot else None
-    compared = maze_jax.report(flags.folders, extrapolate=mechanics, **_given(flags, "against split count trust_code"))
+    compared = maze_jax.report(
+        flags.folders, extrapolate=mechanics, **given_options(flags, "against split count trust_code")
+    )
     text = {"csv": compared.csv, "latex": compared.latex}.get(flags.format, lambda: None)()
     write(plot, lambda: compared.plot)
     write(page, lambda: compared.page(trust_code=flags.trust_code).encode())
     print_report(flags, compared, instead=text, after=write(curves, compared.learning_curves, "Learning curves"))
 
 
-def _open(flags: Namespace) -> "maze_jax.Run":
+def open_run(flags: Namespace) -> "maze_jax.Run":
     """Starts JAX to suit the run that the flags name, and loads it."""
     from maze_jax.training.run_folder import RunFolder
 
@@ -170,5 +165,5 @@ def _open(flags: Namespace) -> "maze_jax.Run":
     return maze_jax.load_run(flags.workdir, flags.checkpoint, trust_code=flags.trust_code)
 
 
-def _given(flags: Namespace, names: str) -> Json:
+def given_options(flags: Namespace, names: str) -> Json:
     return {name: getattr(flags, name) for name in given_flags(flags, names.split())}

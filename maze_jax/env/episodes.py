@@ -13,7 +13,18 @@ from maze_jax.env.arguments import as_actions, check_key, check_single, check_ty
 from maze_jax.env.cells import ACTION_WORDS, ALL_ACTIONS
 from maze_jax.env.maze import Maze
 from maze_jax.env.paths import all_moves
-from maze_jax.env.rules import CLASSIC_KINDS, Drift, Event, EventKind, Kit, State, initial_kit, initial_state, meet, step
+from maze_jax.env.rules import (
+    CLASSIC_KINDS,
+    Drift,
+    Event,
+    EventKind,
+    Kit,
+    State,
+    initial_kit,
+    initial_state,
+    meet,
+    step,
+)
 from maze_jax.env.splits import scramble
 from maze_jax.errors import InputError
 from maze_jax.trees import take

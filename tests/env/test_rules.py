@@ -9,6 +9,7 @@ from maze_jax.config.families import Family
 from maze_jax.env import Action, Drift, EventKind
 from maze_jax.env.cells import ACTION_WORDS
 from maze_jax.env.paths import reachable, transitions
+from maze_jax.env.rules import CLASSIC_KINDS
 from maze_jax.text.maps import parse_map
 from maze_jax.text.sentences import SENTENCES
 from maze_jax.world.answers import SENTENCE
@@ -63,7 +64,7 @@ def test_seeded_walks_agree_with_the_plain_rules(traces):
             assert SENTENCES[traces.sentences[row, step]] == sentence, text
             assert tuple(trajectories.states.position[row, step]) == game.at, text
         assert traces.length[row] == 60 or sentence.startswith("You leave")
-    assert set(np.unique(trajectories.events.kind)) == set(EventKind)
+    assert set(np.unique(trajectories.events.kind)) == set(range(CLASSIC_KINDS))
     assert set(np.unique(trajectories.events.drift)) == set(Drift)
 
 

@@ -27,6 +27,6 @@ def test_all_the_games_mazes_are_read_with_their_gear(shared):
 
 def test_an_action_that_the_maze_does_not_list_costs_nothing():
     session = Session(maze_jax.parse_map("+---+---+\n| S   K |\n+---+   +"))
-    with pytest.raises(maze_jax.InputError, match="bomb_up.*up, down, left, right"):
+    with pytest.raises(maze_jax.InputError, match=r"bomb_up.*up, down, left, right"):
         session.step("bomb_up")
     assert session.step("right")["inventory"] == {"key": True, "treasure": False}
