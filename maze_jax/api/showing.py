@@ -1,15 +1,18 @@
 """A maze and a walk from any source, alone or beside a model's memory."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 
 import jax
+import numpy as np
 from absl import logging
 
 from maze_jax.api.products import is_puzzle, lm_memory_task, world_model
 from maze_jax.api.run import Run
+from maze_jax.config.families import is_whole
 from maze_jax.config.fields import convert
 from maze_jax.env.arguments import check_maze, check_type, in_32_bits
+from maze_jax.env.cells import ALL_ACTIONS, LOOK
 from maze_jax.env.maze import Maze
 from maze_jax.errors import InputError, about
 from maze_jax.io.reader import Fields, Source, read_one
@@ -38,7 +41,7 @@ def show(
 
     Args:
         maze: a `Maze`, a record, a maze's text, or a file of records, a map or a bundle. The default is a test maze.
-        actions: take this walk instead of the record's, such as `"up,left"`.
+        actions: take this walk instead of the record's, such as `"up,left"` or, in a maze with gear, `"look_up"`.
         run: also show this model's frames and belief after each action.
         record: which record of the file, from 1.
         family: of the test maze, such as `6x8-rivers`.
@@ -55,7 +58,7 @@ def show(
     if run is not None:
         check_type("run", run, Run)
     with about("--actions"):
-        moves = None if actions is None else as_action_bytes(actions)
+        moves = None if actions is None else _parse_actions(actions)
     task, parameters = world_model(run._load(), "show") if run else (None, {})
     if task:
         task.check_knows_rules("show")
@@ -70,6 +73,9 @@ def show(
         found = read_one(
             maze, lambda x: _from_record(x, bool(run), moves), lambda x: _from_text(x, bool(run), moves), record or 1
         )
+    for word in (ALL_ACTIONS[move] for move in moves or ()):
+        if word not in found[0].actions:
+            raise InputError(f"--actions: this maze has no {word}; its actions are {', '.join(found[0].actions)}")
     scene = Scene.of(found[0], moves or found[1])
     if not (run and task):
         return scene
@@ -77,6 +83,24 @@ def show(
 
     scene, bridged = with_memory(scene, task.predictor, parameters), lm_memory_task(run._load().task)
     return scene.replace(beliefs=bridged.answers_along(run._load().weights, scene)) if bridged else scene
+
+
+def _parse_actions(actions: Iterable[str | int]) -> bytes:
+    """Returns indices into `ALL_ACTIONS`. What is no look and no bomb is read, or refused, as a record's action is."""
+    if isinstance(actions, str):
+        actions = actions.replace(",", " ").split()
+    if not np.iterable(actions) or isinstance(actions, bytes | Mapping | Set):
+        return as_action_bytes(actions)
+    given = list(actions)
+    gear = [_gear_action(action) for action in given]
+    moves = as_action_bytes([0 if number else action for action, number in zip(given, gear, strict=True)])
+    return bytes(number or move for number, move in zip(gear, moves, strict=True))
+
+
+def _gear_action(action: str | int) -> int | None:
+    if isinstance(action, str):
+        return ALL_ACTIONS.index(action.lower()) if action.lower() in ALL_ACTIONS[LOOK:] else None
+    return int(action) if is_whole(action) and LOOK <= action < len(ALL_ACTIONS) else None
 
 
 def _from_record(fields: Fields, has_run: bool, moves: bytes | None) -> tuple[Maze, Sequence[int]]:

@@ -1,6 +1,7 @@
 """A maze as a picture. Cell (row, column) is centred on x = column, y = row."""
 
 import io
+import string
 from collections.abc import Sequence
 from typing import Protocol
 
@@ -11,14 +12,21 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.patches import Patch
+from matplotlib.patches import Circle, Patch
 from matplotlib.ticker import MaxNLocator
 
+from maze_jax.aliases import Tree
 from maze_jax.env.cells import MAX_PITS, MOVES, Side, Tile
 
 PLAYER_COLOUR = "#d1495b"
+PAGE_INCHES = 10.0  # No figure is wider, so that its text can be read where a page shows it whole.
+DPI = 100
+
 _SYMBOLS = " KTE~↑↓←→123456789"  # Indexed by Tile.
-_OBJECT, _RIVER, _PIT = (1, 0.95, 0.75), (0.78, 0.89, 0.98), (0.8, 0.8, 0.8)
+_OBJECT = (1, 0.95, 0.75)
+_RIVER = (0.78, 0.89, 0.98)
+_PIT = (0.8, 0.8, 0.8)
+_GEAR = (0.8, 0.93, 0.78)
 _GROUND = np.array([(1, 1, 1), *[_OBJECT] * 3, *[_RIVER] * 5, *[_PIT] * MAX_PITS])
 _NAMES = {
     Tile.KEY: "K: key",
@@ -27,6 +35,8 @@ _NAMES = {
     Tile.MOUTH: "river, to its mouth ~",
     Tile.PIT: "pit, to the next",
 }
+_FULL_SIZE_CELL = 0.8  # Inches. In a smaller cell, symbols and lines shrink with it.
+_LEGEND_COLUMN = 1.9  # Inches.
 
 
 class Board(Protocol):
@@ -40,57 +50,122 @@ class Board(Protocol):
     def size(self) -> jax.Array: ...
     @property
     def start(self) -> jax.Array: ...
+    @property
+    def boat(self) -> Tree: ...
+    @property
+    def grenades(self) -> Tree: ...
     def drawn_tiles(self) -> jax.Array: ...
 
 
-def scale(maze: Board) -> float:
-    """Of symbols and lines, which shrink on a large board."""
-    return min(1.0, 5 / int(np.max(maze.size)))
+def symbol_scale(cell_inches: float) -> float:
+    """Returns the size of symbols and lines in cells of this size, as a share of their full size."""
+    return min(1.0, cell_inches / _FULL_SIZE_CELL)
 
 
 def label_axes(axes: Axes, maze: Board) -> None:
+    """Numbers the rows and columns, and leaves room for a move through the exit."""
     rows, columns = np.asarray(maze.size).tolist()
-    axes.set(xlim=(-0.6, columns - 0.4), ylim=(rows - 0.4, -0.6), aspect="equal", xlabel="Column", ylabel="Row")
-    for axis in (axes.xaxis, axes.yaxis):
-        axis.set_major_locator(MaxNLocator(8, integer=True, min_n_ticks=1))
-    axes.tick_params(length=0)
+    axes.set(xlim=(-0.8, columns - 0.2), ylim=(rows - 0.2, -0.8), aspect="equal", xlabel="Column", ylabel="Row")
+    axes.xaxis.set_ticks(_ticks(columns))
+    axes.yaxis.set_ticks(_ticks(rows))
+    axes.tick_params(length=0, pad=0)
     axes.set_frame_on(False)
 
 
-def draw_maze(axes: Axes, maze: Board, *, ground: bool = True) -> None:
-    """Without `ground`, only the walls and the symbols are drawn."""
+def _ticks(cells: int) -> list[int]:
+    ticks = MaxNLocator(8, integer=True, min_n_ticks=1).tick_values(0, max(cells - 1, 1))
+    return [int(tick) for tick in ticks if 0 <= tick < cells]
+
+
+def draw_cells(axes: Axes, values: np.ndarray, maze: Board, **style: Tree) -> None:
+    """Stretches an image over the board, and leaves the limits of the axes as they are."""
     rows, columns = np.asarray(maze.size).tolist()
-    sides, tiles = np.asarray(maze.sides)[:rows, :columns], np.asarray(maze.drawn_tiles())[:rows, :columns]
-    if ground:
-        axes.imshow(_GROUND[tiles])
-    closed = np.argwhere((sides == Side.WALL) | (sides == Side.MONOLITH))
-    middles, along = closed[:, :2] + MOVES[closed[:, 2]] / 2, MOVES[closed[:, 2], ::-1] / 2
-    segments = np.stack([middles - along, middles + along], 1)[..., ::-1]
-    axes.add_collection(LineCollection(list(segments), color="black", linewidth=3 * scale(maze), capstyle="round"))
-    for row, column in np.argwhere(tiles).tolist():
-        axes.text(column, row, _SYMBOLS[tiles[row, column]], ha="center", va="center", size=15 * scale(maze))
-    label_axes(axes, maze)
+    axes.imshow(values, extent=(-0.5, columns - 0.5, rows - 0.5, -0.5), interpolation="nearest", **style)
 
 
-def draw_start(axes: Axes, maze: Board) -> None:
-    axes.plot(maze.start[1], maze.start[0], "o", color=PLAYER_COLOUR, markersize=20 * scale(maze), fillstyle="none")
+def wall_segments(walls_N3: np.ndarray) -> list[np.ndarray]:
+    """Returns the two ends, as (x, y), of each wall that is given as a row, a column and a direction."""
+    steps = MOVES[walls_N3[:, 2]]
+    middles = walls_N3[:, :2] + steps / 2
+    along = steps[:, ::-1] / 2
+    return list(np.stack([middles - along, middles + along], 1)[..., ::-1])
 
 
-def add_legend(figure: Figure, maze: Board, more: Sequence[Artist] = ()) -> None:
+def draw_maze(axes: Axes, maze: Board, scale: float) -> None:
+    """Draws the ground, the walls, the symbols and the start."""
+    rows, columns = np.asarray(maze.size).tolist()
+    sides = np.asarray(maze.sides)[:rows, :columns]
+    tiles = np.asarray(maze.tiles)[:rows, :columns]
+    ground = _GROUND[tiles]
+    symbols = {(row, column): _SYMBOLS[tiles[row, column]] for row, column in np.argwhere(tiles).tolist()}
+    symbols |= _pit_symbols(maze)
+    for cell, (symbol, _) in _gear_on_board(maze).items():
+        ground[cell] = _GEAR
+        symbols[cell] = symbol
+
+    draw_cells(axes, ground, maze)
+    walls = wall_segments(np.argwhere((sides == Side.WALL) | (sides == Side.MONOLITH)))
+    axes.add_collection(LineCollection(walls, color="black", linewidth=3 * scale, capstyle="round"), autolim=False)
+    for (row, column), symbol in symbols.items():
+        axes.text(column, row, symbol, ha="center", va="center", size=15 * scale**0.8)
+    row, column = np.asarray(maze.start).tolist()
+    axes.add_patch(Circle((column, row), 0.21, edgecolor=PLAYER_COLOUR, fill=False, linewidth=1.3 * scale))
+
+
+def _pit_symbols(maze: Board) -> dict[tuple[int, int], str]:
+    """With several cycles of pits, a letter tells them apart: a1 leads to a2, and b1 to b2."""
+    tiles = np.asarray(maze.tiles)
+    if not np.any(tiles >= Tile.PIT):
+        return {}
+    drawn = np.asarray(maze.drawn_tiles())
+    earlier_pits = tiles - drawn  # Those of the cycles before a pit's own.
+    cycles = np.unique(earlier_pits[tiles >= Tile.PIT]).tolist()
+    symbols = {}
+    for row, column in np.argwhere(tiles >= Tile.PIT).tolist():
+        letter = string.ascii_lowercase[cycles.index(earlier_pits[row, column])] if len(cycles) > 1 else ""
+        symbols[row, column] = letter + _SYMBOLS[drawn[row, column]]
+    return symbols
+
+
+def _gear_on_board(maze: Board) -> dict[tuple[int, int], tuple[str, str]]:
+    """Returns the symbol and the name of the boat and of the pack of grenades, by cell."""
+    found = {}
+    for gear, symbol, name in ((maze.boat, "B", "boat"), (maze.grenades, "G", "grenades ({count})")):
+        if gear is not None and gear.cell[0] >= 0:
+            found[int(gear.cell[0]), int(gear.cell[1])] = symbol, name.format(count=int(gear.count))
+    return found
+
+
+def legend_handles(maze: Board) -> list[Artist]:
     """Names what this maze holds. In a maze without an exit, T is a puzzle's target."""
-    names = _NAMES if np.any(np.asarray(maze.sides) == Side.EXIT) else _NAMES | {Tile.CHEST: "T: target"}
-    held = [Patch(color=_GROUND[tile], label=name) for tile, name in names.items() if tile in np.asarray(maze.tiles)]
-    start = Line2D([], [], color=PLAYER_COLOUR, marker="o", fillstyle="none", linestyle="", label="start")
-    columns = max(3, int(figure.get_figwidth() / 1.6))
-    figure.legend(handles=[start, *more, *held], loc="outside lower center", ncols=columns, frameon=False, fontsize=8)
+    names = dict(_NAMES)
+    if not np.any(np.asarray(maze.sides) == Side.EXIT):
+        names[Tile.CHEST] = "T: target"
+    if "b1" in _pit_symbols(maze).values():
+        names[Tile.PIT] = "pit, to the next of its letter"
+    start = Line2D([], [], color=PLAYER_COLOUR, marker="o", markersize=9, fillstyle="none", ls="", label="start")
+    tiles = [Patch(color=_GROUND[tile], label=name) for tile, name in names.items() if tile in np.asarray(maze.tiles)]
+    gear = [Patch(color=_GEAR, label=f"{symbol}: {name}") for symbol, name in _gear_on_board(maze).values()]
+    return [start, *tiles, *gear]
 
 
-def maze_figure(maze: Board, more: Sequence[Artist] = ()) -> Figure:
-    figure = Figure(figsize=(4.4, 4.6), dpi=100 / scale(maze) ** 0.5, layout="constrained")
+def legend_columns(figure_inches: float) -> int:
+    return max(2, int(figure_inches / _LEGEND_COLUMN))
+
+
+def add_legend(figure: Figure, handles: Sequence[Artist]) -> None:
+    columns = legend_columns(figure.get_figwidth())
+    figure.legend(handles=handles, loc="outside lower center", ncols=columns, frameon=False, fontsize=9)
+
+
+def maze_figure(maze: Board) -> Figure:
+    longest = int(np.max(maze.size))
+    side = float(np.clip(0.3 * longest, 4, PAGE_INCHES - 0.5))
+    figure = Figure(figsize=(side + 0.5, side + 1), dpi=DPI, layout="constrained")
     axes = figure.add_subplot()
-    draw_maze(axes, maze)
-    draw_start(axes, maze)
-    add_legend(figure, maze, more)
+    label_axes(axes, maze)
+    draw_maze(axes, maze, symbol_scale(side / (longest + 0.6)))
+    add_legend(figure, legend_handles(maze))
     return figure
 
 

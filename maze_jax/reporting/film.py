@@ -1,92 +1,321 @@
-"""Drawing a walk: alone, or beside a model's frames and its belief. Shapes: F frames, H by W places, D width."""
+"""Drawing a walk: alone, or beside a model's frames and its belief. Shapes: F frames, H by W places, D width.
 
+Frame 0 is the start, and frame n follows the nth action.
+"""
+
+import dataclasses
+import functools
 import itertools
-from collections.abc import Sequence
-from typing import NamedTuple
+import math
+from collections.abc import Iterator, Sequence
 
 import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.patches import Circle, Rectangle
+from PIL import Image
 
+from maze_jax.aliases import Tree
 from maze_jax.env import picture
-from maze_jax.env.cells import MOVES, Side, Tile, is_arrow
 from maze_jax.env.maze import Maze
+from maze_jax.reporting import marks
+from maze_jax.reporting.marks import Cell, Kind, Mark
 
-_TITLES = ("True walk", "Latent frame", "Model's belief")
-_PLAYER = Line2D([], [], color=picture.PLAYER_COLOUR, marker="o", label="walk and player")
+_WALK = "True walk"
+_FRAME = "Latent frame"
+_BELIEF = "Model's belief"
+_COLOUR_BARS = {
+    _FRAME: ("gray", "Brightness: change from the usual state\n(hue: principal components)"),
+    _BELIEF: ("Oranges", "Probability"),
+}
+_PREDICTED_COLOUR = "#00868b"
+
+_MAX_STRIP_FRAMES = 20
+_MAX_STRIP_COLUMNS = 5
+_MAX_ANIMATION_PIXELS = 600_000_000  # Over all frames, which Pillow holds at a byte a pixel while it writes a GIF.
+_VIDEO_BLOCK = 16  # Pixels. Video encoders want sides that are a multiple of this.
+_PALETTE_FRAMES = 8
+# Beyond these, the numbers of the actions would hide the arrows.
+_SMALLEST_NUMBERED_CELL = 0.45  # Inches.
+_MOST_NUMBERED_ACTIONS = 99
+_MARGIN_CELLS = 0.6  # What `label_axes` adds to the board's rows and columns.
 
 
-class Film(NamedTuple):
-    """Each field has an entry for each frame."""
+@dataclasses.dataclass(frozen=True)
+class Film:
+    """All that is drawn of a walk.
+
+    Attributes:
+        mazes, cells, titles: one for each frame. Frames between which the maze is unchanged share one object.
+        steps: the marks of each action.
+        ending: what came of the walk, if that is to be said.
+        predicted: the cell where a model says that the walk ends.
+        frames_lie_on_board: whether the places of `frames_FHWD` stand for the board's cells.
+    """
 
     mazes: Sequence[Maze]
-    cells: np.ndarray
+    cells: Sequence[Cell]
     titles: Sequence[str]
-    frames_FHWD: np.ndarray | None
-    beliefs: np.ndarray | None
+    steps: Sequence[Sequence[Mark]]
+    ending: str = ""
+    predicted: Cell | None = None
+    frames_FHWD: np.ndarray | None = None
+    frames_lie_on_board: bool = True
+    beliefs: np.ndarray | None = None
+
+    @property
+    def views(self) -> list[str]:
+        shown = {_WALK: self.cells, _FRAME: self.frames_FHWD, _BELIEF: self.beliefs}
+        return [name for name, values in shown.items() if values is not None]
+
+    @property
+    def extent(self) -> np.ndarray:
+        """The height and width of a panel, in cells."""
+        return np.asarray(self.mazes[0].size) + _MARGIN_CELLS
+
+    @functools.cached_property
+    def colours_FHW3(self) -> np.ndarray:
+        """The hue is the first three principal components. A place is bright where it departs from its usual state."""
+        frames_FHWD = self.frames_FHWD
+        assert frames_FHWD is not None
+        rows = frames_FHWD.reshape(-1, frames_FHWD.shape[-1])
+        rows = np.pad(rows - rows.mean(0), ((0, 3), (0, 3)))  # So that there are always three.
+        components = (rows @ np.linalg.svd(rows, full_matrices=False)[2][:3].T)[:-3]
+        hues = (components - components.min(0)) / (np.ptp(components, axis=0) + 1e-9)
+        change = np.linalg.norm(frames_FHWD - np.median(frames_FHWD, 0), axis=-1, keepdims=True)
+        change /= change.max() + 1e-9
+        return np.clip(0.6 * hues.reshape(*frames_FHWD.shape[:-1], 3) + 0.6 * change, 0, 1)
 
 
-def film_figure(film: Film, frames: Sequence[int]) -> Figure:
-    """One frame has its views in a row. Several have a column each."""
-    views, is_strip = 1 + (film.frames_FHWD is not None) + (film.beliefs is not None), len(frames) > 1
-    rows, columns = (views, len(frames)) if is_strip else (1, views)
-    side, aspect = 2.6 if is_strip else 3.5, float(np.clip(film.mazes[0].size[0] / film.mazes[0].size[1], 0.3, 1.5))
-    size = 0.9 + side * columns, 1.2 + rows * (0.3 + side * aspect)
-    figure = Figure(figsize=size, dpi=90 / picture.scale(film.mazes[0]) ** (0.5 / views), layout="constrained")
-    panels = figure.subplots(rows, columns, squeeze=False).reshape(views, -1)
-    colours = None if film.frames_FHWD is None else _colours(film.frames_FHWD)
-    for index, own in zip(frames, panels.T, strict=True):
-        _draw(film, own, index, colours)
-        (own[0].set_title if is_strip else figure.suptitle)(film.titles[index], parse_math=False)
-    for view, name in zip(panels, _TITLES * (views > 1), strict=False):
-        view[0].set(**({"ylabel": f"{name}\nRow"} if is_strip else {"title": name}))
-    bars = {
-        "gray": "Brightness: change from the usual state\n(hue: principal components)",
-        "Oranges": "Probability",
-    }
-    for view, (colour_map, label) in zip(panels[1:], bars.items(), strict=False):
-        figure.colorbar(ScalarMappable(Normalize(0, 1), colour_map), ax=list(view), shrink=0.8, pad=0.02).set_label(
-            label, size=8
-        )
-    picture.add_legend(figure, film.mazes[0], [_PLAYER])
+def whole_walk(film: Film) -> Figure:
+    """Draws every action on one board, which has its objects where they lay at the start."""
+    first, last = film.mazes[0], film.mazes[-1]
+    cell = _cell_inches(film, 0.9, picture.PAGE_INCHES - 0.6)
+    scale = picture.symbol_scale(cell)
+    is_numbered = cell >= _SMALLEST_NUMBERED_CELL and len(film.steps) <= _MOST_NUMBERED_ACTIONS
+    handles = _legend_handles(film, "end", {Kind.MOVE: "move n (n+: also later)"} if is_numbered else {})
+    if film.predicted is not None:
+        handles.append(_predicted_handle(film.predicted, first))
+
+    figure = _figure(*(film.extent * cell + 0.55), handles)
+    axes = figure.add_subplot()
+    picture.label_axes(axes, first)
+    picture.draw_maze(axes, first.replace(sides=last.sides), scale)
+    marks.draw_blown_walls(axes, first, last, scale)
+    if film.steps:
+        marks.draw_marks(axes, _distinct(film.steps), scale)
+        _draw_player(axes, film.cells[-1])
+    if is_numbered:
+        marks.draw_numbers(axes, film.steps, scale)
+    if film.predicted is not None and _is_on_board(film.predicted, first):
+        corner = film.predicted[1] - 0.42, film.predicted[0] - 0.42
+        axes.add_patch(Rectangle(corner, 0.84, 0.84, fill=False, edgecolor=_PREDICTED_COLOUR, linewidth=3 * scale))
+    figure.suptitle(film.ending or _count_actions(len(film.steps)), parse_math=False, wrap=True)
     return figure
 
 
-def _draw(film: Film, panels: np.ndarray, index: int, colours_FHW3: np.ndarray | None) -> None:
-    maze, cells, size = film.mazes[index], film.cells[: index + 1], 20 * picture.scale(film.mazes[0])
-    picture.draw_maze(panels[0], maze)
-    picture.draw_start(panels[0], maze)
-    line = np.array([cells[0], *(cell for pair in itertools.pairwise(cells) for cell in _way(maze, *pair))])
-    panels[0].plot(*line.T[::-1], color=picture.PLAYER_COLOUR, linewidth=size / 8, alpha=0.45)
-    panels[0].plot(*cells[-1, ::-1], "o", color=picture.PLAYER_COLOUR, markersize=size, alpha=0.75)
-    if colours_FHW3 is not None:
-        rows, columns = np.asarray(maze.size) - 0.5
-        panels[1].imshow(colours_FHW3[index], extent=(-0.5, columns, rows, -0.5), interpolation="nearest")
-        picture.label_axes(panels[1], maze)
-    if film.beliefs is not None:
-        panels[2].imshow(film.beliefs[index], cmap="Oranges", vmin=0, vmax=1)
-        picture.draw_maze(panels[2], maze, ground=False)
+def strip(film: Film) -> Figure:
+    """Draws the frames side by side, in rows that fit a page. Of a long walk, it draws evenly spaced frames."""
+    last = len(film.steps)
+    frames = _evenly_spaced(film, _MAX_STRIP_FRAMES)
+    views = film.views
+    # A wide board needs a wide panel, so fewer of them share a row.
+    columns = min(len(frames), int(np.clip(30 / film.extent[1], 2, _MAX_STRIP_COLUMNS)))
+    bands = math.ceil(len(frames) / columns)
+    cell = _cell_inches(film, 0.6, (picture.PAGE_INCHES - 0.8) / columns - 0.1)
+    scale = picture.symbol_scale(cell)
+    height, width = film.extent * cell
+
+    handles = _legend_handles(film, "player", {})
+    figure = _figure(bands * (len(views) * (height + 0.1) + 0.7) + 0.7, columns * (width + 0.1) + 0.8, handles)
+    grid = figure.add_gridspec(bands * len(views), columns)
+    for number, frame in enumerate(frames):
+        band, column = divmod(number, columns)
+        panels = {view: figure.add_subplot(grid[band * len(views) + row, column]) for row, view in enumerate(views)}
+        for view, axes in panels.items():
+            _label_panel(film, view, axes)
+            axes.set_ylabel(f"{view}\n{axes.get_ylabel()}", size=9)
+            axes.yaxis.set_visible(column == 0)
+            axes.xaxis.set_visible(view == views[-1])
+            axes.xaxis.label.set_visible(band == bands - 1)
+        panels[_WALK].set_title(film.titles[frame], size=10, weight="bold", pad=0, parse_math=False)
+        _draw_board(film, panels[_WALK], frame, scale)
+        _draw_frame(film, panels, frame, scale)
+    every_panel = list(figure.axes)
+    for view in views[1:]:
+        _add_colour_bar(figure, view, every_panel, shrink=0.4, fraction=0.03, pad=0.01)
+    if len(frames) <= last:
+        figure.suptitle(f"{len(frames)} of the walk's {last + 1:,} frames")
+    return figure
 
 
-def _way(maze: Maze, start: np.ndarray, end: np.ndarray) -> list[np.ndarray]:
-    """The cells that one action leads through, down any river. A jump from a pit breaks the line."""
-    for first in (start, *(start + MOVES)[np.asarray(maze.sides)[*start] == Side.OPEN]):
-        way = [first]
-        while len(way) < 3 and is_arrow(tile := maze.tiles[*way[-1]]):
-            way.append(way[-1] + MOVES[tile - Tile.RIVER])
-        if np.array_equal(way[-1], end):
-            return way
-    return [np.full(2, np.nan), end]
+def animation_frames(film: Film) -> Iterator[Image.Image]:
+    """Yields a picture for each frame, and one more for the ending.
+
+    All share one palette, so that a GIF need store only the pixels that change. One colour is left free to mark those.
+    """
+    shots = list(enumerate(film.titles))
+    sample = _shoot(film, [shots[frame] for frame in _evenly_spaced(film, _PALETTE_FRAMES)])
+    palette = Image.fromarray(np.concatenate(list(map(np.asarray, sample)))).quantize(255, Image.Quantize.FASTOCTREE)
+    if film.ending:
+        shots.append((len(film.steps), film.ending))
+    for image in _shoot(film, shots):
+        yield image.quantize(palette=palette, dither=Image.Dither.NONE)
 
 
-def _colours(frames_FHWD: np.ndarray) -> np.ndarray:
-    """The hue is the first three principal components. A place is bright where it departs from its usual state."""
-    rows = frames_FHWD.reshape(-1, frames_FHWD.shape[-1])
-    rows = np.pad(rows - rows.mean(0), ((0, 3), (0, 3)))  # So that there are always three.
-    components = (rows @ np.linalg.svd(rows, full_matrices=False)[2][:3].T)[:-3]
-    hues = (components - components.min(0)) / (np.ptp(components, axis=0) + 1e-9)
-    change = np.linalg.norm(frames_FHWD - np.median(frames_FHWD, 0), axis=-1, keepdims=True)
-    change /= change.max() + 1e-9
-    return np.clip(0.6 * hues.reshape(*frames_FHWD.shape[:-1], 3) + 0.6 * change, 0, 1)
+def _shoot(film: Film, shots: Sequence[tuple[int, str]]) -> Iterator[Image.Image]:
+    """Yields a picture for each frame and title, with the views in a row."""
+    views = film.views
+    cell = _cell_inches(film, 0.7, (picture.PAGE_INCHES - 0.2) / len(views) - 0.5)
+    scale = picture.symbol_scale(cell)
+    height, width = film.extent * cell
+    above_and_below = 0.55 if len(views) == 1 else 1.7  # The views' names and colour bars need room.
+    figure = _figure(height + above_and_below, len(views) * (width + 0.5), _legend_handles(film, "player", {}))
+    area = figure.get_figwidth() * figure.get_figheight()
+    figure.set_dpi(min(picture.DPI, math.sqrt(_MAX_ANIMATION_PIXELS / len(film.cells) / area)))
+    panels = dict(zip(views, figure.subplots(1, len(views), squeeze=False)[0], strict=True))
+    for view, axes in panels.items():
+        _label_panel(film, view, axes)
+        axes.set_title(view if len(views) > 1 else "")
+        if view in _COLOUR_BARS:
+            _add_colour_bar(figure, view, [axes], shrink=0.8, fraction=0.05, pad=0.02)
+
+    # To draw a whole figure takes ten times as long as to add what has changed to a copy of its pixels.
+    canvas = FigureCanvasAgg(figure)
+    title = figure.suptitle(film.ending or film.titles[0], parse_math=False, wrap=True, color="none")
+    canvas.draw()
+    title.set_color("black")
+    blank = canvas.copy_from_bbox(figure.bbox)
+    drawn_maze = None
+    for frame, text in shots:
+        if film.mazes[frame] is not drawn_maze:
+            drawn_maze = film.mazes[frame]
+            canvas.restore_region(blank)
+            _draw_board(film, panels[_WALK], frame, scale)
+            _paint_and_clear(panels[_WALK])
+            board = canvas.copy_from_bbox(figure.bbox)
+        canvas.restore_region(board)
+        _draw_frame(film, panels, frame, scale)
+        for axes in panels.values():
+            _paint_and_clear(axes)
+        title.set_text(text)
+        figure.draw_artist(title)
+        yield Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
+
+
+def last_frame(film: Film) -> np.ndarray:
+    """Returns the walk's last frame as pixels. Their shape depends on the maze's canvas alone, which a pool shares."""
+    maze = film.mazes[0]
+    side = _VIDEO_BLOCK * int(np.clip(2 * max(maze.canvas), 26, 56))
+    legend_height = _VIDEO_BLOCK * 8
+    height = side + legend_height
+    figure = Figure(figsize=(side / 64, height / 64), dpi=64)  # A power of two, so that no pixel is lost to rounding.
+    axes = figure.add_axes((0.1, (legend_height + 0.08 * side) / height, 0.85, 0.85 * side / height))
+    scale = picture.symbol_scale(0.85 * figure.get_figwidth() / film.extent.max()) * 1.3
+
+    frame = len(film.steps)
+    picture.label_axes(axes, maze)
+    _draw_board(film, axes, frame, scale)
+    _draw_frame(film, {_WALK: axes}, frame, scale)
+    figure.suptitle(film.titles[frame], size=16, parse_math=False)
+    figure.legend(handles=_legend_handles(film, "player", {}), loc="lower center", ncols=3, frameon=False, fontsize=11)
+    canvas = FigureCanvasAgg(figure)
+    canvas.draw()
+    return np.array(canvas.buffer_rgba())[..., :3].copy()
+
+
+def _evenly_spaced(film: Film, most: int) -> list[int]:
+    """Returns the numbers of all frames, or of that many from the first to the last."""
+    return np.linspace(0, len(film.steps), min(len(film.cells), most)).round().astype(int).tolist()
+
+
+def _cell_inches(film: Film, preferred: float, longest_side: float) -> float:
+    """Returns the size of a cell at which the board is no larger than that, and at least 3 inches if it may be."""
+    cells = float(film.extent.max())
+    return min(max(preferred, 3 / cells), longest_side / cells)
+
+
+def _figure(height: float, width: float, handles: Sequence[Artist]) -> Figure:
+    """Returns a figure with a legend, and that many inches for the rest, besides a line for the title."""
+    width = float(np.clip(width, 4.2, picture.PAGE_INCHES))
+    legend_rows = math.ceil(len(handles) / picture.legend_columns(width))
+    figure = Figure(figsize=(width, height + 0.45 + 0.2 * legend_rows), dpi=picture.DPI, layout="constrained")
+    picture.add_legend(figure, handles)
+    return figure
+
+
+def _legend_handles(film: Film, player: str, labels: dict[Kind, str]) -> list[Artist]:
+    first, last = film.mazes[0], film.mazes[-1]
+    handles = picture.legend_handles(first)
+    if film.steps or player != "end":
+        handles.insert(1, Line2D([], [], color=picture.PLAYER_COLOUR, marker="o", ms=9, alpha=0.6, ls="", label=player))
+    has_blown_walls = not np.array_equal(first.sides, last.sides)
+    return handles + marks.legend_handles(film.steps, labels, has_blown_walls=has_blown_walls)
+
+
+def _predicted_handle(cell: Cell, maze: Maze) -> Artist:
+    if not _is_on_board(cell, maze):
+        return Line2D([], [], linestyle="", label="predicted: off the board")
+    return Line2D([], [], color=_PREDICTED_COLOUR, marker="s", ms=10, mew=2, mfc="none", ls="", label="predicted end")
+
+
+def _is_on_board(cell: Cell, maze: Maze) -> bool:
+    return all(0 <= index < size for index, size in zip(cell, np.asarray(maze.size).tolist(), strict=True))
+
+
+def _count_actions(count: int) -> str:
+    return {0: "Start", 1: "1 action"}.get(count, f"{count:,} actions")
+
+
+def _label_panel(film: Film, view: str, axes: Axes) -> None:
+    picture.label_axes(axes, film.mazes[0])
+    if view == _FRAME and not film.frames_lie_on_board:
+        axes.set(xticks=[], yticks=[], xlabel="", ylabel="Slots, in no order")
+
+
+def _add_colour_bar(figure: Figure, view: str, panels: list[Axes], **placing: Tree) -> None:
+    colour_map, label = _COLOUR_BARS[view]
+    colours = ScalarMappable(Normalize(0, 1), colour_map)
+    bar = figure.colorbar(colours, ax=panels, location="bottom", aspect=35, panchor=False, **placing)
+    bar.set_label(label, size=9)
+    bar.ax.tick_params(labelsize=8)
+
+
+def _draw_board(film: Film, axes: Axes, frame: int, scale: float) -> None:
+    picture.draw_maze(axes, film.mazes[frame], scale)
+    marks.draw_blown_walls(axes, film.mazes[0], film.mazes[frame], scale)
+
+
+def _draw_frame(film: Film, panels: dict[str, Axes], frame: int, scale: float) -> None:
+    """Draws all of a frame but the board. The model's panels get nothing of the true maze but its size."""
+    maze = film.mazes[frame]
+    if frame:
+        marks.draw_marks(panels[_WALK], _distinct(film.steps[: frame - 1]), scale, alpha=0.25)
+        marks.draw_marks(panels[_WALK], film.steps[frame - 1], scale)
+    _draw_player(panels[_WALK], film.cells[frame])
+    if _FRAME in panels:
+        picture.draw_cells(panels[_FRAME], film.colours_FHW3[frame], maze)
+    if _BELIEF in panels and film.beliefs is not None:
+        rows, columns = np.asarray(maze.size).tolist()
+        picture.draw_cells(panels[_BELIEF], film.beliefs[frame, :rows, :columns], maze, cmap="Oranges", vmin=0, vmax=1)
+
+
+def _draw_player(axes: Axes, cell: Cell) -> None:
+    axes.add_patch(Circle(cell[::-1], 0.18, facecolor=picture.PLAYER_COLOUR, edgecolor="none", alpha=0.6))
+
+
+def _distinct(steps: Sequence[Sequence[Mark]]) -> list[Mark]:
+    return list(dict.fromkeys(itertools.chain.from_iterable(steps)))
+
+
+def _paint_and_clear(axes: Axes) -> None:
+    """Paints what the axes hold onto the canvas, and removes it from them."""
+    artists = [*axes.images, *axes.collections, *axes.patches, *axes.lines, *axes.texts]
+    for artist in sorted(artists, key=Artist.get_zorder):
+        axes.draw_artist(artist)
+        artist.remove()

@@ -1,35 +1,46 @@
-"""Figures as files."""
+"""Figures as files, and the legend of a chart."""
 
 import base64
+import html
 import io
-from collections.abc import Iterable, Sequence
+import textwrap
+from collections.abc import Iterator, Sequence
 
 from matplotlib.artist import Artist
 from matplotlib.figure import Figure
 from PIL import Image
 
 from maze_jax.env.picture import encoded
+from maze_jax.reporting.tables import printable
 
-_MILLISECONDS_A_FRAME = 700
+# In milliseconds. A long animation runs faster, so that it lasts about a minute.
+_SLOWEST_FRAME = 700
+_FASTEST_FRAME = 100
+_MINUTE = 60_000
+
+_LEGEND_CHARACTERS = 120  # In a line across a page.
+_LEGEND_LINE = 0.22  # Inches.
 
 
-def as_image(figure: Figure) -> Image.Image:
-    return Image.open(io.BytesIO(encoded(figure, "png"))).convert("RGB")
-
-
-def animation(figures: Iterable[Figure]) -> bytes:
-    """A GIF that rests on its last frame, and then repeats."""
-    frames = list(map(as_image, figures))
-    file, durations = io.BytesIO(), [_MILLISECONDS_A_FRAME] * (len(frames) - 1) + [3 * _MILLISECONDS_A_FRAME]
-    frames[0].save(file, "GIF", save_all=True, append_images=frames[1:], duration=durations, loop=0)
+def animation(frames: Iterator[Image.Image], count: int) -> bytes:
+    """Returns a GIF of `count` frames, which rests on the last and then repeats."""
+    duration = min(_SLOWEST_FRAME, max(_FASTEST_FRAME, _MINUTE // count))
+    durations = [duration] * (count - 1) + [3 * _SLOWEST_FRAME]
+    file = io.BytesIO()
+    next(frames).save(file, "GIF", save_all=True, append_images=frames, duration=durations, loop=0, optimize=True)
     return file.getvalue()
 
 
 def legend(figure: Figure, handles: Sequence[Artist], names: Sequence[str]) -> None:
-    for text in figure.legend(handles, names, loc="outside right center", frameon=False).get_texts():
+    """Names the lines of a chart below it, and makes the figure taller by as much. No name is cut short."""
+    texts = [textwrap.fill(printable(name), _LEGEND_CHARACTERS) for name in names]
+    columns = max(1, _LEGEND_CHARACTERS // (max(map(len, texts)) + 10))
+    lines = sum(text.count("\n") + 1 for text in texts)
+    figure.set_figheight(figure.get_figheight() + _LEGEND_LINE * (1 + lines / columns))
+    for text in figure.legend(handles, texts, loc="outside lower center", ncols=columns, frameon=False).get_texts():
         text.set_parse_math(False)  # A run's name is text, whatever dollar signs it has.
 
 
 def html_image(figure: Figure, description: str) -> str:
     content = base64.b64encode(encoded(figure, "png")).decode()
-    return f'<img alt="{description}" src="data:image/png;base64,{content}">'
+    return f'<img alt="{html.escape(description)}" src="data:image/png;base64,{content}">'

@@ -1,6 +1,5 @@
 """A walk as a report. Matplotlib is slow to import, so it comes in only when a picture is asked for."""
 
-import itertools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Literal
 
@@ -9,9 +8,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from maze_jax.config.fields import convert
-from maze_jax.env.cells import ACTION_WORDS, Tile
-from maze_jax.env.maze import Maze
-from maze_jax.env.rules import State, initial_state, rollout
+from maze_jax.env.arguments import as_actions
+from maze_jax.env.cells import ACTION_WORDS, ALL_ACTIONS, MOVES, OPPOSITE, Side, Tile
+from maze_jax.env.maze import NOWHERE, Maze
+from maze_jax.env.rules import EventKind, State, initial_state, rollout
 from maze_jax.errors import InputError
 from maze_jax.reporting.reports import Prediction, Report, Section
 from maze_jax.reporting.tables import Sheet, share
@@ -21,32 +21,51 @@ from maze_jax.trees import take
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-MOST_FRAMES, _WIDEST_STRIP = 300, 16
+    from maze_jax.reporting.film import Film
+
+MOST_FRAMES = 2000  # The actions of an animation.
+_PICKED_UP = {EventKind.KEY: Tile.KEY, EventKind.CHEST_OPENED: Tile.CHEST, EventKind.EXIT_KEY: Tile.EXIT_KEY}
+_ACTIONS_AT_ONCE = 256
 
 
 class Scene(Report, frozen=True, kw_only=True):
     """A walk in a maze. `cells` are the start and the cell after each action; `beliefs` are a model's at each."""
 
-    NOT_IN_JSON = ("maze", "states", "frames_FHWD", "ending")
+    NOT_IN_JSON = ("maze", "states", "event_kinds", "frames_FHWD", "frames_lie_on_board", "ending", "predicted")
 
     maze: Maze
     states: State
+    event_kinds: np.ndarray
     map: str
     actions: list[str]
     cells: np.ndarray
     beliefs: np.ndarray | None = None
     frames_FHWD: np.ndarray | None = None
-    ending: str = ""  # The title of a last frame of the animation.
+    frames_lie_on_board: bool = True  # False for a memory without geometry.
+    ending: str = ""  # The title of a still, and of a last frame of the animation.
+    predicted: tuple[int, int] | None = None  # Where a model says that the walk ends. A still marks that cell.
 
     @classmethod
     def of(cls, maze: Maze, actions: Sequence[int] = ()) -> "Scene":
-        """The walk of these `Action`s."""
-        states = jax.device_get(_states(maze, np.array(list(actions), np.int32)))
-        words = [ACTION_WORDS[action] for action in actions]
-        return cls(maze=maze, states=states, map=render_map(maze), actions=words, cells=np.asarray(states.position))
+        """The walk of these `Action`s. A maze with gear takes any indices into `ALL_ACTIONS`."""
+        maze = jax.device_get(maze)
+        numbers = np.asarray(as_actions(list(actions), 1, ALL_ACTIONS if maze.has_gear else ACTION_WORDS))
+        # Padded, so that a game that is drawn after each of its actions does not compile each time.
+        padded = np.pad(numbers, (0, _ACTIONS_AT_ONCE - len(numbers) % _ACTIONS_AT_ONCE))
+        states, event_kinds = jax.device_get(_play(maze, padded))
+        states = take(states, slice(len(numbers) + 1))
+        return cls(
+            maze=maze,
+            states=states,
+            event_kinds=event_kinds[: len(numbers)],
+            map=render_map(maze),
+            actions=[ALL_ACTIONS[number] for number in numbers],
+            cells=np.asarray(states.position),
+        )
 
     def blocks(self) -> list[Section]:
-        header, steps = ["Step", "Action", "Cell"], zip(["", *self.actions], self.cells.tolist(), strict=True)
+        header = ["Step", "Action", "Cell"]
+        steps = zip(["", *self.actions], self.cells.tolist(), strict=True)
         rows = [[str(step), word, str(tuple(cell))] for step, (word, cell) in enumerate(steps)]
         if self.beliefs is not None:
             header += ["Model's likeliest cell", "Probability"]
@@ -56,66 +75,98 @@ class Scene(Report, frozen=True, kw_only=True):
         return [self.map, Sheet(header, rows)]
 
     def maze_after(self, actions: int) -> Maze:
-        """Without what the player has picked up by then."""
-        state, tiles = take(self.states, actions), np.asarray(self.maze.tiles)
-        taken = {Tile.KEY: state.has_key, Tile.CHEST: state.has_treasure, Tile.EXIT_KEY: state.has_exit_key}
-        return self.maze.replace(tiles=tiles * ~np.isin(tiles, [tile for tile, has in taken.items() if has]))
+        """Returns the maze without what the player has picked up by then, and without the walls that it has blown."""
+        return self._mazes()[actions]
 
     def figure(self) -> "Figure":
-        """The whole walk or, with a model, all its frames side by side."""
-        if self.frames_FHWD is None:
-            return self._figure([len(self.actions)])
-        self._check_length(_WIDEST_STRIP)
-        return self._figure(range(len(self.cells)))
+        """The whole walk on one board or, with a model, its frames side by side."""
+        from maze_jax.reporting import film
+
+        has_model = self.frames_FHWD is not None or self.beliefs is not None
+        return film.strip(self._film()) if has_model else film.whole_walk(self._film())
 
     def picture(self, file_format: str) -> bytes:
         """As `png`, `svg` or `pdf`, or as a `gif` with a frame for each action."""
         from maze_jax.env.picture import encoded
-        from maze_jax.reporting.pictures import animation
+        from maze_jax.reporting import film, pictures
 
         if convert("the format", Literal["png", "svg", "pdf", "gif"], file_format) != "gif":
             return encoded(self.figure(), file_format)
-        self._check_length(MOST_FRAMES)
-        last = [self._figure([len(self.actions)], self.ending)] if self.ending else []
-        return animation(itertools.chain((self._figure([index]) for index in range(len(self.cells))), last))
+        if len(self.actions) > MOST_FRAMES:
+            raise InputError(
+                f"the walk has {len(self.actions):,} actions, but an animation takes {MOST_FRAMES:,}; "
+                "a .png, .svg or .pdf takes any number"
+            )
+        return pictures.animation(film.animation_frames(self._film()), len(self.cells) + bool(self.ending))
 
     def pixels(self) -> np.ndarray:
-        """The last frame, as uint8 [height, width, 3]."""
-        from maze_jax.reporting.pictures import as_image
+        """The last frame, as uint8 [height, width, 3]. Mazes with the same canvas give the same shape."""
+        from maze_jax.reporting import film
 
-        return np.array(as_image(self._figure([len(self.actions)])))
+        return film.last_frame(self._film())
 
     def _repr_html_(self) -> str:
         from maze_jax.reporting.pictures import html_image
 
-        is_too_wide = self.frames_FHWD is not None and len(self.actions) > _WIDEST_STRIP
-        return super()._repr_html_() if is_too_wide else html_image(self.figure(), "The maze and the walk")
+        return html_image(self.figure(), "The maze and the walk")
 
-    def _figure(self, frames: Sequence[int], ending: str = "") -> "Figure":
-        from maze_jax.reporting.film import Film, film_figure
+    def _mazes(self) -> list[Maze]:
+        """Returns the maze at the start and after each action. While it is unchanged, it is the same object."""
+        mazes = [self.maze]
+        for word, cell, kind in zip(self.actions, self.cells[:-1], self.event_kinds.tolist(), strict=True):
+            mazes.append(_after_event(mazes[-1], cell, ALL_ACTIONS.index(word) % 4, kind))
+        return mazes
 
-        titles = ["Start", *(f"Action {number}: {word}" for number, word in enumerate(self.actions, 1))]
-        mazes = [self.maze_after(index) for index in range(len(self.cells))]
-        return film_figure(
-            Film(mazes, self.cells, [*titles[:-1], ending or titles[-1]], self.frames_FHWD, self.beliefs), frames
+    def _film(self) -> "Film":
+        from maze_jax.reporting.film import Film
+        from maze_jax.reporting.marks import marks_of
+
+        mazes = self._mazes()
+        cells = [(row, column) for row, column in self.cells.tolist()]
+        steps = []
+        for step, (word, kind) in enumerate(zip(self.actions, self.event_kinds.tolist(), strict=True)):
+            action = ALL_ACTIONS.index(word)
+            marks = marks_of(mazes[step], cells[step], action, cells[step + 1], wins=kind == EventKind.WIN)
+            steps.append([] if kind == EventKind.GAME_OVER else marks)
+        return Film(
+            mazes=mazes,
+            cells=cells,
+            titles=["Start", *(f"Action {number}: {word}" for number, word in enumerate(self.actions, 1))],
+            steps=steps,
+            ending=self.ending,
+            predicted=self.predicted,
+            frames_FHWD=self.frames_FHWD,
+            frames_lie_on_board=self.frames_lie_on_board,
+            beliefs=self.beliefs,
         )
-
-    def _check_length(self, most: int) -> None:
-        if len(self.actions) > most:
-            raise InputError(
-                f"the walk has {len(self.actions):,} actions, but such a picture takes {most}; give fewer in --actions"
-            )
 
 
 class Mistake(Prediction, frozen=True, kw_only=True):
     """A wrong answer."""
 
     def card(self) -> tuple[Scene, dict[str, str]]:
-        """The true walk, and the texts to show under it."""
+        """The true walk with the predicted end, if the answer names one, and the texts to show under it."""
         raise NotImplementedError
 
 
+def _after_event(maze: Maze, cell: np.ndarray, direction: int, kind: int) -> Maze:
+    """Returns the maze as it looks after an action from that cell."""
+    if kind in _PICKED_UP:
+        return maze.replace(tiles=maze.tiles * (maze.tiles != _PICKED_UP[EventKind(kind)]))
+    # The pack of grenades stays, since it fills the player's stock at each visit.
+    if kind == EventKind.BOAT and maze.boat is not None:
+        return maze.replace(boat=maze.boat.replace(cell=np.array(NOWHERE, np.int32)))
+    if kind == EventKind.BOMB_WALL:
+        sides = np.array(maze.sides)
+        sides[*cell, direction] = Side.OPEN
+        sides[*(cell + MOVES[direction]), OPPOSITE[direction]] = Side.OPEN
+        return maze.replace(sides=sides)
+    return maze
+
+
 @jax.jit
-def _states(maze: Maze, actions: jax.Array) -> State:
-    later = rollout(maze, actions).states
-    return jax.tree.map(lambda first, rest: jnp.concatenate([first[None], rest]), initial_state(maze), later)
+def _play(maze: Maze, actions: jax.Array) -> tuple[State, jax.Array]:
+    """Returns the state at the start and after each action, and each action's `EventKind`."""
+    later = rollout(maze, actions)
+    states = jax.tree.map(lambda first, rest: jnp.concatenate([first[None], rest]), initial_state(maze), later.states)
+    return states, later.events.kind

@@ -6,7 +6,7 @@ import jax
 import numpy as np
 
 from maze_jax.config.families import Family
-from maze_jax.env.maze import Maze
+from maze_jax.env.maze import Maze, plain_maze
 from maze_jax.env.splits import Split
 from maze_jax.errors import InputError
 from maze_jax.io.reader import Fields, Place
@@ -51,12 +51,16 @@ def recorded_walk(fields: Fields, *, keeps_walk: bool) -> tuple[Maze, Sequence[i
 
 
 def with_memory(scene: Scene, predictor: Predictor, parameters: Parameters) -> Scene:
+    """Adds the model's frames, and its belief if it has one."""
     if not scene.actions:
         raise InputError("a model needs a walk: give --actions, such as up,left")
-    walks = predictor.answers.walk_in(scene.maze, parse_actions(scene.actions))
+    walks = predictor.answers.walk_in(plain_maze(scene.maze), parse_actions(scene.actions))
     predictor.check_dataset(WalkDataset(walks, lambda row: "the walk", np.zeros(1), predictor.answers))
-    values, cells = frames_along(predictor, parameters, walks)
-    # A canvas may be larger than the board. Its last walls lie one cell beyond.
-    on_board = np.all(cells < walks.maze.size[0], -1)
-    shown = np.asarray(values, np.float32)[:, : on_board.any(1).sum() + 1, : on_board.any(0).sum() + 1]
-    return scene.replace(frames_FHWD=shown, beliefs=beliefs_along(predictor, parameters, walks))
+    values_FHWD, cells_HW2 = frames_along(predictor, parameters, walks)
+    # A canvas may be larger than the board. Only the places on it are drawn, so that each lies over its own cell.
+    on_board_HW = np.all(cells_HW2 < walks.maze.size[0], -1)
+    return scene.replace(
+        frames_FHWD=np.asarray(values_FHWD, np.float32)[:, : on_board_HW.any(1).sum(), : on_board_HW.any(0).sum()],
+        frames_lie_on_board=bool(np.all(cells_HW2 >= 0)),
+        beliefs=beliefs_along(predictor, parameters, walks),
+    )

@@ -1,0 +1,158 @@
+"""What each action of a walk leaves on a picture: arrows for moves, and signs for bumps, looks and bombs."""
+
+import enum
+import itertools
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.lines import Line2D
+from matplotlib.patches import FancyArrowPatch
+
+from maze_jax.env import picture
+from maze_jax.env.cells import BOMB, LOOK, MOVES, Side, Tile, is_arrow
+from maze_jax.env.maze import Maze
+
+Cell = tuple[int, int]
+
+_LONGEST_DRIFT = 2
+# A mark keeps to the right of its way, so that the way back has room beside it. Both are in cells.
+_LANE = 0.11
+_NUMBER_LANE = 0.31
+_BLOWN_COLOUR = "#e07b00"
+
+
+class Kind(enum.Enum):
+    """Each value is the mark's name in a legend, its colour and its Matplotlib marker."""
+
+    MOVE = "move", picture.PLAYER_COLOUR, ">"
+    DRIFT = "carried by the river", "#1f6fb2", ">"
+    JUMP = "through a pit", "#7a4fa3", ">"
+    BLOCKED = "blocked move", picture.PLAYER_COLOUR, "x"
+    LOOK = "look", "#c9a400", "D"
+    BOMB = "bomb", _BLOWN_COLOUR, "*"
+
+    def __init__(self, label: str, colour: str, marker: str) -> None:
+        self.label = label
+        self.colour = colour
+        self.marker = marker
+
+
+class Mark(NamedTuple):
+    kind: Kind
+    cell: Cell
+    towards: Cell
+
+
+def marks_of(maze: Maze, start: Cell, action: int, end: Cell, *, wins: bool) -> list[Mark]:
+    """Returns the marks of an action that the rules say led from `start` to `end`, in the maze as it then was."""
+    ahead = _beside(start, action % 4)
+    if action >= LOOK:
+        return [Mark(Kind.BOMB if action >= BOMB else Kind.LOOK, start, ahead)]
+    if wins:
+        return [Mark(Kind.MOVE, start, ahead)]
+
+    is_open = maze.sides[*start, action] == Side.OPEN
+    marks = [Mark(Kind.MOVE if is_open else Kind.BLOCKED, start, ahead)]
+    cell = ahead if is_open else start
+    for _ in range(_LONGEST_DRIFT):
+        tile = int(maze.tiles[cell])
+        if cell != end and is_arrow(tile):
+            marks.append(Mark(Kind.DRIFT, cell, _beside(cell, tile - Tile.RIVER)))
+            cell = marks[-1].towards
+    if cell != end:
+        marks.append(Mark(Kind.JUMP, cell, end))
+    return marks
+
+
+def _beside(cell: Cell, direction: int) -> Cell:
+    rows, columns = MOVES[direction].tolist()
+    return cell[0] + rows, cell[1] + columns
+
+
+def draw_marks(axes: Axes, marks: Collection[Mark], scale: float, alpha: float = 1.0) -> None:
+    for kind in Kind:
+        chosen = [mark for mark in marks if mark.kind is kind]
+        if not chosen:
+            continue
+        if kind is Kind.JUMP:
+            _draw_jumps(axes, chosen, scale, alpha)
+        elif kind in (Kind.MOVE, Kind.DRIFT):
+            # The current keeps to the middle, between the lanes of the player's own moves.
+            tails = _points(chosen, 0.26, _LANE if kind is Kind.MOVE else 0)
+            arrows = _points(chosen, 0.48, 0) - _points(chosen, 0, 0)
+            shape = {"units": "xy", "width": 0.035, "headwidth": 3.5, "headlength": 4, "headaxislength": 3.6}
+            axes.quiver(*tails.T, *arrows.T, angles="xy", scale=1, color=kind.colour, alpha=alpha, zorder=3, **shape)
+        else:
+            ahead, right, size = {Kind.BLOCKED: (0.39, _LANE, 6), Kind.LOOK: (0.36, 0, 4), Kind.BOMB: (0.5, 0, 13)}[
+                kind
+            ]
+            style = {"markersize": size * scale, "markeredgewidth": 1.3 * scale, "alpha": alpha, "zorder": 4}
+            axes.plot(*_points(chosen, ahead, right).T, kind.marker, color=kind.colour, **style)
+
+
+def _draw_jumps(axes: Axes, jumps: Sequence[Mark], scale: float, alpha: float) -> None:
+    for jump in jumps:
+        arrow = FancyArrowPatch(
+            jump.cell[::-1],
+            jump.towards[::-1],
+            connectionstyle="arc3,rad=0.25",
+            arrowstyle="-|>",
+            mutation_scale=12 * scale,
+            shrinkA=11 * scale,
+            shrinkB=11 * scale,
+            linestyle=":",
+            linewidth=1.2 * scale,
+            color=Kind.JUMP.colour,
+            alpha=alpha,
+        )
+        axes.add_patch(arrow)
+
+
+def _points(marks: Sequence[Mark], ahead: float, right: float) -> np.ndarray:
+    """Returns for each mark the (x, y) that lies so far ahead of its cell, and so far to the right."""
+    cells = np.array([mark.cell[::-1] for mark in marks])
+    forward = np.array([mark.towards[::-1] for mark in marks]) - cells
+    return cells + ahead * forward + right * forward[:, ::-1] * (-1, 1)
+
+
+def draw_numbers(axes: Axes, marks_by_step: Sequence[Sequence[Mark]], scale: float) -> None:
+    """Writes beside each move the number of the action that first made it, with a plus if others did later."""
+    steps: dict[Mark, list[int]] = {}
+    for step, marks in enumerate(marks_by_step, 1):
+        if marks and marks[0].kind in (Kind.MOVE, Kind.BLOCKED):
+            steps.setdefault(marks[0], []).append(step)
+    for mark, numbers in steps.items():
+        [(x, y)] = _points([mark], 0.5 if mark.kind is Kind.MOVE else 0.36, _NUMBER_LANE)
+        text = f"{numbers[0]}+" if len(numbers) > 1 else str(numbers[0])
+        size = (9 if len(text) < 3 else 7) * scale**0.5
+        axes.annotate(text, (x, y), ha="center", va="center", size=size, color="#8c2333", zorder=5)
+
+
+def draw_blown_walls(axes: Axes, before: Maze, after: Maze, scale: float) -> None:
+    walls = np.argwhere(np.asarray(before.sides) != np.asarray(after.sides))
+    # A wall is a side of two cells. Drawn from both, its dashes would fill each other's gaps.
+    walls = walls[walls[:, 2] % 2 == 1]
+    style = {"color": _BLOWN_COLOUR, "linewidth": 3 * scale, "linestyle": ":"}
+    axes.add_collection(LineCollection(picture.wall_segments(walls), **style), autolim=False)
+
+
+def legend_handles(
+    marks_by_step: Sequence[Sequence[Mark]], labels: Mapping[Kind, str], *, has_blown_walls: bool
+) -> list[Artist]:
+    """Names the kinds of mark that occur. `labels` replaces some of their names."""
+    kinds = {mark.kind for mark in itertools.chain.from_iterable(marks_by_step)}
+    lines = {Kind.MOVE: "-", Kind.DRIFT: "-", Kind.JUMP: ":"}
+    handles: list[Artist] = [
+        Line2D(
+            [], [], color=kind.colour, marker=kind.marker, ls=lines.get(kind, ""), label=labels.get(kind, kind.label)
+        )
+        for kind in Kind
+        if kind in kinds
+    ]
+    if has_blown_walls:
+        handles.append(Line2D([], [], color=_BLOWN_COLOUR, linewidth=3, linestyle=":", label="blown wall"))
+    return handles
