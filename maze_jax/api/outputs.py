@@ -1,21 +1,26 @@
-"""Where a result may be written."""
+"""Where a result may be written. Call these under `io.guard.outputs_guarded`, before reading any input."""
 
 import os
+from pathlib import Path
 
 from etils import epath
 
 from maze_jax.errors import InputError
+from maze_jax.io.guard import declare_output
 from maze_jax.io.storage import as_path, is_remote
 from maze_jax.training.run_folder import ENTRIES
 
 
 def output_path(name: object) -> epath.Path:
-    """Refuses a run's own files, which are the input of every verb that opens it."""
+    """The path of an output, which readers refuse from here on. It may not be one of a run's own files."""
     path = as_path("the output", name)
-    real = path if is_remote(path) else epath.Path(os.path.realpath(path))
-    for entry in (real, *real.parents):
-        if entry.name in ENTRIES and (entry.parent / "run.json").exists():
-            raise InputError(f"{path} is part of the run in {entry.parent}, so it cannot be an output")
+    # Both, since the link may be the name that was given, or a run's own `checkpoints/`.
+    places = [path] if is_remote(path) else [Path(os.path.realpath(path)), Path(os.path.normpath(path))]
+    for place in places:
+        for entry in (place, *place.parents):
+            if entry.name in ENTRIES and (entry.parent / "run.json").exists():
+                raise InputError(f"{path} is part of the run in {entry.parent}, so it cannot be an output")
+    declare_output(path)
     return path
 
 
@@ -27,3 +32,13 @@ def new_file(name: object, *, overwrite: bool) -> epath.Path:
     if path.exists() and not overwrite:
         raise InputError(f"{path} exists; add --overwrite to replace it")
     return path
+
+
+def output_folder(name: object, *patterns: str) -> epath.Path:
+    """The path of a folder in which files that match the patterns will be written, replaced or removed."""
+    folder = output_path(name)
+    for pattern in patterns:
+        declare_output(folder / pattern)  # It stands for the new files, which a folder of inputs must not gain.
+        for file in folder.glob(pattern) if folder.is_dir() else ():
+            output_path(file)
+    return folder

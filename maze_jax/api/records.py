@@ -1,5 +1,6 @@
 """Writing files of records, checking them, and scoring other programs' answers to them."""
 
+import contextlib
 import itertools
 import os
 from collections.abc import Sequence
@@ -8,7 +9,7 @@ from typing import IO, Literal, cast
 from absl import logging
 from etils import epath
 
-from maze_jax.api.outputs import new_file, output_path
+from maze_jax.api.outputs import new_file, output_folder, output_path
 from maze_jax.api.products import is_puzzle, kind_of
 from maze_jax.api.run import Data
 from maze_jax.config.alphamaze import Reply, Spelling, puzzle_board
@@ -17,9 +18,11 @@ from maze_jax.config.fields import convert
 from maze_jax.env.arguments import in_32_bits
 from maze_jax.env.splits import Split
 from maze_jax.errors import InputError
+from maze_jax.io.finding import data_files_in
+from maze_jax.io.guard import declare_output, outputs_guarded
 from maze_jax.io.opening import STANDARD_INPUT
 from maze_jax.io.reader import as_sources, objects, parse_each, resolved
-from maze_jax.io.shards import ShardedSet
+from maze_jax.io.shards import MANIFEST, SHARD_PATTERNS, ShardedSet, has_manifest
 from maze_jax.io.storage import write_whole
 from maze_jax.reporting.reports import Scores, Written
 from maze_jax.scoring.checker import AuditReport, Checker, CheckReport
@@ -33,6 +36,7 @@ from maze_jax.training.streams import NumberedStream
 
 
 @in_32_bits
+@outputs_guarded()
 def generate_records(
     out: str | os.PathLike[str] | IO[bytes],
     family: str | Sequence[str],
@@ -66,14 +70,10 @@ def generate_records(
         gzip: compress the shards.
         overwrite: replace what is there.
     """
-    request, count = (
-        Request.of(family=family, horizon=horizon, seed=seed, policy=policy),
-        convert("count", int, count, 1),
-    )
-    target, shard_size = (
-        cast(IO[bytes], out) if hasattr(out, "write") else output_path(out),
-        convert("shard_size", int | None, shard_size, 1),
-    )
+    request = Request.of(family=family, horizon=horizon, seed=seed, policy=policy)
+    count = convert("count", int, count, 1)
+    shard_size = convert("shard_size", int | None, shard_size, 1)
+    target = _target(out, has_shards=bool(shard_size))
     if gzip and not shard_size and getattr(target, "suffix", "") != ".gz":
         raise InputError("--gzip is for shards; to compress one file, end its name in .gz")
     if task != "alphamaze" and (reply or spelling):
@@ -92,6 +92,7 @@ def generate_records(
 
 
 @in_32_bits
+@outputs_guarded()
 def write_suite(out: str | os.PathLike[str], task: str = "seq", *, overwrite: bool = False) -> Written:
     """Writes the fixed suite as files, for a model in another framework.
 
@@ -190,6 +191,25 @@ def score_predictions(
     return score_walk_answers(
         lines, make_dataset(itertools.chain([first], found), answers, depth=request.depth), mistakes=mistakes
     )
+
+
+def _target(out: str | os.PathLike[str] | IO[bytes], *, has_shards: bool) -> epath.Path | IO[bytes]:
+    if hasattr(out, "write"):
+        stream = cast(IO[bytes], out)
+        with contextlib.suppress(AttributeError, OSError):  # Not every stream has a file behind it.
+            declare_output(f"/dev/fd/{stream.fileno()}")
+        return stream
+    if not has_shards:
+        return output_path(out)
+    folder = output_path(out)
+    if folder.is_dir() and not has_manifest(folder):
+        hidden = [file for file in data_files_in(folder) if not epath.Path(file).match("shard-*-of-*")]
+        if hidden:
+            raise InputError(
+                f"{folder} holds other records or mazes, such as {hidden[0]}, which the {MANIFEST} of the output "
+                "would hide; choose another folder"
+            )
+    return output_folder(folder, *SHARD_PATTERNS)
 
 
 def _puzzles(request: Request, reply: str | None, spelling: str | None) -> tuple[NumberedStream, dict[str, object]]:

@@ -1,23 +1,24 @@
 """A stored run: its weights, its log, and all that can be asked of its model."""
 
+import copy
 import dataclasses
-import functools
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 from flax import nnx
 
 from maze_jax.aliases import Json
-from maze_jax.api.outputs import output_path
+from maze_jax.api.outputs import output_folder
 from maze_jax.api.products import alphamaze_task, world_model, world_task
 from maze_jax.config.fields import convert
 from maze_jax.config.world import WorldConfig
 from maze_jax.env.arguments import in_32_bits
 from maze_jax.env.maze import Maze
 from maze_jax.errors import InputError
+from maze_jax.io.guard import outputs_guarded
 from maze_jax.io.reader import Fields, Source, as_sources, read_one
 from maze_jax.io.storage import as_path, is_remote
 from maze_jax.nn.spec import Parameters
@@ -34,19 +35,31 @@ if TYPE_CHECKING:
     from maze_jax.world.analysis.probes import ProbeReport
     from maze_jax.world.playing.reports import PlayReport
 
+T = TypeVar("T")
 Data = Source | Iterable[Source]
 
 
 class Run:
-    """A run, from `train` or `load_run`.
+    """A run, from `train` or `load_run`. It keeps the weights, log and result that its folder had at that time.
 
     Where a method takes `data`, that is the name of a file, a glob or a folder, a list of those, or a list of records.
     """
 
-    def __init__(self, folder: RunFolder, load: Callable[[RunFolder], StoredRun], result: Result | None = None) -> None:
+    def __init__(self, folder: RunFolder, stored: StoredRun, result: Result | None = None) -> None:
         self._folder = folder if is_remote(folder.path) else RunFolder(Path(folder.path).absolute())
-        self._config, self._result = folder.config(), result
-        self._load = functools.cache(in_32_bits(lambda: load(self._folder)))
+        self._stored = stored
+        self._config = stored.task.config
+        self._inputs = folder.inputs()
+        self._history = _read_now(folder.metrics)
+        self._samples = _read_now(folder.samples)
+        self._result = _read_now(lambda: result or self._read_result())
+
+    def _load(self) -> StoredRun:
+        return self._stored
+
+    def _read_result(self) -> Result | None:
+        stored = self._folder.current_result()
+        return Result.read(stored, self._stored.task, self._folder) if stored else None
 
     def __repr__(self) -> str:
         return f"<Run {self.workdir!r}: {self._config.model_name} on {self._config.task}>"
@@ -69,24 +82,24 @@ class Run:
     @property
     def history(self) -> list[Json]:
         """The log: a dictionary for each logged `step`, with `loss`, `accuracy`, `valid/accuracy` and others."""
-        return self._folder.metrics()
+        return self._history()
 
     @property
     def samples(self) -> list[Json]:
         """GRPO: a few completions of each logged `step`, with their `Prompt`, `reward` and `solved`."""
-        return self._folder.samples()
+        return self._samples()
 
     @property
     def result(self) -> Result | None:
         """The scores and the cost of training, once it has finished."""
-        stored = None if self._result else self._folder.current_result()
-        return Result.read(stored, self._load().task, self._folder) if stored else self._result
+        return self._result()
 
     @property
     def weights(self) -> Parameters:
-        """The model's arrays, by name."""
+        """A copy of the model's arrays, by name."""
         task, (trainable, frozen), _ = self._load()
-        return {name: array for name, array in (frozen | trainable).items() if name in (task.shapes() or trainable)}
+        names = task.shapes() or trainable
+        return {name: array.copy() for name, array in (frozen | trainable).items() if name in names}
 
     @property
     @in_32_bits
@@ -330,6 +343,7 @@ class Run:
         given = None if maze is None else read_one(maze, parse_puzzle_record, parse_bare_puzzle).puzzle
         return task.solve(self._load().weights, given, Request.of(seed=seed, temperature=temperature))
 
+    @outputs_guarded()
     def export(self, out: str | os.PathLike[str], *, overwrite: bool = False) -> Written:
         """Writes an AlphaMaze model as a folder that `transformers` loads.
 
@@ -337,7 +351,9 @@ class Run:
             out: the folder.
             overwrite: replace a model that is there.
         """
-        task, path = alphamaze_task(self._load().task, "export"), output_path(out)
+        task = alphamaze_task(self._load().task, "export")
+        path = output_folder(out, "*.safetensors*", "config.json", "generation_config.json", "tokenizer*", "chat_*")
+        self._inputs.check()
         count = task.export(self._load().weights, path, overwrite=overwrite)
         message = f"Exported {count:,} parameters, from step {self.step:,}, to {path}"
         return Written(message=message, out=str(path), parameters=count, step=self.step)
@@ -350,11 +366,24 @@ def load_run(workdir: str | os.PathLike[str], checkpoint: str | None = None, *, 
     Args:
         workdir: the run's folder.
         checkpoint: `best`, `last`, or `first` for the weights before training. The default is `config.select`.
-        trust_code: run a model's code even if it lies inside the run folder.
+        trust_code: import the code that the run names, even if you did not train it.
     """
     folder = RunFolder(as_path("the run's folder", workdir))
-    stored = open_run(str(folder.path), checkpoint, trust_code=trust_code)
-    return Run(folder, lambda _: stored)
+    return Run(folder, open_run(str(folder.path), checkpoint, trust_code=trust_code))
+
+
+def _read_now(read: Callable[[], T]) -> Callable[[], T]:
+    """Returns a function that gives a copy of what was read. A damaged file is refused only when it is asked for."""
+    try:
+        value = read()
+    except InputError as error:
+        message = str(error)
+
+        def refuse() -> T:
+            raise InputError(message)
+
+        return refuse
+    return lambda: copy.deepcopy(value)
 
 
 def _request(arguments: Json) -> Request:

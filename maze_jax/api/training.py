@@ -1,6 +1,7 @@
 """Training a run, and what it would cost."""
 
 import os
+from typing import NamedTuple
 
 from absl import logging
 
@@ -10,13 +11,21 @@ from maze_jax.config.resuming import keys_added_since, without_newer_options
 from maze_jax.config.schema import Config
 from maze_jax.env.arguments import in_32_bits
 from maze_jax.experiments.plan import default_workdir
+from maze_jax.io.guard import outputs_guarded
 from maze_jax.io.storage import as_path
 from maze_jax.training import cluster, loop
 from maze_jax.training.estimate import Estimate, estimate
+from maze_jax.training.ownership import trusting
 from maze_jax.training.result import Result
 from maze_jax.training.run_folder import RunFolder
 from maze_jax.training.stored import with_weights
-from maze_jax.training.task import make_task
+from maze_jax.training.task import Task, make_task
+
+
+class Trained(NamedTuple):
+    folder: RunFolder
+    task: Task
+    result: Result
 
 
 @in_32_bits
@@ -26,6 +35,7 @@ def train(
     overrides: Overrides | None = None,
     *,
     profile: bool = False,
+    trust_code: bool = False,
 ) -> Run:
     """Trains a model, or resumes its run, or finds it finished.
 
@@ -34,32 +44,51 @@ def train(
         workdir: the run's folder. The default lies under `runs/`, and is the same for the same settings.
         overrides: dotted keys with their values, such as `{"model.width": 64}`.
         profile: trace a few warm steps into the run's `profile/`.
+        trust_code: import code that the config does not name: that of a `model.from_run` which you did not train.
     """
-    overrides = {} if overrides is None else overrides
-    folder = RunFolder(
-        as_path("the run's folder", default_workdir(config, overrides) if workdir in (None, "") else workdir)
-    )
-    task, foreign = make_task(config_to_train(config, overrides, folder)), _warn_of_foreign_keys(config)
-    stored = loop.train(task, folder, profile=profile, chosen=chosen_keys(config, overrides))
-    task = make_task(task.config, folder.assets(), folder.provenance())  # What the run borrowed may be gone.
-    result = Result.read(stored | {"ignored": stored["ignored"] + foreign}, task, folder)
-    return Run(folder, lambda own: with_weights(task, own), result)
+    folder, task, result = train_in_folder(config, workdir, overrides, profile=profile, trust_code=trust_code)
+    return Run(folder, with_weights(task, folder), result)
 
 
 @in_32_bits
-def dry_run(config: Spec, overrides: Overrides | None = None) -> Estimate:
+@outputs_guarded()
+def train_in_folder(
+    config: Spec,
+    workdir: str | os.PathLike[str] | None,
+    overrides: Overrides | None,
+    *,
+    profile: bool = False,
+    trust_code: bool = False,
+) -> Trained:
+    """As `train`, without reading the weights back, which for a large model takes time and memory."""
+    overrides = {} if overrides is None else overrides
+    if workdir in (None, ""):
+        workdir = default_workdir(config, overrides)
+    folder = RunFolder(as_path("the run's folder", workdir))
+    folder.declare_outputs()
+    with trusting(trust_code):
+        task = make_task(config_to_train(config, overrides, folder))
+        foreign = _warn_of_foreign_keys(config)
+        stored = loop.train(task, folder, profile=profile, chosen=chosen_keys(config, overrides))
+    task = make_task(task.config, folder.assets(), folder.provenance())  # What the run borrowed may be gone.
+    result = Result.read(stored | {"ignored": stored["ignored"] + foreign}, task, folder)
+    return Trained(folder, task, result)
+
+
+@in_32_bits
+def dry_run(config: Spec, overrides: Overrides | None = None, *, trust_code: bool = False) -> Estimate:
     """The resolved config, and its cost on this machine. It compiles, times a few steps, and writes nothing.
 
     Args:
         config: as in `train`.
         overrides: as in `train`.
+        trust_code: as in `train`.
     """
-    task, foreign = (
-        make_task(make_task(load_config(config, overrides)).resolved_config()),
-        _warn_of_foreign_keys(config),
-    )
-    objective, ignored = loop.prepare(task, chosen_keys(config, overrides or {}))
-    return estimate(task, objective, ignored + foreign)
+    with trusting(trust_code):
+        task = make_task(make_task(load_config(config, overrides)).resolved_config())
+        foreign = _warn_of_foreign_keys(config)
+        objective, ignored = loop.prepare(task, chosen_keys(config, overrides or {}))
+        return estimate(task, objective, ignored + foreign)
 
 
 def config_to_train(spec: Spec, overrides: Overrides, folder: RunFolder) -> Config:

@@ -9,8 +9,8 @@ from typing import Any
 from etils import epath
 
 from maze_jax.errors import InputError
-from maze_jax.io.guard import declare_output
-from maze_jax.io.storage import write_whole
+from maze_jax.io.guard import is_output
+from maze_jax.io.storage import as_path, write_whole
 from maze_jax.reporting.reports import Report
 from maze_jax.reporting.tables import printable
 
@@ -29,10 +29,12 @@ def output_file(flags: Namespace, flag: str) -> epath.Path | None:
     """The file that a flag names, if it is given. From here on, no reader takes it as an input."""
     from maze_jax.api.outputs import new_file
 
-    if not getattr(flags, flag):
+    name = getattr(flags, flag)
+    if not name:
         return None
-    declare_output(path := new_file(getattr(flags, flag), overwrite=flags.overwrite))
-    return path
+    if is_output(as_path(f"--{flag}", name)):
+        raise InputError(f"{name} is named for two outputs")
+    return new_file(name, overwrite=flags.overwrite)
 
 
 def picture_file(flags: Namespace, flag: str, suffixes: Sequence[str] = STILLS) -> epath.Path | None:

@@ -81,7 +81,7 @@ def _make_parser() -> _Parser:
         return sub.add_argument
 
     def trust_flag(flag: Callable[..., argparse.Action]) -> None:
-        flag("--trust_code", action="store_true", help="run a model's code that lies inside its run folder")
+        flag("--trust_code", action="store_true", help="import the code of a run that you did not train")
 
     def curves_flags(flag: Callable[..., argparse.Action]) -> None:
         flag("--curves", metavar="FILE", help="draw the learning curves (.png, .svg or .pdf)")
@@ -112,6 +112,7 @@ def _make_parser() -> _Parser:
     flag("--profile", action="store_true", help="trace a few warm steps into the run's profile/, for XProf or Perfetto")
     flag("--dry_run", action="store_true", help="print the config, its cost and the time it would take; write nothing")
     flag("--list_presets", action="store_true", help="list the config's presets, with a line about each")
+    trust_flag(flag)
 
     flag = verb("sweep", "Train every combination of presets, seeds and values, and compare them.", joins=True)
     flag("--config", required=True, metavar="FILE", help="override any key with --config.KEY=VALUE")
@@ -129,6 +130,7 @@ def _make_parser() -> _Parser:
     )
     flag("--out", default="runs/sweep", metavar="DIR", help="gets a folder for each run (default: %(default)s)")
     curves_flags(flag)
+    trust_flag(flag)
 
     flag = verb("eval", "Score a run on files, or on its own test split.", function="evaluate", joins=True)
     answer_flags(flag, needs_run=False)

@@ -34,16 +34,22 @@ def train(flags: Namespace) -> None:
         return
     start_jax(flags, load_config(flags.config, flags.overrides))
     if flags.dry_run:
-        print_report(flags, maze_jax.dry_run(flags.config, flags.overrides))
-    else:
-        print_report(flags, maze_jax.train(flags.config, flags.workdir, flags.overrides, profile=flags.profile).result)
+        print_report(flags, maze_jax.dry_run(flags.config, flags.overrides, trust_code=flags.trust_code))
+        return
+    from maze_jax.api.training import train_in_folder
+
+    options = given_options(flags, "profile trust_code")
+    print_report(flags, train_in_folder(flags.config, flags.workdir, flags.overrides, **options).result)
 
 
 def sweep(flags: Namespace) -> int:
     options = given_options(flags, "presets seeds sizes over overrides")
     start_jax(flags, *(run.config for run in plan_sweep(flags.config, **options).values()))
     curves = picture_file(flags, "curves")
-    compared = maze_jax.sweep(flags.config, flags.out, **options)
+    from maze_jax.training.ownership import trusting
+
+    with trusting(flags.trust_code):
+        compared = maze_jax.sweep(flags.config, flags.out, **options)
     print_report(flags, compared, after=write(curves, compared.learning_curves, "Learning curves"))
     return RunError.exit_status if compared.failures else 0
 
@@ -145,12 +151,16 @@ def export(flags: Namespace) -> None:
 
 
 def report(flags: Namespace) -> None:
+    from maze_jax.training.run_folder import RunFolder
+
     plot, page, curves = picture_file(flags, "plot"), output_file(flags, "html"), picture_file(flags, "curves")
     start_jax(flags)
     mechanics = (flags.family or "rivers") if plot else None
     compared = maze_jax.report(
         flags.folders, extrapolate=mechanics, **given_options(flags, "against split count trust_code")
     )
+    for run in compared.runs:
+        RunFolder(run.workdir).inputs().check()
     text = {"csv": compared.csv, "latex": compared.latex}.get(flags.format, lambda: None)()
     write(plot, lambda: compared.plot)
     write(page, lambda: compared.page(trust_code=flags.trust_code).encode())

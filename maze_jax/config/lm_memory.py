@@ -2,16 +2,18 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Collection, Iterator
+import json
+from collections.abc import Collection, Iterator, Mapping
 from typing import Literal
 
-from maze_jax.config.fields import WIDEST, bounded
+from maze_jax.config.fields import WIDEST, bounded, build
 from maze_jax.config.models import ModelConfig
 from maze_jax.config.schema import Config, without_effect
 from maze_jax.config.world import DataConfig, WorldConfig
 from maze_jax.errors import InputError
 
 Kind = Literal["where", "beside", "blocked"]
+BORROWED_MEMORY = "memory.json"  # Among a run's assets.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -70,6 +72,15 @@ class LmMemoryConfig(Config):
         data = DataConfig(**{field.name: getattr(self.data, field.name) for field in dataclasses.fields(DataConfig)})
         model = memory or (self.memory if self.has_new_memory else ModelConfig())
         return WorldConfig(task="seq", **shared, model=model, data=data)
+
+    def user_code(self, assets: Mapping[str, bytes]) -> list[str]:
+        if BORROWED_MEMORY not in assets:
+            return self.world().user_code(assets)
+        try:
+            keys = json.loads(assets[BORROWED_MEMORY])["model"]
+        except (ValueError, LookupError, TypeError) as error:
+            raise InputError(f"the run's {BORROWED_MEMORY} is damaged: {error!r}") from None
+        return self.world(build(ModelConfig, keys, "model.")).user_code(assets)
 
     def unused_keys(self, from_files: Collection[str] = ()) -> dict[str, str]:
         model, control = self.model, f"config.model.control is {self.model.control}"

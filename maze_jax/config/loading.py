@@ -19,6 +19,7 @@ from maze_jax.config.reference import Experiment
 from maze_jax.config.registry import TASKS
 from maze_jax.config.schema import Config
 from maze_jax.errors import InputError, about
+from maze_jax.io.guard import check_input
 
 T = TypeVar("T")
 Overrides = Mapping[str, object]
@@ -123,6 +124,11 @@ def freeze(values: Json) -> Config:
     return config
 
 
+def bundled_config(file: str) -> Path:
+    """The `configs/NAME.py` that ships with the package, whatever the current folder holds."""
+    return _BUNDLED / Path(file).name
+
+
 def find_config(file: str) -> Path:
     """The file itself or, for `configs/NAME.py`, the one that ships with the package."""
     path = Path(file).expanduser()
@@ -148,6 +154,7 @@ def _run(path: Path) -> Json:
         raise InputError(
             f"{path} is {path.suffix[1:].upper()}, but a config is a Python file that defines get_config()"
         )
+    check_input(path)
     with _blaming(path):
         return runpy.run_path(str(path))
 

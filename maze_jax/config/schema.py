@@ -1,7 +1,7 @@
 """The keys that every run has, whatever its task. docs/config.md describes them."""
 
 import dataclasses
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Literal
 
 from maze_jax.config.fields import MOST_ROWS, bounded
@@ -55,6 +55,10 @@ class Config:
     @property
     def model_name(self) -> str:
         return self.task
+
+    def user_code(self, assets: Mapping[str, bytes]) -> list[str]:
+        """Each `module:name` of a user's that opening a run may import. `assets` are the files that the run keeps."""
+        return []
 
     def unused_keys(self) -> dict[str, str]:
         """The keys that have no effect on this run, each with the reason."""

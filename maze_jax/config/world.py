@@ -2,12 +2,12 @@
 
 import dataclasses
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from typing import Literal
 
 from maze_jax.config.families import MAX_ACTIONS, Family
 from maze_jax.config.fields import bounded
-from maze_jax.config.models import OWN_KEYS, CommonKeys, ModelConfig, SpatialKeys, check_width, keys_of
+from maze_jax.config.models import GATED_MEMORY, OWN_KEYS, CommonKeys, ModelConfig, SpatialKeys, check_width, keys_of
 from maze_jax.config.registry import MODELS
 from maze_jax.config.schema import Config, Rule, without_effect
 from maze_jax.errors import InputError, about
@@ -67,6 +67,17 @@ class WorldConfig(Config):
     @property
     def _resolved_model(self) -> ModelConfig:
         return dataclasses.replace(self.model, readout=self.readout)  # type: ignore[arg-type]
+
+    @property
+    def has_own_model(self) -> bool:
+        return self.model.name not in (*MODELS, GATED_MEMORY)
+
+    def user_code(self, assets: Mapping[str, bytes]) -> list[str]:
+        names = [self.model.name] if self.has_own_model else []
+        for family in self.sets("families") + self.sets("eval_families"):
+            if family.source and not family.is_pool:
+                names.append(family.source)
+        return list(dict.fromkeys(names))
 
     def width_units(self) -> dict[str, int]:
         return keys_of(self.model).width_units(self._resolved_model)

@@ -1,4 +1,7 @@
-"""No output may be an input. A verb declares the files that it will replace, and every reader refuses those."""
+"""No output may be an input. A function declares what it will write before it reads, and every reader refuses that.
+
+The declarations last until the innermost `outputs_guarded` ends. Outside of one, nothing is declared.
+"""
 
 import contextlib
 import contextvars
@@ -7,26 +10,35 @@ from collections.abc import Iterator
 
 from maze_jax.errors import InputError
 
-_OUTPUTS = contextvars.ContextVar[tuple[str, ...]]("outputs", default=())
+_OUTPUTS = contextvars.ContextVar[list[str] | None]("outputs", default=None)
 
 
 @contextlib.contextmanager
 def outputs_guarded() -> Iterator[None]:
-    token = _OUTPUTS.set(())
+    """A context or a decorator. The outputs of the callers stay declared within it."""
+    token = _OUTPUTS.set(list(declared_outputs()))
     try:
         yield
     finally:
         _OUTPUTS.reset(token)
 
 
-def declare_output(path: os.PathLike[str]) -> None:
-    if any(_is_same(os.fspath(path), output) for output in _OUTPUTS.get()):
-        raise InputError(f"{path} is named for two outputs")
-    _OUTPUTS.set((*_OUTPUTS.get(), os.fspath(path)))
+def declared_outputs() -> list[str]:
+    return _OUTPUTS.get() or []
+
+
+def declare_output(path: str | os.PathLike[str]) -> None:
+    if (outputs := _OUTPUTS.get()) is not None:
+        outputs.append(os.fspath(path))
+
+
+def is_output(path: str | os.PathLike[str]) -> bool:
+    """Whether it is a declared output, by any name or link."""
+    return any(_is_same(os.fspath(path), output) for output in declared_outputs())
 
 
 def check_input(path: str | os.PathLike[str]) -> None:
-    if any(_is_same(os.fspath(path), output) for output in _OUTPUTS.get()):
+    if is_output(path):
         raise InputError(f"{path} is an input, so it cannot be the output too")
 
 

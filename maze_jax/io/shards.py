@@ -16,6 +16,7 @@ from maze_jax.io.storage import named_in, read_versioned, whole_file, write_json
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
 _SHARDS = "shard-*-of-*.jsonl*"
+SHARD_PATTERNS = ("shard-*-of-*.jsonl", "shard-*-of-*.jsonl.gz")
 
 
 def write_records(path: epath.Path, chunks: Iterable[bytes]) -> None:
@@ -30,12 +31,17 @@ def write_records(path: epath.Path, chunks: Iterable[bytes]) -> None:
             file.write(chunk)
 
 
+def has_manifest(folder: epath.Path) -> bool:
+    """Whether it has one of ours. Other programs use the same name."""
+    if not (folder / MANIFEST).exists():
+        return False
+    return any(folder.glob(_SHARDS)) or b'"shard_size"' in (folder / MANIFEST).read_bytes()
+
+
 def listed_shards(folder: epath.Path) -> list[epath.Path]:
     """The shards in a folder's manifest, if it has one. An unfinished or damaged set is refused."""
-    if not (folder / MANIFEST).exists():
+    if not has_manifest(folder):
         return []
-    if not any(folder.glob(_SHARDS)) and b'"shard_size"' not in (folder / MANIFEST).read_bytes():
-        return []  # Another program's.
     shards = read_versioned(folder / MANIFEST, FORMAT_VERSION).get("shards")
     if not shards:
         raise InputError(f"{folder} is unfinished: run the same `generate` command again")

@@ -15,7 +15,7 @@ from maze_jax.aliases import Json, Tree
 from maze_jax.config.resuming import differences
 from maze_jax.errors import InputError, Interrupted, RunError
 from maze_jax.nn.spec import Parameters, compute_dtype, count_values
-from maze_jax.training import checkpoints, cluster, parallel, run_lock, shards
+from maze_jax.training import checkpoints, cluster, fingerprint, parallel, run_lock, shards
 from maze_jax.training.checkpoints import Checkpoint, Checkpoints
 from maze_jax.training.objective import Objective, Weights
 from maze_jax.training.optimizer import make_optimizer, make_schedule
@@ -63,6 +63,8 @@ def train(task: Task, folder: RunFolder, *, profile: bool = False, chosen: Seque
     """Trains or resumes, and gives what `result.json` holds, with this call's `ignored` keys."""
     folder.check_usable(task.config)
     if folder.holds_work() and (assets := folder.assets()):
+        if set(task.config.user_code(assets)) - set(task.config.user_code({})):
+            folder.check_code()  # The folder names code that the user's config does not.
         task = dataclasses.replace(task, stored_assets=assets)
     objective, ignored = prepare(task, chosen)
     provenance = objective.provenance()
@@ -175,6 +177,8 @@ class _Training:
         trainable, self._best = saved.groups["last"], saved.groups.get("best")
         frozen = load_frozen(self._folder, saved)
         check_shapes(self._task, Weights(trainable, frozen), self._folder)
+        stored = saved.groups.get(fingerprint.GROUP)
+        fingerprint.check_fingerprint(self._task, Weights(trainable, frozen), stored, self._folder)
         like = jax.eval_shape(make_optimizer(self._config).init, trainable)
         optimizer = checkpoints.unflatten(like, saved.groups["optimizer"])
         return placed_state(self._config, trainable, saved.step, optimizer), frozen
@@ -251,6 +255,8 @@ class _Training:
         }
         if self._best is not None:
             groups["best"] = self._best
+        if taken := fingerprint.take_fingerprint(self._task, Weights(groups["last"], self._stepper.frozen)):
+            groups[fingerprint.GROUP] = taken
         cluster.on_leader(lambda: self._log.flush() if self._log else None)
         progress = dataclasses.asdict(self._progress) | {"window": np.asarray(self._progress.window).tolist()}
         self._checkpoints.save(Checkpoint(self._step, groups, progress), keeping=self._finished_steps)

@@ -7,6 +7,7 @@ import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+from absl import logging
 from etils import epath
 
 from maze_jax.aliases import Json
@@ -14,8 +15,11 @@ from maze_jax.config.loading import freeze
 from maze_jax.config.resuming import differences, without_newer_keys
 from maze_jax.config.schema import Config
 from maze_jax.errors import InputError, about
+from maze_jax.io.guard import declare_output
 from maze_jax.io.storage import is_remote, named_in, read_versioned, write_json, write_whole
+from maze_jax.training import cluster, ownership
 from maze_jax.training.checkpoints import Checkpoints
+from maze_jax.training.inputs import RunInputs
 from maze_jax.version import __version__
 
 FORMAT_VERSION = 1
@@ -69,10 +73,35 @@ class RunFolder:
         """A run that ended before its first checkpoint has nothing to keep, and any other may take its folder."""
         return self.exists() and bool(self.result() or self.saved_steps())
 
+    def check_code(self, *, trust_code: bool = False) -> None:
+        """Refuses a run that names code, unless this user trained it here with that code, or trusts it."""
+        names = self.config().user_code(self.assets())
+        if not names:
+            return
+        doubt = cluster.on_leader(lambda: ownership.doubt(self.path, self.description().get("id"), names))
+        if not doubt:
+            return
+        code = ", ".join(map(ownership.describe, names))
+        if not (trust_code or ownership.is_code_trusted()):
+            raise InputError(
+                f"{self.path} would run the code of {code}, but {doubt}. "
+                "Read the code and, if you trust it, add --trust_code (in Python, trust_code=True)"
+            )
+        logging.warning("Running the code of %s.", code)
+
+    def inputs(self) -> RunInputs:
+        began_in = str(self.description().get("began_in", ""))
+        return RunInputs.of(self.config(), self.provenance(), self.assets(), began_in)
+
+    def declare_outputs(self) -> None:
+        """Declares those of the files that training writes which could be taken for records."""
+        for name in ("metrics.jsonl", "samples.jsonl"):
+            declare_output(self.path / name)
+
     def check_usable(self, config: Config, provenance: Json | None = None) -> None:
         """Refuses a folder that holds anything but this run, or an earlier part of it."""
         if not self.exists():
-            if taken := next((name for name in _WORK if (self.path / name).exists()), None):
+            if taken := next((name for name in (*_WORK, _ASSETS) if (self.path / name).exists()), None):
                 raise InputError(f"{self.path} has a {taken} that is not from a run of ours. Choose another --workdir")
             return
         stored = self.provenance()
@@ -100,14 +129,26 @@ class RunFolder:
 
     def begin(self, config: Config, provenance: Json, assets: Mapping[str, bytes] | None = None) -> None:
         versions = {"maze-jax": __version__} | {name: importlib.metadata.version(name) for name in _LIBRARIES}
-        self._check_inside(self.path / _ASSETS / name for name in assets or {})
-        for name, content in (assets or {}).items():
-            write_whole(self.path / _ASSETS / name, content)
+        assets = assets or {}
+        self._check_inside(self.path / _ASSETS / name for name in assets)
         description: Json = {"config": dataclasses.asdict(config), "facts": provenance, "versions": versions}
+        description = {"format_version": FORMAT_VERSION, **description}
+        inputs = RunInputs.of(config, provenance, assets, "")
+        if inputs.data or inputs.models:
+            description["began_in"] = str(Path.cwd())
         if self.holds_work():
-            description["config"] = without_newer_keys(description["config"], self.description()["config"])
-        description |= {"assets": sorted(assets or {})}
-        write_json(self._description, {"format_version": FORMAT_VERSION, **description})
+            earlier = self.description()
+            description["config"] = without_newer_keys(description["config"], earlier["config"])
+            if "began_in" in earlier:
+                description["began_in"] = earlier["began_in"]
+        if not self.exists():  # First, so that a job that dies here leaves a folder that is known to be ours.
+            write_json(self._description, description)
+        for name, content in assets.items():
+            write_whole(self.path / _ASSETS / name, content)
+        description["assets"] = sorted(assets)
+        if names := config.user_code(assets):
+            description["id"] = ownership.claim(self.path, names)
+        write_json(self._description, description)
 
     def result(self) -> Json | None:
         """The final scores, once the run has finished. While it is extended, they are those of its earlier end."""

@@ -3,7 +3,7 @@
 import dataclasses
 import pkgutil
 from collections.abc import Mapping, Sequence
-from typing import Literal, Self
+from typing import Literal, Protocol, Self
 
 import jax
 from etils import epath
@@ -18,10 +18,22 @@ from maze_jax.nn.spec import Parameters, Shapes
 from maze_jax.reporting.reports import Prediction, Scores
 from maze_jax.reporting.scene import Mistake
 from maze_jax.scoring.suite import SuiteReport
+from maze_jax.training.checkpoints import Arrays
 from maze_jax.training.objective import Objective, Weights
 from maze_jax.training.request import Request
+from maze_jax.training.run_folder import RunFolder
 
 HeldOut = Literal["valid", "test"]
+
+
+class CodeProbe(Protocol):
+    """Runs a user's own model, which `name` names, on a few inputs that can be stored."""
+
+    name: str
+
+    def inputs(self) -> Arrays: ...
+
+    def outputs(self, weights: Weights, inputs: Arrays) -> Arrays: ...
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -60,7 +72,12 @@ class Task:
         return self.config
 
     def check_code(self, folder: epath.Path, *, trust_code: bool) -> None:
-        """May refuse a stored run that names code of its own."""
+        RunFolder(folder).check_code(trust_code=trust_code)
+
+    @property
+    def code_probe(self) -> CodeProbe | None:
+        """If the model is a user's own: the means to tell that its code has changed."""
+        return None
 
     def shapes(self) -> Shapes:
         """The shape of each of the model's weights, which stored ones must have."""

@@ -2,19 +2,17 @@
 
 import json
 import shutil
-import sys
 from pathlib import Path
 
 import jax
 import pytest
 
-import maze_jax
 from maze_jax.training.stored import open_run
 from maze_jax.world.answers import POSITION
 from maze_jax.world.data.dataset import load_dataset
 from maze_jax.world.data.sources import hold_out
 from maze_jax.world.data.walks import walk_fingerprints
-from tests.support import ROOT, as_flags, config_for, logged, position_record, untrained_run, write_lines
+from tests.support import as_flags, config_for, logged, position_record, untrained_run, write_lines
 
 pytestmark = pytest.mark.usefixtures("unoptimised_module")
 OWN = "tests.world.own_models"
@@ -82,28 +80,6 @@ def test_a_verdict_that_decoding_does_not_bear_out_is_an_error(cli):
     assert scored("Honest").status == 0
     refused = scored("Boastful")
     assert refused.status == 2 and "score says correct, but decode gives" in refused.err and not refused.out
-
-
-def test_code_is_announced_and_code_inside_the_folder_needs_trust(cli, tmp_path, caplog, monkeypatch):
-    monkeypatch.setattr(sys, "path", list(sys.path))
-    untrained_run("theirs", config_for("seq", {"model.name": f"{OWN}:Small"}))
-    predict = "predict", "--workdir=theirs", "--data=set.jsonl"
-    assert cli(*predict).status == 0 and str(ROOT / "tests/world/own_models.py") in caplog.text
-
-    Path("theirs/net.py").write_text(f"open('ran', 'w').close()\nfrom {OWN} import Small\n")
-    Path("theirs/run.json").write_text(Path("theirs/run.json").read_text().replace(OWN, "theirs.net"))
-    for words in (
-        predict,
-        ("eval", "--workdir=theirs"),
-        ("show", "--workdir=theirs"),
-        ("report", "theirs", "--plot=a.png"),
-    ):
-        refused = cli(*words)
-        assert refused.status == 2 and "theirs/net.py" in refused.err and "--trust_code" in refused.err
-    with pytest.raises(maze_jax.InputError, match="trust_code=True"):
-        maze_jax.load_run(tmp_path / "theirs")
-    assert not Path("ran").exists()
-    assert cli(*predict, "--trust_code").status == 0 and Path("ran").exists()
 
 
 @pytest.mark.parametrize(

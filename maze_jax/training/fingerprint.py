@@ -1,0 +1,50 @@
+"""Noticing that a user's model now computes something else than it did in training.
+
+A checkpoint keeps a few inputs, and what its last weights gave for them. Comparing outputs, and not source text,
+covers every module that the model calls, and lets comments, renamings and refactorings through.
+"""
+
+import jax
+import numpy as np
+
+from maze_jax.errors import InputError
+from maze_jax.training.checkpoints import Arrays
+from maze_jax.training.objective import Weights
+from maze_jax.training.run_folder import RunFolder
+from maze_jax.training.task import Task
+
+GROUP = "fingerprint"
+_INPUT, _OUTPUT, _PLATFORM = "input_", "output_", "on_"
+_TOLERANCE = 5e-4
+_TOLERANCE_ACROSS_PLATFORMS = 5e-2  # A model may ask for bfloat16, which each platform rounds in its own way.
+
+
+def take_fingerprint(task: Task, weights: Weights) -> Arrays:
+    """Empty for a built-in model."""
+    probe = task.code_probe
+    if probe is None:
+        return {}
+    inputs = probe.inputs()
+    arrays = {_INPUT + name: array for name, array in inputs.items()}
+    arrays |= {_OUTPUT + name: array for name, array in probe.outputs(weights, inputs).items()}
+    return arrays | {_PLATFORM + jax.default_backend(): np.ones(1, np.int32)}
+
+
+def check_fingerprint(task: Task, weights: Weights, fingerprint: Arrays | None, folder: RunFolder) -> None:
+    """`weights` are the last ones of the checkpoint that holds the fingerprint, which an older one lacks."""
+    probe = task.code_probe if fingerprint else None
+    if probe is None or fingerprint is None:
+        return
+    now = probe.outputs(weights, _part(fingerprint, _INPUT))
+    tolerance = _TOLERANCE if _PLATFORM + jax.default_backend() in fingerprint else _TOLERANCE_ACROSS_PLATFORMS
+    for name, then in _part(fingerprint, _OUTPUT).items():
+        has_shape = name in now and now[name].shape == then.shape
+        if not (has_shape and np.allclose(now[name], then, rtol=tolerance, atol=tolerance, equal_nan=True)):
+            raise InputError(
+                f"the code of {probe.name} has changed since {folder.path} was trained: with the same weights and "
+                "inputs, it now computes something else. Restore the code, or train a new run with it"
+            )
+
+
+def _part(arrays: Arrays, prefix: str) -> Arrays:
+    return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
