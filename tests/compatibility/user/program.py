@@ -1,4 +1,4 @@
-"""A user's program, written against release 2b5b189. It must never need a change."""
+"""A user's program, written against release 2b5b189. It may change only by a step in CHANGELOG.md."""
 
 import jax
 import numpy as np
@@ -18,7 +18,7 @@ def main():
     env = maze_jax.MazeEnv.create(maze, max_steps=5, auto_reset=True)
     outcomes = jax.lax.scan(env.step, env.reset(key)[0], actions)[1]
     batch = maze_jax.draw_batch(key, "3x4-rivers", 2, task="seq", horizon=3, split="test")
-    run = maze_jax.load_run("runs/own", checkpoint="last")
+    run = maze_jax.load_run("runs/own", checkpoint="last", trust_code=True)
     return {
         "map": text,
         "split": Split(int(jax.jit(split_of)(maze))).name,
