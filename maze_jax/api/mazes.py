@@ -17,7 +17,8 @@ def generate_maze(key: jax.Array, family: str, split: str = "train") -> Maze:
 
     Args:
         key: a JAX random key.
-        family: such as `3x4-rivers`; or your own, as `files:FOLDER` or `module:function`, which each call reads anew.
+        family: such as `3x4-rivers` or `stage:CLASSIC/EASY/pits/4x4`; or your own, as `files:FOLDER` or
+            `module:function`, which each call reads anew.
         split: `train`, `valid` or `test`, which share no layout.
     """
     check_key(key)
@@ -25,7 +26,8 @@ def generate_maze(key: jax.Array, family: str, split: str = "train") -> Maze:
         return _generate(key, recipe_for(family), Split.named(split))
     from maze_jax.world.data.own_worlds import open_world
 
-    (world := open_world(parsed.source)).check_split(Split.named(split))
+    world = open_world(parsed.source, whole=True)
+    world.check_split(Split.named(split))
     return world.draw(key, Split.named(split))
 
 

@@ -1,6 +1,7 @@
 """The names of maze families, such as `3x4-rivers` or, with a number of actions, `3x4-rivers-2step`.
 
 A user's own worlds are families too: a pool of files as `files:PATTERN`, and a generator as `module:function`.
+So are the game's stages, as `stage:NAME`, and the settings of a bundle, as `stage:FILE.json`.
 """
 
 import dataclasses
@@ -16,10 +17,11 @@ MAX_GENERATED_SIDE = 64
 MAX_WINNABLE_SIDE = 12  # Beyond this, too few mazes are without a trap.
 MAX_ACTIONS = 100_000
 POOL_PREFIX = "files:"
+STAGE_PREFIX = "stage:"
 DEFAULT_HORIZONS = {"seq": 8, "per_step": 1, "text": 50}
 _FEWEST_MIXED_CELLS = 12
 _GENERATED = re.compile(r"([0-9]{1,6})x([0-9]{1,6})-([a-z]+)(-winnable)?(?:-([0-9]{1,9})step)?")
-_OWN = re.compile(rf"({POOL_PREFIX}.+?|\w+(?:\.\w+)*:\w+)(?:-([0-9]{{1,9}})step)?")
+_OWN = re.compile(rf"({POOL_PREFIX}.+?|{STAGE_PREFIX}.*?|\w+(?:\.\w+)*:\w+)(?:-([0-9]{{1,9}})step)?")
 
 
 def is_whole(value: object) -> bool:
@@ -28,7 +30,7 @@ def is_whole(value: object) -> bool:
 
 @dataclasses.dataclass(frozen=True)
 class Family:
-    """Of a user's own world, `source` is the name, and the size is 0 until that world has been read."""
+    """Of a stage or a user's own world, `source` is the name, and the size is 0 until that world has been read."""
 
     rows: int
     columns: int
@@ -44,6 +46,21 @@ class Family:
     @property
     def is_pool(self) -> bool:
         return self.source.startswith(POOL_PREFIX)
+
+    @property
+    def is_stage(self) -> bool:
+        return self.source.startswith(STAGE_PREFIX)
+
+    @property
+    def is_code(self) -> bool:
+        """Whether opening it imports a module of the user's."""
+        return bool(self.source) and not (self.is_pool or self.is_stage)
+
+    @property
+    def path(self) -> str:
+        """The files that it is read from, or an empty string."""
+        is_bundle = self.is_stage and self.source.lower().endswith((".json", ".json.gz"))
+        return self.source.partition(":")[2] if self.is_pool or is_bundle else ""
 
     def for_task(self, task: str, horizon: int | None) -> "Family":
         """With its own horizon, or else the given one, or else the task's default."""
@@ -72,12 +89,11 @@ class Family:
     def _parse_generated(cls, text: str, mechanics: tuple[str, ...]) -> "Family":
         match = _GENERATED.fullmatch(str(text).strip().lower())
         if not match or match[3] not in mechanics or (match[4] and mechanics != MECHANICS):
-            raise InputError(
-                f"{text!r} is not a maze family: write ROWSxCOLUMNS-MECHANICS, such as 3x4-{mechanics[0]}, "
-                f"with one of {', '.join(mechanics)}"
-                + f"; or name your own as {POOL_PREFIX}FOLDER or module:function"
-                * (mechanics == MECHANICS)
-            )
+            advice = f"write ROWSxCOLUMNS-MECHANICS, such as 3x4-{mechanics[0]}, with one of {', '.join(mechanics)}"
+            if mechanics == MECHANICS:
+                advice += f"; or name a stage of the game as {STAGE_PREFIX}NAME"
+                advice += f"; or name your own as {POOL_PREFIX}FOLDER or module:function"
+            raise InputError(f"{text!r} is not a maze family: {advice}")
         family = cls(int(match[1]), int(match[2]), match[3], int(match[5]) if match[5] else None, bool(match[4]))
         cells = family.rows * family.columns
         if min(family.rows, family.columns) < 2 or family.rows + family.columns < 5:

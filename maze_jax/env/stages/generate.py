@@ -1,23 +1,33 @@
 """Mazes of the game's stages that can be won, and that lie in a given split."""
 
-import concurrent.futures
-import os
+import functools
 from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from maze_jax import platforms
+from maze_jax.config.fields import convert
 from maze_jax.env.arguments import check_key, check_single, check_type, in_32_bits
-from maze_jax.env.generate import redraw_until
 from maze_jax.env.maze import GEAR, Maze
 from maze_jax.env.splits import Split, split_of
+from maze_jax.env.stages.config import StageConfig, config_of_bundle
 from maze_jax.env.stages.draw import draw_maze
-from maze_jax.env.stages.settings import STAGES, StageSettings, stack_settings
+from maze_jax.env.stages.names import stages_named
+from maze_jax.env.stages.settings import STAGES, StageSettings, settings_of, stack_settings
+from maze_jax.env.stages.table import STAGE_CONFIGS
 from maze_jax.errors import InputError
+from maze_jax.trees import join_rows, take
+
+# Raise it with any change to the maze that a key gives, so that no run or set continues on other data.
+STAGE_GENERATOR_VERSION = 1
 
 _SHARED_SIDE = 8
 _CHUNK = 64
+_UNTIL_IT_SUITS = np.int32(2**31 - 1)
+_TRIAL_DRAWS = 32  # For each maze of a trial chunk, when new settings are checked.
+_FEWEST_IN_TRIAL = 2  # With fewer of a split, drawing again until one comes could take too long.
 
 
 @in_32_bits
@@ -26,7 +36,7 @@ def generate_stage(key: jax.Array, settings: StageSettings, split: Split | jax.A
 
     Args:
         key: a JAX random key.
-        settings: one of `STAGES`, or `settings_at` of a stack.
+        settings: one of `STAGES`, `bundle_settings` of a bundle, or `settings_at` of a stack.
         split: the `Split` that its layout belongs to.
     """
     check_key(key)
@@ -34,32 +44,67 @@ def generate_stage(key: jax.Array, settings: StageSettings, split: Split | jax.A
     check_single("the settings", settings.size, 1)
     if not isinstance(split, jax.core.Tracer) and (np.ndim(split) or np.asarray(split).item() not in list(Split)):
         raise InputError(f"the split is {split!r}, but must be a Split, such as Split.TRAIN")
-    return _trimmed(_generate(key, on_shared_canvas(settings), jnp.asarray(split, jnp.int32)), settings)
+    maze, _ = _generate(key, on_shared_canvas(settings), jnp.asarray(split, jnp.int32), _UNTIL_IT_SUITS)
+    return _trimmed(maze, settings)
 
 
-def stage_mazes(names: Sequence[str], count: int, split: Split | str = Split.TRAIN, seed: int = 0) -> Maze:
+@in_32_bits
+def stage_mazes(
+    names: str | Sequence[str | StageSettings], count: int, split: Split | str = Split.TRAIN, seed: int = 0
+) -> Maze:
     """A stack of NumPy mazes, in which the stages take turns. A larger count only adds mazes at the end.
 
     Args:
-        names: keys of `STAGES`.
+        names: stages, folders of stages or `scored`, as after `stage:` in a family; or their settings.
         count: how many mazes in all.
         split: `train`, `valid` or `test`, or a `Split`.
         seed: another seed gives other mazes.
     """
-    stack = stack_settings([STAGES[name] for name in names])
-    shared = on_shared_canvas(stack)
-    split_number = np.int32(Split.named(split))
-    key = jax.random.key(seed)
-
-    def chunk(first: int) -> Maze:
+    stages = []
+    for name in [names] if isinstance(names, str) else names:
+        stages += [name] if isinstance(name, StageSettings) else [STAGES[each] for each in stages_named(name)]
+    stack = stack_settings(stages)
+    count = convert("count", int, count, 1, 2**31 - _CHUNK)
+    key = jax.random.key(np.uint32(convert("seed", int, seed, 0, 2**32)))
+    splits = np.full(_CHUNK, Split.named(split), np.int32)
+    chunks = []
+    for first in range(0, count, _CHUNK):
         numbers = np.arange(first, first + _CHUNK, dtype=np.int32)
-        settings = jax.tree.map(lambda column: column[numbers % len(names)], shared)
-        return jax.device_get(_generate_chunk(key, numbers, settings, split_number))
+        settings = take(on_shared_canvas(stack), numbers % len(stages))
+        max_draws = np.where(numbers < count, _UNTIL_IT_SUITS, np.int32(0))
+        chunks.append(_generate_chunk(key, numbers, settings, splits, max_draws)[0])
+    return _trimmed(join_rows(jax.device_get(chunks), count), stack)
 
-    chunks = [chunk(0)]  # Alone, so that the program is compiled once.
-    with concurrent.futures.ThreadPoolExecutor(os.cpu_count()) as threads:
-        chunks += threads.map(chunk, range(_CHUNK, count, _CHUNK))
-    return _trimmed(jax.tree.map(lambda *parts: np.concatenate(parts)[:count], *chunks), stack)
+
+def bundle_settings(bundle: object) -> StageSettings:
+    """The settings that a bundle was generated from, refused unless they give mazes that can be won.
+
+    Args:
+        bundle: the parsed JSON of a `labyrinth.bundle.v1` file. Only its `config` is read.
+    """
+    return checked_settings(config_of_bundle(bundle))
+
+
+@functools.lru_cache(maxsize=1024)
+@in_32_bits
+def checked_settings(config: StageConfig) -> StageSettings:
+    """Tries settings out, since `generate_stage` would never return from those that give no suitable maze."""
+    settings = settings_of(config)
+    if config in STAGE_CONFIGS.values():
+        return settings
+    numbers = np.arange(_CHUNK, dtype=np.int32)
+    splits = numbers % len(Split)
+    repeated = on_shared_canvas(stack_settings([settings] * _CHUNK))
+    with jax.core.eval_context():  # The caller may be under `jit`.
+        _, found = _generate_chunk(jax.random.key(0), numbers, repeated, splits, np.full_like(numbers, _TRIAL_DRAWS))
+    counts = np.bincount(splits, np.asarray(found))
+    if counts.min() < _FEWEST_IN_TRIAL:
+        lacking = f" for the {Split(counts.argmin()).name.lower()} split" if counts.any() else ""
+        raise InputError(
+            f"its settings give too few mazes that can be won{lacking}: "
+            f"a {config.board.n}x{config.board.m} board may be too small for its rivers, pits and objects"
+        )
+    return settings
 
 
 def on_shared_canvas(settings: StageSettings) -> StageSettings:
@@ -74,18 +119,34 @@ def _trimmed(maze: Maze, settings: StageSettings) -> Maze:
     return maze.replace(sides=maze.sides[..., :height, :width, :], tiles=maze.tiles[..., :height, :width], **unused)
 
 
+def _first_that_suits(
+    key: jax.Array, settings: StageSettings, split: jax.Array, max_draws: jax.Array
+) -> tuple[Maze, jax.Array]:
+    """The first maze that can be won and is of the split, and whether one came."""
+
+    def draw_again(carry: tuple[jax.Array, Maze, jax.Array]) -> tuple[jax.Array, Maze, jax.Array]:
+        draws, _, _ = carry
+        maze, winnable = draw_maze(jax.random.fold_in(key, draws), settings)
+        return draws + 1, maze, winnable & (split_of(maze) == split)
+
+    blank = jax.tree.map(jnp.zeros_like, jax.eval_shape(draw_maze, key, settings)[0])
+    first = jnp.int32(0), blank, jnp.bool_(False)
+    return jax.lax.while_loop(lambda carry: (carry[0] < max_draws) & ~carry[2], draw_again, first)[1:]
+
+
 @jax.jit
-@jax.custom_batching.sequential_vmap  # In lockstep, every loop would take as long as its slowest maze.
-def _generate(key: jax.Array, settings: StageSettings, split: jax.Array) -> Maze:
-    def suits(drawn: tuple[Maze, jax.Array]) -> jax.Array:
-        maze, winnable = drawn
-        return winnable & (split_of(maze) == split)
-
-    return redraw_until(key, lambda key: draw_maze(key, settings), suits)[0]
+def _generate(
+    key: jax.Array, settings: StageSettings, split: jax.Array, max_draws: jax.Array
+) -> tuple[Maze, jax.Array]:
+    if platforms.choices().saves_launches:
+        return _first_that_suits(key, settings, split, max_draws)
+    # In lockstep, every loop would take as long as its slowest maze. So under `vmap` a CPU takes one at a time.
+    return jax.custom_batching.sequential_vmap(_first_that_suits)(key, settings, split, max_draws)
 
 
 @jax.jit
-@in_32_bits
-def _generate_chunk(key: jax.Array, numbers: jax.Array, settings: StageSettings, split: jax.Array) -> Maze:
+def _generate_chunk(
+    key: jax.Array, numbers: jax.Array, settings: StageSettings, splits: jax.Array, max_draws: jax.Array
+) -> tuple[Maze, jax.Array]:
     keys = jax.vmap(jax.random.fold_in, (None, 0))(key, numbers)
-    return jax.vmap(_generate, (0, 0, None))(keys, settings, split)
+    return jax.vmap(_generate)(keys, settings, splits, max_draws)

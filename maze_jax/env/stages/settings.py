@@ -13,6 +13,7 @@ from jax.typing import ArrayLike
 from maze_jax.env.maze import GEAR
 from maze_jax.env.stages.config import StageConfig
 from maze_jax.env.stages.table import STAGE_CONFIGS
+from maze_jax.errors import InputError
 
 SHORTEST_RIVER = 3
 _NO_WALLS = 4.0  # A mean degree that every board is below.
@@ -101,6 +102,8 @@ def settings_of(config: StageConfig) -> StageSettings:
 
 def stack_settings(stages: Sequence[StageSettings]) -> StageSettings:
     """Settings along a first axis, on the smallest canvas that holds them all and with the gear of any."""
+    if not len(stages):
+        raise InputError("at least one stage is needed")
     height, width = np.max([stage.canvas for stage in stages], 0).tolist()
     gear = tuple(name for name in GEAR if any(name in stage.gear for stage in stages))
     alike = [dataclasses.replace(stage, canvas=(height, width), gear=gear) for stage in stages]

@@ -10,11 +10,12 @@ import jax.numpy as jnp
 import numpy as np
 from absl import logging
 
-from maze_jax.aliases import Json
+from maze_jax.aliases import Json, Tree
 from maze_jax.config.families import POOL_PREFIX, Family
+from maze_jax.env.arguments import check_type
 from maze_jax.env.cells import MAX_PITS, Side, Tile
 from maze_jax.env.generate import redraw_until
-from maze_jax.env.maze import Maze, on_board, plain_maze
+from maze_jax.env.maze import GEAR, NOWHERE, OPTIONAL_FIELDS, Gear, Maze, on_board, plain_maze
 from maze_jax.env.splits import Split, split_by_interior, split_of
 from maze_jax.errors import InputError, about
 from maze_jax.io.code import import_named
@@ -24,28 +25,36 @@ from maze_jax.text.maps import draw_map
 from maze_jax.training.held_out import Pin, find_pinned, pin
 from maze_jax.trees import take
 from maze_jax.world.data.maze_files import find_mazes, stack_mazes
+from maze_jax.world.data.stage_worlds import open_stages
+from maze_jax.world.data.worlds import OwnFamily
 
 _SAMPLE = 1024  # Of a generator's mazes, which are checked before it is used.
 _FEWEST_IN_SAMPLE = 10  # With fewer of a split, drawing again until one comes could take too long.
 
 
+@dataclasses.dataclass(frozen=True)
+class _Generator:
+    """A user's function. Two are equal if their functions are, so that a compiled program is found again."""
+
+    function: Tree
+    is_whole: bool
+
+    def __call__(self, key: jax.Array) -> Maze:
+        maze = _typed(self.function, key)
+        return maze if self.is_whole else maze.replace(**dict.fromkeys(OPTIONAL_FIELDS))
+
+
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class OwnFamily(Family):
-    """`sample` is the whole pool, or some of the generator's mazes. `digest` is that of the sample.
+class SampledFamily(OwnFamily):
+    """`sample` is the whole pool, or some of the generator's mazes. The digest is that of the sample."""
 
-    `in_doubt` counts the mazes of the sample whose map would be read back as another maze, or not at all.
-    """
-
-    digest: str
-    in_doubt: int
     sample: Maze = dataclasses.field(compare=False, repr=False)
     splits_N: np.ndarray = dataclasses.field(compare=False, repr=False)
-    generator: Callable[[jax.Array], Maze] | None = None
+    generator: _Generator | None = None
 
     def draw(self, key: jax.Array, split: Split | jax.Array) -> Maze:
-        """A maze of a split that `check_split` lets through."""
         if self.generator:
-            return redraw_until(key, functools.partial(_typed, self.generator), lambda maze: _split(maze) == split)
+            return redraw_until(key, self.generator, lambda maze: _split(maze) == split)
         counts = np.bincount(self.splits_N, minlength=len(Split))
         by_split = jax.tree.map(jnp.asarray, take(self.sample, np.argsort(self.splits_N, kind="stable")))
         first, count = (jnp.asarray(column)[split] for column in (np.cumsum(counts) - counts, counts))
@@ -80,27 +89,24 @@ def open_families(
 def pins_of(families: Iterable[Family]) -> dict[str, Json]:
     """What `run.json` keeps of each world."""
     own = (family for family in families if isinstance(family, OwnFamily))
-    return {each.name: pin([each.source.removeprefix(POOL_PREFIX)] * each.is_pool, each.digest) for each in own}
+    return {each.name: pin([each.path] if each.path else [], each.digest) for each in own}
 
 
 def open_pinned_world(pins: Mapping[str, Json], source: str) -> OwnFamily:
     """A stored run's world must be what it was. Its pool is found from any folder."""
     if source not in pins:
         return open_world(source)
-    pinned, opened = Pin(**pins[source]), functools.cache(open_world)
+    pinned = Pin(**pins[source])
+    opened = functools.cache(open_world)
     if not pinned.files:
         if opened(source).digest != pinned.digest:
             raise InputError(f"the generator {source} makes other mazes than when the run began; give it another name")
         return opened(source)
+    kind, _, path = source.partition(":")
     advice = "To score other mazes, give them in --family under another name"
-    with about(f"the run's pool {source}"):
-        [place] = find_pinned(
-            pinned,
-            lambda: [source.removeprefix(POOL_PREFIX)],
-            lambda files: opened(POOL_PREFIX + files[0]).digest,
-            advice,
-        )
-    return dataclasses.replace(opened(POOL_PREFIX + place), source=source)
+    with about(f"the run's {'pool' if source.startswith(POOL_PREFIX) else 'stage'} {source}"):
+        [place] = find_pinned(pinned, lambda: [path], lambda files: opened(f"{kind}:{files[0]}").digest, advice)
+    return dataclasses.replace(opened(f"{kind}:{place}"), source=source)
 
 
 def digests_of(families: Iterable[Family]) -> dict[str, str]:
@@ -110,43 +116,56 @@ def digests_of(families: Iterable[Family]) -> dict[str, str]:
 def check_drawable(families: Iterable[Family]) -> None:
     """Refuses a world whose maps could not be read back."""
     for family in families:
-        if isinstance(family, OwnFamily) and family.in_doubt:
-            raise InputError(f"{_doubt(family)}, so their records could not be read back")
+        if isinstance(family, OwnFamily) and family.doubt:
+            raise InputError(f"{family.doubt}, so their records could not be read back")
 
 
-def _doubt(world: OwnFamily) -> str:
-    return (
-        f"{world.name} has mazes that their maps do not show whole ({world.in_doubt:,} of {len(world.splits_N):,}), "
-        "with several cycles of pits or with a start that hides a river or a pit"
-    )
+def open_world(source: str, *, whole: bool = False) -> OwnFamily:
+    """Reads a pool, or checks a generator or a stage.
+
+    Unless `whole`, the mazes are what their maps show: a boat or grenades are refused, and a flashlight and a budget
+    are dropped.
+    """
+    family = Family(0, 0, "own", source=source)
+    world = open_stages(family, whole=whole) if family.is_stage else _open_sampled(family, whole)
+    if world.doubt and not whole:
+        logging.warning("%s. A model sees only the map, and must guess there.", world.doubt)
+    return world
 
 
-def open_world(source: str) -> OwnFamily:
-    generator = None if source.startswith(POOL_PREFIX) else import_named(source)
+def _open_sampled(family: Family, whole: bool) -> SampledFamily:
+    source = family.source
+    function = import_named(source) if family.is_code else None
     with jax.ensure_compile_time_eval():  # `generate_maze` may be under `jit`.
-        if generator is None:
-            found = find_mazes([source.removeprefix(POOL_PREFIX)])
-            with about(source):
-                sample = plain_maze(stack_mazes([each.maze for each in found]))
+        if family.is_pool:
+            sample = stack_mazes([each.maze for each in find_mazes([family.path])])
         else:
             with about(f"the generator {source}"):
-                sample = _sample_of(generator)
+                sample = _sample_of(function)
+        if not whole:
+            with about(source):
+                sample = plain_maze(sample)
         splits, drawn = jax.device_get(jax.jit(jax.vmap(lambda maze: (_split(maze), draw_map(maze))))(sample))
+
+    doubt = ""
+    if in_doubt := count_misread(sample, drawn):
+        doubt = (
+            f"{source} has mazes that their maps do not show whole ({in_doubt:,} of {len(splits):,}), "
+            "with several cycles of pits or with a start that hides a river or a pit"
+        )
     digest = hashlib.sha256(b"".join(repr(x.shape).encode() + x.tobytes() for x in jax.tree.leaves(sample)))
-    world = OwnFamily(
+    world = SampledFamily(
         *sample.canvas,
         mechanics="own",
         source=source,
         digest=digest.hexdigest(),
-        in_doubt=count_misread(sample, drawn),
+        doubt=doubt,
         sample=sample,
         splits_N=splits,
-        generator=generator,  # type: ignore[arg-type]
+        generator=_Generator(function, whole) if family.is_code else None,
     )
-    if not generator:
+    if family.is_pool:
         logging.warning("%s is split by layout: %s.", source, world.shares())
-    if world.in_doubt:
-        logging.warning("%s. A model sees only the map, and must guess there.", _doubt(world))
     return world
 
 
@@ -162,7 +181,26 @@ def _sample_of(generator: Callable[[jax.Array], Maze] | object) -> Maze:
         cause = f"{type(error).__name__}: {str(error).partition(chr(10))[0][:200]}"
         raise InputError(f"it failed under jax.jit and jax.vmap, with {cause}") from None
     check_mazes(sample)
+    _check_gear(sample)
     return sample
+
+
+def _check_gear(mazes: Tree) -> None:
+    """A boat and a pack each lie on an empty cell of their own, or nowhere, as in a bundle."""
+    taken_N2 = [mazes.start]
+    for name in GEAR:
+        gear = getattr(mazes, name)
+        if gear is None:
+            continue
+        if np.any(gear.count < 0):
+            raise InputError(f"a maze's {name} has a negative count")
+        lies_N = gear.enabled & np.any(gear.cell != NOWHERE, 1)
+        cells_N2 = np.clip(gear.cell, 0, mazes.size - 1)
+        is_free_N = np.all(cells_N2 == gear.cell, 1) & (mazes.tiles[np.arange(len(lies_N)), *cells_N2.T] == Tile.EMPTY)
+        is_free_N &= np.all(np.any(np.array(taken_N2) != gear.cell, -1), 0)
+        if np.any(lies_N & ~is_free_N):
+            raise InputError(f"a maze's {name} must lie on an empty cell of its own, not the start, or at {NOWHERE}")
+        taken_N2.append(np.where(lies_N[:, None], gear.cell, -1))
 
 
 def _typed(generator: Callable[[jax.Array], Maze], key: jax.Array) -> Maze:
@@ -179,12 +217,26 @@ def _typed(generator: Callable[[jax.Array], Maze], key: jax.Array) -> Maze:
         "start": ((2,), jnp.int32),
         "pits": ((MAX_PITS, 2), jnp.int16),
     }
-    for name, (shape, _) in forms.items():
-        if np.shape(getattr(maze, name)) != shape:
-            raise InputError(f"its maze's {name} has shape {np.shape(getattr(maze, name))}, but needs {shape}")
-    maze = Maze(**{name: jnp.asarray(getattr(maze, name)).astype(dtype) for name, (_, dtype) in forms.items()})
+    fields: dict[str, Tree] = {name: _field(name, getattr(maze, name), *form) for name, form in forms.items()}
+    if maze.budget is not None:
+        fields["budget"] = _field("budget", maze.budget, (), jnp.int32)
+    for name in GEAR:
+        if (gear := getattr(maze, name)) is not None:
+            check_type(f"its maze's {name}", gear, Gear)
+            fields[name] = Gear(
+                enabled=_field(f"{name}.enabled", gear.enabled, (), jnp.bool_),
+                cell=_field(f"{name}.cell", gear.cell, (2,), jnp.int32),
+                count=_field(f"{name}.count", gear.count, (), jnp.int32),
+            )
+    maze = Maze(**fields)
     board = on_board(maze.size, maze.canvas)
     return maze.replace(sides=maze.sides * board[..., None], tiles=jnp.where(board, maze.tiles, int(Tile.EMPTY)))
+
+
+def _field(name: str, value: Tree, shape: tuple[int, ...], dtype: type) -> jax.Array:
+    if np.shape(value) != shape:
+        raise InputError(f"its maze's {name} has shape {np.shape(value)}, but needs {shape}")
+    return jnp.asarray(value).astype(dtype)
 
 
 def _split(maze: Maze) -> jax.Array:
