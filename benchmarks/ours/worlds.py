@@ -14,11 +14,14 @@ from maze_jax.alphamaze.puzzles import draw_puzzle, solve
 from maze_jax.config import load_config
 from maze_jax.config.families import Family
 from maze_jax.env import Split
+from maze_jax.env.stages import STAGES, generate_stage, settings_at, stack_settings, stage_mazes
 from maze_jax.training import parallel
 from maze_jax.training.cores import use_each_core
 from maze_jax.world.data.sources import generated_dataset
 from maze_jax.world.data.stream import Stream
 from maze_jax.world.predictor import Predictor
+
+_STAGE_POOL = 4096
 
 
 def steps(auto_reset: bool, repeats: int) -> Result:
@@ -32,7 +35,7 @@ def steps(auto_reset: bool, repeats: int) -> Result:
         state, outcome = env.step(state, action)
         return state, outcome.reward, outcome.done
 
-    return best_batch(begin, step, maze_jax.MazeEnv.num_actions, repeats)
+    return best_batch(begin, step, len(maze_jax.Action), repeats)
 
 
 def hidden_steps(repeats: int) -> Result:
@@ -43,11 +46,35 @@ def hidden_steps(repeats: int) -> Result:
         states, first = jax.vmap(env.reset)(keys)
         return env, (states, first.observation.features())
 
-    def step(env: Any, held: Any, action: jax.Array, key: jax.Array) -> tuple[Any, jax.Array, jax.Array]:
-        state, outcome = env.step(held[0], action)
-        return (state, outcome.observation.features()), outcome.reward + held[1][action], outcome.done
+    return best_batch(begin, _observed_step, len(maze_jax.Action), repeats, most_bits=14)
 
-    return best_batch(begin, step, maze_jax.HiddenEnv.num_actions, repeats, most_bits=14)
+
+def game_steps(repeats: int) -> Result:
+    """The same for the whole game: all twelve actions, on a pool of all stages, each maze with its own budget."""
+    pool = maze_jax.HiddenEnv.create(stage_mazes(list(STAGES), _STAGE_POOL))
+
+    def begin(keys: jax.Array) -> tuple[Any, Any]:
+        states, first = jax.vmap(pool.reset)(keys)
+        return pool, (states, first.observation.features())
+
+    return best_batch(begin, _observed_step, pool.num_actions, repeats, most_bits=12)
+
+
+def _observed_step(env: Any, held: Any, action: jax.Array, key: jax.Array) -> tuple[Any, jax.Array, jax.Array]:
+    state, outcome = env.step(held[0], action)
+    return (state, outcome.observation.features()), outcome.reward + held[1][action], outcome.done
+
+
+def stages(repeats: int) -> Result:
+    """Winnable mazes of the training split, each of a random one of all the stages."""
+    stack = stack_settings(list(STAGES.values()))
+
+    def draw(key: jax.Array) -> Any:
+        stage_key, maze_key = jax.random.split(key)
+        return generate_stage(maze_key, settings_at(stack, jax.random.randint(stage_key, (), 0, len(STAGES))))
+
+    use_each_core()
+    return _rate(draw, 2048 if jax.default_backend() == "cpu" else 1 << 16, repeats)
 
 
 def _pool(keys: jax.Array, family: str) -> Any:
