@@ -105,7 +105,7 @@ class RunFolder:
                 raise InputError(f"{self.path} has a {taken} that is not from a run of ours. Choose another --workdir")
             return
         stored = self.provenance()
-        self._check_inside([self.path / name for name in (*_FILES, ".lock", ".heartbeat")])
+        self._check_inside([self.path / name for name in (*_FILES, ".lock")])
         if "imported_from" in stored:
             raise InputError(f"{self.path} holds an imported model, which cannot be trained further")
         if not self.holds_work():

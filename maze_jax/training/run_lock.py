@@ -1,104 +1,106 @@
 """Keeping two live jobs out of one folder or file."""
 
 import contextlib
-import errno
-import fcntl
 import itertools
 import os
-import socket
 import threading
 import time
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
 
+import filelock
 from etils import epath
 
 from maze_jax.errors import InputError, MazeJaxError
 from maze_jax.io.storage import is_remote, write_whole
 
-_BEAT_SECONDS = 10.0
-_MISSED_BEATS = 3
+_LEASE_SECONDS = 30.0  # A job that has given no sign of life for so long is dead.
 
 
 @contextlib.contextmanager
 def exclusive(folder: epath.Path) -> Iterator[None]:
-    """Holds the folder with a lock, which the system frees when a process dies, and with a heartbeat.
-
-    A bucket has no locks, and some file systems, such as Lustre with `localflock`, hold them on one node alone.
-    """
-    with contextlib.ExitStack() as stack:
-        is_locked = not is_remote(folder) and _lock(Path(folder, ".lock"), folder, stack)
-        with heartbeat(folder, _BEAT_SECONDS, is_locked=is_locked):
-            yield
+    with held_by_heartbeat(folder) if is_remote(folder) else _held(Path(folder, ".lock"), folder):
+        yield
 
 
 @contextlib.contextmanager
 def exclusive_file(file: epath.Path) -> Iterator[None]:
-    """Holds the name of a file, where there are locks. A pipe or a device may be shared."""
+    """Holds the name of a local file. A pipe or a device may be shared, and a bucket's file appears whole anyway."""
     path = Path(os.path.realpath(file))
+    if is_remote(file) or (Path(file).exists() and not path.is_file()):
+        yield
+        return
     lock = path.with_name(f".{path.name}.lock")
+    with _held(lock, file):
+        try:
+            yield
+        finally:
+            lock.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def _held(lock: Path, subject: epath.Path) -> Iterator[None]:
+    """The system's lock answers at once, but some file systems have none, or hold it on one node alone, as Lustre
+    does with `localflock`. The lease holds on all of them, and takes a while to tell a live job from a dead one.
+    """
+    native = filelock.FileLock(lock, timeout=0, fallback_to_soft=False, preserve_lock_file=True)
+    lease = filelock.SoftFileLease(f"{lock}.lease", lease_duration=_LEASE_SECONDS)
     with contextlib.ExitStack() as stack:
-        if not is_remote(file) and (path.is_file() or not Path(file).exists()):
-            _lock(lock, file, stack)
-            stack.callback(lock.unlink, missing_ok=True)
+        try:
+            stack.enter_context(native)
+        except filelock.Timeout:
+            raise _in_use(subject) from None
+        except OSError:
+            pass  # If the cause is not a lack of locks, the lease meets it too.
+        try:
+            stack.enter_context(lease.acquire(timeout=1.2 * _LEASE_SECONDS))
+        except (filelock.Timeout, filelock.LeaseSettingsMismatch):
+            raise _in_use(subject) from None
+        except OSError as error:
+            raise InputError(f"cannot write in {lock.parent}: {error.strerror or error}") from None
         yield
 
 
 @contextlib.contextmanager
-def heartbeat(folder: epath.Path, seconds: float = _BEAT_SECONDS, *, is_locked: bool = False) -> Iterator[None]:
-    """Rewrites a small file while the job lives. A newcomer watches it, so no two clocks are compared."""
-    host = f"{socket.gethostname()} "
-    file, owner = folder / ".heartbeat", host + uuid.uuid4().hex
+def held_by_heartbeat(folder: epath.Path, seconds: float = _LEASE_SECONDS) -> Iterator[None]:
+    """For a bucket, which filelock cannot reach. Each job keeps rewriting a file of its own.
 
-    def last_beat() -> str:
-        try:
-            return file.read_text()
-        except FileNotFoundError:
-            return ""
-
-    # A job on this host that has lost its lock is dead.
-    if (seen := last_beat()) and not (is_locked and seen.startswith(host)):
-        time.sleep(_MISSED_BEATS * seconds)
-        if last_beat() not in (seen, ""):
-            raise _in_use(folder)
-    write_whole(file, owner.encode())
-    time.sleep(0 if is_locked else seconds / 5)  # Of two jobs that start together, the later write wins.
-    if last_beat() != owner:
-        raise _in_use(folder)
+    It writes that before it looks for others, so of two jobs that start together at least one sees the other.
+    """
+    own = folder / f".heartbeat-{uuid.uuid4().hex}"
     done = threading.Event()
 
     def beat() -> None:
-        for count in itertools.count():
-            if done.wait(seconds):
+        for count in itertools.count(1):
+            if done.wait(seconds / 3):
                 return
             with contextlib.suppress(MazeJaxError):  # The job's own next write reports a lasting fault.
-                write_whole(file, f"{owner} {count}".encode())
+                write_whole(own, str(count).encode())
 
+    write_whole(own, b"0")
     thread = threading.Thread(target=beat, daemon=True)
     thread.start()
     try:
+        others = {file: _read(file) for file in folder.glob(".heartbeat-*") if file.name != own.name}
+        if others:
+            time.sleep(seconds)
+        for file, before in others.items():
+            if _read(file) not in (before, None):
+                raise _in_use(folder)
+            file.unlink(missing_ok=True)
         yield
     finally:
         done.set()
         thread.join()
-        file.unlink(missing_ok=True)
+        own.unlink(missing_ok=True)
 
 
-def _lock(lock: Path, held: epath.Path, stack: contextlib.ExitStack) -> bool:
-    """False where the file system has no locks."""
+def _read(file: epath.Path) -> bytes | None:
     try:
-        lock.parent.mkdir(parents=True, exist_ok=True)
-        file = stack.enter_context(lock.open("a"))
-    except OSError as error:
-        raise InputError(f"cannot write in {lock.parent}: {error.strerror or error}") from None
-    try:
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except OSError as error:
-        if error.errno in (errno.EAGAIN, errno.EACCES):
-            raise _in_use(held) from None
-        return False
-    return True
+        return file.read_bytes()
+    except FileNotFoundError:
+        return None
 
 
 def _in_use(path: epath.Path) -> InputError:

@@ -1,8 +1,11 @@
+import contextlib
 import errno
 import json
 import os
 import signal
 import struct
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import chex
 import numpy as np
@@ -209,24 +212,30 @@ def test_a_folder_in_use_is_refused(tmp_path):
         train(Toy(), folder)
 
 
-def test_without_locks_a_heartbeat_tells_a_live_run_from_a_dead_one(tmp_path):
+def test_in_a_bucket_a_heartbeat_tells_a_live_run_from_a_dead_one(tmp_path):
     path = RunFolder(tmp_path).path
-    (path / ".heartbeat").write_text("left by a killed run")
-    with run_lock.heartbeat(path, 0.05), pytest.raises(InputError, match="in use"), run_lock.heartbeat(path, 0.5):
+    (path / ".heartbeat-killed").write_text("7")
+    first, second = run_lock.held_by_heartbeat(path, 0.1), run_lock.held_by_heartbeat(path, 1)
+    with first, pytest.raises(InputError, match="in use"), second:
         pass
     assert not list(path.iterdir())
 
 
-def test_a_lock_that_other_nodes_cannot_see_still_keeps_them_out(tmp_path, monkeypatch):
-    path = RunFolder(tmp_path).path
-    monkeypatch.setattr(run_lock, "_BEAT_SECONDS", 0.2)
-    monkeypatch.setattr(run_lock.fcntl, "flock", lambda file, how: None)
-    with run_lock.exclusive(path):
-        monkeypatch.setattr(run_lock.socket, "gethostname", lambda: "another node")
-        with pytest.raises(InputError, match="in use"), run_lock.exclusive(path):
-            pass
-    (path / ".heartbeat").write_text("another node left this when it was killed")
-    waits = []
-    monkeypatch.setattr(run_lock.time, "sleep", waits.append)
-    with run_lock.exclusive(path):
-        assert not any(waits)
+def test_of_runs_that_start_together_on_other_nodes_one_gets_the_folder(tmp_path, monkeypatch):
+    monkeypatch.setattr(run_lock, "_LEASE_SECONDS", 1.0)
+    monkeypatch.setattr(run_lock.filelock, "FileLock", lambda *_, **__: contextlib.nullcontext())
+    all_started, all_tried = threading.Barrier(4), threading.Barrier(4)
+
+    def gets_folder(_):
+        all_started.wait(60)
+        try:
+            with run_lock.exclusive(RunFolder(tmp_path).path):
+                all_tried.wait(60)
+                return True
+        except InputError:
+            all_tried.wait(60)
+            return False
+
+    with ThreadPoolExecutor(4) as pool:
+        assert sum(pool.map(gets_folder, range(4))) == 1
+    assert not list(tmp_path.iterdir())
