@@ -11,7 +11,7 @@ from typing import Any
 
 from maze_jax.aliases import Json
 from maze_jax.config.families import MAX_ACTIONS
-from maze_jax.config.fields import convert
+from maze_jax.config.fields import convert, flatten
 from maze_jax.errors import InputError
 from maze_jax.io.opening import open_text
 from maze_jax.io.reader import read
@@ -58,6 +58,7 @@ _NOT_HONOURED = {
     "validation_greedy_error_log": "use `eval --errors`",
 }
 _FAMILY = re.compile(r"[0-9]+x[0-9]+-(?:keys|rivers)")
+_RATIONAL_DATA = re.compile(r"[0-9]+x[0-9]+-[a-z]+-rational-")
 
 
 def model_settings(settings: Mapping[str, object]) -> dict[str, object]:
@@ -87,6 +88,7 @@ class Experiment:
                 sections = tomllib.loads(text.read())
             except tomllib.TOMLDecodeError as error:
                 raise InputError(f"it is not valid TOML: {error}") from None
+        _check_supported(path, sections)
         known: dict[str, Mapping[str, object]] = {
             "data": _OF_DATA,
             "training": _OF_TRAINING | _EPOCHS | _NOT_HONOURED,
@@ -154,6 +156,25 @@ class Experiment:
                 value = [os.path.normpath(self.path.resolve().parent / Path(file).expanduser()) for file in files]
             data[ours] = str(value).lower() if key == "initial_context" else value
         return data
+
+
+def _check_supported(path: Path, sections: Json) -> None:
+    """The reference has two more kinds of experiment, which its scripts tell apart and its files hardly do."""
+    values = dict(flatten(sections))
+    if "memory" in sections or "model.base_model" in values:
+        raise InputError(
+            "this is one of the reference's llama-memory experiments, which we do not support as TOML files. "
+            "configs/lm_memory.py:reference is our version of its design, for positions"
+        )
+    # A rational agent's file may have the keys of a plain byte model. Then only its folder or its data shows it.
+    listed = (value for key, value in values.items() if key.startswith("data.") and isinstance(value, list))
+    names = [Path(str(file)).name for files in listed for file in files]
+    is_rational = "rational-agent" in path.resolve().parent.parts[-2:] or any(map(_RATIONAL_DATA.match, names))
+    if is_rational or "training.predict_actions" in values:
+        raise InputError(
+            "this is one of the reference's rational-agent experiments, which we do not support: "
+            "their models learn to predict a player's actions too, and ours only where actions lead"
+        )
 
 
 def _test_set(valid: tuple[str, ...], is_trace: bool) -> dict[str, object]:

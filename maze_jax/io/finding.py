@@ -18,6 +18,7 @@ from maze_jax.io.shards import MANIFEST, listed_shards
 from maze_jax.io.storage import is_remote
 
 _LOOKED_AT, _LISTED = 1 << 20, 10
+_DRAWING = re.compile(r"^[ \t]*+#{3,}+[ \t]*+\n[ \t]*+#", re.MULTILINE)
 
 
 class FileKind(NamedTuple):
@@ -126,7 +127,7 @@ def _matches(given: str, kind: FileKind) -> tuple[list[str], list[str]]:
     found, others = (sorted(file for file in is_wanted if is_wanted[file] == wanted) for wanted in (True, False))
     if not found:
         if doubtful := [file for file in others if kind.may_be(epath.Path(file).name)]:
-            raise InputError(f"{given}: it has no file of {kind.name}; none are in {_listing(doubtful)}")
+            raise InputError(f"{given}: it has no file of {kind.name}. {_why_not(doubtful[0], kind)}")
         there = f"; there is only {_listing(others)}" if others else ""
         raise InputError(f"{given}: it has no {kind.suffixes} file of {kind.name}{there}")
     return found, others
@@ -167,6 +168,15 @@ def _shows(file: epath.Path, kind: FileKind) -> bool:
     except WrongFormat:
         return False
     return bool(kind.sign.search(head))
+
+
+def _why_not(file: str, kind: FileKind) -> str:
+    if _shows(epath.Path(file), kind._replace(sign=_DRAWING)):
+        return (
+            f"{file} is a drawing from the maze-dataset library, which has no exit, key or chest. "
+            f"`show` and `solve` read it, but it is not one of the game's {kind.name}"
+        )
+    return f"{file} holds no {kind.name} in a form that we read"
 
 
 def _identity(file: str) -> str:

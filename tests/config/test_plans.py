@@ -116,12 +116,19 @@ def test_an_experiment_file_of_the_reference_is_a_config(experiment, tmp_path):
         ("[visual]\nmap_supervision = 'cells'", "map_supervision is 'cells'"),
         ("[visual]\nreadout_tokens = 16", "readout_tokens"),
         ("[visual]\nvocab_size = 9", "vocab_size cannot be set"),
+        ("predict_actions = true", "rational-agent experiments, which we do not support"),
+        ("[memory]\nmemory_tokens = 4", "llama-memory experiments, which we do not support"),
         ("seed = ", "not valid TOML"),
     ],
 )
 def test_what_cannot_be_honoured_is_named(more, cause, experiment):
     with pytest.raises(InputError, match=f"mine.toml: .*{cause}"):
         load_config(experiment(more))
+
+
+def test_a_rational_agent_s_file_is_not_taken_for_a_byte_model(experiment):
+    with pytest.raises(InputError, match="rational-agent experiments"):
+        load_config(experiment(text=EXPERIMENT.replace("rivers-2step-train", "rivers-rational-train")))
 
 
 @pytest.mark.slow

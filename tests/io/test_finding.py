@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+import maze_jax
 from maze_jax.errors import InputError
 from maze_jax.io import reader
 from maze_jax.io.finding import find_files
@@ -41,6 +42,16 @@ def test_a_file_is_read_once_however_it_is_named(folder, caplog):
     assert find_files(["set/plain.jsonl", "./set/plain.jsonl", "link.jsonl"]) == ["set/plain.jsonl"]
     assert "read once: 'link.jsonl'" in caplog.text
     assert find_files(["set", "set/*.jsonl"]) == folder
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [("#####\r\n#S E#\r\n#####", "0.txt is a drawing"), ("Hi", "holds no mazes")],
+)
+def test_a_folder_without_mazes_is_refused_for_what_its_files_hold(text, cause, tmp_path):
+    (tmp_path / "0.txt").write_text(text)
+    with pytest.raises(InputError, match=cause):
+        maze_jax.read_mazes(tmp_path)
 
 
 def test_two_stars_go_down(folder):
