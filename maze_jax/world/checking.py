@@ -1,5 +1,6 @@
 """Position records and traces, held to the environment's own answers."""
 
+import functools
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -10,8 +11,8 @@ from maze_jax.errors import InputError
 from maze_jax.io.chunks import rows_by
 from maze_jax.io.reader import Place, Source, objects
 from maze_jax.scoring.checker import AuditReport, RecordKind, Replayed, padded_rows, round_up
-from maze_jax.scoring.overlap import overlap
-from maze_jax.text.sentences import ABSENT, SENTENCES, WIN_SENTENCE, position_text
+from maze_jax.scoring.overlap import Fingerprint, overlap
+from maze_jax.text.sentences import ABSENT, SENTENCES, UNKNOWN, WIN_SENTENCE, position_text
 from maze_jax.trees import take
 from maze_jax.world.answers import FOREIGN, format_of
 from maze_jax.world.data.dataset import make_dataset
@@ -23,8 +24,14 @@ from maze_jax.world.scores.statistics import mislabelled, true_walks
 
 def _replay(places: Sequence[Place], records: Sequence[Record]) -> Iterator[Replayed]:
     buckets: dict[tuple[bool, Shape], list[int]] = defaultdict(list)
-    for (is_trace, size, actions), rows in rows_by([(x.is_trace, x.map.size, len(x.actions)) for x in records]).items():
-        buckets[is_trace, Shape(round_up(size[0]), round_up(size[1]), round_up(actions, 8))] += rows
+    kinds = [(record.has_map, record.is_trace, record.map.size, len(record.actions)) for record in records]
+    for (has_map, is_trace, size, actions), rows in rows_by(kinds).items():
+        if has_map:
+            buckets[is_trace, Shape(round_up(size[0]), round_up(size[1]), round_up(actions, 8))] += rows
+        else:
+            problems = {row: _mapless_problem(records[row]) for row in rows}
+            found = [(row, problem) for row, problem in problems.items() if problem]
+            yield Replayed(found, map(_refuse_fingerprint, [places[rows[0]]]))  # Only `audit` looks at those.
     try:
         stacks = [
             stack_records([places[row] for row in rows], [records[row] for row in rows], shape)
@@ -69,9 +76,28 @@ def _trace_problem(record: Record, true: jax.Array, is_wrong: bool) -> str | Non
         if true[step] == ABSENT:
             return f"action {step + 1} comes after the win"
         return f"after action {step + 1} the environment says: {SENTENCES[true[step]]}"
-    if ABSENT not in sentences and record.ends_in_win != (sentences[-1] == WIN_SENTENCE):
-        return "it has an <END> but no win" if record.ends_in_win else "it wins but has no <END>"
-    return None
+    return _ending_problem(record)
 
 
-WALK_RECORDS = RecordKind(parse_record, _replay, parse_each_size)
+def _mapless_problem(record: Record) -> str | None:
+    """Without the maze, a trace can be held only to the game's words."""
+    sentences = list(record.sentences or ())
+    if UNKNOWN in sentences:
+        return f"the game never prints the sentence of action {sentences.index(UNKNOWN) + 1}"
+    if WIN_SENTENCE in sentences[:-1]:
+        return f"action {sentences.index(WIN_SENTENCE) + 2} comes after the win"
+    return _ending_problem(record)
+
+
+def _ending_problem(record: Record) -> str | None:
+    sentences = record.sentences or ()
+    if ABSENT in sentences or record.ends_in_win == (sentences[-1] == WIN_SENTENCE):
+        return None
+    return "it has <END>Win</END> but no win" if record.ends_in_win else "it wins but has no <END>Win</END>"
+
+
+def _refuse_fingerprint(place: Place) -> Fingerprint:
+    raise InputError(f"{place}: the trace has no <MAP> block, so its overlap with other records is not known")
+
+
+WALK_RECORDS = RecordKind(functools.partial(parse_record, needs_map=False), _replay, parse_each_size)

@@ -35,6 +35,11 @@ class WalkDataset:
     def __len__(self) -> int:
         return len(self.walks.length)
 
+    @property
+    def has_maps(self) -> bool:
+        """False for traces that tell only the board's size and the start."""
+        return not (self.answers.is_trace and self.walks.drawn is not None)
+
     def subset(self, rows: np.ndarray) -> "WalkDataset":
         return WalkDataset(
             take(self.walks, rows), lambda row: self.source(int(rows[row])), self.parts[rows], self.answers
@@ -59,6 +64,7 @@ def make_dataset(
     *,
     depth: int | None = None,
     needs_targets: bool = True,
+    needs_maps: bool = True,
     check: Callable[[WalkDataset], None] = lambda dataset: None,
 ) -> WalkDataset:
     """Takes the records of one kind of task. A trace keeps its first `depth` actions.
@@ -66,19 +72,27 @@ def make_dataset(
     `check` may refuse the dataset. It also sees each part that widens it, before all rows are padded to that.
     """
 
+    have_maps: set[bool] = set()
+
     def parse(fields: Fields) -> Record:
         if answers.is_foreign:
             record = parse_foreign_record(fields)
-        elif (own := format_of(record := parse_record(fields))) is not answers:
-            raise InputError(f"this is {own.name}, but the task needs {answers.name}")
+        else:
+            record = parse_record(fields, needs_map=needs_maps and answers.is_trace)
+            if format_of(record) is not answers:
+                raise InputError(f"this is {format_of(record).name}, but the task needs {answers.name}")
+        have_maps.add(record.has_map)
+        if len(have_maps) > 1:
+            raise InputError("some traces have a <MAP> block and some have none; give the two kinds apart")
         return answers.usable(record, depth, needs_targets=needs_targets)
 
     names: list[str] = []
     parts, lines, bounds = [], array.array("q"), Shape(0, 0, 0)
     for places, records, shape in _parts(parse_each(found, parse), answers):
-        parts.append(
-            stack_foreign_records(records, shape) if answers.is_foreign else stack_records(places, records, shape)
-        )
+        if answers.is_foreign or not records[0].has_map:
+            parts.append(stack_foreign_records(records, shape))
+        else:
+            parts.append(stack_records(places, records, shape))
         if (wider := Shape(*map(max, bounds, shape))) != bounds:
             check(WalkDataset(parts[-1], lambda row: str(places[row]), np.zeros(len(places)), answers))  # noqa: B023
         _check_size(places[-1], len(names) + len(records), bounds := wider, answers)

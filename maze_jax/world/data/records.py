@@ -12,7 +12,7 @@ from maze_jax.errors import InputError
 from maze_jax.io.reader import Fields, text_field
 from maze_jax.text.bundles import is_bundle
 from maze_jax.text.map_parser import parse_maps
-from maze_jax.text.map_text import MAX_SIDE, MapText, align, canonical_pattern
+from maze_jax.text.map_text import MAX_SIDE, PLAYER, UNSEEN, MapText, align, canonical_pattern
 from maze_jax.text.sentences import ABSENT, parse_actions, sentence_number
 
 _INITIALS = "".join(word[0] for word in ACTION_WORDS).encode()  # None of them occurs elsewhere in an ACT block.
@@ -29,7 +29,8 @@ class Record(msgspec.Struct, frozen=True):
     """A map, a walk and the answers that a file gives for it.
 
     A position record has `position`, unless its target is absent. A trace has `sentences`, a number for each
-    action, and `ends_in_win` says whether it has an END block.
+    action, and `ends_in_win` says whether its END block tells of a win. A trace may lack its map: `map` then shows
+    only what the START block tells, as a blind model sees it.
     """
 
     map: MapText
@@ -37,6 +38,7 @@ class Record(msgspec.Struct, frozen=True):
     position: tuple[int, int] | None = None
     sentences: Sequence[int] | None = None
     ends_in_win: bool = False
+    has_map: bool = True
 
     @property
     def is_trace(self) -> bool:
@@ -44,6 +46,9 @@ class Record(msgspec.Struct, frozen=True):
 
     @property
     def is_answered(self) -> bool:
+        """Whether it has answers that can be held to the rules."""
+        if not self.has_map:
+            return False
         return self.position is not None if self.sentences is None else ABSENT not in self.sentences
 
     @property
@@ -52,9 +57,9 @@ class Record(msgspec.Struct, frozen=True):
         return len(self.map.text) + len(self.actions)
 
 
-def parse_record(fields: Fields) -> Record:
+def parse_record(fields: Fields, *, needs_map: bool = True) -> Record:
     if "trace" in fields:
-        return _parse_trace(text_field(fields, "trace"))
+        return _parse_trace(text_field(fields, "trace"), needs_map=needs_map)
     if "input" not in fields:
         hint = f", nor AlphaMaze's 'Prompt'; its keys are {str(list(fields))[:80]}"
         if "Prompt" in fields or "conversations" in fields:
@@ -140,7 +145,22 @@ def _position(text: str) -> tuple[int, int]:
     return int(match[1]), int(match[2])
 
 
-def _parse_trace(text: str) -> Record:
+def _unseen_map(start_block: str) -> MapText:
+    told = _START.fullmatch(start_block.strip())
+    if not told:
+        raise InputError("the <START> block should have two lines, such as board: 3x4 and start: (1, 0)")
+    rows, columns, row, column = map(int, told.groups())
+    if max(rows, columns) > MAX_SIDE:
+        raise InputError(f"the board is larger than the limit of {MAX_SIDE} cells a side")
+    if not (0 <= row < rows and 0 <= column < columns):
+        raise InputError(f"the start ({row}, {column}) is off the {rows}x{columns} board")
+    walls = "+" + (3 * UNSEEN + "+") * columns
+    lines = [walls, *[UNSEEN * len(walls), walls] * rows]
+    lines[2 * row + 1] = (UNSEEN * (4 * column + 2) + PLAYER).ljust(len(walls), UNSEEN)
+    return MapText("\n" + "\n".join(lines), (rows, columns))
+
+
+def _map_and_blocks(text: str) -> tuple[MapText, list[tuple[str, str]]]:
     drawn, rest = _map_and_rest(text)
     blocks = _blocks(rest)
     if not blocks or blocks[0][0] != "START":
@@ -149,6 +169,20 @@ def _parse_trace(text: str) -> Record:
     if not start or [int(number) for number in start.groups()] != [*drawn.size, *drawn.start]:
         parse_maps([drawn])  # The fault may be the map's.
         raise InputError("the <START> block should say board: {}x{}, start: ({}, {})".format(*drawn.size, *drawn.start))
+    return drawn, blocks
+
+
+def _parse_trace(text: str, *, needs_map: bool) -> Record:
+    has_map = "<MAP>" in text or not text.lstrip().startswith("<START>")
+    if has_map:
+        drawn, blocks = _map_and_blocks(text)
+    elif needs_map:
+        raise InputError(
+            "the trace has no <MAP> block, so it is only for a blind model: data.context=start, without data.reveal_map"
+        )
+    else:
+        blocks = _blocks(text)
+        drawn = _unseen_map(blocks[0][1])
     ends = blocks[-1][0] == "END"
     steps = blocks[1 : len(blocks) - ends]
     sentences: list[int] = []
@@ -159,4 +193,5 @@ def _parse_trace(text: str) -> Record:
             sentences[-1] = sentence_number(body) if body.strip() else ABSENT
         else:
             raise InputError(f"<{tag}> cannot follow <{previous}> here: a trace has <ACT>, <TXT> pairs, then <END>")
-    return Record(drawn, _actions(steps), sentences=sentences, ends_in_win=ends)
+    ends_in_win = ends and blocks[-1][1].strip().lower() == "win"
+    return Record(drawn, _actions(steps), sentences=sentences, ends_in_win=ends_in_win, has_map=has_map)

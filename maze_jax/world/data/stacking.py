@@ -28,7 +28,9 @@ def shape_of(records: Sequence[Record]) -> Shape:
 def parse_each_size(places: Sequence[Place], records: Sequence[Record]) -> list[tuple[np.ndarray, Maze]]:
     """For each size of map, its rows and their mazes. The first faulty map is refused."""
     parsed, faults = [], []
-    for rows in rows_by([record.map.size for record in records]).values():
+    for size, rows in rows_by([record.map.size if record.has_map else None for record in records]).items():
+        if size is None:
+            continue
         try:
             parsed.append((np.array(rows), parse_maps([records[row].map for row in rows])))
         except BadMap as fault:
@@ -52,7 +54,7 @@ def stack_records(places: Sequence[Place], records: Sequence[Record], shape: Sha
 
 
 def stack_foreign_records(records: Sequence[Record], shape: Shape) -> Walk:
-    """Their maps are kept as they are drawn."""
+    """For another simulator's records, and for traces without a map. Their maps are kept as they are drawn."""
     walks: Tree = blank_walks(shape, len(records), foreign=True)
     for row, drawn in enumerate(record.map for record in records):
         lines = np.frombuffer(drawn.text.encode(), np.uint8).reshape(2 * drawn.size[0] + 1, -1)[:, 1:]
