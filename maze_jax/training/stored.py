@@ -62,5 +62,5 @@ def _first(task: Task, folder: RunFolder) -> Weights:
     if kept := Checkpoints(folder.path, name="first").newest():
         return Weights(kept.groups["first"], frozen)
     if task.borrows_start:
-        logging.warning("The run did not keep its first weights: these are from its origin as that is now.")
+        raise InputError(f"{folder.path} did not keep its first weights, and their source may have changed since")
     return (task.stored_start(frozen) if frozen else None) or first_weights(task)
