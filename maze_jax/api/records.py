@@ -57,9 +57,10 @@ def generate_records(
 
     Args:
         out: a file, gzipped if its name ends in `.gz`; a binary stream; or, with `shard_size`, a folder.
-        family: such as `3x4-rivers`, `files:FOLDER`, `module:function` or AlphaMaze's `5x5-dfs`. Several take turns.
+        family: such as `3x4-rivers`, `stage:NAME`, `files:FOLDER`, `module:function` or AlphaMaze's `5x5-dfs`.
+            Several take turns.
         count: how many records.
-        task: `seq`, `per_step`, `text` or `alphamaze`.
+        task: `seq`, `per_step`, `text` or `alphamaze`; or `bundle`, for a folder of the game's own maze files.
         horizon: the actions of a walk. The default is 8 for `seq`, and at most 50 for `text`.
         split: `train`, `valid` or `test`, which share no layout.
         seed: of the set.
@@ -70,6 +71,17 @@ def generate_records(
         gzip: compress the shards.
         overwrite: replace what is there.
     """
+    if task == "bundle":
+        from maze_jax.api.bundles import write_bundles
+
+        for_records = {"horizon": horizon, "policy": policy, "reply": reply, "spelling": spelling}
+        for_records |= {"shard_size": shard_size, "gzip": gzip}
+        if given := [name for name, value in for_records.items() if value]:
+            raise InputError(f"--{given[0]} does not apply to --task=bundle")
+        if not isinstance(out, str | os.PathLike):
+            raise InputError("bundles need a folder, not a stream")
+        folder = output_folder(out, "[0-9]*.json")
+        return write_bundles(folder, family, count, split=split, seed=seed, overwrite=overwrite)
     request = Request.of(family=family, horizon=horizon, seed=seed, policy=policy)
     count = convert("count", int, count, 1)
     shard_size = convert("shard_size", int | None, shard_size, 1)

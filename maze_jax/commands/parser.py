@@ -158,9 +158,9 @@ def _make_parser() -> _Parser:
     flag("--data", nargs="+", action="extend", required=True, metavar="FILE", help="records; targets may be absent")
     flag("--json", action="store_true", help="print one JSON object that holds all the lines")
 
-    flag = verb("generate", "Write records in the released format.", joins=True)
-    flag("--family", required=True, help="such as 3x4-rivers, files:DIR, module:function or 5x5-dfs; commas mix")
-    flag("--task", choices=["seq", "per_step", "text", "alphamaze"], default="seq")
+    flag = verb("generate", "Write records in the released format, or the game's maze files.", joins=True)
+    flag("--family", required=True, help="such as 3x4-rivers, stage:NAME, files:DIR or 5x5-dfs; commas mix")
+    flag("--task", choices=["seq", "per_step", "text", "alphamaze", "bundle"], default="seq")
     flag("--horizon", type=_whole(1), help="actions in a walk (default: 8 for seq, at most 50 for text)")
     flag("--count", type=_whole(1), required=True)
     flag("--split", choices=["train", "valid", "test"], default="train")

@@ -75,7 +75,7 @@ class WorldConfig(Config):
     def user_code(self, assets: Mapping[str, bytes]) -> list[str]:
         names = [self.model.name] if self.has_own_model else []
         for family in self.sets("families") + self.sets("eval_families"):
-            if family.source and not family.is_pool:
+            if family.is_code:
                 names.append(family.source)
         return list(dict.fromkeys(names))
 

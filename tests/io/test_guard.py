@@ -59,6 +59,11 @@ def test_generating_neither_replaces_nor_joins_nor_hides_its_mazes(family, out, 
         maze_jax.generate_records(out, family, 5, shard_size=shard_size, overwrite=True)
 
 
+def test_bundles_are_not_written_among_the_mazes_that_they_come_from():
+    with pytest.raises(maze_jax.InputError, match="is an input"):
+        maze_jax.generate_records("to_maps", "files:maps", 5, task="bundle", overwrite=True)
+
+
 def test_a_stream_into_the_pool_is_refused():
     with Path("pool.jsonl").open("ab") as stream, pytest.raises(maze_jax.InputError, match="is an input"):
         maze_jax.generate_records(stream, "files:pool.jsonl", 5)
