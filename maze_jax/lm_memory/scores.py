@@ -16,12 +16,12 @@ from maze_jax.lm_memory.model import Marks
 from maze_jax.lm_memory.questions import SEEN, UNSEEN, WHERE, Question, facts_of, numbered
 from maze_jax.reporting.reports import Report, Section
 from maze_jax.reporting.tables import Sheet, share
-from maze_jax.scoring.intervals import wilson
+from maze_jax.scoring.intervals import mean_interval
 from maze_jax.text.sentences import position_text
 from maze_jax.training.objective import Weights
 from maze_jax.trees import take
 from maze_jax.world.data.dataset import WalkDataset
-from maze_jax.world.data.walks import ends_outside, in_chunks
+from maze_jax.world.data.walks import Walk, ends_outside, in_chunks, walk_fingerprints, walk_layouts
 from maze_jax.world.scores.metrics import summarise_answers
 from maze_jax.world.scores.mistakes import wrong_records
 from maze_jax.world.scores.reports import PositionScores
@@ -33,9 +33,11 @@ _facts_of = jax.jit(jax.vmap(facts_of))
 class QuestionScores(Report, frozen=True, kw_only=True):
     """One kind of question, beside the share that its most frequent answer would get."""
 
+    INTERVAL = "interval"
+
     records: int
     accuracy: float
-    interval: list[float]
+    interval: list[float] | None
     most_frequent: str
     most_frequent_share: float
 
@@ -57,12 +59,16 @@ class AnswerScores(PositionScores, frozen=True, kw_only=True):
 
 @dataclasses.dataclass(frozen=True)
 class Exam:
-    """With `other_maze`, the model gets each record's actions with another maze of the same size."""
+    """With `other_maze`, the model gets each record's actions with another maze of the same size.
+
+    `seen_R` marks the records whose layout the run, or the run of its memory, trained on.
+    """
 
     answerer: Answerer
     weights: Weights
     dataset: WalkDataset
     tagged: bool
+    seen_R: np.ndarray | None = None
     other_maze: bool = False
 
     def positions(self, mistakes: int = 0) -> AnswerScores:
@@ -75,7 +81,7 @@ class Exam:
             ]
 
         correct_R1 = np.asarray(marks.correct)[:, None]
-        scores = summarise_answers(self.dataset, correct_R1)
+        scores = summarise_answers(self.dataset, correct_R1, seen_R=self.seen_R)
         wrong = wrong_records(self.dataset, correct_R1, predictions_for, mistakes) if mistakes else None
         return AnswerScores(**msgspec.structs.asdict(scores)).replace(loss=float(marks.nll.mean()), mistakes=wrong)
 
@@ -88,6 +94,7 @@ class Exam:
         asked = [numbered(kind, SEEN if name == "seen" else UNSEEN, x) for kind, name in groups for x in numbers]
         marks, answers = self._mark(np.tile(rows, len(groups)), asked)
         scores: dict[str, dict[str, QuestionScores]] = {kind: {} for kind, _ in groups}
+        layouts = walk_layouts(self.dataset.walks)[rows]
         for index, (kind, name) in enumerate(groups):
             own = slice(index * len(rows), (index + 1) * len(rows))
             accuracy, (answer, times) = (
@@ -97,7 +104,7 @@ class Exam:
             scores[kind][name] = QuestionScores(
                 records=len(rows),
                 accuracy=accuracy,
-                interval=wilson(accuracy, len(rows)),
+                interval=mean_interval(marks.correct[own], layouts),
                 most_frequent=answer,
                 most_frequent_share=times / len(rows),
             )
@@ -112,17 +119,24 @@ class Exam:
         own = self.dataset.subset(rows)
         if not self.other_maze:
             return own
-        mazes = take(self.dataset.walks.maze, _others(np.asarray(self.dataset.walks.maze.size))[rows])
+        mazes = take(self.dataset.walks.maze, _others(self.dataset.walks)[rows])
         return dataclasses.replace(own, walks=own.walks.replace(maze=mazes))
 
 
-def _others(sizes_R2: np.ndarray) -> np.ndarray:
-    """For each record, one of its size that is far from it, since neighbours in a file may share a maze."""
+def _others(walks: Walk) -> np.ndarray:
+    """Returns for each record one of its size that is on another map."""
+    sizes_R2 = np.asarray(walks.maze.size)
+    _, maps = np.unique([each.map for each in walk_fingerprints(walks)], return_inverse=True)
     others = np.arange(len(sizes_R2))
     for size in np.unique(sizes_R2, axis=0):
-        if len(rows := np.flatnonzero(np.all(sizes_R2 == size, 1))) < 2:
-            raise InputError("--other_maze needs two records of each size, but only one is {}x{}".format(*size))
-        others[rows] = np.roll(rows, -(len(rows) // 2))
+        rows = np.flatnonzero(np.all(sizes_R2 == size, 1))
+        unlike_first = rows[maps[rows] != maps[rows[0]]]
+        if not len(unlike_first):
+            raise InputError("--other_maze needs two mazes of each size, but only one is {}x{}".format(*size))
+        # Far apart, since neighbours in a file may share a layout.
+        far = np.roll(rows, -(len(rows) // 2))
+        spare = np.where(maps[rows] == maps[rows[0]], unlike_first[0], rows[0])
+        others[rows] = np.where(maps[far] == maps[rows], spare, far)
     return others
 
 

@@ -31,17 +31,18 @@ from maze_jax.text.sentences import parse_actions
 from maze_jax.training.memory import check_weights_fit
 from maze_jax.training.objective import Weights
 from maze_jax.training.request import GENERATOR_OPTIONS, Request
-from maze_jax.training.task import HeldOut, Task
+from maze_jax.training.run_folder import RunFolder
+from maze_jax.training.task import HeldOut, Task, make_task
 from maze_jax.trees import take
 from maze_jax.world import trust
 from maze_jax.world.answers import POSITION
 from maze_jax.world.data.dataset import WalkDataset
-from maze_jax.world.notes import GENERATED
+from maze_jax.world.scores.seen import TrainedLayouts
 from maze_jax.world.suite import walk_sets
+from maze_jax.world.task import Asked, WorldTask
 
 _OPTIONS = (*GENERATOR_OPTIONS, "data", "split", "mistakes", "questions", "other_maze")
 _MAPS_SAMPLED = 1024
-_MEMORY_ON_FILES = "The memory was trained on files, which may hold layouts of these mazes."
 _OTHER_MAZE = "This is a control: the model was given the maze of another record."
 
 
@@ -63,7 +64,7 @@ class LmMemoryTask(Task):
     def answerer(self) -> Answerer:
         world = self.world
         with self._about_memory():
-            return Answerer(self.config, world.predictor, self.assets())
+            return Answerer(self.config, world.predictor, self._files)
 
     @property
     def scores_type(self) -> type[AnswerScores]:
@@ -74,7 +75,23 @@ class LmMemoryTask(Task):
         return True
 
     def assets(self) -> Mapping[str, bytes]:
-        return self.stored_assets or self._files
+        return {**self._files, **(self.trained_layouts.as_asset() if self.trained_layouts else {})}
+
+    @functools.cached_property
+    def trained_layouts(self) -> TrainedLayouts | None:
+        """What this run trains on, and what a borrowed memory was trained on. None if either is not known."""
+        if stored := TrainedLayouts.among(self.stored_assets):
+            return stored
+        if not self._borrowed:
+            return self.world.trained_layouts
+        if self.stored_assets:  # The memory's run may have been replaced since.
+            return None
+        folder = RunFolder(self.config.model.from_run)
+        memory = make_task(folder.config(), folder.assets(), folder.provenance())
+        assert isinstance(memory, WorldTask)
+        if not (memory.trained_layouts and self.world.trained_layouts):
+            return None
+        return memory.trained_layouts | self.world.trained_layouts
 
     def resolved_config(self) -> LmMemoryConfig:
         if not self.config.has_new_memory:
@@ -89,7 +106,7 @@ class LmMemoryTask(Task):
         return self.answerer.spec.shapes
 
     def init(self, key: jax.Array) -> Weights:
-        borrowed = {f"lm.{name}": x for name, x in parts.language_weights(self.config, self.assets()).items()}
+        borrowed = {f"lm.{name}": x for name, x in parts.language_weights(self.config, self._files).items()}
         if self._borrowed:
             borrowed |= {f"memory.{name}": x for name, x in parts.memory_weights(self.config).items()}
         make = self.answerer.spec.init
@@ -121,10 +138,10 @@ class LmMemoryTask(Task):
         return QuestionObjective(config, self.answerer, walks, widths)
 
     def training_note(self, provenance: Json) -> str | None:
-        return self._note(self.world.training_note(provenance))
+        return self.world.training_note(provenance)
 
     def evaluate(self, weights: Weights, split: HeldOut) -> AnswerScores:
-        return self._exam(weights, self.world.held_out(split)).positions()
+        return self._exam(weights, self.world.own_split(split)).positions().replace(split=split)
 
     def score(self, weights: Weights, request: Request) -> AnswerScores:
         request.allow(_OPTIONS, self.config.task)
@@ -132,11 +149,12 @@ class LmMemoryTask(Task):
             raise InputError("--other_maze does not apply to this run, whose constant soft tokens are of no maze")
         of_walks = dataclasses.replace(request, questions=False, other_maze=False)
         with naming_memory_keys():
-            dataset, note = self.world.for_request(of_walks).asked_for(of_walks)
-        exam = dataclasses.replace(self._exam(weights, dataset), other_maze=request.other_maze)
-        return exam.positions(len(dataset) * request.mistakes).replace(
+            asked = self.world.for_request(of_walks).asked_for(of_walks)
+        exam = dataclasses.replace(self._exam(weights, asked), other_maze=request.other_maze)
+        return exam.positions(len(asked.dataset) * request.mistakes).replace(
+            split=asked.split,
             by_question=exam.questions(self.config.data.questions) if request.questions else None,
-            note=self._note(note, _OTHER_MAZE * request.other_maze),
+            note=_OTHER_MAZE if request.other_maze else None,
         )
 
     def score_suite(self, weights: Weights, request: Request) -> SuiteReport:
@@ -145,9 +163,9 @@ class LmMemoryTask(Task):
         def score(dataset: WalkDataset) -> AnswerScores:
             with naming_memory_keys():
                 self.world.predictor.check_dataset(dataset)
-            return self._exam(weights, dataset).positions()
+            return self._exam(weights, Asked(dataset, "test", is_generated=True)).positions()
 
-        return score_sets(walk_sets("seq"), score).replace(note=self._note(self.world.note(on_files=False)))
+        return score_sets(walk_sets("seq"), score)
 
     def predict(self, weights: Weights, request: Request) -> list[Prediction]:
         request.allow(["data"], self.config.task)
@@ -160,7 +178,7 @@ class LmMemoryTask(Task):
         ]
 
     def mistakes(self, weights: Weights, most: int) -> Sequence[Mistake]:
-        return cast(Sequence[Mistake], self._exam(weights, self.world.held_out("test")).positions(most).mistakes)
+        return cast(Sequence[Mistake], self._exam(weights, self.world.own_split("test")).positions(most).mistakes)
 
     def answers_along(self, weights: Weights, scene: Scene) -> np.ndarray:
         """At the start and after each action, the cell that the model names holds that answer's probability."""
@@ -178,11 +196,11 @@ class LmMemoryTask(Task):
 
     @functools.cached_property
     def _files(self) -> Mapping[str, bytes]:
-        return parts.files_of(self.config)
+        return self.stored_assets or parts.files_of(self.config)
 
     @functools.cached_property
     def _borrowed(self) -> parts.BorrowedMemory | None:
-        return parts.BorrowedMemory.among(self.assets())
+        return parts.BorrowedMemory.among(self._files)
 
     def _about_memory(self) -> contextlib.AbstractContextManager[None]:
         return about(f"the memory from {self.config.model.from_run}") if self._borrowed else naming_memory_keys()
@@ -192,9 +210,7 @@ class LmMemoryTask(Task):
             return self.config.has_new_memory or self.config.model.tune
         return not name.startswith("lm.") or is_adapter(name)
 
-    def _exam(self, weights: Weights, dataset: WalkDataset) -> Exam:
-        return Exam(self.answerer, weights, dataset, self.config.data.tagged)
-
-    def _note(self, *notes: str | None) -> str | None:
-        on_files = self._borrowed and self._borrowed.trained_on not in GENERATED
-        return " ".join(filter(None, [*notes, _MEMORY_ON_FILES if on_files else None])) or None
+    def _exam(self, weights: Weights, asked: Asked) -> Exam:
+        trained = self.trained_layouts
+        seen_R = trained.mark(asked.dataset.walks, held_out=asked.is_generated) if trained else None
+        return Exam(self.answerer, weights, asked.dataset, self.config.data.tagged, seen_R)

@@ -8,18 +8,25 @@ from typing import ClassVar, Self
 import msgspec
 
 from maze_jax.aliases import Json
-from maze_jax.reporting.tables import Sheet, as_html, printable_lines
+from maze_jax.reporting.tables import Sheet, as_html, printable_lines, share
 
 Section = str | Sheet | None  # A paragraph or a table. An empty one is left out.
+MIN_LAYOUTS = 5
+TOO_FEW_LAYOUTS = f"A score on fewer than {MIN_LAYOUTS} different layouts has no interval."
+GIVEN = "given"  # The split of records or mazes that the caller names.
 
 
 class Report(msgspec.Struct, frozen=True):
     NOT_IN_JSON: ClassVar[tuple[str, ...]] = ()
+    INTERVAL: ClassVar[str] = ""  # A field that is None where there are too few layouts, which the JSON then says.
 
     def to_dict(self) -> Json:
         """What the verb prints with `--json`. An optional field that is None is left out."""
         values = ((name, getattr(self, name), is_required) for name, is_required in _json_fields(type(self)))
-        return {name: _plain(value) for name, value, is_required in values if is_required or value is not None}
+        fields = {name: _plain(value) for name, value, is_required in values if is_required or value is not None}
+        if self.INTERVAL and getattr(self, self.INTERVAL) is None:
+            fields |= {self.INTERVAL: None, "no_interval": TOO_FEW_LAYOUTS}
+        return fields
 
     def blocks(self) -> list[Section]:
         """The report for people."""
@@ -56,19 +63,45 @@ class Predictions(Report, frozen=True):
 class Scores(Report, frozen=True, kw_only=True):
     """What every task measures. `interval` is the 95 % interval of `accuracy`.
 
-    `step` is where the weights are from, `note` what to know before trusting the score, and `mistakes`, if they were
-    asked for, the wrong answers.
+    Attributes:
+        split: what was scored: `valid`, `test`, or `given` for records that the caller named.
+        seen_records: how many records have a layout that the run trained on, or None if that is not known.
+        unseen: the scores of the other records, if there are any.
+        step: where the weights are from.
+        note: what else to know about the score.
+        mistakes: the wrong answers, if they were asked for.
     """
 
     NOT_IN_JSON: ClassVar[tuple[str, ...]] = ("mistakes",)
 
+    split: str | None = None
     accuracy: float
     interval: list[float] | None = None
     records: int | None = None
+    seen_records: int | None = None
+    unseen: "Scores | None" = None
     loss: float | None = None
     step: int | None = None
     note: str | None = None
     mistakes: Sequence[Prediction] | None = None
+
+    def to_dict(self) -> Json:
+        fields = super().to_dict()
+        if self.split:
+            fields.setdefault("seen_records", None)
+            fields.setdefault("unseen", None)
+        return fields
+
+    def seen_text(self) -> str | None:
+        """Says how many records have a layout that the run trained on, and how the others score."""
+        if not self.seen_records:
+            return None
+        if self.unseen is None:
+            return f"The run trained on the layouts of all {self.seen_records:,} records: none tests a new layout."
+        return (
+            f"The run trained on the layouts of {self.seen_records:,} of the {self.records:,} records. "
+            f"On the other {self.unseen.records:,}: {share(self.unseen.accuracy, self.unseen.interval)}"
+        )
 
     def headline(self) -> list[Section]:
         """The part that is shown at the end of training."""

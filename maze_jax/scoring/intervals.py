@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from maze_jax.reporting.reports import Report
+from maze_jax.reporting.reports import MIN_LAYOUTS, TOO_FEW_LAYOUTS, Report
+
+__all__ = ["MIN_LAYOUTS", "TOO_FEW_LAYOUTS", "Gain", "mean_interval", "paired_difference", "student", "wilson"]
 
 _Z = 1.959964
-MIN_LAYOUTS = 5
-TOO_FEW_LAYOUTS = f"A score on fewer than {MIN_LAYOUTS} different layouts has no interval."
 
 
 def mean_interval(
@@ -73,16 +73,6 @@ def wilson(share: float, count: float) -> list[float]:
     return [0.0 if share == 0 else low, 1.0 if share == 1 else high]
 
 
-def clustered(right: np.ndarray, asked: np.ndarray) -> list[float]:
-    """The interval of `right.sum() / asked.sum()`, where the answers within one record may fail together."""
-    total = float(asked.sum())
-    share = float(right.sum()) / total
-    variance = float(np.sum((right - share * asked) ** 2)) / total**2
-    # Without any spread nothing shows how dependent the answers are, so each record counts once.
-    effective = min(share * (1 - share) / variance, total) if variance > 1e-18 else np.count_nonzero(asked)
-    return wilson(share, float(effective))
-
-
 def student(values: np.ndarray) -> list[float]:
     """The t interval of a mean, as over a few seeds."""
     half = special.stdtrit(len(values) - 1, 0.975) * values.std(ddof=1) / math.sqrt(len(values))
@@ -91,6 +81,8 @@ def student(values: np.ndarray) -> list[float]:
 
 class Gain(Report, frozen=True):
     """A paired difference of shares, with the records that only the first, and only the second, gets right."""
+
+    INTERVAL = "interval"
 
     difference: float
     interval: list[float] | None

@@ -11,6 +11,8 @@ from maze_jax.env.maze import Maze
 from maze_jax.reporting.reports import Report
 from maze_jax.trees import Array
 
+_CELLS_AT_ONCE = 1 << 20
+
 
 class Fingerprint(NamedTuple):
     """Digests of a layout, of a map, which adds the objects and the start, and of an input, which adds the question."""
@@ -30,12 +32,6 @@ def fingerprint(sides: Array, tiles: Array, cells: Array, actions: Array | tuple
     return _digests(*parts)
 
 
-def layout_labels(mazes: Maze) -> np.ndarray:
-    """Returns the digest of each layout in a stack of mazes, as the `layouts` of `mean_interval`."""
-    boards = zip(np.asarray(mazes.sides), np.asarray(mazes.tiles), np.asarray(mazes.size), strict=True)
-    return np.array([fingerprint(sides[:h, :w], tiles[:h, :w], np.zeros(0)).layout for sides, tiles, (h, w) in boards])
-
-
 def text_fingerprint(layout: str, whole: str, actions: Array) -> Fingerprint:
     """Of a map that is known only as text."""
     texts = ([np.frombuffer(text.encode(), np.uint8)] for text in (layout, whole))
@@ -48,6 +44,38 @@ def _digests(*parts: Iterable[Array]) -> Fingerprint:
         digest.update(b"".join(array.tobytes() for array in arrays))
         digests.append(digest.digest())
     return Fingerprint(*digests)
+
+
+def layout_labels(mazes: Maze) -> np.ndarray:
+    """Returns a 64-bit label of each layout in a stack of mazes, as the `layouts` of `mean_interval`."""
+    tiles_NHW = np.asarray(mazes.tiles)
+    sides_NHW = np.asarray(mazes.sides).astype(np.uint8) @ np.array([1, 4, 16, 64], np.uint8)
+    terrain_NHW = np.where(tiles_NHW >= Tile.MOUTH, tiles_NHW, 0).astype(np.uint16)
+    size_N211 = np.asarray(mazes.size)[..., None, None]
+    board_NHW = np.all(np.indices(mazes.canvas) < size_N211, axis=1)
+    return grid_labels((1 + sides_NHW.astype(np.uint16) + 256 * terrain_NHW) * board_NHW)
+
+
+def grid_labels(codes_NHW: np.ndarray) -> np.ndarray:
+    """Hashes each grid of 16-bit codes. Zeros are padding, and leave the label as it is.
+
+    Stored runs keep these labels, so the hash must not change.
+    """
+    rows, columns = np.indices(codes_NHW.shape[1:], np.uint64)
+    places = (rows << 40) + (columns << 16)
+    labels = np.zeros(len(codes_NHW), np.uint64)
+    chunk = max(1, _CELLS_AT_ONCE // places.size)
+    for begin in range(0, len(labels), chunk):
+        codes = codes_NHW[begin : begin + chunk].astype(np.uint64)
+        labels[begin : begin + chunk] = np.sum(_scramble(places + codes), axis=(1, 2), where=codes > 0)
+    return labels
+
+
+def _scramble(bits: np.ndarray) -> np.ndarray:
+    """SplitMix64's finaliser."""
+    bits = (bits ^ (bits >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> 27)) * np.uint64(0x94D049BB133111EB)
+    return bits ^ (bits >> 31)
 
 
 class Overlap(Report, frozen=True):

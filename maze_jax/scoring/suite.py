@@ -63,7 +63,9 @@ class SuiteReport(Report, frozen=True):
         header = [f"Suite {self.suite_version}", "Set", "Accuracy (95 % interval)", "Best trivial predictor"]
         reasons = [f"{name}: {each.cannot_take}" for name, each in self.sets.items() if each.cannot_take]
         rows = [[each.group, name, *cells(each.scores)] for name, each in self.sets.items()]
-        return [Sheet(header, rows), "\n".join(reasons), self.note]
+        scored = {name: each.scores for name, each in self.sets.items() if each.scores}
+        seen = [f"{name}: {scores.seen_text()}" for name, scores in scored.items() if scores.seen_records]
+        return [Sheet(header, rows), "\n".join(reasons), "\n".join(seen), self.note]
 
 
 def verified_sets(kind: str, make: Callable[[int], list[SuiteSet[T]]]) -> list[SuiteSet[T]]:
@@ -83,7 +85,7 @@ def verified_sets(kind: str, make: Callable[[int], list[SuiteSet[T]]]) -> list[S
 def score_sets(sets: Sequence[SuiteSet[T]], score: Callable[[T], Scores]) -> SuiteReport:
     def entry(each: SuiteSet[T]) -> SuiteEntry:
         try:
-            return SuiteEntry(each.group, score(each.records))
+            return SuiteEntry(each.group, score(each.records).replace(split="test"))
         except InputError as error:
             return SuiteEntry(each.group, cannot_take=str(error))
 

@@ -8,20 +8,21 @@ from maze_jax.aliases import Json
 from maze_jax.errors import InputError
 from maze_jax.reporting.reports import Report, Scores, Section
 from maze_jax.reporting.tables import printable, share
-from maze_jax.training.run_folder import RunFolder
-from maze_jax.training.task import Task
+from maze_jax.training.run_folder import RunFolder, digest_of_tests
+from maze_jax.training.task import HeldOut, Task
 
 
 class Result(Report, frozen=True, kw_only=True):
     """A finished run. `valid` and `test` are the scores of the weights from `selected_step`.
 
-    `ignored` lists the config keys that were set without effect. In JSON, the validation scores stand at the top.
+    `test` is None if the run has no test records apart from its validation records. `ignored` lists the config keys
+    that were set without effect. In JSON, the validation scores stand at the top, with `"split": "valid"`.
     """
 
     NOT_IN_JSON = ("valid",)
 
     valid: Scores
-    test: Scores
+    test: Scores | None
     steps: int
     selected_step: int
     parameters: int
@@ -42,8 +43,12 @@ class Result(Report, frozen=True, kw_only=True):
         provenance = folder.provenance()
         added = {"data": provenance.get("data"), "workdir": str(folder.path), "note": task.training_note(provenance)}
         try:
-            valid, test = (msgspec.convert(each, task.scores_type) for each in (stored, stored.get("test")))
-            return msgspec.convert(stored | added | {"valid": stored}, cls).replace(valid=valid, test=test)
+            valid = msgspec.convert(stored, task.scores_type).replace(split="valid")
+            test = None
+            if has_test_split(provenance):
+                test = msgspec.convert(stored.get("test"), task.scores_type).replace(split="test")
+            result = msgspec.convert(stored | added | {"valid": stored, "test": None}, cls)
+            return result.replace(valid=valid, test=test)
         except msgspec.ValidationError as error:
             raise InputError(f"the result.json of {folder.path} is damaged: {error}") from None
 
@@ -56,4 +61,28 @@ class Result(Report, frozen=True, kw_only=True):
             f"Trained {self.parameters:,} parameters for {self.steps:,} steps, at {speed}.\n"
             f"Validation accuracy at step {self.selected_step:,}: {share(self.valid.accuracy, self.valid.interval)}"
         )
-        return [summary, "Test:", *self.test.headline(), self.note, f"Run folder: {printable(self.workdir)}"]
+        test: list[Section] = ["The run has no test records, and so no test score."]
+        if self.test:
+            test = ["Test:", *self.test.headline()]
+        return [summary, self.valid.seen_text(), *test, self.note, f"Run folder: {printable(self.workdir)}"]
+
+
+def has_test_split(provenance: Json) -> bool:
+    """Returns False if a run's test files hold its validation records, which chose its checkpoint."""
+    digest = digest_of_tests(provenance)
+    if digest is None:
+        return True
+    valid = provenance["held_out"].get("valid")
+    return not isinstance(valid, dict) or valid.get("digest") != digest
+
+
+def split_to_score(asked: HeldOut | None, provenance: Json | None) -> HeldOut:
+    """Returns the split that was asked for. The default is the test split or, in a run without one, validation."""
+    if has_test_split(provenance or {}):
+        return asked or "test"
+    if asked == "test":
+        raise InputError(
+            "the run has no test records apart from its validation records: "
+            "score those with --split=valid, or name others with --data"
+        )
+    return "valid"

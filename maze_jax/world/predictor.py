@@ -53,7 +53,14 @@ class Predictor:
     def encode(self, walk: Walk, budget: int = 0, has_map: jax.Array | None = None) -> Example:
         """Unless `has_map` says otherwise, a run on mixed contexts gets the harder one, without the map."""
         data = self.config.data
+        walk = self._within_reach(walk)
         return self.answers.encode(walk, budget, data.context == "map" if has_map is None else has_map, data.reveal_map)
+
+    def _within_reach(self, walks: Walk) -> Walk:
+        """A pointer cannot name the cell beyond the exit, so its answer to a win is the exit's cell."""
+        if not self._points:
+            return walks
+        return walks.replace(position=walks.position.clip(0, walks.maze.size - 1))
 
     def check_families(self, families: Sequence[Family]) -> None:
         """Refuses families whose longest possible walk the model could not take whole."""
@@ -79,9 +86,19 @@ class Predictor:
                 )
 
     def evaluate(
-        self, parameters: Parameters, dataset: WalkDataset, *, free_running: bool = False, mistakes: int = 0
+        self,
+        parameters: Parameters,
+        dataset: WalkDataset,
+        *,
+        free_running: bool = False,
+        mistakes: int = 0,
+        seen_R: np.ndarray | None = None,
     ) -> WorldScores:
-        """With as many `mistakes` as asked for. Running free, the model decodes after its own earlier sentences."""
+        """Scores the records, and lists as many `mistakes` as asked for.
+
+        Running free, the model decodes after its own earlier sentences. `seen_R` marks the records whose layout it
+        trained on.
+        """
         decoded = self.decode(parameters, self.without_sentences(dataset).walks) if free_running else []
         marks = self.mark(parameters, dataset)
         if free_running:
@@ -91,14 +108,13 @@ class Predictor:
             return [decoded[row] for row in rows] if decoded else self.decode(parameters, take(dataset.walks, rows))
 
         wrong = wrong_records(dataset, marks.correct, predictions_for, mistakes) if mistakes else None
-        return summarise_marks(dataset, marks).replace(mistakes=wrong)
+        scores = summarise_marks(dataset, marks, seen_R).replace(mistakes=wrong)
+        wins = int(ends_outside(dataset.walks).sum()) if self._points else 0
+        return scores.replace(wins_by_exit_cell=wins) if wins else scores
 
     def mark(self, parameters: Parameters, dataset: WalkDataset) -> Marks:
         """Scores every answer in one pass, given the true earlier answers."""
         marks = Marks(*self.apply(self._mark, parameters, dataset.walks))
-        if self._points and (wins := int(ends_outside(dataset.walks).sum())):
-            cause = "a pointer cannot name the cell beyond the exit, as a model that writes bytes can"
-            logging.warning("%d of %d walks win, and count as wrong: %s.", wins, len(dataset), cause)
         is_plain_pointer = (self._kind.score, self._kind.decode) == (PointerModel.score, PointerModel.decode)
         if self.config.model.name not in OWN_KEYS and not is_plain_pointer:
             self._check_verdicts(parameters, dataset, marks.correct)
@@ -155,7 +171,7 @@ class Predictor:
         except NotImplementedError:
             logging.warning("%s has no decode, so nothing checks what its score calls correct.", name)
             return
-        truths = self.answers.texts(walks)
+        truths = self.answers.texts(self._within_reach(walks))
         differences = {
             (int(row), step): f"score says {'correct' if claimed else 'wrong'}, but decode gives {ours!r} for {true!r}"
             for row, own, truth in zip(rows, answers, truths, strict=True)

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import typing
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Literal, NamedTuple, Self, cast
 
 import jax
@@ -22,7 +22,7 @@ from maze_jax.models.base import WorldModel
 from maze_jax.models.loading import default_options, typed_options
 from maze_jax.models.sizing import match_parameters
 from maze_jax.nn.spec import Shapes
-from maze_jax.reporting.reports import Prediction
+from maze_jax.reporting.reports import GIVEN, Prediction
 from maze_jax.reporting.scene import Mistake
 from maze_jax.scoring.leaks import warn_of_overlap
 from maze_jax.scoring.suite import SuiteReport, score_sets
@@ -30,6 +30,7 @@ from maze_jax.training.held_out import find_pinned, pin, stored_pin
 from maze_jax.training.memory import check_batch_fits, check_weights_fit
 from maze_jax.training.objective import Weights
 from maze_jax.training.request import GENERATOR_OPTIONS, Request
+from maze_jax.training.result import split_to_score
 from maze_jax.training.task import HeldOut, Task
 from maze_jax.trees import take
 from maze_jax.world import trust
@@ -44,6 +45,7 @@ from maze_jax.world.notes import note_on_training, protocol_note
 from maze_jax.world.objective import WorldObjective
 from maze_jax.world.predictor import Predictor
 from maze_jax.world.scores.reports import PositionScores, TraceScores, WorldScores
+from maze_jax.world.scores.seen import TrainedLayouts
 from maze_jax.world.scores.statistics import warn_of_wrong_labels
 from maze_jax.world.suite import walk_sets
 
@@ -59,9 +61,20 @@ class _Loaded(NamedTuple):
     dataset: WalkDataset
 
 
+class Asked(NamedTuple):
+    """Records to score, and the split that a result names for them."""
+
+    dataset: WalkDataset
+    split: str
+    is_generated: bool
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class WorldTask(Task):
+    """`trained_as` is the run's own task, if this one has other keys of `config.data`."""
+
     config: WorldConfig
+    trained_as: "WorldTask | None" = None
 
     @functools.cached_property
     def predictor(self) -> Predictor:
@@ -83,6 +96,9 @@ class WorldTask(Task):
     def shapes(self) -> Shapes:
         return self.predictor.spec.shapes
 
+    def assets(self) -> Mapping[str, bytes]:
+        return self.trained_layouts.as_asset() if self.trained_layouts else {}
+
     def init(self, key: jax.Array) -> Weights:
         return Weights(jax.jit(self.predictor.spec.init)(key), {})
 
@@ -101,12 +117,15 @@ class WorldTask(Task):
                 self._check_generated(self.families("eval_families", split), "config.data.eval_size")
         for own in loaded.values():
             warn_of_wrong_labels(own.dataset)
-        train = loaded["train"].dataset if "train" in loaded else self._generated_training_set()
+        if "train" not in loaded and data.train_shards:
+            reason = f"{data.root} lacks the released shards" if data.root else "No --config.data.root was given"
+            logging.warning("%s, so this run generates sets of the same size. It is not a reproduction.", reason)
+        train = self._training_set
         source = StreamSource(config, self.families("families")) if train is None else DatasetSource(config, train)
         check_batch_fits(config, WorldObjective.prefetch_steps * row_bytes(Shape(*np.max(source.shapes, 0).tolist())))
         if loaded:  # Generated splits are disjoint by construction.
             held_out = {"valid": self.held_out("valid"), "test": self.held_out("test")}
-            if data.foreign and not data.test_files:  # Validation stands in, as the run's note says.
+            if "valid" in loaded and held_out["valid"].digest() == held_out["test"].digest():  # It has no test split.
                 del held_out["test"]
             walks = {name: own.walks for name, own in (held_out | ({"train": train} if train else {})).items()}
             warn_of_overlap(walks, walk_fingerprints, layout_splits)
@@ -135,7 +154,9 @@ class WorldTask(Task):
         return note_on_training(self.config, provenance.get("data"))
 
     def evaluate(self, weights: Weights, split: HeldOut) -> WorldScores:
-        return self.predictor.evaluate(weights.trainable, self.held_out(split))
+        asked = self.own_split(split)
+        seen_R = self.mark_seen(asked.dataset.walks, is_generated=asked.is_generated)
+        return self.predictor.evaluate(weights.trainable, asked.dataset, seen_R=seen_R).replace(split=split)
 
     def score(self, weights: Weights, request: Request) -> WorldScores:
         task = self.for_request(request)
@@ -144,25 +165,62 @@ class WorldTask(Task):
             check_certifiable(task.predictor)
         if self.config.task == "per_step" and request.policy == "goal":
             logging.warning("--policy has no effect on per_step records, which have one random action.")
-        dataset, note = task.asked_for(request)
+        dataset, split, is_generated = task.asked_for(request)
         scores = task.predictor.evaluate(
-            weights.trainable, dataset, free_running=request.free_running, mistakes=len(dataset) * request.mistakes
+            weights.trainable,
+            dataset,
+            free_running=request.free_running,
+            mistakes=len(dataset) * request.mistakes,
+            seen_R=self.mark_seen(dataset.walks, is_generated=is_generated),
         )
         if isinstance(scores, TraceScores):
             scores = scores.replace(depth=task.config.data.depth, free_running=request.free_running)
         if request.certify:
             certificate = certify(task.predictor, weights.trainable, dataset)
             scores = scores.replace(certificate=certificate, certified=certificate.certified)
-        return scores.replace(note=note)
+        return scores.replace(split=split, note=protocol_note(task.config))
 
-    def asked_for(self, request: Request) -> tuple[WalkDataset, str | None]:
-        """The records that a request names, and what to know of a score on them. Call it on `for_request`."""
-        split, given = request.split or "test", self.read(request.data) if request.data else None
-        if not given and not request.given(GENERATOR_OPTIONS) and (loaded := self._from_files(split)):
-            given = loaded.dataset
-        if given:
-            warn_of_wrong_labels(given)
-        return given or self.generated(split, request.policy or "random"), self.note(on_files=bool(given))
+    def asked_for(self, request: Request) -> Asked:
+        """Returns the records that a request names. Call it on `for_request`."""
+        if request.data:
+            asked = Asked(self.read(request.data), GIVEN, is_generated=False)
+        elif request.given(GENERATOR_OPTIONS):
+            split = request.split or "test"
+            asked = Asked(self.generated(split, request.policy or "random"), split, is_generated=True)
+        else:
+            asked = self.own_split(split_to_score(request.split, self.provenance))
+        if not asked.is_generated:
+            warn_of_wrong_labels(asked.dataset)
+        return asked
+
+    def own_split(self, split: HeldOut) -> Asked:
+        return Asked(self.held_out(split), split, is_generated=not self._from_files(split))
+
+    @functools.cached_property
+    def trained_layouts(self) -> TrainedLayouts | None:
+        """What the run trains on, or None if that is not known."""
+        if self.trained_as:
+            return self.trained_as.trained_layouts
+        if stored := TrainedLayouts.among(self.stored_assets):
+            return stored
+        if self.provenance is None:
+            return self._find_trained_layouts()
+        if "imported_from" in self.provenance:
+            return None
+        try:  # The run kept no record, but its training data may still be here.
+            return self._find_trained_layouts()
+        except InputError as error:
+            logging.warning("The layouts that the run trained on are not known: %s", error)
+            return None
+
+    def mark_seen(self, walks: Walk, *, is_generated: bool) -> np.ndarray | None:
+        """Marks the walks whose layout the run trained on. `is_generated` says that they are of a held-out split."""
+        return self.trained_layouts.mark(walks, held_out=is_generated) if self.trained_layouts else None
+
+    def count_seen(self, test_walks: Walk) -> int | None:
+        """Counts the generated test walks whose layout the run trained on."""
+        seen_R = self.mark_seen(test_walks, is_generated=True)
+        return None if seen_R is None else int(seen_R.sum())
 
     def score_suite(self, weights: Weights, request: Request) -> SuiteReport:
         task = self.for_request(request)
@@ -170,9 +228,10 @@ class WorldTask(Task):
 
         def score(dataset: WalkDataset) -> WorldScores:
             task.predictor.check_dataset(dataset)
-            return task.predictor.evaluate(weights.trainable, dataset, free_running=request.free_running)
+            seen_R = self.mark_seen(dataset.walks, is_generated=True)
+            return task.predictor.evaluate(weights.trainable, dataset, free_running=request.free_running, seen_R=seen_R)
 
-        return score_sets(walk_sets(self.config.task), score).replace(note=task.note(on_files=False))
+        return score_sets(walk_sets(self.config.task), score).replace(note=protocol_note(task.config))
 
     def predict(self, weights: Weights, request: Request) -> list[Prediction]:
         predictor = self.for_request(request).predictor
@@ -207,6 +266,10 @@ class WorldTask(Task):
             return task
         # An older run's digest is of its traces at the depth of its config.
         return dataclasses.replace(task, provenance={"depth": self.config.data.depth} | self.provenance)
+
+    def with_data(self, **changes: object) -> Self:
+        task = super().with_data(**changes)
+        return self if task is self else dataclasses.replace(task, trained_as=self.trained_as or self)
 
     def families(self, key: _Key, split: Split | None = None) -> tuple[Family, ...]:
         """With the user's own worlds opened and, if a split is given, known to have mazes of it."""
@@ -269,7 +332,7 @@ class WorldTask(Task):
 
         @functools.cache
         def load(split: _Split) -> _Loaded | None:
-            if data.foreign and split == "test" and not data.test_files:
+            if data.foreign and split == "test" and not data.test_files:  # As `has_test_split` expects.
                 return load("valid")
             is_part = data.holdout and split != "test"
 
@@ -301,14 +364,22 @@ class WorldTask(Task):
         check_set_fits(key, self.config.data.eval_size, families)
         return families
 
-    def _generated_training_set(self) -> WalkDataset | None:
+    @functools.cached_property
+    def _training_set(self) -> WalkDataset | None:
+        """The records of the files, or a fixed generated set. None stands for the stream."""
+        if loaded := self._from_files("train"):
+            return loaded.dataset
         data = self.config.data
-        if data.train_shards:
-            reason = f"{data.root} lacks the released shards" if data.root else "No --config.data.root was given"
-            logging.warning("%s, so this run generates sets of the same size. It is not a reproduction.", reason)
         check_set_fits("config.data.size", data.size, self.families("families"))
         stream = Stream(self.families("families"), self.config.task, data.policy)
         return generated_dataset(stream, data.size, data.seed, Split.TRAIN) if data.size else None
 
-    def note(self, *, on_files: bool) -> str | None:
-        return protocol_note(self.config, (self.provenance or {}).get("data"), on_files=on_files)
+    def _find_trained_layouts(self) -> TrainedLayouts:
+        facts = self.provenance or {}
+        if facts.get("data") in ("files", "released") and "data_digest" in facts:
+            loaded = self._from_files("train")
+            if not loaded or not str(facts["data_digest"]).startswith(loaded.dataset.digest()):
+                raise InputError("its training files are gone, or have changed.")
+        if self._training_set:
+            return TrainedLayouts.of_walks(self._training_set.walks)
+        return TrainedLayouts.of_stream(self.families("families"))

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from maze_jax.scoring.intervals import clustered, wilson
+from maze_jax.scoring.intervals import mean_interval, wilson
 
 
 def test_wilson_matches_worked_values():
@@ -11,5 +11,5 @@ def test_wilson_matches_worked_values():
 
 def test_answers_that_fail_together_count_as_one():
     right = np.arange(100) < 80
-    assert clustered(right * 1, np.ones(100)) == pytest.approx(wilson(0.8, 100))
-    assert clustered(right * 8, np.full(100, 8)) == pytest.approx(wilson(0.8, 100))
+    assert mean_interval(right) == pytest.approx(wilson(0.8, 100))
+    assert mean_interval(right, weights=np.full(100, 8)) == pytest.approx(wilson(0.8, 100))

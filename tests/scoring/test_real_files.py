@@ -32,7 +32,9 @@ def test_a_win_ends_beyond_the_exit(cli, tmp_path):
 
 
 @pytest.mark.slow
-def test_a_model_that_writes_bytes_learns_a_win_and_a_pointer_says_that_it_cannot(learnt, cli, tmp_path, caplog):
+def test_a_model_that_writes_bytes_learns_a_win_and_a_pointer_is_scored_by_the_exit_s_cell(
+    learnt, cli, tmp_path, caplog
+):
     records = [
         position_record(EXIT_ABOVE, WINS, "<POS>(-1, 1)</POS>"),
         position_record(EXIT_ABOVE, WINS[:4], "<POS>(0, 1)</POS>"),
@@ -49,8 +51,12 @@ def test_a_model_that_writes_bytes_learns_a_win_and_a_pointer_says_that_it_canno
     )
     questions = [{"input": record["input"]} for record in records]
     assert maze_jax.load_run(tmp_path / "run").predict(questions) == [record["target"] for record in records]
-    scores = cli("eval", f"--workdir={learnt}", f"--data={data}", "--json").json
-    assert scores["by_horizon"]["5"]["accuracy"] == 0 and "1 of 2 walks win, and count as wrong" in caplog.text
+    pointer = maze_jax.load_run(learnt)
+    # The walk starts on the exit's cell, and the model need only know that the border stops it.
+    at_the_exit = position_record(RIVER_MAP.replace("S", " ").replace("T", "S"), ["right"], "<POS>(1, 4)</POS>")
+    assert pointer.predict([at_the_exit]) == ["<POS>(1, 3)</POS>"]
+    scores = pointer.evaluate([at_the_exit, at_the_exit | {"target": "<POS>(3, 0)</POS>"}])
+    assert (scores.accuracy, scores.wins_by_exit_cell) == (0.5, 2)
 
 
 def test_the_answer_settles_what_the_player_hides(cli, tmp_path, caplog):

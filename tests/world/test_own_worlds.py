@@ -290,7 +290,11 @@ def test_a_transformer_trains_on_foreign_records_with_a_holdout(doors, cli, tmp_
     words = "--config=configs/seq.py:byte", f"--workdir={tmp_path / 'run'}", *as_flags(settings), "--json"
     assert "or config.data.holdout" in cli(*words).err
     result = cli(*words, "--config.data.holdout").json
-    assert 0 < result["records"] == result["test"]["records"] < 20 and "is its validation split" in result["note"]
+    assert 0 < result["records"] < 20 and (result["split"], result["seen_records"], result["test"]) == (
+        "valid",
+        0,
+        None,
+    )
 
 
 @pytest.mark.slow

@@ -75,7 +75,7 @@ def test_a_larger_board_a_certificate_and_the_wrong_records(learnt, cli, tmp_pat
     scores = cli(
         "eval", f"--workdir={learnt}", f"--data={data}", "--certify", f"--errors={tmp_path}/wrong", "--json"
     ).json
-    assert "not a reproduction" in scores["note"]
+    assert (scores["split"], scores["seen_records"], scores["unseen"]["records"]) == ("given", 0, 100)
     assert cli("eval", f"--workdir={learnt}", *flags, "--json").json["accuracy"] == scores["accuracy"]
     predictions = [
         json.loads(line) for line in cli("predict", f"--workdir={learnt}", f"--data={data}").out.splitlines()

@@ -34,7 +34,7 @@ def train(cli, workdir, model, **changes):
 
 @pytest.mark.slow
 def test_held_out_files_are_found_from_anywhere_and_held_to_their_digest(data, cli, tmp_path, monkeypatch):
-    test = shutil.copy(data, tmp_path / "test.jsonl")
+    test = write_lines(tmp_path / "test.jsonl", [position_record()] * 2)
     result, run = train(cli, "run", "Small").json, f"--workdir={tmp_path}/run"
     assert "is an input" in cli("eval", run, "--errors=test.jsonl", "--overwrite").err
     Path("other").mkdir()

@@ -9,10 +9,10 @@ from maze_jax.errors import InputError
 from maze_jax.models.base import WorldModel
 from maze_jax.models.cellular.model import Cellular
 from maze_jax.nn.spec import Parameters
-from maze_jax.scoring.intervals import wilson
+from maze_jax.scoring.intervals import mean_interval
 from maze_jax.world.answers import POSITION
 from maze_jax.world.data.dataset import WalkDataset
-from maze_jax.world.data.walks import Walk
+from maze_jax.world.data.walks import Walk, first_on_each_map, walk_layouts
 from maze_jax.world.predictor import Predictor
 from maze_jax.world.scores.reports import Certificate, Failure
 
@@ -29,9 +29,10 @@ def certify(predictor: Predictor, parameters: Parameters, dataset: WalkDataset) 
     from every cell where a walk can stop. Its state is that cell alone, so by induction every answer is right.
     """
     check_certifiable(predictor)
+    dataset = dataset.subset(first_on_each_map(dataset.walks))
     starts_right, stops_RHW, true_RHW42, ours_RHW42 = predictor.apply(_compare, parameters, dataset.walks)
     wrong_RHW4 = stops_RHW[..., None] & np.any(true_RHW42 != ours_RHW42, -1)
-    share = float(np.mean(starts_right & ~wrong_RHW4.any((1, 2, 3))))
+    certified_R = starts_right & ~wrong_RHW4.any((1, 2, 3))
     failures = [
         Failure(
             maze=dataset.source(maze),
@@ -44,8 +45,8 @@ def certify(predictor: Predictor, parameters: Parameters, dataset: WalkDataset) 
     ]
     return Certificate(
         mazes=len(dataset),
-        certified=share,
-        interval=wilson(share, len(dataset)),
+        certified=float(certified_R.mean()),
+        interval=mean_interval(certified_R, walk_layouts(dataset.walks)),
         transitions=4 * int(stops_RHW.sum()),
         wrong_transitions=int(wrong_RHW4.sum()),
         wrong_starts=int(np.sum(~starts_right)),

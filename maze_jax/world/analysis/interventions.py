@@ -16,12 +16,12 @@ from maze_jax.env.maze import best_cell, only
 from maze_jax.env.splits import Split
 from maze_jax.errors import InputError
 from maze_jax.nn.spec import Parameters
-from maze_jax.reporting.reports import Report, Section
+from maze_jax.reporting.reports import TOO_FEW_LAYOUTS, Report, Section
 from maze_jax.reporting.tables import Sheet, share
-from maze_jax.scoring.intervals import wilson
+from maze_jax.scoring.intervals import mean_interval
 from maze_jax.world.analysis.memory import frame_shape
 from maze_jax.world.answers import POSITION
-from maze_jax.world.data.walks import Walk
+from maze_jax.world.data.walks import Walk, walk_layouts
 from maze_jax.world.predictor import Predictor
 from maze_jax.world.task import WorldTask
 
@@ -39,23 +39,30 @@ class Intervention(NamedTuple):
 class Outcome(Report, frozen=True, kw_only=True):
     """An edit, and the shares of the answers that are the donor's last cell and the walk's own."""
 
+    INTERVAL = "follows_donor_interval"
+
     kind: str
     cells: str | Sequence[tuple[int, int]]
     channels: Sequence[int] | None
     records: int
     follows_donor: float
-    follows_donor_interval: list[float]
+    follows_donor_interval: list[float] | None
     keeps_own: float
-    keeps_own_interval: list[float]
+    keeps_own_interval: list[float] | None
 
 
 class InterventionReport(Report, frozen=True):
-    """What the answer follows when the memory is edited after `at` of `horizon` actions."""
+    """What the answer follows when the memory is edited after `at` of `horizon` actions.
+
+    `seen_records` counts the walks whose layout the run trained on.
+    """
 
     at: int
     horizon: int
     step: int
     interventions: list[Outcome]
+    split: str = "test"
+    seen_records: int | None = None
 
     def blocks(self) -> list[Section]:
         def row(each: Outcome) -> list[str]:
@@ -73,6 +80,8 @@ class InterventionReport(Report, frozen=True):
             f"After action {self.at} of {self.horizon}, on {channels}; "
             f"{last.records:,} walks whose donor ends elsewhere:",
             Sheet(header, list(map(row, self.interventions))),
+            None if last.follows_donor_interval else TOO_FEW_LAYOUTS,
+            f"The run trained on the layouts of {self.seen_records:,} walks." if self.seen_records else None,
         ]
 
 
@@ -93,7 +102,7 @@ def intervene(
         Intervention(kind, own, _channels(channels, width)) for kind in ("transplant", "silence") for own in chosen
     ]
     outcomes = _outcomes(task.predictor, parameters, walks, at, [Intervention("none", "all", ()), *edits], width)
-    return InterventionReport(at, horizon, step, outcomes)
+    return InterventionReport(at, horizon, step, outcomes, seen_records=task.count_seen(walks))
 
 
 def _outcomes(
@@ -135,15 +144,18 @@ def _outcomes(
     if not (records := int(differ.sum())):
         raise InputError("every donor ends where its walk does: raise --count")
 
+    layouts = walk_layouts(walks)[differ]
+
     def outcome(edit: Intervention, answers_R2: np.ndarray) -> Outcome:
-        donor, own = (float(np.all(answers_R2 == truth, 1)[differ].mean()) for truth in (donor_R2, own_R2))
+        follows = np.all(answers_R2 == donor_R2, 1)[differ]
+        keeps = np.all(answers_R2 == own_R2, 1)[differ]
         return Outcome(
             **edit._asdict(),
             records=records,
-            follows_donor=donor,
-            follows_donor_interval=wilson(donor, records),
-            keeps_own=own,
-            keeps_own_interval=wilson(own, records),
+            follows_donor=float(follows.mean()),
+            follows_donor_interval=mean_interval(follows, layouts),
+            keeps_own=float(keeps.mean()),
+            keeps_own_interval=mean_interval(keeps, layouts),
         )
 
     return list(map(outcome, edits, answers_RE2.swapaxes(0, 1)))

@@ -46,11 +46,16 @@ class ProbedFrame(Report, frozen=True):
 
 
 class ProbeReport(Report, frozen=True):
-    """What a linear probe reads from the memory after each action, before training and after it."""
+    """What a linear probe reads from the memory after each action, before training and after it.
+
+    `seen_records` counts the scored walks whose layout the run trained on.
+    """
 
     records: int
     step: int
     frames: list[ProbedFrame]
+    split: str = "test"
+    seen_records: int | None = None
 
     def blocks(self) -> list[Section]:
         def cell(frame: ProbedFrame, target: str) -> str:
@@ -64,6 +69,7 @@ class ProbeReport(Report, frozen=True):
             "Each entry is the run's model, and in brackets the same model before training. Probes are fitted on "
             f"training layouts and scored on {self.records:,} walks on test layouts. Position is accuracy; the others "
             "are balanced accuracy, where chance is 0.5. A dash marks what is too rare to score.",
+            f"The run trained on the layouts of {self.seen_records:,} of those walks." if self.seen_records else None,
         ]
 
 
@@ -98,7 +104,8 @@ def probe(task: WorldTask, trained: Parameters, step: int) -> ProbeReport:
         ]
 
     pairs = zip(scores_of(trained), scores_of(first_weights(task).trainable), strict=True)
-    return ProbeReport(len(test.length), step, [ProbedFrame(index, *pair) for index, pair in enumerate(pairs)])
+    frames = [ProbedFrame(index, *pair) for index, pair in enumerate(pairs)]
+    return ProbeReport(len(test.length), step, frames, seen_records=task.count_seen(test))
 
 
 def _sample(model: WorldModel, example: Example, walk: Walk, answers: AnswerFormat) -> Sample:

@@ -9,9 +9,9 @@ import numpy as np
 
 from maze_jax.config.families import Family
 from maze_jax.env import policies
-from maze_jax.env.cells import MOVES, Tile, is_arrow
+from maze_jax.env.cells import MOVES, Side, Tile, is_arrow
 from maze_jax.env.generate import generate
-from maze_jax.env.maze import Maze, pad_maze
+from maze_jax.env.maze import Maze, neighbours, pad_maze
 from maze_jax.env.recipe import stack_recipes
 from maze_jax.env.splits import Split
 from maze_jax.text.maps import draw_map
@@ -23,7 +23,7 @@ from maze_jax.world.data.jsonl import record_lines
 from maze_jax.world.data.own_worlds import OwnFamily
 from maze_jax.world.data.walks import Walk
 
-# Raise it with any change to the walk that a key gives, so that no run or set continues on other data.
+# Raise it with any change to the mazes or the answers that a key gives, so that no run continues on other data.
 GENERATOR_VERSION = 1
 
 _WANDER = 50  # A per-step record starts somewhere on a walk as long as the released ones.
@@ -42,6 +42,13 @@ class Stream(NumberedStream[Walk]):
     def chunk(self) -> int:
         rows, columns, actions = np.max([(f.rows, f.columns, f.horizon or 1) for f in self.sets], 0).tolist()
         return min(1024, max(1, 2**17 // (rows * columns + actions)))
+
+    @property
+    def version(self) -> int:
+        """The generator's version for a set of shards. Only `per_step` on boards with several rivers has had two."""
+        if self.task == "per_step" and any(map(_may_have_several_rivers, self.sets)):
+            return GENERATOR_VERSION + 1
+        return GENERATOR_VERSION
 
     def walk(self, key: jax.Array, set_index: jax.Array | int, split: Split | jax.Array) -> Walk:
         """One walk of `sets[set_index]`, padded to the largest board and horizon of the mix."""
@@ -98,9 +105,34 @@ def _somewhere_on_a_walk(key: jax.Array, maze: Maze) -> jax.Array:
     walk_key, pick_key = jax.random.split(key)
     cells = policies.walk(walk_key, maze, _WANDER - 1, may_win=False)[1].states.position
     cells = jnp.concatenate([maze.start[None], cells])
-    tiles = maze.tiles[*cells.T]
-    onward = cells + jnp.asarray(MOVES)[(tiles - Tile.RIVER) % 4]
-    # Under S, the last pit looks like no pit, and an arrow that feeds another arrow looks like a mouth.
-    in_doubt = (tiles >= Tile.PIT) & (tiles == maze.tiles.max())
-    in_doubt |= is_arrow(tiles) & (maze.tiles[*onward.T] != Tile.MOUTH)
-    return cells[jnp.argmax(jnp.where(in_doubt, -1, jax.random.uniform(pick_key, tiles.shape)))]
+    in_doubt = _in_doubt_under_player(maze)[*cells.T]
+    return cells[jnp.argmax(jnp.where(in_doubt, -1, jax.random.uniform(pick_key, in_doubt.shape)))]
+
+
+def _in_doubt_under_player(maze: Maze) -> jax.Array:
+    """Marks the cells [H, W] whose tile the rest of the map does not determine."""
+    tiles = maze.tiles
+    arrows = is_arrow(tiles)
+    # Cells are numbered row by row. One without an arrow flows to itself.
+    cells = jnp.arange(tiles.size).reshape(tiles.shape)
+    offsets = jnp.asarray(MOVES @ np.array([tiles.shape[1], 1], np.int32))
+    onward = cells + arrows * offsets[(tiles - Tile.RIVER) % 4]
+    feeders = jnp.zeros(tiles.size, jnp.int32).at[onward].add(arrows.astype(jnp.int32)).reshape(tiles.shape)
+    mouths = onward
+    for _ in range(tiles.size.bit_length()):
+        mouths = mouths.ravel()[mouths]
+
+    # The last pit looks like no pit.
+    last_pit = (tiles >= Tile.PIT) & (tiles == tiles.max())
+    # An arrow looks like a mouth, unless it leaves a mouth without any other arrow into it.
+    feeds_a_mouth_alone = ((tiles == Tile.MOUTH) & (feeders == 1)).ravel()[onward]
+    # A mouth beside another river's source looks like an arrow to that source.
+    sources = neighbours(arrows & (feeders == 0), False) & (maze.sides == Side.OPEN)
+    beside_another_source = jnp.any(sources & (neighbours(mouths, 0) != cells[..., None]), -1)
+    return last_pit | (arrows & ~feeds_a_mouth_alone) | ((tiles == Tile.MOUTH) & beside_another_source)
+
+
+def _may_have_several_rivers(family: Family) -> bool:
+    if isinstance(family, OwnFamily):
+        return bool(np.any(family.sample.tiles == Tile.MOUTH))
+    return stack_recipes([family]).most_rivers > 1

@@ -12,7 +12,7 @@ from maze_jax.aliases import Tree
 from maze_jax.env.cells import MAX_PITS
 from maze_jax.env.maze import Maze
 from maze_jax.env.splits import SPLIT_OF_BUCKET, split_of
-from maze_jax.scoring.overlap import Fingerprint, fingerprint, text_fingerprint
+from maze_jax.scoring.overlap import Fingerprint, fingerprint, grid_labels, layout_labels, text_fingerprint
 from maze_jax.text.map_text import SPACE
 from maze_jax.text.maps import characters_to_text, draw_map
 from maze_jax.text.sentences import ABSENT
@@ -21,7 +21,8 @@ from maze_jax.trees import Array, join_rows, take
 T = TypeVar("T")
 NO_POSITION = (-1, -1)  # Of a record without a target. No win ends there.
 _CELLS_PER_CALL = 1 << 20
-_WITHOUT_OBJECTS = str.maketrans("SKTE", "    ")
+_OBJECTS = "SKTE"
+_WITHOUT_OBJECTS = str.maketrans(dict.fromkeys(_OBJECTS, " "))
 
 
 class Walk(struct.PyTreeNode):
@@ -128,6 +129,22 @@ def concatenate(parts: list[Walk]) -> Walk:
             into[rows, *map(slice, array.shape[1:])] = array
         end = rows.start
     return whole
+
+
+def walk_layouts(walks: Walk) -> np.ndarray:
+    """Returns a label for each walk, which is equal where the layouts are."""
+    if walks.drawn is None:
+        return layout_labels(walks.maze)
+    drawn = np.asarray(walks.drawn)
+    return grid_labels(np.where(np.isin(drawn, list(_OBJECTS.encode())), np.uint8(SPACE), drawn))
+
+
+def first_on_each_map(walks: Walk) -> np.ndarray:
+    """Returns the rows, in order, whose map no earlier row has."""
+    firsts: dict[bytes, int] = {}
+    for row, each in enumerate(walk_fingerprints(walks)):
+        firsts.setdefault(each.map, row)
+    return np.array(list(firsts.values()))
 
 
 def layout_splits(walks: Walk) -> np.ndarray:

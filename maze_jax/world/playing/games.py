@@ -13,9 +13,11 @@ from maze_jax.env.paths import transitions
 from maze_jax.env.rules import rollout
 from maze_jax.env.splits import Split
 from maze_jax.env.winning import Goal
+from maze_jax.errors import about
 from maze_jax.io.reader import Source, as_sources
 from maze_jax.nn.spec import Parameters
-from maze_jax.scoring.intervals import wilson
+from maze_jax.reporting.reports import GIVEN, Scores
+from maze_jax.scoring.intervals import mean_interval
 from maze_jax.training.request import Request
 from maze_jax.trees import take
 from maze_jax.world.answers import POSITION
@@ -23,7 +25,7 @@ from maze_jax.world.data.dataset import WalkDataset, check_set_fits
 from maze_jax.world.data.maze_files import FoundMaze, find_mazes, stack_mazes
 from maze_jax.world.data.sources import generated_dataset
 from maze_jax.world.data.stream import Stream
-from maze_jax.world.data.walks import Walk, in_chunks, walk_fingerprints
+from maze_jax.world.data.walks import Walk, first_on_each_map, in_chunks, walk_layouts
 from maze_jax.world.playing.imagining import NO_ANSWER, as_walks, check_can_plan, imagine
 from maze_jax.world.playing.reports import Game, PlayReport, WrongPrediction
 from maze_jax.world.playing.search import shortest_win
@@ -42,7 +44,7 @@ def play(
     check_can_plan(task.predictor)
     task.check_knows_rules("play")
     found = _test_mazes(task, request) if given is None else find_mazes(_listed(given))
-    mazes = plain_maze(stack_mazes([each.maze for each in found]))
+    mazes = stack_mazes(list(map(_plain, found)))
     first_moves = as_walks(mazes, [[0]] * len(found))
     task.predictor.check_dataset(WalkDataset(first_moves, lambda row: found[row].source, np.zeros(0), POSITION))
 
@@ -57,14 +59,44 @@ def play(
         _judge(each, take(mazes, row), plans[row], budgets[row], wins[row], (imagined[row], true[row]))
         for row, each in enumerate(found)
     ]
-    won = sum(game.won for game in games)
+    seen_N = task.mark_seen(walks, is_generated=given is None)
+    return _summarise(games, walks, "test" if given is None else GIVEN, seen_N)
+
+
+def _plain(found: FoundMaze) -> Maze:
+    with about(found.source):
+        return plain_maze(found.maze)
+
+
+def _summarise(games: list[Game], walks: Walk, split: str, seen_N: np.ndarray | None) -> PlayReport:
+    # The planner plays a maze alike each time, so a repeat tells nothing new.
+    firsts: dict[tuple, int] = {}
+    for row, game in enumerate(games):
+        arrays = jax.tree.leaves(take(walks.maze, row))
+        firsts.setdefault((game.max_steps, *(array.tobytes() for array in arrays)), row)
+    counted = np.array([row for row in firsts.values() if games[row].is_winnable], int)
+    won_N = np.array([game.won for game in games])
+    layouts_N = walk_layouts(walks)
+
+    def scores_of(rows: np.ndarray) -> Scores | None:
+        if not len(rows):
+            return None
+        interval = mean_interval(won_N[rows], layouts_N[rows])
+        return Scores(accuracy=float(won_N[rows].mean()), interval=interval, records=len(rows))
+
+    whole = scores_of(counted)
     return PlayReport(
+        split=split,
         games=games,
-        wins=won,
-        win_rate=won / len(games),
-        interval=wilson(won / len(games), len(games)),
-        shortest_wins=sum(game.won and len(game.actions) == game.fewest_steps for game in games),
-        winnable=sum(game.fewest_steps is not None and game.fewest_steps <= game.max_steps for game in games),
+        wins=int(won_N[counted].sum()),
+        win_rate=whole.accuracy if whole else None,
+        interval=whole.interval if whole else None,
+        shortest_wins=sum(games[row].won and len(games[row].actions) == games[row].fewest_steps for row in counted),
+        winnable=len(counted),
+        unwinnable=len(firsts) - len(counted),
+        repeats=len(games) - len(firsts),
+        seen_records=None if seen_N is None else int(seen_N[counted].sum()),
+        unseen=None if seen_N is None else scores_of(counted[~seen_N[counted]]),
     )
 
 
@@ -80,13 +112,11 @@ def _test_mazes(task: WorldTask, request: Request) -> list[FoundMaze]:
     families = task.families("eval_families", Split.TEST)
     check_set_fits("--count", task.config.data.eval_size, families)
     dataset = generated_dataset(Stream(families, "seq"), task.config.data.eval_size, task.config.data.seed, Split.TEST)
-    # The planner plays a maze alike each time, so a repeat would only narrow the interval.
-    firsts = {each.map: row for row, each in reversed(list(enumerate(walk_fingerprints(dataset.walks))))}
+    firsts = first_on_each_map(dataset.walks)
     if len(firsts) < len(dataset):
         logging.warning("Only %d of the %d test mazes differ, and each is played once.", len(firsts), len(dataset))
     return [
-        FoundMaze(f"{dataset.parts[row]} test maze {row + 1}", take(dataset.walks.maze, row))
-        for row in sorted(firsts.values())
+        FoundMaze(f"{dataset.parts[row]} test maze {row + 1}", take(dataset.walks.maze, row)) for row in firsts.tolist()
     ]
 
 

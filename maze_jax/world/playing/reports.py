@@ -3,7 +3,7 @@
 from maze_jax.config.fields import convert
 from maze_jax.env.cells import ACTION_WORDS
 from maze_jax.env.maze import Maze
-from maze_jax.reporting.reports import Report, Section
+from maze_jax.reporting.reports import TOO_FEW_LAYOUTS, Report, Scores, Section
 from maze_jax.reporting.scene import Scene
 from maze_jax.reporting.tables import Sheet, share
 
@@ -43,16 +43,36 @@ class Game(Report, frozen=True, kw_only=True):
     first_wrong: WrongPrediction | None
     maze: Maze
 
+    @property
+    def is_winnable(self) -> bool:
+        """Whether a perfect player wins within the budget."""
+        return self.fewest_steps is not None and self.fewest_steps <= self.max_steps
+
 
 class PlayReport(Report, frozen=True, kw_only=True):
-    """`winnable` counts the games that a perfect player wins within their budgets."""
+    """The games, and the share of the distinct, winnable ones that were won.
 
+    Attributes:
+        games: one for each maze, in order. The counts below take a repeated maze once.
+        win_rate: `wins` over `winnable`, or None if no maze can be won.
+        winnable: the games that a perfect player wins within their budgets.
+        seen_records: the winnable games whose layout the run trained on, or None if that is not known.
+        unseen: the other winnable games, whose `accuracy` is their win rate.
+    """
+
+    INTERVAL = "interval"
+
+    split: str
     games: list[Game]
     wins: int
-    win_rate: float
-    interval: list[float]
+    win_rate: float | None
+    interval: list[float] | None
     shortest_wins: int
     winnable: int
+    unwinnable: int
+    repeats: int
+    seen_records: int | None
+    unseen: Scores | None
     step: int | None = None
 
     def blocks(self) -> list[Section]:
@@ -72,9 +92,25 @@ class PlayReport(Report, frozen=True, kw_only=True):
             Sheet(["Game", "Maze", "Result", "Steps", "Fewest", "First wrong prediction"], rows) if rows else None,
             f"--json lists {len(listed) - len(rows):,} more lost games." if len(listed) > len(rows) else None,
             f"Actions: {' '.join(self.games[0].actions)}" if len(self.games) == 1 and self.games[0].actions else None,
-            f"Won {self.wins:,} of {len(self.games):,} games: {share(self.win_rate, self.interval)}. "
-            f"By a shortest way: {self.shortest_wins:,}. A perfect player wins {self.winnable:,}.",
+            self._summary(),
         ]
+
+    def _summary(self) -> str:
+        if self.win_rate is None:
+            return "No maze can be won within its budget, so there is no win rate."
+        lines = [
+            f"Won {self.wins:,} of {self.winnable:,} games: {share(self.win_rate, self.interval)}. "
+            f"By a shortest way: {self.shortest_wins:,}."
+        ]
+        if self.unwinnable or self.repeats:
+            lines.append(f"Not counted: {self.unwinnable:,} that cannot be won, and {self.repeats:,} repeated.")
+        if self.seen_records:
+            lines.append(f"The run trained on the layouts of {self.seen_records:,} of the {self.winnable:,}.")
+        if self.seen_records and self.unseen:
+            lines.append(f"On the other {self.unseen.records:,}: {share(self.unseen.accuracy, self.unseen.interval)}")
+        if self.interval is None and len(self.games) > 1:
+            lines.append(TOO_FEW_LAYOUTS)
+        return "\n".join(lines)
 
     def scene(self, game: int = 1) -> Scene:
         """A game as it was played, for a picture or an animation.

@@ -9,9 +9,9 @@ import numpy as np
 from maze_jax.aliases import Json
 from maze_jax.env.cells import Tile
 from maze_jax.env.rules import EventKind
-from maze_jax.scoring.intervals import clustered, wilson
+from maze_jax.scoring.intervals import mean_interval
 from maze_jax.world.data.dataset import WalkDataset
-from maze_jax.world.data.walks import Walk, walk_fingerprints
+from maze_jax.world.data.walks import Walk, walk_layouts
 from maze_jax.world.notes import FOREIGN_NOTE
 from maze_jax.world.scores.baselines import mark_baselines
 from maze_jax.world.scores.reports import Part, PositionScores, Subset, TraceScores, WorldScores
@@ -34,9 +34,9 @@ class Marks(NamedTuple):
     bytes: np.ndarray
 
 
-def summarise_marks(dataset: WalkDataset, marks: Marks) -> WorldScores:
+def summarise_marks(dataset: WalkDataset, marks: Marks, seen_R: np.ndarray | None = None) -> WorldScores:
     nll = float(marks.nll.sum(dtype=np.float64))
-    scores = summarise_answers(dataset, marks.correct, nll / float(marks.bytes.sum()))
+    scores = summarise_answers(dataset, marks.correct, nll / float(marks.bytes.sum()), seen_R)
     return scores.replace(loss=nll / float(marks.weight.sum()))
 
 
@@ -48,17 +48,25 @@ def mark_answers(ours: Sequence[Sequence[str]], truths: Sequence[Sequence[str]])
     return correct
 
 
-def summarise_answers(dataset: WalkDataset, correct_RA: np.ndarray, byte_nll: float | None = None) -> WorldScores:
-    """All that follows from which answers are right, whoever gave them."""
+def summarise_answers(
+    dataset: WalkDataset, correct_RA: np.ndarray, byte_nll: float | None = None, seen_R: np.ndarray | None = None
+) -> WorldScores:
+    """Returns all that follows from which answers are right, whoever gave them.
+
+    `seen_R` marks the records whose layout the model trained on, if that is known.
+    """
     tally, walks = _Tally(dataset, correct_RA), dataset.walks
     statistics, whole = tally.statistics, tally.of_rows(np.ones(len(dataset), bool))
     events = _event_groups(statistics) if statistics else {}
     shared: Json = msgspec.structs.asdict(whole) | {
-        "layouts": len({each.layout for each in walk_fingerprints(walks)}),
+        "layouts": len(np.unique(tally.layouts_R)),
         "by_part": tally.by(dataset.parts),
         "by_family": tally.by(_families(walks)),
         "note": FOREIGN_NOTE if dataset.answers.is_foreign else None,
     }
+    if seen_R is not None:
+        shared["seen_records"] = int(seen_R.sum())
+        shared["unseen"] = None if seen_R.all() else tally.of_rows(~seen_R)
     if whole.trace_accuracy is None or not statistics:
         return PositionScores(
             **shared,
@@ -90,13 +98,15 @@ class _Tally:
         self._columns, self._is_trace = slice(correct_RA.shape[1]), dataset.answers.is_trace
         self._asked_RA = dataset.answers.asked(dataset.walks)[:, self._columns]
         self._correct_RA, is_foreign = correct_RA & self._asked_RA, dataset.answers.is_foreign
+        self.layouts_R = walk_layouts(dataset.walks)
         self.statistics = None if is_foreign else statistics_of(dataset.walks)
         baselines = {} if is_foreign else mark_baselines(dataset.walks, dataset.answers)
         self._baselines = {name: right[:, self._columns] for name, right in baselines.items()}
 
     def of_answers(self, chosen: np.ndarray) -> Subset:
         right, asked = np.sum(self._correct_RA & chosen, 1), np.sum(self._asked_RA & chosen, 1)
-        subset = Subset(accuracy=float(right.sum() / asked.sum()), interval=clustered(right, asked))
+        interval = mean_interval(right / np.maximum(asked, 1), self.layouts_R, weights=asked)
+        subset = Subset(accuracy=float(right.sum() / asked.sum()), interval=interval)
         return subset.replace(**{"steps" if self._is_trace else "records": int(asked.sum())})
 
     def of_each(self, choices: Mapping[str, np.ndarray]) -> dict[str, Subset]:
@@ -104,7 +114,7 @@ class _Tally:
         return {name: self.of_answers(chosen) for name, chosen in cut.items() if np.any(chosen & self._asked_RA)}
 
     def of_rows(self, rows: np.ndarray) -> Part:
-        own, whole = self.of_answers(rows[:, None]), float(np.all(self._correct_RA == self._asked_RA, 1)[rows].mean())
+        own = self.of_answers(rows[:, None])
         part = Part(
             records=int(rows.sum()),
             steps=own.steps,
@@ -116,8 +126,11 @@ class _Tally:
             },
             where_wrong=self.of_each({name: rows[:, None] & ~right for name, right in self._baselines.items()}),
         )
-        return (
-            part.replace(trace_accuracy=whole, trace_interval=wilson(whole, part.records)) if self._is_trace else part
+        if not self._is_trace:
+            return part
+        all_right = np.all(self._correct_RA == self._asked_RA, 1)[rows]
+        return part.replace(
+            trace_accuracy=float(all_right.mean()), trace_interval=mean_interval(all_right, self.layouts_R[rows])
         )
 
     def by(self, labels: np.ndarray) -> dict[str, Part]:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from maze_jax.errors import InputError
+from maze_jax.reporting.reports import GIVEN
 from maze_jax.scoring.predictions import AnswerLine, check_pairing, warn_of_lines
 from maze_jax.world.data.dataset import WalkDataset
 from maze_jax.world.scores.metrics import mark_answers, summarise_answers
@@ -22,7 +23,7 @@ def score_walk_answers(lines: list[AnswerLine], dataset: WalkDataset, *, mistake
     _warn_of_spelling(lines, answers, truths, dataset.answers.is_well_formed)
     correct = mark_answers(answers, truths)
     wrong = wrong_records(dataset, correct, lambda rows: [answers[row] for row in rows]) if mistakes else None
-    return summarise_answers(dataset, correct).replace(mistakes=wrong)
+    return summarise_answers(dataset, correct).replace(split=GIVEN, mistakes=wrong)
 
 
 def _warn_of_spelling(

@@ -1,25 +1,30 @@
 """A world model's scores, with their breakdowns."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import ClassVar
 
-from maze_jax.reporting.reports import Report, Scores, Section
+from maze_jax.reporting.reports import GIVEN, TOO_FEW_LAYOUTS, Report, Scores, Section
 from maze_jax.reporting.tables import Sheet, share, spaced
 
 _FAILURES_SHOWN = 10
+_SPLIT_NAMES = {"valid": "validation", "test": "test", GIVEN: "given"}
 
 
 class Subset(Report, frozen=True, kw_only=True):
     """The accuracy on some answers: so many `records` of positions, or `steps` of traces."""
 
+    INTERVAL = "interval"
+
     accuracy: float
-    interval: list[float]
+    interval: list[float] | None
     records: int | None = None
     steps: int | None = None
 
 
 class Part(Scores, frozen=True, kw_only=True):
     """The scores of some whole records, with the accuracy of each trivial predictor and ours where that is wrong."""
+
+    INTERVAL = "interval"
 
     records: int
     distinct_cells: float | None
@@ -43,11 +48,13 @@ class Failure(Report, frozen=True):
 
 
 class Certificate(Report, frozen=True, kw_only=True):
-    """`certified` is the share of the mazes in which no walk can get a wrong answer."""
+    """`certified` is the share of the distinct mazes in which no walk can get a wrong answer."""
+
+    INTERVAL = "interval"
 
     mazes: int
     certified: float
-    interval: list[float]
+    interval: list[float] | None
     transitions: int
     wrong_transitions: int
     wrong_starts: int
@@ -70,12 +77,16 @@ class WorldScores(Part, frozen=True, kw_only=True):
 
     HEADER: ClassVar[tuple[str, ...]]
 
+    unseen: Part | None = None
     layouts: int
     by_part: dict[str, Part]
     by_family: dict[str, Part]
     by_event: dict[str, Subset]
 
     def headline(self) -> list[Section]:
+        return [self._table(), self.seen_text(), self._why_no_interval([self, self.unseen, *self.by_part.values()])]
+
+    def _table(self) -> Sheet:
         rows = [
             [
                 name,
@@ -87,9 +98,12 @@ class WorldScores(Part, frozen=True, kw_only=True):
             ]
             for name, part in (self.by_part | ({"all": self} if len(self.by_part) > 1 else {})).items()
         ]
-        return [
-            Sheet(["Mazes", *self.HEADER, *(spaced(x).capitalize() for x in self.baselines), "Cells visited"], rows)
-        ]
+        header = ["Mazes", *self.HEADER, *(spaced(x).capitalize() for x in self.baselines), "Cells visited"]
+        return Sheet(header, rows)
+
+    @staticmethod
+    def _why_no_interval(shown: Iterable[Part | Subset | None]) -> str | None:
+        return TOO_FEW_LAYOUTS if any(part and part.interval is None for part in shown) else None
 
     def _breakdowns(
         self, unit: str, label: str, by_horizon: Mapping[str, Part | Subset], **last: Subset | None
@@ -103,25 +117,42 @@ class WorldScores(Part, frozen=True, kw_only=True):
         rows = [
             [spaced(x), f"{getattr(own, unit):,}", share(own.accuracy, own.interval)] for x, own in parts.items() if own
         ]
-        sheet = Sheet(["Subset", unit.capitalize(), "Accuracy (95 % interval)"], rows)
-        return [*self.headline(), sheet, f"The mazes have {self.layouts:,} distinct layouts.", self.note]
+        split = _SPLIT_NAMES.get(self.split or GIVEN)
+        return [
+            self._table(),
+            self.seen_text(),
+            Sheet(["Subset", unit.capitalize(), "Accuracy (95 % interval)"], rows) if rows else None,
+            f"The {split} records have {self.layouts:,} distinct layouts.",
+            self._why_no_interval([self, self.unseen, *self.by_part.values(), *parts.values()]),
+            self.note,
+        ]
 
 
 class PositionScores(WorldScores, frozen=True, kw_only=True):
-    """Accuracy is the share of walks whose last cell is right. Two fields repeat figures under the paper's names."""
+    """Accuracy is the share of walks whose last cell is right. Two fields repeat figures under the paper's names.
+
+    `wins_by_exit_cell` counts the winning walks that were scored by the exit's cell, since the model points at a cell
+    of the board and cannot name the one beyond the exit.
+    """
 
     HEADER = ("Records", "Accuracy (95 % interval)")
 
     by_horizon: dict[str, Part]
     greedy_exact_target_accuracy: float
     target_byte_nll: float | None = None
+    wins_by_exit_cell: int | None = None
     certified: float | None = None
     certificate: Certificate | None = None
 
     def blocks(self) -> list[Section]:
-        return self._breakdowns("records", "horizon", self.by_horizon) + (
-            self.certificate.blocks() if self.certificate else []
-        )
+        blocks = self._breakdowns("records", "horizon", self.by_horizon)
+        if self.wins_by_exit_cell:
+            blocks.append(
+                f"Walks that win: {self.wins_by_exit_cell:,}. The model points at a cell, so the exit's cell is right."
+            )
+        if self.certificate:
+            blocks += self.certificate.blocks()
+        return blocks
 
 
 class TraceScores(WorldScores, frozen=True, kw_only=True):
