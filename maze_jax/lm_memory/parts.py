@@ -7,7 +7,7 @@ from typing import NamedTuple
 from absl import logging
 
 from maze_jax.config import fields
-from maze_jax.config.lm_memory import LmMemoryConfig
+from maze_jax.config.lm_memory import BORROWED_MEMORY, LmMemoryConfig
 from maze_jax.config.models import ModelConfig
 from maze_jax.config.world import WorldConfig
 from maze_jax.errors import InputError, about
@@ -17,9 +17,6 @@ from maze_jax.lm_memory.prompts import Prompter
 from maze_jax.nn.spec import Parameters
 from maze_jax.training.run_folder import RunFolder
 from maze_jax.training.stored import open_run
-from maze_jax.training.task import make_task
-
-_MEMORY = "memory.json"
 
 
 class BorrowedMemory(NamedTuple):
@@ -30,10 +27,10 @@ class BorrowedMemory(NamedTuple):
 
     @classmethod
     def among(cls, files: hub.Files) -> "BorrowedMemory | None":
-        if _MEMORY not in files:
+        if BORROWED_MEMORY not in files:
             return None
         with about("the run's model_files"):
-            stored = hub.settings_in(files, _MEMORY)
+            stored = hub.settings_in(files, BORROWED_MEMORY)
             return cls(fields.build(ModelConfig, stored.get("model", {}), "model."), stored.get("trained_on"))
 
 
@@ -77,9 +74,9 @@ def _memory_files(workdir: str) -> dict[str, bytes]:
             )
         if earlier.data.foreign:
             raise InputError(f"{folder.path} learned another simulator's rules (data.foreign)")
-        make_task(earlier).check_code(folder.path, trust_code=False)
+        folder.check_code()
     stored = {"model": dataclasses.asdict(earlier.model), "trained_on": folder.provenance().get("data")}
-    return {_MEMORY: json.dumps(stored).encode()}
+    return {BORROWED_MEMORY: json.dumps(stored).encode()}
 
 
 def _key(config: LmMemoryConfig) -> str:

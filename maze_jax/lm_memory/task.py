@@ -8,7 +8,6 @@ from typing import cast
 
 import jax
 import numpy as np
-from etils import epath
 
 from maze_jax.aliases import Json
 from maze_jax.config.lm_memory import LmMemoryConfig, naming_memory_keys
@@ -34,8 +33,8 @@ from maze_jax.training.request import GENERATOR_OPTIONS, Request
 from maze_jax.training.run_folder import RunFolder
 from maze_jax.training.task import HeldOut, Task, make_task
 from maze_jax.trees import take
-from maze_jax.world import trust
 from maze_jax.world.answers import POSITION
+from maze_jax.world.code_probe import WorldProbe
 from maze_jax.world.data.dataset import WalkDataset
 from maze_jax.world.scores.seen import TrainedLayouts
 from maze_jax.world.suite import walk_sets
@@ -99,8 +98,11 @@ class LmMemoryTask(Task):
         with naming_memory_keys():
             return dataclasses.replace(self.config, memory=Walks(self.config.world()).resolved_config().model)
 
-    def check_code(self, folder: epath.Path, *, trust_code: bool) -> None:
-        trust.check_code(self.world.config, folder, trust_code=trust_code)
+    @functools.cached_property
+    def code_probe(self) -> WorldProbe | None:
+        if not (self.config.model.has_memory and self.world.config.has_own_model):
+            return None
+        return WorldProbe(self.world.predictor, lambda: self.world.held_out("valid"), as_memory=True)
 
     def shapes(self) -> Shapes:
         return self.answerer.spec.shapes

@@ -9,7 +9,6 @@ from typing import Literal, NamedTuple, Self, cast
 import jax
 import numpy as np
 from absl import logging
-from etils import epath
 
 from maze_jax.aliases import Json
 from maze_jax.config.families import Family
@@ -33,9 +32,9 @@ from maze_jax.training.request import GENERATOR_OPTIONS, Request
 from maze_jax.training.result import split_to_score
 from maze_jax.training.task import HeldOut, Task
 from maze_jax.trees import take
-from maze_jax.world import trust
 from maze_jax.world.analysis.certify import certify, check_certifiable
 from maze_jax.world.answers.position import needs_our_rules
+from maze_jax.world.code_probe import WorldProbe
 from maze_jax.world.data.dataset import WalkDataset, check_set_fits, load_dataset, make_dataset, row_bytes
 from maze_jax.world.data.own_worlds import OwnFamily, digests_of, open_families, open_pinned_world, pins_of
 from maze_jax.world.data.sources import DatasetSource, StreamSource, files_for, generated_dataset, hold_out
@@ -90,8 +89,9 @@ class WorldTask(Task):
         )
         return match_parameters(dataclasses.replace(self.config, model=model))
 
-    def check_code(self, folder: epath.Path, *, trust_code: bool) -> None:
-        trust.check_code(self.config, folder, trust_code=trust_code)
+    @functools.cached_property
+    def code_probe(self) -> WorldProbe | None:
+        return WorldProbe(self.predictor, lambda: self.held_out("valid")) if self.config.has_own_model else None
 
     def shapes(self) -> Shapes:
         return self.predictor.spec.shapes
