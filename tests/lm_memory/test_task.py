@@ -142,6 +142,9 @@ def test_a_run_on_files_keeps_its_frozen_weights_once_and_unchanged_and_resumes_
         shutil.rmtree(folder)
     resumed = maze_jax.train(CONFIG, tmp_path / "parts", own | {"steps": 4})
     assert [row["loss"] for row in logged(resumed.workdir)] == [row["loss"] for row in logged(whole.workdir)]
+    # Neither this run's file nor its test split holds these layouts, but the memory's stream does.
+    maze_jax.generate_records(tmp_path / "more.jsonl", family="3x4-rivers", horizon=2, count=4, seed=1)
+    assert (resumed.evaluate(tmp_path / "more.jsonl").seen_records, resumed.result.test.seen_records) == (4, 0)
 
     base = weights.from_transformers(hub.read_weights(tiny_qwen), hub.architecture_in(hub.read_files(tiny_qwen)))
     memory, first = maze_jax.load_run(settings["model.from_run"]).weights, maze_jax.load_run(resumed.workdir, "first")
@@ -280,10 +283,12 @@ def test_the_bridge_sees_every_wall_of_the_board_and_no_padding():
 
 
 def test_another_maze_is_another_of_the_same_size():
-    sizes = np.array([(4, 4), (5, 5)] * 3)
-    assert _others(sizes).tolist() == [2, 3, 4, 5, 0, 1]
+    walks = blank_walks(Shape(5, 5, 1), 6)
+    walks.maze.size[:] = [(4, 4), (5, 5)] * 3
+    walks.maze.start[:, 0] = [0, 0, 1, 1, 2, 1]  # Rows 3 and 5 have the same map.
+    assert _others(walks).tolist() == [2, 3, 4, 1, 0, 1]
     with pytest.raises(InputError, match="only one is 5x5"):
-        _others(sizes[:3])
+        _others(take(walks, np.array([0, 2, 3, 5])))
 
 
 def test_a_report_pairs_a_run_with_its_controls():

@@ -1,5 +1,6 @@
 """Wrong answers as records."""
 
+import re
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -12,6 +13,8 @@ from maze_jax.trees import take
 from maze_jax.world.data.dataset import WalkDataset
 from maze_jax.world.data.walks import map_texts
 
+_CELL = re.compile(r"<POS>\((-?[0-9]{1,9}), (-?[0-9]{1,9})\)</POS>")
+
 
 class WalkMistake(Mistake, frozen=True, kw_only=True):
     map: str
@@ -23,6 +26,9 @@ class WalkMistake(Mistake, frozen=True, kw_only=True):
         step = self.first_wrong_step
         truth, ours = (text.split("\n")[step - 1] if step else text for text in (self.truth, self.prediction))
         scene = Scene.of(parse_map(self.map), parse_actions(self.actions[:step]))
+        named = _CELL.fullmatch(ours)
+        if named:
+            scene = scene.replace(predicted=(int(named[1]), int(named[2])))
         return scene, {"Actions": " ".join(scene.actions), "Truth": truth, "Prediction": ours}
 
 
