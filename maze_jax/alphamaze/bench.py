@@ -85,7 +85,7 @@ class Bench:
     def _answer_table(self, weights: Weights, puzzles: Puzzle, draw: int, bar: tqdm) -> list[Answer]:
         policy, board = self._policy, puzzles.maze.canvas
         stream = policy.problems(board)
-        sampler = Sampler(policy.eval_width(stream), policy.vocabulary.stops, policy.config.data.temperature)
+        sampler = policy.eval_sampler(stream)
         problems = stream.pose_all(puzzles)
         prompts = np.asarray(policy.vocabulary.prompts(board, problems.grid))
         replies = np.asarray(policy.vocabulary.replies(board, problems.reply, policy.reply_width(stream)))

@@ -11,12 +11,7 @@ from absl import logging
 from maze_jax.alphamaze.policy import Policy
 from maze_jax.alphamaze.text import strings
 from maze_jax.alphamaze.text.maze_tokens import END, MazeTokens
-from maze_jax.alphamaze.text.tokenizer import (
-    PretrainedVocabulary,
-    add_tokens,
-    leave_thinking_to_the_model,
-    load_vocabulary,
-)
+from maze_jax.alphamaze.text.tokenizer import PretrainedVocabulary, leave_thinking_to_the_model, load_vocabulary
 from maze_jax.alphamaze.text.vocabulary import MazeVocabulary
 from maze_jax.config.alphamaze import AlphaMazeConfig, GrpoConfig
 from maze_jax.errors import InputError, about
@@ -24,7 +19,7 @@ from maze_jax.lm import hub, weights
 from maze_jax.lm.architecture import Architecture
 from maze_jax.lm.decoder import Options
 from maze_jax.lm.hub import Files, architecture_in
-from maze_jax.lm.tokenizer import check_vocabulary
+from maze_jax.lm.tokenizer import add_tokens, check_vocabulary
 from maze_jax.nn.spec import Parameters
 from maze_jax.training.run_folder import RunFolder
 from maze_jax.training.stored import open_run

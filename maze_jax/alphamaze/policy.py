@@ -19,6 +19,7 @@ from maze_jax.errors import InputError
 from maze_jax.lm import weights as forms
 from maze_jax.lm.decoder import PAD_ID, LanguageModel, Options
 from maze_jax.lm.hub import GENERATION_CONFIG, Files, architecture_in, settings_in
+from maze_jax.lm.sampler import Sampler
 from maze_jax.nn.spec import Parameters, compute_dtype
 from maze_jax.training.objective import Weights
 
@@ -81,6 +82,10 @@ class Policy:
 
     def eval_width(self, stream: Problems) -> int:
         return self.config.data.max_eval_tokens or self.reply_width(stream)
+
+    def eval_sampler(self, stream: Problems) -> Sampler:
+        """Returns the way in which the model decodes when it is scored."""
+        return Sampler(self.eval_width(stream), self.vocabulary.stops, self.config.data.temperature)
 
     def share_too_long(self, stream: Problems) -> float:
         """Of a sample of training replies, the share that exceeds the limit."""

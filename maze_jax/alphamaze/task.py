@@ -28,7 +28,8 @@ from maze_jax.errors import about
 from maze_jax.io.finding import find_files
 from maze_jax.io.reader import objects
 from maze_jax.lm.decoder import LanguageModel
-from maze_jax.lm.hub import decoding_as_here, write_folder
+from maze_jax.lm.export import files_to_export
+from maze_jax.lm.hub import write_folder
 from maze_jax.lm.weights import to_transformers
 from maze_jax.nn.spec import Shapes
 from maze_jax.reporting.scene import MOST_FRAMES, Scene
@@ -175,7 +176,8 @@ class AlphaMazeTask(Task):
     def export(self, weights: Weights, out: epath.Path, *, overwrite: bool) -> int:
         """Gives the number of parameters."""
         arrays = to_transformers(self.policy.plain(weights))
-        write_folder(out, decoding_as_here(self.assets(), self.config.data.temperature), arrays, overwrite=overwrite)
+        sampler = self.policy.eval_sampler(self.policy.problems(self.config.board))
+        write_folder(out, files_to_export(self.assets(), sampler), arrays, overwrite=overwrite)
         return sum(array.size for array in arrays.values())
 
     def for_request(self, request: Request) -> Self:

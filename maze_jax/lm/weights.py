@@ -68,6 +68,8 @@ def with_new_tokens(plain: Parameters, ids: Sequence[int], old_rows: int, seed: 
 
 def from_transformers(arrays: Mapping[str, np.ndarray], architecture: Architecture) -> Parameters:
     plain: dict[str, Tree] = {}
+    if architecture.tied and "lm_head.weight" in arrays:  # A tied matrix may be stored under either of its names.
+        arrays = {"model.embed_tokens.weight": arrays["lm_head.weight"], **arrays}
     for name, expected in decoder_spec(architecture, Options()).shapes.items():
         theirs = _their_name(name)
         if theirs not in arrays:

@@ -8,7 +8,7 @@ import numpy as np
 from maze_jax.env.cells import ACTION_WORDS
 from maze_jax.lm.decoder import PAD_ID
 from maze_jax.lm.hub import Files, architecture_in
-from maze_jax.lm.tokenizer import check_vocabulary, end_token, open_tokenizer
+from maze_jax.lm.tokenizer import check_vocabulary, open_tokenizer
 from maze_jax.trees import Array
 
 
@@ -33,9 +33,9 @@ class Prompter:
 
     def __init__(self, files: Files) -> None:
         self._tokenizer = open_tokenizer(files)
-        self._tokenizer.encode_special_tokens = True  # A user's question stays text.
-        check_vocabulary(self._tokenizer.get_vocab_size(), architecture_in(files).vocabulary)
-        self.end = end_token(self._tokenizer, files)
+        self._tokenizer.split_special_tokens = True  # A user's question stays text.
+        check_vocabulary(len(self._tokenizer), architecture_in(files).vocabulary)
+        self.end = self._tokenizer.eos_token_id
 
     def lengths(self, prompts: Sequence[Prompt]) -> np.ndarray:
         return np.array([len(tokens) for tokens, _ in self._prompts(prompts)])
@@ -67,11 +67,13 @@ class Prompter:
             for each in prompts
         ]
         texts = [f"{opening} {each.question}\nAnswer:" for opening, each in zip(openings, prompts, strict=True)]
-        return [
-            (own.ids, [0 < end - len(opening) <= len(each.question) + 1 for _, end in own.offsets])
-            for own, opening, each in zip(self._tokenizer.encode_batch(texts), openings, prompts, strict=True)
+        encoded = self._tokenizer(texts, return_offsets_mapping=True, verbose=False)
+        in_question = [
+            [0 < end - len(opening) <= len(each.question) + 1 for _, end in offsets]
+            for offsets, opening, each in zip(encoded["offset_mapping"], openings, prompts, strict=True)
         ]
+        return list(zip(encoded["input_ids"], in_question, strict=True))
 
     def _answers(self, answers: Sequence[str]) -> list[list[int]]:
-        encoded = self._tokenizer.encode_batch([f" {answer}" for answer in answers], add_special_tokens=False)
-        return [[*each.ids, self.end] for each in encoded]
+        encoded = self._tokenizer([f" {answer}" for answer in answers], add_special_tokens=False)
+        return [[*tokens, self.end] for tokens in encoded["input_ids"]]

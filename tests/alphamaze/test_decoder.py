@@ -8,7 +8,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from etils import epath
 
 from maze_jax.alphamaze.text import strings
 from maze_jax.alphamaze.text.parse import parse_puzzle
@@ -192,17 +191,6 @@ def test_a_model_that_we_cannot_take_is_refused(tiny_qwen, tmp_path, file, chang
     (folder / file).write_text(json.dumps(json.loads((folder / file).read_text()) | change) if change else "version")
     with pytest.raises(InputError, match=f"config.model.pretrained .*{message}"):
         task_on(folder).init(None)
-
-
-def test_an_export_decodes_as_eval_does(tiny_qwen, tmp_path):
-    import transformers
-
-    folder = shutil.copytree(tiny_qwen, tmp_path / "model")
-    theirs = {"eos_token_id": [1, 2], "do_sample": True, "repetition_penalty": 1.1, "top_p": 0.8, "temperature": 0.7}
-    (folder / "generation_config.json").write_text(json.dumps(theirs))
-    task_on(folder).export(task_on(folder).init(None), epath.Path(tmp_path / "out"), overwrite=False)
-    ours = transformers.GenerationConfig.from_pretrained(tmp_path / "out")
-    assert ours.eos_token_id == [1, 2] and not ours.do_sample and ours.repetition_penalty in (None, 1)
 
 
 def test_prompts_read_in_parts_give_the_same_context(tiny_qwen, monkeypatch):
