@@ -200,9 +200,8 @@ def score_predictions(
     from maze_jax.world.scores.predictions import score_walk_answers
 
     answers = format_for("text" if "trace" in fields else "seq", foreign=foreign)
-    return score_walk_answers(
-        lines, make_dataset(itertools.chain([first], found), answers, depth=request.depth), mistakes=mistakes
-    )
+    dataset = make_dataset(itertools.chain([first], found), answers, depth=request.depth)
+    return score_walk_answers(lines, dataset, mistakes=mistakes)
 
 
 def _target(out: str | os.PathLike[str] | IO[bytes], *, has_shards: bool) -> epath.Path | IO[bytes]:
@@ -241,12 +240,12 @@ def _puzzles(request: Request, reply: str | None, spelling: str | None) -> tuple
 
 def _walks(request: Request, task: str, split: str) -> tuple[NumberedStream, dict[str, object]]:
     from maze_jax.world.data.own_worlds import check_drawable, digests_of, open_families
-    from maze_jax.world.data.stream import GENERATOR_VERSION, Stream
+    from maze_jax.world.data.stream import Stream
 
     if task == "per_step" and request.policy == "goal":
         logging.warning("--policy has no effect on per_step records, which have one random action.")
     named = [Family.parse(name).for_task(task, request.horizon) for name in request.family or [""]]
     stream = Stream(open_families(named, Split.named(split)), task, request.policy or "random")
     check_drawable(stream.sets)
-    settings = {"horizon": request.horizon, "policy": stream.policy, "generator": GENERATOR_VERSION}
+    settings = {"horizon": request.horizon, "policy": stream.policy, "generator": stream.version}
     return stream, settings | ({"worlds": digests} if (digests := digests_of(stream.sets)) else {})

@@ -69,6 +69,11 @@ class WorldConfig(Config):
         return dataclasses.replace(self.model, readout=self.readout)  # type: ignore[arg-type]
 
     @property
+    def is_blind(self) -> bool:
+        """Whether the model is never given a map in training or scoring. The byte model has no frame to draw one in."""
+        return self.data.context == "start" and not (self.data.reveal_map and self.model.name != "byte")
+
+    @property
     def has_own_model(self) -> bool:
         return self.model.name not in (*MODELS, GATED_MEMORY)
 

@@ -20,10 +20,11 @@ from maze_jax.training.checkpoints import Checkpoint, Checkpoints
 from maze_jax.training.objective import Objective, Weights
 from maze_jax.training.optimizer import make_optimizer, make_schedule
 from maze_jax.training.progress import progress_bar
+from maze_jax.training.result import has_test_split
 from maze_jax.training.run_folder import RunFolder, digest_of_tests
 from maze_jax.training.signals import stop_at_once, stop_requests
 from maze_jax.training.step import State, Stepper, placed_state
-from maze_jax.training.task import Task
+from maze_jax.training.task import HeldOut, Task
 from maze_jax.training.weights import check_shapes, first_weights, keep_start, load_frozen
 
 _SECONDS_PER_CALL = 1.0  # Short enough for the bar and for a signal, long enough to hide the host.
@@ -241,10 +242,13 @@ class _Training:
 
     def _evaluate(self) -> Json:
         trainable, progress = self._checked_trainable(), self._progress
-        scores = progress.last_scores = self._task.evaluate(Weights(trainable, self._stepper.frozen), "valid").to_dict()
+        scores = progress.last_scores = self._scores(trainable, "valid")
         if progress.best_scores is None or _rank(scores) >= _rank(progress.best_scores):
             self._best, progress.best_scores, progress.best_step = trainable, scores, self._step
         return scores
+
+    def _scores(self, trainable: Parameters, split: HeldOut) -> Json:
+        return self._task.evaluate(Weights(trainable, self._stepper.frozen), split).replace(split=split).to_dict()
 
     def _save(self, *, always: bool = False) -> None:
         if self._step == self._saved_step and not always:
@@ -287,7 +291,7 @@ class _Training:
             "flops_per_example": self._objective.flops_per_example(),
             "devices": parallel.describe_devices(),
             "precision": compute_dtype(config).name,
-            "test": self._task.evaluate(Weights(trainable, self._stepper.frozen), "test").to_dict(),
+            "test": self._scores(trainable, "test") if has_test_split(self._objective.provenance()) else None,
         }
 
 

@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from typing import Literal, Protocol, Self
 
 import jax
-from etils import epath
 from flax import nnx
 
 from maze_jax.aliases import Json
@@ -21,7 +20,6 @@ from maze_jax.scoring.suite import SuiteReport
 from maze_jax.training.checkpoints import Arrays
 from maze_jax.training.objective import Objective, Weights
 from maze_jax.training.request import Request
-from maze_jax.training.run_folder import RunFolder
 
 HeldOut = Literal["valid", "test"]
 
@@ -71,9 +69,6 @@ class Task:
         """The config as a run stores it, with all that only the model's code can settle."""
         return self.config
 
-    def check_code(self, folder: epath.Path, *, trust_code: bool) -> None:
-        RunFolder(folder).check_code(trust_code=trust_code)
-
     @property
     def code_probe(self) -> CodeProbe | None:
         """If the model is a user's own: the means to tell that its code has changed."""
@@ -105,7 +100,8 @@ class Task:
 
     def score(self, weights: Weights, request: Request) -> Scores:
         request.allow(["split"], self.config.task)
-        return self.evaluate(weights, request.split or "test")
+        split = request.split or "test"
+        return self.evaluate(weights, split).replace(split=split)
 
     def score_suite(self, weights: Weights, request: Request) -> SuiteReport:
         raise self.refusal("the suite")

@@ -54,7 +54,7 @@ class WalkDataset:
 
 
 def load_dataset(sources: Iterable[Source], answers: AnswerFormat, depth: int | None = None) -> WalkDataset:
-    return make_dataset(objects(sources), answers, depth=depth)
+    return make_dataset(objects(sources), answers, depth=depth, needs_maps=False)
 
 
 @collector_paused()

@@ -178,7 +178,8 @@ def _parse_trace(text: str, *, needs_map: bool) -> Record:
         drawn, blocks = _map_and_blocks(text)
     elif needs_map:
         raise InputError(
-            "the trace has no <MAP> block, so it is only for a blind model: data.context=start, without data.reveal_map"
+            "the trace has no <MAP> block. Such traces are only for a blind model (data.context=start, without "
+            "data.reveal_map) to train on, be scored on or answer"
         )
     else:
         blocks = _blocks(text)
