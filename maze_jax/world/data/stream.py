@@ -1,13 +1,14 @@
 """The endless stream of generated walks."""
 
 import dataclasses
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from maze_jax.config.families import Family
+from maze_jax.config.families import STAGE_PREFIX, Family
 from maze_jax.env import policies
 from maze_jax.env.cells import MOVES, Side, Tile, is_arrow
 from maze_jax.env.generate import generate
@@ -20,14 +21,16 @@ from maze_jax.training.streams import NumberedStream
 from maze_jax.trees import take
 from maze_jax.world.answers import format_for
 from maze_jax.world.data.jsonl import record_lines
-from maze_jax.world.data.own_worlds import OwnFamily
+from maze_jax.world.data.stage_worlds import StageFamily, draw_from_stages
 from maze_jax.world.data.walks import Walk
+from maze_jax.world.data.worlds import OwnFamily
 
 # Raise it with any change to the mazes or the answers that a key gives, so that no run continues on other data.
 GENERATOR_VERSION = 1
 
 _WANDER = 50  # A per-step record starts somewhere on a walk as long as the released ones.
 _MOST_GREED = 0.9
+_STAGE_CHUNK = 128  # A stage's maze costs a hundred of ours, so few are drawn to spare.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,7 +44,15 @@ class Stream(NumberedStream[Walk]):
     @property
     def chunk(self) -> int:
         rows, columns, actions = np.max([(f.rows, f.columns, f.horizon or 1) for f in self.sets], 0).tolist()
-        return min(1024, max(1, 2**17 // (rows * columns + actions)))
+        return min(_STAGE_CHUNK if self._stages else 1024, max(1, 2**17 // (rows * columns + actions)))
+
+    @property
+    def _stages(self) -> list[StageFamily]:
+        return [family for family in self.sets if isinstance(family, StageFamily)]
+
+    def batches(self, seed: int, split: Split, *, few: bool = False) -> Iterator[Walk]:
+        """The game's generator is too slow without the compiler's optimisations, however few the mazes."""
+        return super().batches(seed, split, few=few and not self._stages)
 
     @property
     def version(self) -> int:
@@ -74,7 +85,7 @@ class Stream(NumberedStream[Walk]):
         )
 
     def _maze(self, key: jax.Array, set_index: jax.Array | int, split: Split | jax.Array) -> Maze:
-        """One program draws all of our families, and one more each world of the user's."""
+        """One program draws all of our families, one all stages of the game, and one more each world of the user's."""
         is_own = np.array([isinstance(family, OwnFamily) for family in self.sets])
         canvas = max(family.rows for family in self.sets), max(family.columns for family in self.sets)
 
@@ -83,10 +94,20 @@ class Stream(NumberedStream[Walk]):
             index = jnp.asarray(np.cumsum(~is_own) - 1)[set_index] if is_own.any() else set_index
             return generate(key, take(jax.tree.map(jnp.asarray, recipes), index), split)
 
+        def stages() -> Maze:
+            index = jnp.asarray(np.cumsum([family.is_stage for family in self.sets]) - 1)[set_index]
+            return draw_from_stages(self._stages, index, key, split)
+
         if not is_own.any():
             return ours()
-        draws = {x.source: partial(x.draw, key, split) if isinstance(x, OwnFamily) else ours for x in self.sets}
-        chosen = jnp.array([list(draws).index(family.source) for family in self.sets])[set_index]
+        draws: dict[str, Callable[[], Maze]] = {}
+        programs = [STAGE_PREFIX if family.is_stage else family.source for family in self.sets]
+        for program, family in zip(programs, self.sets, strict=True):
+            if family.is_stage:
+                draws[program] = stages
+            else:
+                draws[program] = partial(family.draw, key, split) if isinstance(family, OwnFamily) else ours
+        chosen = jnp.array([list(draws).index(program) for program in programs])[set_index]
         return jax.lax.switch(chosen, [lambda draw=draw: pad_maze(draw(), canvas) for draw in draws.values()])
 
     def record(self, key: jax.Array, number: jax.Array, split: Split | jax.Array) -> Walk:
