@@ -11,6 +11,7 @@ import maze_jax
 from maze_jax.config.families import Family
 from maze_jax.env.maze import pad_maze
 from maze_jax.env.splits import Split
+from maze_jax.env.stages.table import STAGE_CONFIGS
 from maze_jax.scoring.intervals import TOO_FEW_LAYOUTS, mean_interval
 from maze_jax.scoring.overlap import layout_labels
 from maze_jax.training.task import make_task
@@ -20,7 +21,7 @@ from maze_jax.world.data.dataset import load_dataset
 from maze_jax.world.data.own_worlds import open_families
 from maze_jax.world.data.stream import Stream
 from maze_jax.world.data.walks import layout_splits, walk_fingerprints, walk_layouts
-from maze_jax.world.scores.seen import TrainedLayouts
+from maze_jax.world.scores.seen import Contents, TrainedLayouts
 from tests.env.plain_rivers import winnable_maps
 from tests.support import RIVER_MAP, config_for, position_record, untrained_run, write_lines
 
@@ -60,6 +61,12 @@ def test_on_the_stream_the_training_layouts_of_its_families_are_seen_and_no_othe
     assert not TrainedLayouts.of_stream(families).mark(test).any()
     others = [Family.parse(name) for name in ("3x3-keys", "3x4-keys", "4x4-pits")]
     assert TrainedLayouts.of_stream(others).mark(train).tolist() == [True, False, False, False] * 250
+
+
+def test_a_stage_s_layouts_are_those_with_its_mechanics():
+    river = walks_of([position_record()]).maze
+    for config in STAGE_CONFIGS.values():
+        assert Contents.of_stage(config).mark(river).tolist() == [config.systems.rivers.enabled]
 
 
 def test_of_a_pool_only_its_own_training_layouts_are_seen(tmp_path):

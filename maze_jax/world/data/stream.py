@@ -56,7 +56,7 @@ class Stream(NumberedStream[Walk]):
 
     @property
     def version(self) -> int:
-        """The generator's version for a set of shards. Only `per_step` on boards with several rivers has had two."""
+        """The generator's version for a set of shards. Only `per_step`, where rivers may be several, has had two."""
         if self.task == "per_step" and any(map(_may_have_several_rivers, self.sets)):
             return GENERATOR_VERSION + 1
         return GENERATOR_VERSION
@@ -155,5 +155,5 @@ def _in_doubt_under_player(maze: Maze) -> jax.Array:
 
 def _may_have_several_rivers(family: Family) -> bool:
     if isinstance(family, OwnFamily):
-        return bool(np.any(family.sample.tiles == Tile.MOUTH))
+        return True
     return stack_recipes([family]).most_rivers > 1

@@ -8,13 +8,15 @@ import msgspec
 import numpy as np
 
 from maze_jax.config.families import Family
-from maze_jax.env.cells import Side, Tile, is_arrow
+from maze_jax.env.cells import MAX_PITS, Side, Tile, is_arrow
 from maze_jax.env.maze import Maze
 from maze_jax.env.recipe import recipe_for
 from maze_jax.env.splits import Split, split_by_interior, split_of
+from maze_jax.env.stages.config import StageConfig
 from maze_jax.errors import InputError
 from maze_jax.scoring.overlap import layout_labels
-from maze_jax.world.data.own_worlds import OwnFamily
+from maze_jax.world.data.own_worlds import SampledFamily
+from maze_jax.world.data.stage_worlds import StageFamily
 from maze_jax.world.data.walks import Walk, in_chunks, walk_layouts
 
 _FILE = "trained_layouts.json"
@@ -22,7 +24,7 @@ _LABEL = np.dtype("<u8")
 
 
 class Contents(msgspec.Struct, frozen=True):
-    """What the layouts of one of our families hold. A pair is a range, with both ends included."""
+    """What the layouts of a family may hold. A pair is a range, with both ends included."""
 
     walls: tuple[int, int]
     rivers: tuple[int, int]
@@ -38,6 +40,17 @@ class Contents(msgspec.Struct, frozen=True):
             rivers=(min(fewest_rivers, 1), most_rivers),  # A later river may find no room.
             arrows_per_river=tuple(recipe.arrows.tolist()),
             pits=tuple(recipe.pits.tolist()),
+        )
+
+    @classmethod
+    def of_stage(cls, stage: StageConfig) -> "Contents":
+        """Any layout with the stage's mechanics."""
+        cells = stage.board.n * stage.board.m
+        return cls(
+            walls=(0, 2 * cells),
+            rivers=(0, cells if stage.systems.rivers.enabled else 0),
+            arrows_per_river=(0, cells),
+            pits=(0, MAX_PITS if stage.systems.pits_cfg.enabled else 0),
         )
 
     def mark(self, mazes: Maze) -> np.ndarray:
@@ -82,7 +95,10 @@ class TrainedLayouts(msgspec.Struct, frozen=True):
         """Returns the layouts that a stream of these families may draw."""
         trained = cls()
         for family in families:
-            if not isinstance(family, OwnFamily):
+            if isinstance(family, StageFamily):
+                boards = [Board((stage.board.n, stage.board.m), Contents.of_stage(stage)) for stage in family.configs]
+                trained |= cls(boards=tuple(boards))
+            elif not isinstance(family, SampledFamily):
                 trained |= cls(boards=(Board((family.rows, family.columns), Contents.of(family)),))
             elif family.is_pool:
                 trained |= cls(_packed(layout_labels(family.sample)[family.splits_N == Split.TRAIN]))
