@@ -11,7 +11,7 @@ from maze_jax.errors import InputError
 _NEEDS = {
     "overwrite": ("out", "errors", "animate", "html", "plot", "curves"),
     "checkpoint": ("workdir",),
-    "trust_code": ("config", "workdir", "html", "plot"),
+    "trust_code": ("config", "workdir", "player", "html", "plot"),
     "cluster": ("distributed",),
     "heartbeat_timeout": ("distributed", "coordinator"),
     "family": ("plot",),

@@ -1,30 +1,102 @@
 """The verbs of the game, with their flags."""
 
+import contextlib
+import os
+import sys
 from argparse import Namespace
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
+import maze_jax
+from maze_jax.commands.flags import refuse_flags
 from maze_jax.commands.output import ANIMATIONS, STILLS, picture_file, print_report, write
+from maze_jax.commands.process import start_jax
 from maze_jax.commands.verbs import given_options, open_run
+from maze_jax.errors import InputError
 
-VERBS = ("play",)
+VERBS = ("play", "serve")
 
 
 def declare(verb: Callable, run_flags: Callable, whole: Callable) -> None:
     """Adds these verbs to the parser."""
-    flag = verb("play", "Plan a win with a model's own predictions, and play the plan in the real game.")
+    flag = verb("play", "Score a player in the hidden game; or, with --workdir, play a world model's plans.")
     flag("mazes", nargs="*", metavar="MAZE_FILE", help="maps, bundles or records, or folders (default: test mazes)")
-    run_flags(flag)
+    flag("--player", metavar="NAME", help="random, human, filter, builtin:explorer, a run's folder or module:Class")
+    run_flags(flag, required=False)
     flag("--max_steps", type=whole(1), metavar="N", help="the budget (default: a bundle's own, or the game's usual)")
-    flag("--family", help="generate test mazes of these families, such as 12x12-rivers-winnable")
-    flag("--count", type=whole(1), help="how many mazes to generate (default: 100)")
-    flag("--seed", type=whole(0, 2**32 - 1), help="the generated mazes' seed (default: the run's data.seed)")
+    flag("--family", help="generate mazes of these families, such as stage:CLASSIC/EASY/pits/4x4 or 8x8-rivers")
+    flag("--count", type=whole(1), help="how many mazes to generate (default: 100; 106 of the scored stages)")
+    flag("--split", choices=["train", "valid", "test"], help="with --player: of the generated mazes (default: test)")
+    flag(
+        "--seed",
+        type=whole(0, 2**32 - 1),
+        help="of the generated mazes and the player (default: 0; with --workdir, the run's data.seed)",
+    )
+    flag("--save", metavar="FILE", help="with --player: keep each game there, and resume from those that it holds")
     flag("--out", metavar="FILE", help="draw a game as a picture (.png, .svg or .pdf) or an animation (.gif)")
     flag("--game", type=whole(1), metavar="N", help="which game to draw (default: 1)")
     flag("--overwrite", action="store_true", help="replace an existing picture")
 
+    flag = verb("serve", "Serve the game's HTTP API, for agents that were written for the game.")
+    flag("folder", nargs="?", metavar="FOLDER", help="the mazes (default: generate those of the stage that is named)")
+    flag("--port", type=whole(0, 65535), default=8000, metavar="N", help="0 takes a free one (default: %(default)s)")
+    flag("--host", default="127.0.0.1", help="whoever reaches this address can play (default: %(default)s)")
+
 
 def play(flags: Namespace) -> None:
+    if flags.player is not None:
+        refuse_flags(flags, ["workdir", "checkpoint"], "--player")
+        _score_player(flags)
+    elif flags.workdir:
+        refuse_flags(flags, ["split", "save"], "--workdir, whose model plans on the map")
+        _play_plans(flags)
+    else:
+        raise InputError("play needs --player=NAME, or --workdir=DIR")
+
+
+def serve(flags: Namespace) -> None:
+    start_jax(flags)
+    from maze_jax.api.serving import GameServer
+
+    server = GameServer(flags.folder, host=flags.host, port=flags.port)
+    print_report(flags, server.address)
+    server.run()
+
+
+def _score_player(flags: Namespace) -> None:
+    out = picture_file(flags, "out", STILLS + ANIMATIONS)
+    if out and flags.save and os.path.realpath(out) == os.path.realpath(flags.save):
+        raise InputError(f"{out} is named for two outputs")
+    start_jax(flags)
+    options = given_options(flags, "family count split seed max_steps save trust_code")
+    with _output_to_standard_error():
+        played = maze_jax.play(flags.mazes or None, flags.player, **options)
+    print_report(flags, played)  # First, so that a picture that fails does not cost the scores.
+    with _output_to_standard_error():
+        write(out, lambda: played.picture(_picture_format(flags), flags.game or 1))
+
+
+def _play_plans(flags: Namespace) -> None:
     out = picture_file(flags, "out", STILLS + ANIMATIONS)
     played = open_run(flags).play(flags.mazes or None, **given_options(flags, "max_steps family count seed"))
-    write(out, lambda: played.scene(flags.game or 1).picture(flags.out.rpartition(".")[2].lower()))
+    write(out, lambda: played.scene(flags.game or 1).picture(_picture_format(flags)))
     print_report(flags, played)
+
+
+def _picture_format(flags: Namespace) -> str:
+    return flags.out.rpartition(".")[2].lower()
+
+
+@contextlib.contextmanager
+def _output_to_standard_error() -> Iterator[None]:
+    """Keeps what a player prints out of the results, even if a program that it starts does the printing."""
+    stdout = sys.stdout
+    stdout.flush()
+    original = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with contextlib.redirect_stdout(sys.stderr):
+            yield
+    finally:
+        stdout.flush()
+        os.dup2(original, 1)
+        os.close(original)

@@ -1,0 +1,217 @@
+"""A player's games, and its scores over all of them and by group."""
+
+import collections
+from collections.abc import Callable, Sequence
+from typing import Literal
+
+import numpy as np
+
+from maze_jax.config.fields import convert
+from maze_jax.env.cells import ALL_ACTIONS
+from maze_jax.env.hidden import budget_of
+from maze_jax.env.maze import GEAR, Maze, may_use
+from maze_jax.game.mazes import ChosenMaze
+from maze_jax.game.protocol import CUT_OFF, Attempt, rhae70
+from maze_jax.reporting.reports import Report, Section
+from maze_jax.reporting.scene import Scene
+from maze_jax.reporting.tables import Sheet
+from maze_jax.scoring.intervals import TOO_FEW_LAYOUTS, mean_interval
+from maze_jax.scoring.overlap import layout_labels
+from maze_jax.world.data.maze_files import stack_mazes
+
+_GAMES_SHOWN = 20
+_FOLDERS_SHOWN = 12
+
+
+class PlayedGame(Report, frozen=True, kw_only=True):
+    """One game. `actions` are the valid ones, the winning one included, and a lost game has a `cause`.
+
+    `won` is a win before the cut-off, `success` a win within the budget `max_steps`, and `good` within half of it.
+    """
+
+    NOT_IN_JSON = ("maze",)
+
+    number: int
+    source: str
+    group: str
+    folder: str | None
+    max_steps: int
+    won: bool
+    success: bool
+    good: bool
+    rhae70: float
+    steps: int
+    actions: list[str]
+    invalid_actions: int
+    cause: str | None
+    maze: Maze
+
+    @classmethod
+    def of(cls, number: int, chosen: ChosenMaze, attempt: Attempt) -> "PlayedGame":
+        budget = int(budget_of(chosen.maze))
+        steps = len(attempt.actions)
+        gear = [name for name in GEAR if may_use(getattr(chosen.maze, name))]
+        return cls(
+            number=number,
+            source=chosen.source,
+            group="+".join(gear) or "classic",
+            folder=chosen.folder,
+            max_steps=budget,
+            won=attempt.won,
+            success=attempt.won and steps <= budget,
+            good=attempt.won and steps <= budget // 2,
+            rhae70=rhae70(attempt.won, steps, budget),
+            steps=steps,
+            actions=attempt.actions,
+            invalid_actions=attempt.invalid_actions,
+            cause=attempt.cause,
+            maze=chosen.maze,
+        )
+
+    def outcome(self) -> str:
+        return f"Won in {self.steps} steps" if self.won else f"Lost: {self.cause}"
+
+
+class GameScores(Report, frozen=True, kw_only=True):
+    """The mean scores of `count` games: `rhae70` from 0 to 100, and `success` and `good` as shares.
+
+    Each has a 95 % interval, which is None on too few layouts. `wins` counts the wins before the cut-off.
+    """
+
+    count: int
+    wins: int
+    rhae70: float
+    rhae70_interval: list[float] | None
+    success: float
+    success_interval: list[float] | None
+    good: float
+    good_interval: list[float] | None
+
+    def cells(self) -> list[str]:
+        return [
+            f"{self.count:,}",
+            _with_interval(self.rhae70, self.rhae70_interval, ".1f"),
+            _with_interval(self.success, self.success_interval, ".3f"),
+            _with_interval(self.good, self.good_interval, ".3f"),
+        ]
+
+
+class PlayerReport(GameScores, frozen=True, kw_only=True):
+    """A player's scores: over all games, in `groups` by their gear, and in `folders` by their folder or stage.
+
+    `errors` counts the games that ended neither in a win nor at the cut-off.
+    """
+
+    NOT_IN_JSON = ("draw",)
+
+    player: str
+    split: str
+    seed: int
+    errors: int
+    groups: dict[str, GameScores]
+    folders: dict[str, GameScores]
+    games: list[PlayedGame]
+    draw: Callable[[Maze, list[str], str], bytes] | None = None
+
+    def blocks(self) -> list[Section]:
+        parts: dict[str, GameScores] = {"all": self}
+        if len(self.groups) > 1:
+            parts |= self.groups
+        rows = [[name, *scores.cells()] for name, scores in parts.items()]
+        if 1 < len(self.folders) <= _FOLDERS_SHOWN:
+            rows += [[name, *scores.cells()] for name, scores in self.folders.items()]
+        title = f"{self.player} on {self.split} mazes, with 95 % intervals"
+        return [
+            self._games_table(),
+            f"Actions: {' '.join(self.games[0].actions)}" if self.count == 1 and self.games[0].actions else None,
+            Sheet(["Mazes", "Games", "RHAE70", "Success", "Good"], rows, title),
+            TOO_FEW_LAYOUTS if self.rhae70_interval is None else None,
+            f"The player did not finish {self.errors:,} of the games, which count as lost." if self.errors else None,
+            "--json lists every game, and the scores of each folder." if self.count > _GAMES_SHOWN else None,
+        ]
+
+    def scene(self, game: int = 1) -> Scene:
+        """Returns a game as it was played in the true maze.
+
+        Args:
+            game: its number, from 1.
+        """
+        played = self._game(game)
+        numbers = [ALL_ACTIONS.index(word) for word in played.actions]
+        return Scene.of(played.maze, numbers).replace(ending=played.outcome()[:60])
+
+    def picture(self, file_format: str, game: int = 1) -> bytes:
+        """Draws a game, by the player's own `picture` if it has one.
+
+        Args:
+            file_format: `png`, `svg`, `pdf` or `gif`.
+            game: its number, from 1.
+        """
+        file_format = convert("the format", Literal["png", "svg", "pdf", "gif"], file_format)
+        if self.draw is None:
+            return self.scene(game).picture(file_format)
+        played = self._game(game)
+        return self.draw(played.maze, list(played.actions), file_format)
+
+    def _game(self, number: int) -> PlayedGame:
+        return self.games[convert("the game to draw", int, number, 1, self.count + 1) - 1]
+
+    def _games_table(self) -> Sheet | None:
+        """A few games are all listed. Of many, the first that the player did not finish."""
+        listed = self.games
+        if self.count > _GAMES_SHOWN:
+            listed = [game for game in self.games if _is_unfinished(game)][:_GAMES_SHOWN]
+        rows = [
+            [str(game.number), game.source, game.outcome(), str(game.max_steps), f"{game.rhae70:.1f}"]
+            for game in listed
+        ]
+        return Sheet(["Game", "Maze", "Result", "Budget", "RHAE70"], rows) if rows else None
+
+
+def summarise(games: list[PlayedGame], *, player: str, split: str, seed: int) -> PlayerReport:
+    layouts = layout_labels(stack_mazes([game.maze for game in games]))
+
+    def scores_by(names: Sequence[str | None]) -> dict[str, GameScores]:
+        members = collections.defaultdict(list)
+        for row, name in enumerate(names):
+            if name is not None:
+                members[name].append(row)
+        return {name: _scores([games[row] for row in rows], layouts[rows]) for name, rows in members.items()}
+
+    return PlayerReport(
+        **_scores(games, layouts).to_dict(),
+        player=player,
+        split=split,
+        seed=seed,
+        errors=sum(map(_is_unfinished, games)),
+        groups=scores_by([game.group for game in games]),
+        folders=scores_by([game.folder for game in games]),
+        games=games,
+    )
+
+
+def _scores(games: Sequence[PlayedGame], layouts: np.ndarray) -> GameScores:
+    points = np.array([game.rhae70 for game in games])
+    success = np.array([game.success for game in games])
+    good = np.array([game.good for game in games])
+    interval = mean_interval(points / 100, layouts)
+    return GameScores(
+        count=len(games),
+        wins=sum(game.won for game in games),
+        rhae70=float(points.mean()),
+        rhae70_interval=[100 * float(bound) for bound in interval] if interval else None,
+        success=float(success.mean()),
+        success_interval=mean_interval(success, layouts),
+        good=float(good.mean()),
+        good_interval=mean_interval(good, layouts),
+    )
+
+
+def _is_unfinished(game: PlayedGame) -> bool:
+    return not game.won and game.steps < CUT_OFF * game.max_steps
+
+
+def _with_interval(value: float, interval: Sequence[float] | None, style: str) -> str:
+    if interval is None:
+        return f"{value:{style}}"
+    return f"{value:{style}} ({interval[0]:{style}} to {interval[1]:{style}})"
