@@ -200,7 +200,7 @@ def score_predictions(
     from maze_jax.world.scores.predictions import score_walk_answers
 
     answers = format_for("text" if "trace" in fields else "seq", foreign=foreign)
-    dataset = make_dataset(itertools.chain([first], found), answers, depth=request.depth)
+    dataset = make_dataset(itertools.chain([first], found), answers, depth=request.depth, needs_maps=False)
     return score_walk_answers(lines, dataset, mistakes=mistakes)
 
 

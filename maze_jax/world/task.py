@@ -128,6 +128,7 @@ class WorldTask(Task):
             if "valid" in loaded and held_out["valid"].digest() == held_out["test"].digest():  # It has no test split.
                 del held_out["test"]
             walks = {name: own.walks for name, own in (held_out | ({"train": train} if train else {})).items()}
+            walks = {name: own for name, own in walks.items() if self._has_maps(own)}
             warn_of_overlap(walks, walk_fingerprints, layout_splits)
         worlds = {"train": () if "train" in loaded else self.families("families")}
         worlds["valid"] = () if {"valid", "test"} <= loaded.keys() else self.families("eval_families")
@@ -178,7 +179,7 @@ class WorldTask(Task):
         if request.certify:
             certificate = certify(task.predictor, weights.trainable, dataset)
             scores = scores.replace(certificate=certificate, certified=certificate.certified)
-        return scores.replace(split=split, note=protocol_note(task.config))
+        return scores.replace(split=split, note=protocol_note(task.config) or scores.note)
 
     def asked_for(self, request: Request) -> Asked:
         """Returns the records that a request names. Call it on `for_request`."""
@@ -215,7 +216,12 @@ class WorldTask(Task):
 
     def mark_seen(self, walks: Walk, *, is_generated: bool) -> np.ndarray | None:
         """Marks the walks whose layout the run trained on. `is_generated` says that they are of a held-out split."""
-        return self.trained_layouts.mark(walks, held_out=is_generated) if self.trained_layouts else None
+        if not (self.trained_layouts and self._has_maps(walks)):
+            return None
+        return self.trained_layouts.mark(walks, held_out=is_generated)
+
+    def _has_maps(self, walks: Walk) -> bool:
+        return not self.config.is_text or walks.drawn is None
 
     def count_seen(self, test_walks: Walk) -> int | None:
         """Counts the generated test walks whose layout the run trained on."""
@@ -235,8 +241,14 @@ class WorldTask(Task):
 
     def predict(self, weights: Weights, request: Request) -> list[Prediction]:
         predictor = self.for_request(request).predictor
-        found, check = objects(request.data or ()), predictor.check_dataset
-        dataset = make_dataset(found, predictor.answers, depth=request.depth, needs_targets=False, check=check)
+        dataset = make_dataset(
+            objects(request.data or ()),
+            predictor.answers,
+            depth=request.depth,
+            needs_targets=False,
+            needs_maps=not predictor.config.is_blind,
+            check=predictor.check_dataset,
+        )
         walks = (predictor.without_sentences(dataset) if request.free_running else dataset).walks
         answers = predictor.decode(weights.trainable, walks)
         return [Prediction(prediction="\n".join(own), source=dataset.source(row)) for row, own in enumerate(answers)]
@@ -286,8 +298,13 @@ class WorldTask(Task):
 
     def read(self, sources: Sequence[Source]) -> WalkDataset:
         """The records, refused unless the model can take every one. Traces end at the depth."""
-        predictor, found = self.predictor, self.records_in(sources)
-        return make_dataset(found, predictor.answers, depth=self.config.data.depth, check=predictor.check_dataset)
+        return make_dataset(
+            self.records_in(sources),
+            self.predictor.answers,
+            depth=self.config.data.depth,
+            needs_maps=not self.config.is_blind,
+            check=self.predictor.check_dataset,
+        )
 
     def records_in(self, sources: Sequence[Source]) -> Objects:
         return objects(sources)
@@ -374,12 +391,12 @@ class WorldTask(Task):
         stream = Stream(self.families("families"), self.config.task, data.policy)
         return generated_dataset(stream, data.size, data.seed, Split.TRAIN) if data.size else None
 
-    def _find_trained_layouts(self) -> TrainedLayouts:
+    def _find_trained_layouts(self) -> TrainedLayouts | None:
         facts = self.provenance or {}
         if facts.get("data") in ("files", "released") and "data_digest" in facts:
             loaded = self._from_files("train")
             if not loaded or not str(facts["data_digest"]).startswith(loaded.dataset.digest()):
                 raise InputError("its training files are gone, or have changed.")
         if self._training_set:
-            return TrainedLayouts.of_walks(self._training_set.walks)
+            return TrainedLayouts.of_walks(self._training_set.walks) if self._training_set.has_maps else None
         return TrainedLayouts.of_stream(self.families("families"))

@@ -65,3 +65,12 @@ class Peeking(SentenceModel):
 
     def sentence_logits(self, example, earlier, key):
         return self.scale[...] * jax.nn.one_hot(jnp.roll(earlier, -1), self.sentence_count)
+
+
+class Listening(SentenceModel):
+    def __init__(self, config, rngs):
+        super().__init__(config, rngs)
+        self.after = nnx.Embed(self.sentence_count + 1, self.sentence_count, rngs=rngs)
+
+    def sentence_logits(self, example, earlier, key):
+        return self.after(earlier) * example.characters.mean() / 10

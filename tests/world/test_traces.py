@@ -11,7 +11,7 @@ from maze_jax.io.reader import objects
 from maze_jax.trees import take
 from maze_jax.world.answers import SENTENCE
 from maze_jax.world.data.dataset import make_dataset
-from tests.support import RIVER_MAP
+from tests.support import RIVER_MAP, write_lines
 
 pytestmark = pytest.mark.usefixtures("unoptimised_module")
 
@@ -51,3 +51,18 @@ def test_what_needs_the_map_says_so(trace):
     for board, cause in (("999x4", "larger than the limit"), ("0x4", "off the 0x4 board")):
         with pytest.raises(maze_jax.InputError, match=cause):
             maze_jax.check([{"trace": blind["trace"].replace("3x4", board)}])
+
+
+@pytest.mark.slow
+def test_a_blind_model_trains_on_traces_without_maps_and_scores_them_as_those_with(trace, tmp_path):
+    blind = [{"trace": without_map(trace) + "<END>Fail</END>"}] * 2
+    file = str(write_lines(tmp_path / "blind.jsonl", blind))
+    keys = {f"data.{split}_files": file for split in ("train", "valid", "test")}
+    keys |= {"model.name": "tests.world.own_models:Listening", "data.context": "start", "steps": 2, "batch_size": 2}
+    run = maze_jax.train("configs/text.py", tmp_path / "run", keys)
+    scores, with_map = run.evaluate(file), run.evaluate([{"trace": trace}] * 2)
+    assert (scores.loss, scores.steps) == (with_map.loss, 6) and scores.loss == run.result.valid.loss
+    assert (scores.layouts, scores.seen_records, scores.baselines) == (None, None, {}) and "no maps" in str(scores)
+    assert run.predict(blind) == run.predict([{"trace": trace}] * 2)
+    with pytest.raises(maze_jax.InputError, match="only for a blind model"):
+        run.evaluate(file, context="map")

@@ -118,6 +118,8 @@ def generated_datasets(families: Sequence[Family], task: str, count: int, seed: 
 
 def hold_out(dataset: WalkDataset) -> tuple[WalkDataset, WalkDataset]:
     """Parts training records into those to train on and those whose layout is of the validation split, a tenth."""
+    if not dataset.has_maps:
+        raise InputError("config.data.holdout parts records by their layout, which a trace without a map does not show")
     is_held = layout_splits(dataset.walks) == Split.VALID
     if is_held.all() or not is_held.any():
         raise InputError(f"config.data.holdout: the {len(dataset):,} training records have too few layouts to part")

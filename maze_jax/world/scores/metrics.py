@@ -10,9 +10,10 @@ from maze_jax.aliases import Json
 from maze_jax.env.cells import Tile
 from maze_jax.env.rules import EventKind
 from maze_jax.scoring.intervals import mean_interval
+from maze_jax.scoring.overlap import grid_labels
 from maze_jax.world.data.dataset import WalkDataset
 from maze_jax.world.data.walks import Walk, walk_layouts
-from maze_jax.world.notes import FOREIGN_NOTE
+from maze_jax.world.notes import FOREIGN_NOTE, NO_MAP_NOTE
 from maze_jax.world.scores.baselines import mark_baselines
 from maze_jax.world.scores.reports import Part, PositionScores, Subset, TraceScores, WorldScores
 from maze_jax.world.scores.statistics import WalkStatistics, statistics_of
@@ -64,10 +65,12 @@ def summarise_answers(
         "by_family": tally.by(_families(walks)),
         "note": FOREIGN_NOTE if dataset.answers.is_foreign else None,
     }
+    if not dataset.has_maps:
+        shared |= {"layouts": None, "by_family": {}, "note": NO_MAP_NOTE}
     if seen_R is not None:
         shared["seen_records"] = int(seen_R.sum())
         shared["unseen"] = None if seen_R.all() else tally.of_rows(~seen_R)
-    if whole.trace_accuracy is None or not statistics:
+    if whole.trace_accuracy is None:
         return PositionScores(
             **shared,
             greedy_exact_target_accuracy=whole.accuracy,
@@ -75,14 +78,18 @@ def summarise_answers(
             by_horizon=dict(sorted(tally.by(np.asarray(walks.length)).items(), key=lambda item: int(item[0]))),
             by_event=tally.of_each({name: np.any(at & walks.active, 1, keepdims=True) for name, at in events.items()}),
         )
+    tried_before = None
+    if statistics:
+        events |= {kind.name.lower(): statistics.events == kind for kind in EventKind}
+        tried_before = tally.of_each({"": statistics.tried_before}).get("")
     return TraceScores(
         **shared,
         txt_span_exact_accuracy=whole.accuracy,
         trace_all_txt_exact_accuracy=whole.trace_accuracy,
         txt_byte_nll=byte_nll,
-        tried_before=tally.of_each({"": statistics.tried_before}).get(""),
+        tried_before=tried_before,
         by_horizon=tally.of_each(_step_ranges(correct_RA.shape[1])),
-        by_event=tally.of_each(events | {kind.name.lower(): statistics.events == kind for kind in EventKind}),
+        by_event=tally.of_each(events),
     )
 
 
@@ -97,10 +104,13 @@ class _Tally:
     def __init__(self, dataset: WalkDataset, correct_RA: np.ndarray) -> None:
         self._columns, self._is_trace = slice(correct_RA.shape[1]), dataset.answers.is_trace
         self._asked_RA = dataset.answers.asked(dataset.walks)[:, self._columns]
-        self._correct_RA, is_foreign = correct_RA & self._asked_RA, dataset.answers.is_foreign
-        self.layouts_R = walk_layouts(dataset.walks)
-        self.statistics = None if is_foreign else statistics_of(dataset.walks)
-        baselines = {} if is_foreign else mark_baselines(dataset.walks, dataset.answers)
+        self._correct_RA = correct_RA & self._asked_RA
+        # Without maps, any traces with the same board and start may be games in one maze.
+        walks = dataset.walks
+        self.layouts_R = walk_layouts(walks) if dataset.has_maps else grid_labels(np.asarray(walks.drawn))
+        can_replay = dataset.has_maps and not dataset.answers.is_foreign
+        self.statistics = statistics_of(walks) if can_replay else None
+        baselines = mark_baselines(walks, dataset.answers) if can_replay else {}
         self._baselines = {name: right[:, self._columns] for name, right in baselines.items()}
 
     def of_answers(self, chosen: np.ndarray) -> Subset:

@@ -78,7 +78,7 @@ class WorldScores(Part, frozen=True, kw_only=True):
     HEADER: ClassVar[tuple[str, ...]]
 
     unseen: Part | None = None
-    layouts: int
+    layouts: int | None = None
     by_part: dict[str, Part]
     by_family: dict[str, Part]
     by_event: dict[str, Subset]
@@ -122,7 +122,7 @@ class WorldScores(Part, frozen=True, kw_only=True):
             self._table(),
             self.seen_text(),
             Sheet(["Subset", unit.capitalize(), "Accuracy (95 % interval)"], rows) if rows else None,
-            f"The {split} records have {self.layouts:,} distinct layouts.",
+            f"The {split} records have {self.layouts:,} distinct layouts." if self.layouts else None,
             self._why_no_interval([self, self.unseen, *self.by_part.values(), *parts.values()]),
             self.note,
         ]

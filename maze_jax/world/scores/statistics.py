@@ -41,7 +41,7 @@ def mislabelled(walks: Walk, true: Walk, answers: AnswerFormat) -> np.ndarray:
 
 
 def warn_of_wrong_labels(dataset: WalkDataset) -> None:
-    if dataset.answers.is_foreign:
+    if dataset.answers.is_foreign or not dataset.has_maps:
         return
     wrong = mislabelled(dataset.walks, true_walks(dataset.walks, dataset.answers), dataset.answers)
     if wrong.any():
