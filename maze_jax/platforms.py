@@ -44,7 +44,8 @@ _CHOICES = {
         saves_launches=False,
         hasty_compiling=_HASTY,
     ),
-    "cuda": Choices("bfloat16", has_cudnn=True),  # From Ampere on.
+    "cuda": Choices("bfloat16", has_cudnn=True),
+    "cuda_before_ampere": Choices("float32"),  # These cards have no bfloat16 products, and XLA would emulate them.
     "tpu": Choices("bfloat16"),
 }
 _AMPERE = 8.0
@@ -58,8 +59,9 @@ def choices() -> Choices:
     device = jax.local_devices()[0]
     if device.platform == "cpu":
         return _CHOICES["cpu"]
-    is_cuda = "cuda" in device.client.platform_version.lower()
-    return _CHOICES["cuda" if is_cuda and float(device.compute_capability) >= _AMPERE else "tpu"]
+    if "cuda" not in device.client.platform_version.lower():
+        return _CHOICES["tpu"]
+    return _CHOICES["cuda" if float(device.compute_capability) >= _AMPERE else "cuda_before_ampere"]
 
 
 def refuse_fallback() -> None:
@@ -73,7 +75,7 @@ def as_on(platform: str) -> contextlib.AbstractContextManager:
     """Within it, this thread makes the choices of another platform. Those of `tpu` run on any device.
 
     Args:
-        platform: `cpu`, `cuda` or `tpu`.
+        platform: `cpu`, `cuda`, `cuda_before_ampere` or `tpu`.
     """
     if platform not in _CHOICES:
         raise InputError(f"the platform is {platform!r}, but must be one of {', '.join(_CHOICES)}")

@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 import sys
+import types
 from pathlib import Path
 
 import chex
@@ -23,7 +24,7 @@ from maze_jax.lm.decoder import PAD_ID, Options
 from maze_jax.lm.sampler import Sampler
 from maze_jax.lm.weights import decoder_spec
 from maze_jax.nn import fused
-from maze_jax.nn.attention import KVCache, attend, causal
+from maze_jax.nn.attention import KVCache, attend, causal, long_causal_attention
 from maze_jax.nn.layers import NO_DROPOUT
 from maze_jax.training.objective import Weights
 from maze_jax.training.step import Stepper, placed_state
@@ -162,20 +163,41 @@ def test_a_world_model_s_long_attention_gives_the_plain_one_s_values(short_block
 @pytest.mark.parametrize(
     ("dtype", "width", "asked"), [("bfloat16", 8, True), ("bfloat16", 12, False), ("float32", 8, False)]
 )
-def test_cudnn_is_asked_within_its_limits_alone(monkeypatch, dtype, width, asked):
-    real, calls = jax.nn.dot_product_attention, []
+def test_cudnn_is_asked_within_its_limits_alone_and_without_a_mask(monkeypatch, dtype, width, asked):
+    real = jax.nn.dot_product_attention
+    calls = []
 
     def stand_in(queries, keys, values, implementation=None, **options):
-        calls.append((implementation, queries.shape[1] % 2, keys.shape[1] % 2))
+        calls.append((implementation, queries.shape[1] == keys.shape[1], options))
         return real(queries, keys, values, **options)
 
-    queries, keys, values = jnp.asarray(np.random.default_rng(0).normal(size=(3, 1, 5, 2, width)), dtype)
-    visible = np.tri(5, dtype=bool)[None]
+    # Five queries after four earlier tokens. Rows have no padding, some, and some that reaches the first query.
+    queries, keys, values = jnp.asarray(np.random.default_rng(0).normal(size=(3, 3, 9, 2, width)) / 2, dtype)
+    inputs = queries[:, 4:], keys[:, :, :1], values[:, :, :1]
+    visible_BK = np.arange(9) >= np.array([0, 3, 5])[:, None]
+    mask = (visible_BK[:, None] & np.tri(9, dtype=bool)[4:])[:, None]
+
+    def value_and_gradients(attention):
+        mixed, pullback = jax.vjp(lambda *arrays: attention(*arrays) * visible_BK[:, 4:, None, None], *inputs)
+        return jax.tree.map(jnp.float32, (mixed, pullback(inputs[0])))
+
     monkeypatch.setattr(jax.nn, "dot_product_attention", stand_in)
     with platforms.as_on("cuda"):
-        mixed = jax.jit(fused.fused_attention)(queries, keys, values, visible)
-    assert calls == [("cudnn", 0, 0)] * asked
-    chex.assert_trees_all_close(mixed, real(queries, keys, values, mask=visible[:, None], scale=1.0), atol=0.02)
+        ours = jax.jit(lambda: value_and_gradients(lambda *arrays: long_causal_attention(*arrays, visible_BK)))()
+    assert calls == [("cudnn", True, {"scale": 1.0, "is_causal": True})] * asked
+    expected = jax.jit(lambda: value_and_gradients(lambda *arrays: real(*arrays, mask=mask, scale=1.0)))()
+    chex.assert_trees_all_close(ours, expected, atol=0.03)
+
+
+@pytest.mark.parametrize(
+    ("capability", "precision", "has_cudnn"),
+    [("7.0", "float32", False), ("7.5", "float32", False), ("8.0", "bfloat16", True), ("12.0", "bfloat16", True)],
+)
+def test_a_gpu_multiplies_in_bfloat16_from_ampere_on(monkeypatch, capability, precision, has_cudnn):
+    client = types.SimpleNamespace(platform_version="PJRT C API\ncuda 12090")
+    card = types.SimpleNamespace(platform="gpu", client=client, compute_capability=capability)
+    monkeypatch.setattr(jax, "local_devices", lambda: [card])
+    assert (platforms.choices().precision, platforms.choices().has_cudnn) == (precision, has_cudnn)
 
 
 def test_scoring_long_replies_keeps_to_what_cudnn_takes(short_blocks):

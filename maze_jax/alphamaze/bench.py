@@ -12,15 +12,13 @@ from tqdm import tqdm
 from maze_jax import platforms
 from maze_jax.alphamaze.judge import Verdict, judge_all, stack_routes
 from maze_jax.alphamaze.policy import Policy
-from maze_jax.alphamaze.problems import puzzle_fingerprints
 from maze_jax.alphamaze.puzzles import Puzzle
 from maze_jax.alphamaze.reports import BenchScores, PuzzleAnswer, PuzzleMistake, summarise_verdicts
-from maze_jax.alphamaze.text.maze_tokens import MazeTokens
-from maze_jax.env.cells import ACTION_WORDS
 from maze_jax.lm.decoder import PAD_ID
 from maze_jax.lm.sampler import Sampler
 from maze_jax.nn import fused
 from maze_jax.nn.spec import in_precision
+from maze_jax.scoring.overlap import layout_labels
 from maze_jax.training.objective import Weights
 from maze_jax.training.parallel import RowMap
 from maze_jax.training.progress import progress_bar
@@ -43,13 +41,10 @@ class Answer(NamedTuple):
     cut_off: bool
     nll: float
     reply_tokens: int
-    layout: bytes
+    layout: int
 
     def report(self, source: str | None = None) -> PuzzleAnswer:
-        moves, verdict = [ACTION_WORDS[move] for move in self.moves], Verdict(self.verdict).name.lower()
-        return PuzzleAnswer(
-            prediction=self.completion, source=source, moves=moves, verdict=verdict, fewest_moves=self.fewest_moves
-        )
+        return PuzzleAnswer.of(self.completion, self.moves, self.verdict, self.fewest_moves).replace(source=source)
 
     def describe(self) -> str:
         if self.verdict == Verdict.HIT_A_WALL:
@@ -76,10 +71,10 @@ class Bench:
         rows = ((table, row) for table in tables for row in range(len(table.target)))
         for number, ((table, row), answer) in enumerate(zip(rows, answers, strict=True)):
             if answer.verdict != Verdict.SOLVED:
-                maze_tokens = MazeTokens(table.maze.canvas, self._policy.config.data.spelling)
                 source = str(sources[number]) if sources else f"generated maze {number + 1}"
-                prompt = maze_tokens.text(maze_tokens.grid(take(table, row)).tolist())
-                wrong.append(PuzzleMistake(Prompt=prompt, **answer.report(source).to_dict()))
+                wrong.append(
+                    PuzzleMistake.on(take(table, row), answer.report(source), self._policy.config.data.spelling)
+                )
         return wrong
 
     def _answer_table(self, weights: Weights, puzzles: Puzzle, draw: int, bar: tqdm) -> list[Answer]:
@@ -106,9 +101,9 @@ class Bench:
             ~np.isin(tokens, sampler.stops).any(1),
             nll,
             np.sum(replies != PAD_ID, 1),
+            layout_labels(problems.puzzle.maze),
         )
-        layouts = [marks.layout for marks in puzzle_fingerprints(problems.puzzle)]
-        return list(map(Answer, completions, moves, *(np.asarray(column).tolist() for column in columns), layouts))
+        return list(map(Answer, completions, moves, *(np.asarray(column).tolist() for column in columns)))
 
     def _complete(self, sampler: Sampler, weights: Weights, rows: tuple) -> tuple[jax.Array, jax.Array]:
         (prompts, replies, numbers), model = rows, self._policy.bind(weights)
@@ -121,7 +116,7 @@ class Bench:
 
         # Unlike sampling, this holds the attention scores of a whole reply at once.
         scores = model.architecture.heads * replies.shape[1] * (prompts.shape[1] + replies.shape[1])
-        # Long replies go one by one and not under `vmap`, which cuDNN's attention refuses with a mask.
+        # Long replies go one by one, so that cuDNN's attention is never under `vmap`.
         at_once = None if replies.shape[1] >= fused.LONG else min(max(1, _SCORES_AT_ONCE // scores), len(replies))
         return sampler(model, context, keys)[:, 0], jax.lax.map(nll, (context, replies), batch_size=at_once)
 
@@ -133,13 +128,16 @@ class Bench:
         return min(max(rows, min(fitting, _FEWEST_ROWS), 1), _MOST_ROWS)
 
 
+def layouts_of(answers: Sequence[Answer]) -> np.ndarray:
+    return np.array([answer.layout for answer in answers], np.uint64)
+
+
 def summarise_replies(answers: Sequence[Answer]) -> BenchScores:
     def column(name: str) -> np.ndarray:
         return np.array([getattr(answer, name) for answer in answers])
 
     moves = np.array([len(answer.moves) for answer in answers])
-    return summarise_verdicts(column("verdict"), moves, column("fewest_moves")).replace(
-        layouts=len({answer.layout for answer in answers}),
+    return summarise_verdicts(column("verdict"), moves, column("fewest_moves"), layouts_of(answers)).replace(
         loss=float(column("nll").sum() / tokens) if (tokens := column("reply_tokens").sum()) else None,
         completion_tokens=float(column("tokens").mean()),
         cut_off=float(column("cut_off").mean()),

@@ -14,7 +14,7 @@ from maze_jax.alphamaze.puzzles import Puzzle
 from maze_jax.alphamaze.text.records import parse_puzzle_record
 from maze_jax.env.splits import split_by_walls
 from maze_jax.io.reader import Fields, Objects, Place, parse_each
-from maze_jax.scoring.overlap import Fingerprint
+from maze_jax.scoring.overlap import Fingerprint, layout_labels
 from maze_jax.trees import stack
 
 
@@ -53,6 +53,11 @@ def digest_of(tables: Iterable[Puzzle]) -> str:
 
 def table_fingerprints(tables: Iterable[Puzzle]) -> Iterator[Fingerprint]:
     return itertools.chain.from_iterable(map(puzzle_fingerprints, tables))
+
+
+def table_layouts(tables: Iterable[Puzzle]) -> np.ndarray:
+    """Returns a label for each maze, which is equal where the walls are."""
+    return np.concatenate([layout_labels(table.maze) for table in tables])
 
 
 def table_splits(tables: Iterable[Puzzle]) -> np.ndarray:

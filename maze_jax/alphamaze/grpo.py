@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from maze_jax.aliases import Json, Tree
-from maze_jax.alphamaze.bench import Answer
+from maze_jax.alphamaze.bench import Answer, layouts_of
 from maze_jax.alphamaze.grpo_loss import LogProbabilities, grpo_loss
 from maze_jax.alphamaze.judge import Verdict
 from maze_jax.alphamaze.objective import ReplyBatch, ReplyObjective
@@ -190,8 +190,8 @@ class GrpoTask(AlphaMazeTask):
         else:
             first = self.bench.answer(start, tables)
         now, before = (np.array([answer.verdict for answer in own]) == Verdict.SOLVED for own in (answers, first))
-        return (
-            super()
-            .final_scores(weights, tables, answers, samples)
-            .replace(start=super().final_scores(start, tables, first, samples), gain=paired_difference(now, before))
+        scores = super().final_scores(weights, tables, answers, samples)
+        return scores.replace(
+            start=super().final_scores(start, tables, first, samples),
+            gain=paired_difference(now, before, layouts_of(answers)),
         )

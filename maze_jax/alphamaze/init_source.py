@@ -9,6 +9,7 @@ import jax
 from absl import logging
 
 from maze_jax.alphamaze.policy import Policy
+from maze_jax.alphamaze.seen import without_record
 from maze_jax.alphamaze.text import strings
 from maze_jax.alphamaze.text.maze_tokens import END, MazeTokens
 from maze_jax.alphamaze.text.tokenizer import PretrainedVocabulary, leave_thinking_to_the_model, load_vocabulary
@@ -102,4 +103,4 @@ def _from_run(config: AlphaMazeConfig) -> InitSource:
             logging.warning("%s is unfinished: this run starts from its step %d.", folder.path, run.step)
         return Policy(cast(AlphaMazeConfig, run.task.config), run.task.assets()).plain(run.weights)
 
-    return InitSource(folder.assets(), load)
+    return InitSource(without_record(folder.assets()), load)

@@ -1,27 +1,34 @@
 """MazeBench's scores, and a model's answers as records."""
 
 import math
+from collections.abc import Sequence
 
 import jax
+import msgspec
 import numpy as np
 
 from maze_jax.aliases import Json
 from maze_jax.alphamaze.judge import Verdict
 from maze_jax.alphamaze.problems import LEVELS, level_of
-from maze_jax.alphamaze.puzzles import as_maze, solve
+from maze_jax.alphamaze.puzzles import Puzzle, as_maze, solve
+from maze_jax.alphamaze.text.maze_tokens import MazeTokens
 from maze_jax.alphamaze.text.parse import parse_puzzle
-from maze_jax.reporting.reports import Prediction, Report, Scores, Section
-from maze_jax.reporting.scene import Mistake, Scene
+from maze_jax.config.alphamaze import Spelling
+from maze_jax.env.cells import ACTION_WORDS
+from maze_jax.reporting.reports import TOO_FEW_LAYOUTS, Prediction, Report, Scores, Section
+from maze_jax.reporting.scene import MOST_FRAMES, Mistake, Scene
 from maze_jax.reporting.tables import Sheet, share, spaced
-from maze_jax.scoring.intervals import Gain, wilson
+from maze_jax.scoring.intervals import Gain, mean_interval
 
 
 class Level(Report, frozen=True, kw_only=True):
     """`solved` and `shortest` are shares of the mazes, and `failures` counts those with each other verdict."""
 
+    INTERVAL = "interval"
+
     records: int
     solved: float
-    interval: list[float]
+    interval: list[float] | None
     shortest: float
     failures: dict[str, int]
 
@@ -29,7 +36,10 @@ class Level(Report, frozen=True, kw_only=True):
 class BenchScores(Scores, frozen=True, kw_only=True):
     """Accuracy is the share of mazes solved. After GRPO, `start` scores the model that it began with."""
 
+    INTERVAL = "interval"
+
     records: int
+    unseen: "BenchScores | None" = None
     solved: float
     shortest: float
     failures: dict[str, int]
@@ -43,7 +53,7 @@ class BenchScores(Scores, frozen=True, kw_only=True):
 
     def to_dict(self) -> Json:
         """A run's loss is there even if no reply fits the limit, so that it has none."""
-        return super().to_dict() | ({"loss": self.loss} if self.layouts else {})
+        return super().to_dict() | ({"loss": self.loss} if self.completion_tokens else {})
 
     def blocks(self) -> list[Section]:
         header = ["Level", "Mazes", "Solved (95 % interval)", "Shortest", "No answer", "Hit a wall", "Ended elsewhere"]
@@ -61,12 +71,14 @@ class BenchScores(Scores, frozen=True, kw_only=True):
             if own
         ]
         text = f"The mazes have {self.layouts:,} distinct layouts." if self.layouts else ""
+        if any(own and own.interval is None for own in levels.values()):
+            text += f" {TOO_FEW_LAYOUTS}"
         if gain := self.gain:
             text += f" Gain over the start, paired: {share(gain.difference, gain.interval)}; "
             text += f"{gain.won:,} mazes won, {gain.lost:,} lost."
         passes = [[name, *map(share, own.pass_at.values())] for name, own in sampled.items() if own and own.pass_at]
         sheet = Sheet(["Sampled", *(f"pass@{k}" for k in self.pass_at)], passes) if self.pass_at else None
-        return [Sheet(header, rows), text, sheet, self.note]
+        return [Sheet(header, rows), text, self.seen_text(), sheet, self.note]
 
 
 class PuzzleAnswer(Prediction, frozen=True, kw_only=True):
@@ -74,14 +86,33 @@ class PuzzleAnswer(Prediction, frozen=True, kw_only=True):
     verdict: str
     fewest_moves: int
 
+    @staticmethod
+    def of(reply: str, moves: Sequence[int], verdict: int, fewest_moves: int) -> "PuzzleAnswer":
+        return PuzzleAnswer(
+            prediction=reply,
+            moves=[ACTION_WORDS[move] for move in moves],
+            verdict=Verdict(verdict).name.lower(),
+            fewest_moves=int(fewest_moves),
+        )
+
 
 class PuzzleMistake(PuzzleAnswer, Mistake, frozen=True, kw_only=True):
     Prompt: str  # As in a record, so that a file of mistakes can be scored again.
+
+    @classmethod
+    def on(cls, puzzle: Puzzle, answer: PuzzleAnswer, spelling: Spelling = "bars") -> "PuzzleMistake":
+        maze_tokens = MazeTokens(puzzle.maze.canvas, spelling)
+        return cls(Prompt=maze_tokens.text(maze_tokens.grid(puzzle).tolist()), **answer.to_dict())
 
     def card(self) -> tuple[Scene, dict[str, str]]:
         puzzle = parse_puzzle(self.Prompt)
         solution = jax.jit(solve)(puzzle)
         scene = Scene.of(as_maze(puzzle), solution.moves[: solution.length].tolist())
+        if self.moves:
+            cells = Scene.of(scene.maze, [ACTION_WORDS.index(word) for word in self.moves[:MOST_FRAMES]]).cells
+            blocked = np.flatnonzero(np.all(cells[1:] == cells[:-1], 1))  # An answer ends where it hits a wall.
+            row, column = cells[blocked[0] if len(blocked) else -1].tolist()
+            scene = scene.replace(predicted=(row, column))
         return scene, {"Predicted moves": " ".join(self.moves), "Verdict": spaced(self.verdict)}
 
 
@@ -100,20 +131,25 @@ class Solution(PuzzleAnswer, frozen=True, kw_only=True):
         ]
 
 
-def summarise_verdicts(verdicts: np.ndarray, moves: np.ndarray, fewest_moves: np.ndarray) -> BenchScores:
-    solved, levels = verdicts == Verdict.SOLVED, level_of(fewest_moves)
+def summarise_verdicts(
+    verdicts: np.ndarray, moves: np.ndarray, fewest_moves: np.ndarray, layouts: np.ndarray
+) -> BenchScores:
+    """Takes, for each maze, its verdict, the lengths of the answer and of the shortest way, and its layout's label."""
+    solved = verdicts == Verdict.SOLVED
+    levels = level_of(fewest_moves)
 
     def of_rows(rows: np.ndarray) -> Level:
         return Level(
             records=int(rows.sum()),
             solved=float(solved[rows].mean()),
-            interval=wilson(float(solved[rows].mean()), int(rows.sum())),
+            interval=mean_interval(solved[rows], layouts[rows]),
             shortest=float(np.mean((solved & (moves == fewest_moves))[rows])),
             failures={kind.name.lower(): int(np.sum(verdicts[rows] == kind)) for kind in list(Verdict)[1:]},
         )
 
     by_level = {LEVELS[level]: of_rows(levels == level) for level in np.unique(levels)}
-    return BenchScores(accuracy=float(solved.mean()), by_level=by_level, **of_rows(levels >= 0).to_dict())
+    overall = msgspec.structs.asdict(of_rows(levels >= 0))
+    return BenchScores(accuracy=overall["solved"], by_level=by_level, layouts=len(np.unique(layouts)), **overall)
 
 
 def pass_at(successes: np.ndarray, samples: int) -> dict[str, float]:

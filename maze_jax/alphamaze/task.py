@@ -2,10 +2,12 @@
 
 import dataclasses
 import functools
+import itertools
 from collections.abc import Callable, Mapping, Sequence
-from typing import ClassVar, Self
+from typing import ClassVar, Self, cast
 
 import jax
+import msgspec
 import numpy as np
 from absl import logging
 from etils import epath
@@ -19,12 +21,13 @@ from maze_jax.alphamaze.policy import Policy, with_room_for
 from maze_jax.alphamaze.problems import PROBLEMS_VERSION, held_out_puzzles
 from maze_jax.alphamaze.puzzles import Puzzle, as_maze
 from maze_jax.alphamaze.reports import BenchScores, PuzzleAnswer, PuzzleMistake, Solution, pass_at
+from maze_jax.alphamaze.seen import RECORD, Generated, TrainedLayouts, without_record
 from maze_jax.alphamaze.suite import puzzle_sets
 from maze_jax.alphamaze.text.tokenizer import load_vocabulary
 from maze_jax.alphamaze.training_set import TrainingSet, load_training_set
 from maze_jax.config.alphamaze import MAZEBENCH_BOARD, AlphaMazeConfig
 from maze_jax.env.splits import Split
-from maze_jax.errors import about
+from maze_jax.errors import InputError, about
 from maze_jax.io.finding import find_files
 from maze_jax.io.reader import objects
 from maze_jax.lm.decoder import LanguageModel
@@ -32,17 +35,18 @@ from maze_jax.lm.export import files_to_export
 from maze_jax.lm.hub import write_folder
 from maze_jax.lm.weights import to_transformers
 from maze_jax.nn.spec import Shapes
+from maze_jax.reporting.reports import GIVEN
 from maze_jax.reporting.scene import MOST_FRAMES, Scene
 from maze_jax.scoring.leaks import warn_of_overlap
 from maze_jax.scoring.suite import SuiteReport, score_sets
 from maze_jax.training.held_out import find_pinned, pin, stored_pin
 from maze_jax.training.objective import Weights
 from maze_jax.training.request import GENERATOR_OPTIONS, Request
-from maze_jax.training.task import HeldOut, Task
+from maze_jax.training.result import split_to_score
+from maze_jax.training.run_folder import RunFolder
+from maze_jax.training.task import HeldOut, Task, make_task
 from maze_jax.trees import stack, take
 
-_FILE_NOTE = "A file is outside our split by layout, so training may have seen these mazes' walls."
-_TRAINED_ON_FILES = "This run trained on files, which may hold layouts of the generated test split."
 _HELD_OUT: tuple[HeldOut, ...] = ("valid", "test")
 _OPTIONS = ("data", "split", "family", "count", "seed", "temperature", "max_tokens", "any_level", "mistakes", "samples")
 
@@ -55,7 +59,7 @@ class AlphaMazeTask(Task):
 
     @functools.cached_property
     def policy(self) -> Policy:
-        return Policy(self.config, self.assets())
+        return Policy(self.config, self.model_files)
 
     @functools.cached_property
     def bench(self) -> Bench:
@@ -76,11 +80,34 @@ class AlphaMazeTask(Task):
     def scores_type(self) -> type[BenchScores]:
         return BenchScores
 
-    def assets(self) -> Mapping[str, bytes]:
+    @functools.cached_property
+    def model_files(self) -> Mapping[str, bytes]:
+        """The small files of the model as a Hugging Face folder."""
         if self.stored_assets:
-            return self.stored_assets
+            return without_record(self.stored_assets)
         longest = self.training_set.longest_reply if self.training_set else 0
         return with_room_for(self._init_source.files, longest) if longest else self._init_source.files
+
+    @functools.cached_property
+    def trained_layouts(self) -> TrainedLayouts | None:
+        """What this run trains on, and what the run that it starts from did. None if either is not known."""
+        stored = TrainedLayouts.among(self.stored_assets)
+        if stored:
+            return stored
+        if not self.config.model.from_run:
+            return self._own_layouts()
+        if self.stored_assets:  # The earlier run may have been replaced since.
+            return None
+        folder = RunFolder(self.config.model.from_run)
+        earlier = cast(AlphaMazeTask, make_task(folder.config(), folder.assets(), folder.provenance()))
+        own = self._own_layouts()
+        return earlier.trained_layouts | own if earlier.trained_layouts and own else None
+
+    def assets(self) -> Mapping[str, bytes]:
+        files = dict(self.model_files)
+        if self.trained_layouts:
+            files[RECORD] = msgspec.json.encode(self.trained_layouts)
+        return files
 
     def shapes(self) -> Shapes:
         return self.policy.spec.shapes
@@ -105,9 +132,6 @@ class AlphaMazeTask(Task):
         origin = {"data": "files", "examples": len(train)} if train else origin
         return origin | {"data_digest": ", ".join(digests)} | ({"held_out": pins} if pins else {})
 
-    def training_note(self, provenance: Json) -> str | None:
-        return self._note(on_files=bool(self.config.data.test_files))
-
     def held_out(self, split: HeldOut) -> PuzzleFiles:
         """The split's files or, without any, generated mazes, which have no places."""
         return loaded[1] if (loaded := self._from_files(split)) else PuzzleFiles([self.generated(split)], [], [])
@@ -119,9 +143,10 @@ class AlphaMazeTask(Task):
         return held_out_puzzles(board, data.eval_size, data.seed, Split.named(split), mazebench=mazebench)
 
     def evaluate(self, weights: Weights, split: HeldOut) -> BenchScores:
-        tables = self.held_out(split).tables
+        tables, _, places = self.held_out(split)
         answers = self.bench.answer(weights, tables)
-        return self.final_scores(weights, tables, answers) if split == "test" else summarise_replies(answers)
+        scores = self.final_scores(weights, tables, answers) if split == "test" else summarise_replies(answers)
+        return self._with_seen(scores, tables, answers, is_generated=not places).replace(split=split)
 
     def final_scores(
         self, weights: Weights, tables: Sequence[Puzzle], answers: Sequence[Answer], samples: int | None = None
@@ -137,21 +162,31 @@ class AlphaMazeTask(Task):
         task = self.for_request(request)
         if request.any_level and task.config.board != MAZEBENCH_BOARD:
             logging.warning("--any_level has no effect here: MazeBench's shares are for 5x5 mazes.")
+        split: str
         if request.data:
+            split = GIVEN
             tables, _, places = load_puzzles(objects(request.data), task.policy.problems)
         elif request.given((*GENERATOR_OPTIONS, "any_level")):
-            tables, places = [task.generated(request.split or "test")], []
+            split = request.split or "test"
+            tables, _, places = PuzzleFiles([task.generated(split)], [], [])
         else:
-            tables, _, places = task.held_out(request.split or "test")
+            split = split_to_score(request.split, self.provenance)
+            tables, _, places = task.held_out(split)
         answers = task.bench.answer(weights, tables)
-        return task.final_scores(weights, tables, answers, request.samples).replace(
-            note=task._note(on_files=bool(places)),
+        scores = task.final_scores(weights, tables, answers, request.samples)
+        return self._with_seen(scores, tables, answers, is_generated=not places).replace(
+            split=split,
             mistakes=task.bench.mistakes(tables, answers, places) if request.mistakes else None,
         )
 
     def score_suite(self, weights: Weights, request: Request) -> SuiteReport:
         bench = self.for_request(request).bench
-        return score_sets(puzzle_sets(), lambda puzzles: summarise_replies(bench.answer(weights, [puzzles])))
+
+        def score(puzzles: Puzzle) -> BenchScores:
+            answers = bench.answer(weights, [puzzles])
+            return self._with_seen(summarise_replies(answers), [puzzles], answers, is_generated=True)
+
+        return score_sets(puzzle_sets(), score)
 
     def predict(self, weights: Weights, request: Request) -> list[PuzzleAnswer]:
         task = self.for_request(request)
@@ -177,7 +212,7 @@ class AlphaMazeTask(Task):
         """Gives the number of parameters."""
         arrays = to_transformers(self.policy.plain(weights))
         sampler = self.policy.eval_sampler(self.policy.problems(self.config.board))
-        write_folder(out, files_to_export(self.assets(), sampler), arrays, overwrite=overwrite)
+        write_folder(out, files_to_export(self.model_files, sampler), arrays, overwrite=overwrite)
         return sum(array.size for array in arrays.values())
 
     def for_request(self, request: Request) -> Self:
@@ -190,6 +225,30 @@ class AlphaMazeTask(Task):
             max_eval_tokens=request.max_tokens,
             mazebench=False if request.any_level else None,
         )
+
+    def _own_layouts(self) -> TrainedLayouts | None:
+        """Returns the layouts of this stage. For a run that kept no record, its files must be what they were."""
+        data = self.config.data
+        if not data.train_files:
+            return TrainedLayouts(generated=(Generated(self.config.board, data.size, data.seed),))
+        try:
+            files = cast(TrainingSet, self.training_set)
+            if self.provenance and not str(self.provenance.get("data_digest")).startswith(files.digest):
+                raise InputError("its training files have changed")
+        except InputError as error:
+            logging.warning("The layouts that the run trained on are not known: %s", error)
+            return None
+        return TrainedLayouts.of_table(files.puzzles)
+
+    def _with_seen(
+        self, scores: BenchScores, tables: Sequence[Puzzle], answers: Sequence[Answer], *, is_generated: bool
+    ) -> BenchScores:
+        """Adds the number of mazes whose layout the run trained on, and the scores of the others."""
+        if self.trained_layouts is None:
+            return scores
+        seen = self.trained_layouts.mark(tables, held_out=is_generated)
+        others = list(itertools.compress(answers, ~seen))
+        return scores.replace(seen_records=int(seen.sum()), unseen=summarise_replies(others) if others else None)
 
     @functools.cached_property
     def _sampling(self) -> Self:
@@ -211,8 +270,3 @@ class AlphaMazeTask(Task):
             return found, read(tuple(found))
 
         return load
-
-    def _note(self, *, on_files: bool) -> str | None:
-        if self.config.data.train_files:
-            return None if on_files else _TRAINED_ON_FILES
-        return _FILE_NOTE if on_files else None

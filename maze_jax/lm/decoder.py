@@ -19,7 +19,7 @@ from maze_jax.aliases import Tree
 from maze_jax.lm import quantization
 from maze_jax.lm.architecture import Architecture
 from maze_jax.nn import fused
-from maze_jax.nn.attention import KVCache
+from maze_jax.nn.attention import KVCache, long_causal_attention
 from maze_jax.training import shards
 
 PAD_ID = -1
@@ -274,9 +274,8 @@ def _attend_to_long(queries: jax.Array, keys: KVCache, visible_BK: jax.Array, ea
     """Causal attention of the tokens that follow the `earlier` ones."""
     batch, heads, length, width = keys.keys.shape
     by_token = queries.reshape(batch, heads, length - earlier, -1, width).swapaxes(1, 2)
-    visible = visible_BK[:, None] & (jnp.arange(length) <= jnp.arange(earlier, length)[:, None])
-    mixed = fused.fused_attention(
-        jax.lax.collapse(by_token, 2, 4), keys.keys.swapaxes(1, 2), keys.values.swapaxes(1, 2), visible
+    mixed = long_causal_attention(
+        jax.lax.collapse(by_token, 2, 4), keys.keys.swapaxes(1, 2), keys.values.swapaxes(1, 2), visible_BK
     )
     return mixed.reshape(by_token.shape).swapaxes(1, 2).reshape(queries.shape)
 

@@ -14,6 +14,7 @@ from maze_jax.trees import Array
 
 _QUERIES_A_STAIR, _MOST_STAIRS = 64, 3  # Each stair is compiled, and launched, apart.
 _MANY, _FEW = 48, 16  # Queries and keys each; pairs of them.
+_WIDEST_IN_CUDNN = 128
 
 
 class KVCache(NamedTuple):
@@ -76,6 +77,32 @@ def attend(queries: jax.Array, source: KVCache, mask: Mask, dropout: Any) -> jax
     # A softmax that divides the few mixed values instead of the many weights.
     weights = jnp.exp(scores - jax.lax.stop_gradient(scores.max(-1, keepdims=True)))
     return product(dropout(weights).astype(source.values.dtype), source.values) / weights.sum(-1, keepdims=True)
+
+
+def long_causal_attention(
+    queries_BQNE: jax.Array, keys_BKHE: jax.Array, values_BKHE: jax.Array, visible_BK: jax.Array
+) -> jax.Array:
+    """Returns the values [B, Q, N, E] that the scaled queries of the last Q tokens mix.
+
+    `visible_BK` is false for padding. The result at a token that is padding has no meaning.
+    """
+    _, count, _, width = queries_BQNE.shape
+    length = keys_BKHE.shape[1]
+    earlier = length - count
+    suits_cudnn = queries_BQNE.dtype == jnp.bfloat16 and width % 8 == 0 and width <= _WIDEST_IN_CUDNN
+    if not (suits_cudnn and platforms.choices().has_cudnn):
+        is_past_QK = jnp.arange(length) <= jnp.arange(earlier, length)[:, None]
+        visible_BQK = visible_BK[:, None] & is_past_QK
+        return fused.fused_attention(queries_BQNE, keys_BKHE, values_BKHE, visible_BQK, cudnn=False)
+
+    # Given a mask, cuDNN skips no block of scores, and JAX has it write the mask's gradient. So each row's padding
+    # moves to its end, where causality hides it. `is_causal` pairs query i with key i, so earlier keys get a query.
+    order_BK = jnp.argsort(~visible_BK, axis=1, stable=True)
+    reorder = jax.vmap(lambda row, order: row.at[order].get(unique_indices=True))
+    queries_BKNE = jnp.pad(queries_BQNE, ((0, 0), (earlier, 0), (0, 0), (0, 0)))
+    inputs = [reorder(x, order_BK) for x in (queries_BKNE, keys_BKHE, values_BKHE)]
+    mixed_BKNE = jax.nn.dot_product_attention(*inputs, scale=1.0, is_causal=True, implementation="cudnn")
+    return reorder(mixed_BKNE, jnp.argsort(order_BK, axis=1)[:, earlier:])
 
 
 def _small_product(left: jax.Array, right: jax.Array) -> jax.Array:

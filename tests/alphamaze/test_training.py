@@ -108,7 +108,7 @@ def test_a_run_keeps_the_weights_that_it_began_with(half_trained, cli, tmp_path)
 
 
 def test_without_a_reply_that_fits_there_is_no_loss():
-    assert summarise_replies([Answer("", [], 1, 0, 3, 5, False, 0.0, 0, b"")]).to_dict()["loss"] is None
+    assert summarise_replies([Answer("", [], 1, 0, 3, 5, False, 0.0, 0, 0)]).to_dict()["loss"] is None
 
 
 @pytest.mark.slow

@@ -20,6 +20,10 @@ _PADDING = re.compile(r"[\s|]")
 _MARKERS = ("blank", "origin", "target")
 _COORDINATE = re.compile(r"([0-9]{1,9})-([0-9]{1,9})")
 _MOVE = re.compile(r"<\|({0})\||<({0})>".format("|".join(ACTION_WORDS)))  # The authors' judge forgives the last `>`.
+_WORD = re.compile(r"[^\W\d_]+")
+_SENTENCE_END = re.compile(r"(?<!\.)[.!?][^\w.]{0,20}$")  # Not an ellipsis. Brackets or an emoji may follow.
+_LIST_WORDS = {"and", "then", "next", "finally", "go", "move", "step", *ACTION_WORDS}
+_SECOND_THOUGHTS = {"but", "wait", "hmm", "maybe", "check", "verify"}
 _CLOSED = {name: closed for closed, name in strings.WALLS.items()} | {"up_down_left_right_wall": 15}
 _STEPS, _OPPOSITE = MOVES.tolist(), OPPOSITE.tolist()
 _OPEN, _WALL, _BORDER = map(int, (Side.OPEN, Side.WALL, Side.MONOLITH))
@@ -37,17 +41,24 @@ def response_moves(response: str) -> list[int]:
 
 
 def is_cut_off(response: str) -> bool:
-    """Whether it never leaves its reasoning. R1's template opens `<think>` in the prompt, so no tag need show that.
+    """Returns whether a reply never leaves its reasoning.
 
-    A direct answer has no grid, and ends in one unbroken run of moves.
+    R1's template opens `<think>` in the prompt, so no tag need show that. A direct answer draws no grid and gives one
+    list of moves. If it has words among the moves or after them, it ends with a whole sentence.
     """
     if "</think>" in response:
         return False
     text = _unspaced(response)
     if "<think>" in text or has_cells(text):
         return True
-    first = _MOVE.search(text)
-    return bool(first and re.search(r"\w", _TOKEN.sub("", _MOVE.sub("", text[first.start() :]))))
+    # The text between the moves, and after the last. Other tokens, such as a chat's end of turn, do not count.
+    gaps = [_TOKEN.sub("", gap) for gap in _MOVE.sub("\0", text).split("\0")[1:]]
+    if not _WORD.search("".join(gaps)):
+        return False
+    words_in_list = set(_WORD.findall(" ".join(gaps[:-1]).lower()))
+    words_after = set(_WORD.findall(gaps[-1].lower()))
+    is_finished = _SENTENCE_END.search(gaps[-1]) and not words_after & _SECOND_THOUGHTS
+    return not (words_in_list <= _LIST_WORDS and is_finished)
 
 
 def has_cells(text: str) -> bool:
