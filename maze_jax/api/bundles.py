@@ -5,11 +5,12 @@ import os
 import re
 from collections.abc import Sequence
 
-from maze_jax.api.outputs import output_path
+from maze_jax.api.outputs import output_folder
 from maze_jax.config.fields import convert
 from maze_jax.env.arguments import in_32_bits
 from maze_jax.env.splits import Split
 from maze_jax.errors import InputError, about
+from maze_jax.io.guard import outputs_guarded
 from maze_jax.io.storage import write_whole
 from maze_jax.reporting.reports import Written
 from maze_jax.text.bundle_writer import bundle_of
@@ -22,6 +23,7 @@ _NUMBERED = re.compile(r"[0-9]{4,}\.json")
 
 
 @in_32_bits
+@outputs_guarded()
 def write_bundles(
     out: str | os.PathLike[str],
     family: str | Sequence[str],
@@ -43,7 +45,7 @@ def write_bundles(
     """
     request = Request.of(family=family, seed=seed)
     count = convert("count", int, count, 1)
-    folder = output_path(out)
+    folder = output_folder(out, "[0-9][0-9][0-9][0-9]*.json")
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file, but bundles need a folder")
     earlier = sorted(file for file in folder.glob("*.json") if _NUMBERED.fullmatch(file.name))

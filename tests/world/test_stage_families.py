@@ -73,6 +73,15 @@ def test_a_folders_bundles_are_replaced_only_when_asked_and_nothing_else_is(tmp_
     assert (tmp_path / "0000.json").read_bytes() != first
 
 
+@pytest.mark.parametrize("family", ["files:{}", "stage:{}/0000.json"])
+def test_bundles_are_not_written_over_those_that_they_come_from(tmp_path, family):
+    write_bundles(tmp_path, f"stage:{BOAT}", 2)
+    before = [file.read_bytes() for file in sorted(tmp_path.iterdir())]
+    with pytest.raises(InputError, match="input"):
+        write_bundles(tmp_path, family.format(tmp_path), 1, seed=1, overwrite=True)
+    assert [file.read_bytes() for file in sorted(tmp_path.iterdir())] == before
+
+
 def test_families_take_turns_and_one_named_twice_does_not_repeat():
     names = [f"stage:{BOAT}", "stage:CLASSIC/EASY/pits", f"stage:{BOAT}"]
     drawn = family_mazes(open_whole(names, Split.TRAIN), 5, Split.TRAIN, 0)
