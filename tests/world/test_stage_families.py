@@ -18,7 +18,8 @@ from maze_jax.text.bundle_writer import bundle_of
 from maze_jax.text.bundles import parse_bundle
 from maze_jax.trees import take
 from maze_jax.world.data.family_mazes import family_mazes, open_whole
-from maze_jax.world.data.own_worlds import check_drawable, open_pinned_world, open_world, pins_of
+from maze_jax.world.data.own_worlds import check_drawable, open_families, open_pinned_world, open_world, pins_of
+from maze_jax.world.data.stream import Stream
 from tests.support import RIVER_MAP
 
 BOAT = "EXTENDED/boat/STAGE-01-4x4"
@@ -43,6 +44,20 @@ def test_bundles_are_read_back_as_the_same_mazes_and_settings(tmp_path):
     chex.assert_trees_all_equal(maze_jax.read_mazes(tmp_path), stage_mazes("scored", 106, seed=3))
     for name, file in zip(STAGES, sorted(tmp_path.iterdir())[:53], strict=False):
         chex.assert_trees_all_equal(bundle_settings(json.loads(file.read_text())), STAGES[name])
+
+
+def test_the_command_writes_bundles_and_takes_no_option_of_records(tmp_path, cli):
+    words = "generate", "--task=bundle", f"--family=stage:{BOAT}", "--count=2", "--split=test", f"--out={tmp_path}"
+    assert "--horizon does not apply" in cli(*words, "--horizon=3").err
+    assert cli(*words).status == 0
+    chex.assert_trees_all_equal(maze_jax.read_mazes(tmp_path), stage_mazes(BOAT, 2, "test"))
+
+
+def test_walks_in_stages_have_the_fields_of_any_other_walk():
+    names = ["stage:CLASSIC/EASY/pits/4x4", "2x3-keys", "stage:EXTENDED/flashlight/STAGE-02-4x5"]
+    stream = Stream(open_families([Family.parse(name).for_task("seq", 3) for name in names]), "seq")
+    maze = jax.eval_shape(stream.walk, jax.random.key(0), 0, 0).maze
+    assert (maze.canvas, maze.flashlight, maze.budget) == ((4, 5), None, None)
 
 
 def test_the_games_own_bundles_are_written_as_the_game_wrote_them(shared):
