@@ -14,6 +14,9 @@ MOVES = {"up": (-1, 0), "down": (1, 0), "left": (0, -1), "right": (0, 1)}
 class WaryPlayer:
     def __init__(self) -> None:
         self.random = random.Random(0)
+        self.action = "up"  # The last one.
+        self.cell = (0, 0)  # Counted from where the present map began.
+        self.tries = collections.Counter[tuple]()
 
     def reseed(self, seed: int) -> None:
         """Optional. It makes each game independent of those before it, so a resumed evaluation ends the same."""
@@ -36,7 +39,7 @@ class WaryPlayer:
 
     def forget(self) -> None:
         self.cell = (0, 0)
-        self.tries = collections.Counter[tuple]()
+        self.tries.clear()
 
     def choose(self) -> str:
         self.action = min(MOVES, key=lambda move: (self.tries[self.cell, move], self.random.random()))

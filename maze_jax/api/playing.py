@@ -25,6 +25,7 @@ from maze_jax.game.saved import Evaluation, SavedGames
 from maze_jax.io.code import import_named
 from maze_jax.io.guard import outputs_guarded
 from maze_jax.io.storage import as_path, is_remote
+from maze_jax.reporting.reports import GIVEN
 from maze_jax.training.run_lock import exclusive_file
 
 MAX_GAMES = 100_000
@@ -90,7 +91,7 @@ def play(
     """
     seed = convert("the seed", int | None, seed, 0, 2**32) or 0
     budget = convert("max_steps", int | None, max_steps, 1)
-    file = None if save is None else _file_of_games(save, mazes)
+    file = None if save is None else _file_of_games(save)
     if isinstance(player, str | os.PathLike):
         name = name or os.fspath(player)
         player = load_player(player, trust_code=trust_code)
@@ -118,9 +119,10 @@ def play(
             saved = SavedGames(file, evaluation)
         games = play_games(chosen, player, seed, saved)
 
-    split_name = "given" if mazes is not None else Split.named(split or "test").name.lower()
+    split_name = GIVEN if mazes is not None else Split.named(split or "test").name.lower()
     report = summarise(games, player=name, split=split_name, seed=seed)
-    return report.replace(draw=getattr(player, "picture", None))
+    draw = getattr(player, "picture", None)
+    return report.replace(draw=draw if callable(draw) else None)
 
 
 def choose_mazes(
@@ -164,14 +166,10 @@ def _check_player(player: object, subject: str) -> None:
             raise InputError(f"{subject} has no method `{method}`: a player has begin(start) and act(reply)")
 
 
-def _file_of_games(save: str | os.PathLike[str], mazes: GivenMazes | None) -> Path:
+def _file_of_games(save: str | os.PathLike[str]) -> Path:
     path = output_path(save)
-    file = Path(os.path.realpath(path))
-    if is_remote(path) or (file.exists() and not file.is_file()):
+    if is_remote(path) or (Path(path).exists() and not Path(path).is_file()):
         raise InputError(f"games are added to {path} one by one, so it must be a plain file on this machine")
-    for source in mazes if isinstance(mazes, list | tuple) else [mazes]:
-        if isinstance(source, str | os.PathLike) and file.is_relative_to(os.path.realpath(source)):
-            raise InputError(f"{path} would be read as one of the mazes of {source}; save the games elsewhere")
     return Path(path)
 
 

@@ -6,7 +6,6 @@ import sys
 from argparse import Namespace
 from collections.abc import Callable, Iterator
 
-import maze_jax
 from maze_jax.commands.flags import refuse_flags
 from maze_jax.commands.output import ANIMATIONS, STILLS, picture_file, print_report, write
 from maze_jax.commands.process import start_jax
@@ -67,9 +66,11 @@ def _score_player(flags: Namespace) -> None:
     if out and flags.save and os.path.realpath(out) == os.path.realpath(flags.save):
         raise InputError(f"{out} is named for two outputs")
     start_jax(flags)
+    from maze_jax.api import playing
+
     options = given_options(flags, "family count split seed max_steps save trust_code")
     with _output_to_standard_error():
-        played = maze_jax.play(flags.mazes or None, flags.player, **options)
+        played = playing.play(flags.mazes or None, flags.player, **options)
     print_report(flags, played)  # First, so that a picture that fails does not cost the scores.
     with _output_to_standard_error():
         write(out, lambda: played.picture(_picture_format(flags), flags.game or 1))

@@ -234,8 +234,8 @@ def test_a_saved_result_must_follow_from_its_actions(tmp_path):
         ("mazes --player=collections:Counter", "no method `begin`"),
         ("mazes --player=pathlib:os", "cannot make a player"),
         ("mazes --player=random --save=notes.txt --overwrite", "does not begin as a file of saved games"),
-        ("mazes --player=random --save=mazes/games.jsonl", "read as one of the mazes"),
-        ("mazes/a.json --player=random --save=mazes/a.json", "read as one of the mazes"),
+        ("mazes --player=random --save=mazes/games.jsonl", "is an input"),
+        ("mazes/a.json --player=random --save=mazes/a.json", "is an input"),
         ("--player=random --count=100001", "at most 100,000"),
     ],
 )
