@@ -57,7 +57,11 @@ class Config:
         return self.task
 
     def user_code(self, assets: Mapping[str, bytes]) -> list[str]:
-        """Each `module:name` of a user's that opening a run may import. `assets` are the files that the run keeps."""
+        """Each `module:name` of a user's that opening a run may import.
+
+        Args:
+            assets: the files that the run keeps, which may name more.
+        """
         return []
 
     def unused_keys(self) -> dict[str, str]:
