@@ -70,7 +70,7 @@ def test_a_model_outside_the_package_trains_and_gets_every_tool(cli, tmp_path, m
     write_lines(tmp_path / "data", [position_record(), position_record(actions=["up"], target="<POS>(0, 0)</POS>")])
     (tmp_path / "answers").write_text(cli("predict", "--workdir=run", "--data=data").out)
     own, outside = (cli("eval", x, "--data=data", "--json").json for x in ("--workdir=run", "--predictions=answers"))
-    assert outside == {key: own[key] for key in outside}
+    assert outside == {key: own[key] for key in outside} | {"seen_records": None, "unseen": None}
     rows = cli("intervene", "--workdir=run", "--count=300", "--json").json["interventions"]
     assert rows[1]["follows_donor"] > 0.5 > rows[0]["follows_donor"]
     assert "discrete state" in cli("eval", "--workdir=run", "--certify").err

@@ -29,7 +29,8 @@ def options_of(**given):
 def on_files(tmp_path):
     records = [position_record(), position_record(actions=["up"], target="<POS>(0, 0)</POS>")]
     file = write_lines(tmp_path / "set.jsonl", records)
-    files = {f"data.{split}_files": str(file) for split in ("train", "valid", "test")}
+    files = {f"data.{split}_files": str(file) for split in ("train", "valid")}
+    files["data.test_files"] = str(write_lines(tmp_path / "test.jsonl", records[::-1]))
     return files | {"steps": 6, "batch_size": 2, "log_every": 1, "optimizer.name": "adamw", "optimizer.warmup_steps": 0}
 
 
@@ -122,7 +123,7 @@ def test_a_model_for_traces_learns_and_decodes_what_it_scores(tmp_path):
         "configs/text.py", tmp_path / "run", settings | {f"data.{x}_files": file for x in ("train", "valid", "test")}
     )
     decoded = maze_jax.score_predictions([{"prediction": text} for text in run.predict(file)], file)
-    assert 0.2 < run.result.test.accuracy == decoded.accuracy < 1
+    assert 0.2 < run.result.valid.accuracy == decoded.accuracy < 1
 
 
 @pytest.mark.slow

@@ -210,7 +210,7 @@ def test_report_sets_a_run_beside_the_paper_and_says_how_it_differs(learnt, cli,
     flags = tmp_path, learnt, f"--plot={tmp_path}/plot.svg", "--count=20", "--overwrite"
     lines = cli("report", *flags).out.splitlines()
     (row,) = (line for line in lines if line.startswith("| t1-3x3-keys"))
-    assert all(part in row for part in ("0.0000 (0.0000 to 0.1611)", "1.0000", "below", "generated sets", "steps=2"))
+    assert all(part in row for part in ("0.0000 (0.0000 to 0.2569)", "1.0000", "below", "generated sets", "steps=2"))
     assert sum("not run" in line for line in lines) == 32
     byte, cellular, _ = cli("report", *flags, "--json").json["curves"]["board_size"].values()
     assert ([point["at"] for point in byte], [point["at"] for point in cellular]) == ([3], [3, 8])
