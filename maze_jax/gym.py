@@ -1,21 +1,16 @@
 """The hidden game for Gymnasium. Importing this registers `MazeJax-v0`. It needs the `gymnasium` extra."""
 
-from typing import TYPE_CHECKING
+import multiprocessing
+import os
+from typing import TYPE_CHECKING, cast
 
-import jax
 import numpy as np
 
 from maze_jax.aliases import Json, Tree
-from maze_jax.api.pools import hidden_game
-from maze_jax.env import EnvState, HiddenEnv, HiddenTimeStep, Maze
-from maze_jax.env.arguments import as_actions, in_32_bits
-from maze_jax.env.cells import ACTION_WORDS
-from maze_jax.env.hidden import FEATURES
+from maze_jax.api.episodes import Episodes
+from maze_jax.api.own_process import InOwnProcess
+from maze_jax.env import Maze
 from maze_jax.errors import InputError, optional_module
-from maze_jax.reporting.scene import Scene
-from maze_jax.text.maps import render_map
-from maze_jax.text.telling import tell
-from maze_jax.trees import take
 
 if TYPE_CHECKING:
     import gymnasium
@@ -24,12 +19,15 @@ else:
 
 
 class MazeGymEnv(gymnasium.Env):
-    """The observation is `HiddenObservation.features`. `info` has the game's `text`, `success` and `good`.
+    """The observation is `HiddenObservation.features`, and an action is an index into `actions`.
+
+    `info` has the game's `text`; `success`, also as `is_success`, and `good`; the `maze`'s index in the pool and its
+    `split`; and an `action_mask` of the actions that the game lists for this maze.
 
     Args:
-        family: such as `3x4-rivers`, or a stack of mazes.
+        family: such as `3x4-rivers` or `stage:CLASSIC/EASY/pits/4x4`, or a stack of mazes.
         split: `train`, `valid` or `test`, which share no layout.
-        max_steps: the budget. The default is the game's usual one.
+        max_steps: the budget. The default is each maze's own, or else the usual one for its size.
         pool_size: how many mazes are generated beforehand, for the episodes to draw from.
         pool_seed: of those mazes.
         render_mode: `ansi` or `rgb_array`. Both show the true map, for a spectator.
@@ -50,59 +48,68 @@ class MazeGymEnv(gymnasium.Env):
         if render_mode not in (None, *self.metadata["render_modes"]):
             raise InputError(f"render_mode is {render_mode!r}, but must be ansi, rgb_array or None")
         self.render_mode = render_mode
-        self.action_space = gymnasium.spaces.Discrete(HiddenEnv.num_actions)
-        self.observation_space = gymnasium.spaces.Box(0.0, 1.0, (FEATURES,), np.float32)
-        self._game = hidden_game(family, split, max_steps, pool_size, pool_seed)
-        self._state: EnvState | None = None
-        self._actions: list[int] = []
+        self._pool = family, split, max_steps, pool_size, pool_seed
+        self._has_max_steps = max_steps is not None
+        self._budget: int | None = None
+        self._open()
+        self.actions, features = self._episodes.spaces()
+        self.action_space = gymnasium.spaces.Discrete(len(self.actions))
+        self.observation_space = gymnasium.spaces.Box(0.0, 1.0, (features,), np.float32)
 
-    @in_32_bits
     def reset(self, *, seed: int | None = None, options: Json | None = None) -> tuple[np.ndarray, Json]:
-        if options:
-            raise InputError(f"reset takes no options, but got {list(options)}")
+        """Begins an episode on a random maze of the pool or, with `options={"maze": N}`, on that one."""
+        options = options or {}
+        if unknown := [name for name in options if name != "maze"]:
+            raise InputError(f"reset takes only the option maze, but got {unknown}")
+        if self._process_id != os.getpid():
+            self._open()
         super().reset(seed=seed)
-        self._actions = []
-        features, _, info = self._advance(*_reset(self._game, self.np_random.integers(2**32, dtype=np.uint32)))
-        return features, info
+        first = self._episodes.reset(self.np_random.integers(2**32, dtype=np.uint32), options.get("maze"), self._budget)
+        self._has_begun = True
+        return first.features, first.info
 
-    @in_32_bits
     def step(self, action: Tree) -> tuple[np.ndarray, float, bool, bool, Json]:
-        state, chosen = self._begun(), as_actions(action, 0)
-        self._actions.append(int(chosen))
-        features, outcome, info = self._advance(*_step(self._game, state, chosen))
-        return features, float(outcome.reward), bool(outcome.terminated), bool(outcome.truncated), info
+        features, reward, terminated, truncated, info = self._begun().step(action)
+        return features, reward, terminated, truncated, info
 
-    @in_32_bits
     def render(self) -> Tree:
         if self.render_mode is None:
             return None
-        scene = Scene.of(jax.device_get(take(self._game.shown.mazes, self._begun().level)), self._actions)
-        if self.render_mode == "rgb_array":
-            return scene.pixels()
-        last = f"({ACTION_WORDS[self._actions[-1]]})\n" if self._actions else ""
-        return last + render_map(scene.maze_after(len(self._actions)).replace(start=scene.cells[-1])) + "\n"
+        return self._begun().pixels() if self.render_mode == "rgb_array" else self._begun().map_text()
 
-    def _begun(self) -> EnvState:
-        if self._state is None:
+    def close(self) -> None:
+        if isinstance(self._episodes, InOwnProcess):
+            self._episodes.close()
+
+    def _open(self) -> None:
+        self._process_id = os.getpid()
+        self._has_begun = False
+        is_forked = multiprocessing.parent_process() is not None and multiprocessing.get_start_method() == "fork"
+        self._episodes = cast(Episodes, InOwnProcess(Episodes, *self._pool)) if is_forked else Episodes(*self._pool)
+
+    def _begun(self) -> Episodes:
+        if not self._has_begun:
             raise gymnasium.error.ResetNeeded("call reset() first")
-        return self._state
-
-    def _advance(self, state: EnvState, *shown: Tree) -> tuple[np.ndarray, HiddenTimeStep, Json]:
-        self._state, (outcome, features) = state, jax.device_get(shown)
-        info = {"text": tell(outcome.observation), "success": bool(outcome.success), "good": bool(outcome.good)}
-        return np.array(features), outcome, info
+        return self._episodes
 
 
-@jax.jit
-def _reset(game: HiddenEnv, seed: jax.Array) -> tuple[EnvState, HiddenTimeStep, jax.Array]:
-    state, outcome = game.reset(jax.random.key(seed))
-    return state, outcome, outcome.observation.features()
+class TimeLimitAsBudget(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs):
+    """Makes the `max_episode_steps` of `gymnasium.make` the game's budget, unless `max_steps` gives one.
+
+    `make` hands that number only to a `TimeLimit` around the game, which can shorten an episode but not lengthen it.
+    """
+
+    def __init__(self, env: gymnasium.Env) -> None:
+        gymnasium.utils.RecordConstructorArgs.__init__(self)
+        gymnasium.Wrapper.__init__(self, env)
+        game = cast(MazeGymEnv, env.unwrapped)
+        if env.spec and not game._has_max_steps:
+            game._budget = env.spec.max_episode_steps
+
+    def step(self, action: Tree) -> Tree:
+        features, reward, terminated, truncated, info = self.env.step(action)
+        # `TimeLimit` also calls a win on the last step truncated.
+        return features, reward, terminated, truncated and not terminated, info
 
 
-@jax.jit
-def _step(game: HiddenEnv, state: EnvState, action: jax.Array) -> tuple[EnvState, HiddenTimeStep, jax.Array]:
-    state, outcome = game.step(state, action)
-    return state, outcome, outcome.observation.features()
-
-
-gymnasium.register("MazeJax-v0", "maze_jax.gym:MazeGymEnv")
+gymnasium.register("MazeJax-v0", "maze_jax.gym:MazeGymEnv", additional_wrappers=(TimeLimitAsBudget.wrapper_spec(),))

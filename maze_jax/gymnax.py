@@ -7,9 +7,8 @@ import jax.numpy as jnp
 from flax import struct
 
 from maze_jax.aliases import Tree
-from maze_jax.api.pools import hidden_game
+from maze_jax.api.pools import open_pool
 from maze_jax.env import EnvState, HiddenEnv, Maze
-from maze_jax.env.hidden import FEATURES
 from maze_jax.errors import optional_module
 
 if TYPE_CHECKING:
@@ -27,12 +26,14 @@ class MazeState(environment.EnvState):
 
 
 class MazeGymnax(environment.Environment):
-    """The observation is `HiddenObservation.features`, and `info` has the game's `success` and `good`.
+    """The observation is `HiddenObservation.features`, and an action is an index into `actions`.
+
+    `info` has the game's `success` and `good`, the `maze`'s index in the pool, and its `split` as a `Split`'s number.
 
     Args:
-        family: such as `3x4-rivers`, or a stack of mazes.
+        family: such as `3x4-rivers` or `stage:CLASSIC/EASY/pits/4x4`, or a stack of mazes.
         split: `train`, `valid` or `test`, which share no layout.
-        max_steps: the budget, by default each maze's usual one. `default_params.max_steps_in_episode` is the largest,
+        max_steps: the budget, by default each maze's own. `default_params.max_steps_in_episode` is the largest,
             and any other value there becomes the budget of every maze.
         pool_size: how many mazes are generated beforehand, for the episodes to draw from.
         seed: of those mazes.
@@ -47,7 +48,8 @@ class MazeGymnax(environment.Environment):
         pool_size: int | None = None,
         seed: int = 0,
     ) -> None:
-        self._game = hidden_game(family, split, max_steps, pool_size, seed)
+        self._game, self._splits_N = open_pool(family, split, max_steps, pool_size, seed)
+        self.actions = self._game.actions
         self._max_steps = int(self._game.budgets_N.max())
 
     @property
@@ -60,16 +62,23 @@ class MazeGymnax(environment.Environment):
 
     @property
     def num_actions(self) -> int:
-        return HiddenEnv.num_actions
+        return len(self.actions)
 
     def reset_env(self, key: jax.Array, params: Tree) -> tuple[jax.Array, MazeState]:
         game, first = self._under(params).reset(key)
-        return (features := first.observation.features()), MazeState(game.steps, game, features, first.terminated)
+        features = first.observation.features()
+        return features, MazeState(game.steps, game, features, first.terminated)
 
     def step_env(self, key: jax.Array, state: MazeState, action: jax.Array, params: Tree) -> tuple:
         game, outcome = self._under(params).step(state.game, action)
         state = MazeState(game.steps, game, outcome.observation.features(), outcome.terminated)
-        info = {"success": outcome.success, "good": outcome.good, "discount": self.discount(state, params)}
+        info = {
+            "success": outcome.success,
+            "good": outcome.good,
+            "maze": game.level,
+            "split": jnp.asarray(self._splits_N)[game.level],
+            "discount": self.discount(state, params),
+        }
         return state.features, state, outcome.reward, outcome.terminated, info
 
     def get_obs(self, state: MazeState, params: Tree = None, key: Tree = None) -> jax.Array:
@@ -79,13 +88,13 @@ class MazeGymnax(environment.Environment):
         return state.won
 
     def is_truncated(self, state: MazeState, params: Tree) -> jax.Array:
-        return state.time >= self._under(params).budgets_N[state.game.level]
+        return (state.time >= self._under(params).budgets_N[state.game.level]) & ~state.won
 
     def action_space(self, params: Tree = None) -> Tree:
         return spaces.Discrete(self.num_actions)
 
     def observation_space(self, params: Tree = None) -> Tree:
-        return spaces.Box(0.0, 1.0, (FEATURES,), jnp.float32)
+        return spaces.Box(0.0, 1.0, (self._game.num_features,), jnp.float32)
 
     def state_space(self, params: Tree = None) -> Tree:
         """Of all but the packed `game`."""

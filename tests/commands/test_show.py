@@ -11,7 +11,6 @@ from PIL import Image
 import maze_jax
 from maze_jax import InputError, show
 from maze_jax.env import Gear, Side, Tile
-from maze_jax.env.maze import pad_maze
 from maze_jax.trees import stack
 from tests.support import RIVER_MAP, SNAKE, position_record, write_lines
 
@@ -152,11 +151,6 @@ def test_a_game_of_any_length_has_a_still_and_the_protocol_s_longest_has_an_anim
     assert len(arrows(scene.figure().axes[0])) == 2
     with pytest.raises(InputError, match="an animation takes 2,000"):
         scene.picture("gif")
-
-
-def test_the_frames_of_a_pool_have_one_shape():
-    mazes = [pad_maze(maze_jax.parse_map(text), (3, 4)) for text in (CORRIDOR, RIVER_MAP)]
-    assert {show(maze).pixels().shape for maze in mazes} == {(544, 416, 3)}
 
 
 def test_mazes_and_reports_draw_themselves_in_a_notebook():

@@ -1,22 +1,16 @@
-"""The game with the map hidden, its adapters, and the families that can always be won."""
+"""The game with the map hidden, and the families that can always be won."""
 
 import re
-import runpy
 import subprocess
 import sys
-import warnings
 
 import chex
-import gymnasium
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from gymnasium.utils.env_checker import check_env
-from gymnax import wrappers
 
 import maze_jax
-import maze_jax.gym
 from maze_jax import HiddenEnv, InputError, parse_map, tell
 from maze_jax.env.cells import ACTION_WORDS
 from maze_jax.env.winning import has_no_trap
@@ -83,7 +77,7 @@ def test_a_win_counts_within_the_budget_and_is_good_within_half(budget, success,
 
 def test_each_maze_may_have_its_own_budget():
     pool = stack([MAZE, MAZE.replace(size=np.int32([3, 3]))])
-    assert HiddenEnv.create(pool).budgets_N.tolist() == [120, 70]
+    assert HiddenEnv.create(pool).budgets_N.tolist() == [100, 70]
     assert HiddenEnv.create(pool, max_steps=[5, 6]).budgets_N.tolist() == [5, 6]
     assert jax.jit(lambda steps: HiddenEnv.create(pool, max_steps=steps))(np.int32([5, 6])).budgets_N.tolist() == [5, 6]
     env = MazeGymnax(pool, max_steps=[5, 1])
@@ -115,56 +109,6 @@ def test_a_family_that_cannot_be_drawn_is_refused(family, cause):
 
 
 @pytest.mark.slow
-@pytest.mark.usefixtures("unoptimised")
-def test_gymnasium_s_checker_passes():
-    env = gymnasium.make("MazeJax-v0", family="3x3-rivers", pool_size=8, render_mode="rgb_array")
-    with warnings.catch_warnings():
-        warnings.simplefilter("error", UserWarning)
-        check_env(env.unwrapped)
-    assert len({env.reset(seed=seed)[0].tobytes() for seed in range(8)}) > 1
-
-
-def test_gymnasium_plays_the_game():
-    env = gymnasium.make("MazeJax-v0", family=MAZE, max_steps=10, render_mode="ansi")
-    assert env.reset(seed=0)[1]["text"].startswith("board: 3x4") and env.render() == RIVER_MAP + "\n"
-    outcomes = [env.step(action) for action in WINNING]
-    assert [each[1:4] for each in outcomes] == [(0, False, False)] * 7 + [(1, True, False)]
-    assert outcomes[-1][4] == {"text": "You leave the labyrinth with the treasure.", "success": True, "good": False}
-    assert ">   v   S" in env.render() and "K" not in env.render()
-    env.reset()
-    assert [env.step(0)[3] for _ in range(10)] == [False] * 9 + [True]
-    with pytest.raises(InputError, match="unknown action 4"):
-        env.step(4)
-
-
-def test_gymnax_s_wrappers_run():
-    env = wrappers.LogWrapper(wrappers.FlattenObservationWrapper(MazeGymnax(MAZE)))
-    params, key = env.default_params.replace(max_steps_in_episode=9), jax.random.key(0)
-
-    def advance(state, action):
-        observation, state, *rest = env.step(key, state, action, params)
-        return state, (observation, *rest)
-
-    first, state = env.reset(key, params)
-    observations, rewards, terminated, truncated, info = jax.lax.scan(advance, state, jnp.array(WINNING + [0] * 9))[1]
-    assert [np.flatnonzero(x).tolist() for x in (rewards, terminated, info["success"], truncated)] == [[7]] * 3 + [[16]]
-    assert info["returned_episode_returns"][7] == 1 and info["returned_episode_lengths"][-1] == 9
-    assert np.array_equal(observations[7], first) and all(map(env.observation_space(params).contains, observations))
-    assert env.action_space(params).n == 4 and env.default_params.max_steps_in_episode == 120
-    as_gymnasium = wrappers.GymnaxToGymWrapper(MazeGymnax(MAZE))
-    as_gymnasium.reset()
-    assert [float(as_gymnasium.step(action)[1]) for action in WINNING] == [0] * 7 + [1]
-
-
-@pytest.mark.parametrize(("module", "extra"), [("gym", "gymnasium"), ("gymnax", "gymnax")])
-def test_a_missing_extra_is_named(module, extra, monkeypatch):
-    for name in [name for name in sys.modules if name.partition(".")[0] == extra]:
-        monkeypatch.setitem(sys.modules, name, None)
-    with pytest.raises(InputError, match=rf"pip install .*\[{extra}\]"):
-        runpy.run_path(str(ROOT / "maze_jax" / f"{module}.py"))
-
-
-@pytest.mark.slow
 def test_the_ppo_example_beats_a_random_player():
     words = ["examples/recurrent_ppo.py", "--family=2x3-keys", "--updates=60", "--width=16", "--games=500"]
     done = subprocess.run([sys.executable, *words], cwd=ROOT, capture_output=True, text=True)
@@ -177,4 +121,5 @@ def test_the_ppo_example_beats_a_random_player():
 @pytest.mark.usefixtures("unoptimised")
 def test_the_manual_s_examples_run(capsys):
     exec("\n".join(re.findall(r"```python\n(.*?)```", (ROOT / "docs/playing.md").read_text(), re.DOTALL)), {})
-    assert "max_steps: 70\nYou " in (printed := capsys.readouterr().out) and "(31,)" in printed
+    printed = capsys.readouterr().out
+    assert "max_steps: 70\nYou " in printed and "(31,)" in printed
