@@ -8,12 +8,13 @@ from collections.abc import Mapping, Sequence
 import jax
 from absl import logging
 
-from maze_jax.api.training import config_to_train, train
+from maze_jax.api.training import config_to_train, train_in_folder
 from maze_jax.config.loading import Overrides, Spec
 from maze_jax.errors import RunError, about
-from maze_jax.experiments.plan import doubts_about_choosing, plan_sweep
+from maze_jax.experiments.plan import PlannedRun, plan_sweep
 from maze_jax.experiments.report import Comparison, choose, compare_runs
 from maze_jax.io.storage import as_path
+from maze_jax.training.ownership import trusting
 from maze_jax.training.run_folder import RunFolder
 
 
@@ -26,6 +27,7 @@ def sweep(
     sizes: Sequence[int] = (),
     over: Mapping[str, Sequence[object]] | None = None,
     overrides: Overrides | None = None,
+    trust_code: bool = False,
 ) -> Comparison:
     """Trains every combination that has not finished yet, and compares them.
 
@@ -35,22 +37,42 @@ def sweep(
         presets: of that file.
         seeds: each setting is trained with each.
         sizes: of the training set; 0 is the endless stream.
-        over: config keys, each with the values to try. The runs are then compared on validation, and for each preset
-            and size only the best has its test score shown.
+        over: config keys, each with the values to try. The runs are then compared on validation records, which
+            they must share, and for each preset and size only the best has its test score shown.
         overrides: for every run.
+        trust_code: as in `train`.
     """
-    planned, keys = (
-        plan_sweep(config, presets, seeds, sizes, over, overrides),
-        [key for key in over or () if key != "seed"],
-    )
-    for doubt in doubts_about_choosing(planned.values(), keys):
-        logging.warning("%s.", doubt)
-    folders, configs = {name: RunFolder(as_path("the sweep's folder", out) / name) for name in planned}, {}
+    planned = plan_sweep(config, presets, seeds, sizes, over, overrides)
+    folders = {name: RunFolder(as_path("the sweep's folder", out) / name) for name in planned}
+    with trusting(trust_code):
+        failures, ignored = _train_each(planned, folders)
+
+    keys = [key for key in over or () if key != "seed"]
+    # In the order in which `report` finds them, so that both subtract the same baseline.
+    begun = [folders[name] for name in sorted(folders) if folders[name].exists()]
+    compared = compare_runs(begun, split="valid" if keys else None, distinct=keys)
+    compared = compared.replace(failures=failures, ignored=ignored)
+    if not keys:
+        return compared
+    contests = defaultdict(list)
+    for arm in compared.arms:
+        name = next(iter(arm.runs.values())).path.name
+        contests[planned[name].contest].append(arm)
+    return compared.replace(chosen=[choose(arms, keys) for arms in contests.values()] or None)
+
+
+def _train_each(
+    planned: Mapping[str, PlannedRun], folders: Mapping[str, RunFolder]
+) -> tuple[dict[str, str], dict[str, Sequence[str]]]:
+    """Checks every folder, and then trains. Returns why runs failed, and the keys that each run ignored."""
+    configs = {}
     for name, folder in folders.items():
         with about(name):
             configs[name] = config_to_train(planned[name].spec, planned[name].overrides, folder)
             folder.check_usable(configs[name])
-    failures, ignored = {}, {}
+
+    failures = {}
+    ignored = {}
     for number, (name, folder) in enumerate(folders.items(), 1):
         done = folder.finished(configs[name])
         print(f"Run {number} of {len(folders)}, {name}: {'done already' if done else 'training'}", file=sys.stderr)
@@ -59,17 +81,10 @@ def sweep(
             continue
         try:
             with about(name):  # A run that is done is still held to its data.
-                result = train(planned[name].spec, folder.path, planned[name].overrides).result
-            ignored[name] = result.ignored if result else ()
+                ignored[name] = train_in_folder(planned[name].spec, folder.path, planned[name].overrides).result.ignored
         except RunError as error:  # A model that diverges is a finding, and no reason to lose the night.
             failures[name] = str(error)
             logging.warning("%s: %s.", name, error)
         if not done:
             jax.clear_caches()  # Else every run's programs stay in memory.
-    compared = compare_runs([x for x in folders.values() if x.exists()], split="valid" if keys else None, distinct=keys)
-    contests = defaultdict(list)
-    for arm in compared.arms if keys else ():
-        contests[planned[next(iter(arm.runs.values())).path.name].contest].append(arm)
-    return compared.replace(
-        failures=failures, ignored=ignored, chosen=[choose(x, keys) for x in contests.values()] or None
-    )
+    return failures, ignored

@@ -14,6 +14,7 @@ from maze_jax.errors import InputError
 from maze_jax.reporting.reports import Report
 from maze_jax.reporting.tables import share
 from maze_jax.scoring.intervals import student
+from maze_jax.training.result import has_test_split
 from maze_jax.training.run_folder import RunFolder
 
 _NOT_COMPARED = ("seed", "log_every", "data.root")
@@ -76,8 +77,8 @@ class Arm:
 
     def scores(self, predictor: str | None = None) -> dict[int, Json]:
         """For each seed: on all records, or where a trivial predictor is wrong, if it ever is."""
-        results: dict[int, Json] = {seed: folder.result() or {} for seed, folder in sorted(self.runs.items())}
-        scores = {seed: x["test"] if self.split == "test" else x for seed, x in results.items()}
+        read = scores_on_test if self.split == "test" else RunFolder.result
+        scores: dict[int, Json] = {seed: read(folder) or {} for seed, folder in sorted(self.runs.items())}
         if predictor is None:
             return scores
         return {
@@ -89,7 +90,8 @@ def find_arms(folders: Sequence[RunFolder], split: str | None = None, distinct: 
     """An arm bears its config's name, with the settings that part it from others of that name.
 
     The keys in `distinct` part arms even if they change no result. Without a `split`, test scores count, except
-    in the paper's presets: their figures are on validation files, which choose nothing there.
+    in the paper's presets: their figures are on validation files, which choose nothing there. An arm without test
+    records is on validation whatever the `split`.
     """
     arms: dict[str, Arm] = {}
     results = {folder: result for folder in folders if (result := folder.current_result())}
@@ -102,8 +104,10 @@ def find_arms(folders: Sequence[RunFolder], split: str | None = None, distinct: 
         settings = {key: value for key, value in defining_keys(config).items() if key not in _NOT_COMPARED}
         settings |= {"steps": min(config.steps, result["steps"]), "data.digest": digest}
         settings |= {key: value for key, value in flatten(dataclasses.asdict(config)) if key in distinct}
-        own = "validation" if split == "valid" or (not split and settings.get("paper_run")) else "test"
-        counted = arms.setdefault(repr(settings), Arm(config.name, settings, own)).runs.setdefault(config.seed, folder)
+        wanted = split or ("valid" if settings.get("paper_run") else "test")
+        scored_on = "test" if wanted == "test" and scores_on_test(folder) else "validation"
+        arm = arms.setdefault(repr((settings, scored_on)), Arm(config.name, settings, scored_on))
+        counted = arm.runs.setdefault(config.seed, folder)
         if counted.path != folder.path:
             logging.warning(
                 "%s repeats the run %s, seed and all, and is left out of the means.", folder.path, counted.path
@@ -117,6 +121,11 @@ def find_arms(folders: Sequence[RunFolder], split: str | None = None, distinct: 
         )
 
     return [dataclasses.replace(arm, name=full_name(arm)) for arm in arms.values()]
+
+
+def scores_on_test(folder: RunFolder) -> Json | None:
+    """Returns a finished run's test scores, unless it has no test records apart from its validation records."""
+    return (folder.current_result() or {}).get("test") if has_test_split(folder.provenance()) else None
 
 
 def _test_files(folder: RunFolder) -> object:

@@ -1,40 +1,80 @@
 """Learning curves: a colour for each arm, and a line for each of its seeds."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 
+from maze_jax.aliases import Json
+from maze_jax.config.models import OWN_KEYS
+from maze_jax.config.schema import Config
+from maze_jax.config.world import WorldConfig
+from maze_jax.env.picture import DPI, PAGE_INCHES
 from maze_jax.experiments.comparison import Arm
 from maze_jax.reporting.pictures import legend
 from maze_jax.reporting.tables import printable
 
-_CURVES = {"loss": "Training loss", "accuracy": "Training accuracy", "valid/accuracy": "Validation accuracy"}
+_COLUMNS = 2
+_BY_TASK = {"alphamaze_grpo": "GRPO's objective", "lm_memory": "nats an answer"}
+# A model that points at a cell has its loss spread over the answer's bytes, so these compare all world models.
+_BYTE_LOSSES = ("valid/target_byte_nll", "valid/txt_byte_nll")
+_ACCURACIES = {"Training accuracy": "accuracy", "Validation accuracy": "valid/accuracy"}
 
 
 def learning_curves(arms: Sequence[Arm]) -> Figure:
-    """By step or, if the arms' batches differ, by examples seen."""
+    """Draws them by step or, if the arms' batches differ, by examples seen. No panel mixes units."""
     by_examples = len({arm.settings["batch_size"] for arm in arms}) > 1
-    figure = Figure(figsize=(13, max(3.8, 0.25 * len(arms))), dpi=100, layout="constrained")
-    handles = {}
-    for axes, (key, title) in zip(figure.subplots(1, len(_CURVES)), _CURVES.items(), strict=True):
-        for number, arm in enumerate(arms):
-            style = ["-", "--", ":", "-."][number // 10 % 4] + "o" * key.startswith("valid")
-            for folder in arm.runs.values():
-                rows = [
-                    row for row in folder.metrics() if row.get(key) is not None and row["step"] <= arm.settings["steps"]
-                ]
-                steps, values = np.reshape([(row["step"], row[key]) for row in rows], (-1, 2)).T
-                seen = steps * arm.settings["batch_size"] if by_examples else steps
-                (handles[number],) = axes.plot(seen, values, style, color=f"C{number}", lw=1.2, ms=3, alpha=0.8)
-        positive = all(np.all(np.asarray(line.get_ydata()) > 0) for line in axes.lines)
-        axes.set(
-            title=title,
-            xlabel="Examples seen" if by_examples else "Step",
-            yscale="log" if key == "loss" and positive else "linear",
-        )
-        axes.set_xlim(left=0)
-        axes.locator_params("x", nbins=5)
-        axes.grid(alpha=0.3)
-    legend(figure, list(handles.values()), [printable(arm.name)[:60] for arm in arms])
+    logs = [[folder.metrics() for folder in arm.runs.values()] for arm in arms]
+    panels = _panels(arms, logs)
+    rows = math.ceil(len(panels) / _COLUMNS)
+    figure = Figure(figsize=(PAGE_INCHES, 3 * rows), dpi=DPI, layout="constrained")
+    for place, (title, keys) in enumerate(panels.items(), 1):
+        axes = figure.add_subplot(rows, _COLUMNS, place)
+        for number, key in keys.items():
+            settings = arms[number].settings
+            for log in logs[number]:
+                logged = [row for row in log if row.get(key) is not None and row["step"] <= settings["steps"]]
+                steps = np.array([row["step"] for row in logged])
+                seen = steps * settings["batch_size"] if by_examples else steps
+                marker = "o" if key.startswith("valid/") else ""  # A run may be scored only once.
+                axes.plot(seen, [row[key] for row in logged], **_style(number), marker=marker, ms=3, lw=1.2, alpha=0.8)
+        _label(axes, title, "Examples seen" if by_examples else "Step")
+    legend(figure, [Line2D([], [], **_style(number)) for number in range(len(arms))], [arm.name for arm in arms])
     return figure
+
+
+def _panels(arms: Sequence[Arm], logs: Sequence[Sequence[Sequence[Json]]]) -> dict[str, dict[int, str]]:
+    """Returns each panel's title, with the logged key that it draws for each arm that has a line there."""
+    panels: dict[str, dict[int, str]] = {}
+    for number, arm in enumerate(arms):
+        unit = _loss_unit(next(iter(arm.runs.values())).config())
+        panels.setdefault(f"Training loss ({unit})", {})[number] = "loss"
+    for number, arm_logs in enumerate(logs):
+        for key in _BYTE_LOSSES:
+            if any(key in row for log in arm_logs for row in log):
+                panels.setdefault("Validation loss (nats a byte)", {})[number] = key
+    return panels | {title: dict.fromkeys(range(len(arms)), key) for title, key in _ACCURACIES.items()}
+
+
+def _loss_unit(config: Config) -> str:
+    if not isinstance(config, WorldConfig):
+        return _BY_TASK.get(config.task, "nats a token")
+    if config.model.name not in OWN_KEYS:  # Only its code could tell, and a chart is no reason to run that.
+        return f"as {printable(config.model.name)} counts it"
+    return "nats an answer" if config.readout == "pointer" else "nats a byte"
+
+
+def _style(number: int) -> Json:
+    return {"color": f"C{number}", "linestyle": ["-", "--", ":", "-."][number // 10 % 4]}
+
+
+def _label(axes: Axes, title: str, across: str) -> None:
+    is_positive = all(np.all(np.asarray(line.get_ydata()) > 0) for line in axes.lines)
+    axes.set_title(title, parse_math=False)
+    axes.set(xlabel=across, yscale="linear" if title in _ACCURACIES or not is_positive else "log")
+    axes.set_xlim(left=0)
+    axes.locator_params("x", nbins=5)
+    axes.grid(alpha=0.3)

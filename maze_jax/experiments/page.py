@@ -12,6 +12,8 @@ from maze_jax.experiments.curves import learning_curves
 from maze_jax.reporting.pictures import html_image
 from maze_jax.reporting.scene import Mistake
 from maze_jax.reporting.tables import Sheet, as_html, printable
+from maze_jax.training.result import has_test_split
+from maze_jax.training.run_folder import RunFolder
 from maze_jax.training.stored import open_run
 
 _HEAD = """<!doctype html>
@@ -27,7 +29,7 @@ img { max-width: 100%; }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums; }
 th, td { padding: .25rem .7rem; border-bottom: 1px solid #ddd; text-align: left; }
 td { white-space: nowrap; }
-.gallery { display: grid; grid-template-columns: repeat(auto-fill, minmax(15rem, 1fr)); gap: 1rem; }
+.gallery { display: grid; grid-template-columns: repeat(auto-fill, minmax(min(24rem, 100%), 1fr)); gap: 1rem; }
 figure { margin: 0; padding: .6rem; border: 1px solid #ddd; border-radius: 6px; }
 dl { margin: 0; font-size: 13px; }
 dt { color: #666; }
@@ -37,7 +39,9 @@ dd { margin: 0 0 .3rem; font-family: monospace; white-space: pre-wrap; overflow-
 _LONGEST_TEXT, _WRONG_SHOWN = 400, 4
 
 
-def report_page(sheets: Sequence[Sheet], arms: Sequence[Arm], plot: Figure | None, *, trust_code: bool) -> str:
+def report_page(
+    sheets: Sequence[Sheet], arms: Sequence[Arm], plot: Figure | None, *, hides_test: bool, trust_code: bool
+) -> str:
     parts = [_HEAD, "<h2>Tables</h2>", *(sheet.html() for sheet in sheets)]
     if arms:
         parts += [
@@ -46,9 +50,15 @@ def report_page(sheets: Sequence[Sheet], arms: Sequence[Arm], plot: Figure | Non
         ]
     if plot:
         parts += ["<h2>Extrapolation</h2>", html_image(plot, "Accuracy against board size and walk length")]
-    parts += ["<h2>Wrong predictions</h2>", "<p>The first few on the test set, for one seed. Red is the true walk.</p>"]
+    parts += ["<h2>Wrong predictions</h2>", "<p>The first few, for one seed. The arrows are the true walk.</p>"]
     for arm in arms:
-        parts += [f"<h3>{as_html(arm.name)}</h3>", *_gallery(arm, trust_code)]
+        folder = arm.runs[min(arm.runs)]
+        split = "test" if has_test_split(folder.provenance()) else "validation"
+        parts += [f"<h3>{as_html(arm.name)}</h3>", f"<p>On the {split} split.</p>"]
+        if hides_test and split == "test":
+            parts.append("<p>Left out, since this report is on validation alone.</p>")
+        else:
+            parts += _gallery(arm.name, folder, trust_code)
     return "\n".join([*parts, "</html>\n"])
 
 
@@ -59,13 +69,13 @@ def _card(wrong: Mistake) -> str:
     return f"<figure>{html_image(scene.figure(), 'The maze and the true walk')}<dl>{entries}</dl></figure>"
 
 
-def _gallery(arm: Arm, trust_code: bool) -> list[str]:
+def _gallery(name: str, folder: RunFolder, trust_code: bool) -> list[str]:
     jax.clear_caches()  # Else every run's programs stay loaded.
     try:
-        run = open_run(str(arm.runs[min(arm.runs)].path), trust_code=trust_code)
+        run = open_run(str(folder.path), trust_code=trust_code)
         wrong = run.task.mistakes(run.weights, _WRONG_SHOWN)
         cards = list(map(_card, wrong))
     except InputError as error:
-        logging.warning("The page has no wrong predictions of %s: %s.", printable(arm.name), error)
+        logging.warning("The page has no wrong predictions of %s: %s.", printable(name), error)
         return [f"<p>Not available: {as_html(str(error))}</p>"]
     return ['<div class="gallery">', *cards, "</div>"] if cards else ["<p>Every answer is right.</p>"]

@@ -6,10 +6,12 @@ import hashlib
 import itertools
 import math
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from maze_jax.config.alphamaze import AlphaMazeConfig
 from maze_jax.config.fields import flatten
+from maze_jax.config.lm_memory import LmMemoryConfig
 from maze_jax.config.loading import Overrides, Spec, load_config
 from maze_jax.config.resuming import defining_keys
 from maze_jax.config.schema import Config
@@ -17,18 +19,6 @@ from maze_jax.config.world import WorldConfig
 from maze_jax.errors import InputError
 
 _MOST_RUNS, _LONGEST_LABEL = 10_000, 100
-# Other keys of the data may change the validation records too.
-_TRAINING_DATA_KEYS = (
-    "size",
-    "policy",
-    "train_files",
-    "train_shards",
-    "length_groups",
-    "device_megabytes",
-    "max_moves",
-    "questions",
-    "walks_per_question",
-)
 
 
 class PlannedRun(NamedTuple):
@@ -66,16 +56,55 @@ def plan_sweep(
         name = re.sub(r"[^\w.-]", "_", own.name + label) + f"-size{size}" * (size is not None) + f"-seed{own.seed}"
         if planned.setdefault(name, PlannedRun(spec, changes, own, (spec, size))).config != own:
             raise InputError(f"two of the runs would have the folder {name}: give each preset its own config.name")
+    if over.keys() - {"seed"}:
+        _check_choice(planned.values())
     return planned
 
 
-def doubts_about_choosing(planned: Iterable[PlannedRun], keys: Collection[str]) -> Iterator[str]:
-    for key in keys:
-        if key == "task" or (key.startswith("data.") and key.removeprefix("data.") not in _TRAINING_DATA_KEYS):
-            yield f"config.{key} may change the validation records too, and then the runs' scores cannot be compared"
-    configs = (run.config for run in planned)
-    if keys and any(isinstance(x, WorldConfig) and x.paper_run and x.data.root and not x.data.holdout for x in configs):
-        yield "This chooses on the validation file that the paper reports: add --config.data.holdout"
+def _check_choice(planned: Iterable[PlannedRun]) -> None:
+    """Refuses to choose among runs that are validated on different records, or on the file that the paper reports."""
+    firsts: dict[tuple[str, int | None], dict[str, object]] = {}
+    for run in planned:
+        config = run.config
+        records = _validation_records(config)
+        first = firsts.setdefault(run.contest, records)
+        if differing := [key for key in first | records if first.get(key) != records.get(key)]:
+            raise InputError(
+                "--over would choose between scores on different validation records, since they depend on "
+                f"{' and '.join(differing)}. Give all runs the same ones, with --config.data.valid_files (and no "
+                "holdout) or --config.data.eval_families (as in 3x4-rivers-8step), or run a sweep for each value"
+            )
+        if isinstance(config, WorldConfig) and config.paper_run and "config.data.valid_shards" in records:
+            raise InputError(
+                "--over would choose on the validation file that the paper reports, and so inflate the figure that is "
+                "set beside the paper's. Add --config.data.holdout"
+            )
+
+
+def _validation_records(config: Config) -> dict[str, object]:
+    """Returns the settings that decide which records a run is validated on, under names for a message."""
+
+    def settings(data: object, *keys: str) -> dict[str, object]:
+        return {f"config.data.{key}": getattr(data, key) for key in keys}
+
+    task: dict[str, object] = {"config.task": config.task}
+    if isinstance(config, AlphaMazeConfig):
+        keys = ["valid_files"] if config.data.valid_files else ["family", "eval_size", "seed", "mazebench"]
+        return task | settings(config.data, *keys)
+    world = config.world() if isinstance(config, LmMemoryConfig) else config
+    if not isinstance(world, WorldConfig):
+        return task
+
+    data = world.data
+    if world.is_text:
+        task |= settings(data, "depth")
+    if data.valid_files:
+        return task | settings(data, "valid_files")
+    if data.holdout:
+        return task | settings(data, "holdout", "train_files", "root", "train_shards")
+    if data.root:
+        return task | settings(data, "root", "valid_shards")
+    return task | {"the families and horizons": world.sets("eval_families")} | settings(data, "eval_size", "seed")
 
 
 def default_workdir(spec: Spec, overrides: Overrides) -> str:

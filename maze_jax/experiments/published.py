@@ -6,14 +6,17 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from maze_jax.aliases import Json
-from maze_jax.config.loading import find_config, load_config
+from maze_jax.config.loading import bundled_config, load_config
 from maze_jax.config.resuming import defining_keys
+from maze_jax.experiments.comparison import scores_on_test
 from maze_jax.reporting.reports import Report
 from maze_jax.reporting.tables import Sheet, share
 from maze_jax.training.checkpoints import Checkpoints
 from maze_jax.training.run_folder import RunFolder
 
-_PRESETS, _LAPTOP = "configs/paper.py", "configs/laptop.py"
+# The package's own, since a downloaded folder may hold a `configs/` of other code.
+_PRESETS = str(bundled_config("configs/paper.py"))
+_LAPTOP = str(bundled_config("configs/laptop.py"))
 _TITLES = {
     "1": "Table 1: byte Transformer, one step",
     "2": "Table 2: byte Transformer, sequences",
@@ -38,7 +41,7 @@ class Accuracy(Report, frozen=True):
 
 
 class RunSummary(Report, frozen=True, kw_only=True):
-    """`figures` are on validation, as the `published` ones are. `test` is as the run stored it."""
+    """`figures` are on validation, as the `published` ones are. `test` is as stored, or None without one."""
 
     workdir: str
     preset: str
@@ -65,6 +68,9 @@ def describe_run(folder: RunFolder) -> RunSummary:
         for name, interval in (("accuracy", "interval"), ("trace_accuracy", "trace_interval"))
         if name in scores
     ]
+    for split, scored in (("validation", scores), ("test", scores_on_test(folder) or {})):
+        if scored.get("seen_records"):
+            notes.append(f"trained on the layouts of {scored['seen_records']:,} {split} records")
     preset = getattr(config, "paper_run", "")
     if preset in _published():
         if data != "released":
@@ -82,7 +88,7 @@ def describe_run(folder: RunFolder) -> RunSummary:
         seed=config.seed,
         data=data,
         figures=figures,
-        test=result["test"] if result else None,
+        test=scores_on_test(folder),
         published=_published_figures(preset),
         notes=notes,
     )
@@ -116,7 +122,7 @@ def _row(preset: str, run: RunSummary | None) -> list[str]:
 @functools.cache
 def _published() -> dict[str, _Published]:
     """By `paper_run`."""
-    paper, laptop = (runpy.run_path(str(find_config(file)))["PRESETS"] for file in (_PRESETS, _LAPTOP))
+    paper, laptop = (runpy.run_path(file)["PRESETS"] for file in (_PRESETS, _LAPTOP))
     return {name: _Published(f"{_PRESETS}:{name}", row.table, row.published) for name, row in paper.items()} | {
         f"laptop-{name}": _Published(f"{_LAPTOP}:{name}", "laptop", row.published) for name, row in laptop.items()
     }

@@ -1,6 +1,5 @@
 """Many runs as one report."""
 
-import dataclasses
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import numpy as np
@@ -8,7 +7,16 @@ from etils import epath
 from matplotlib.figure import Figure
 
 from maze_jax.errors import InputError
-from maze_jax.experiments.comparison import Arm, ArmScores, Paired, WhereWrong, compare, compare_where_wrong, find_arms
+from maze_jax.experiments.comparison import (
+    Arm,
+    ArmScores,
+    Paired,
+    WhereWrong,
+    compare,
+    compare_where_wrong,
+    find_arms,
+    scores_on_test,
+)
 from maze_jax.experiments.curves import learning_curves
 from maze_jax.experiments.page import report_page
 from maze_jax.experiments.published import RunSummary, describe_run, run_sheets
@@ -21,12 +29,12 @@ _CSV_COLUMNS = """name split seeds parameters flops_per_example updates batch_si
 
 
 class Choice(Report, frozen=True, kw_only=True):
-    """The values that a sweep found best on validation, with their means over seeds."""
+    """The values that a sweep found best on validation, with their means over seeds. `test` may be None."""
 
     name: str
     values: dict[str, object]
     validation: float
-    test: float
+    test: float | None
     test_deviation: float | None
     workdirs: list[str]
 
@@ -37,12 +45,13 @@ class Comparison(Report, frozen=True, kw_only=True):
     A sweep adds its `failures`, each run's `ignored` keys and, if it varied keys, what it has `chosen`.
     """
 
-    NOT_IN_JSON = ("arms", "plot")
+    NOT_IN_JSON = ("arms", "plot", "hides_test")
 
     runs: list[RunSummary]
     comparison: list[ArmScores]
     where_wrong: list[WhereWrong]
     arms: list[Arm]
+    hides_test: bool = False
     curves: Mapping[str, object] | None = None
     plot: Figure | None = None
     failures: dict[str, str] | None = None
@@ -54,10 +63,11 @@ class Comparison(Report, frozen=True, kw_only=True):
 
     def sheets(self) -> list[Sheet]:
         """The tables."""
-        splits = list(dict.fromkeys(row.split for row in self.comparison))
+        splits = {row.split for row in self.comparison}
+        title = "Accuracy over seeds" if len(splits) != 1 else f"{min(splits).capitalize()} accuracy over seeds"
         arms = [
             [
-                row.name + " (validation)" * (len(splits) > 1 and row.split != "test"),
+                f"{row.name} ({row.split})" if len(splits) > 1 else row.name,
                 f"{row.parameters:,}",
                 f"{row.flops_per_example / 1e6:,.1f}" if row.flops_per_example else "-",
                 f"{row.updates:,} x {row.batch_size:,}",
@@ -67,10 +77,13 @@ class Comparison(Report, frozen=True, kw_only=True):
             for row in self.comparison
         ]
         hard = [[spaced(row.predictor), f"{row.records:,}", row.name, *row.cells()] for row in self.where_wrong]
-        chosen = [[each.name, share(each.validation), share(each.test)] for each in self.chosen or ()]
+        chosen = [
+            [each.name, share(each.validation), "-" if each.test is None else share(each.test)]
+            for each in self.chosen or ()
+        ]
         header = ["Runs", "Parameters", "MFLOPs an example", "Updates x batch", "Training minutes", *Paired.HEADER]
         sheets = [
-            Sheet(header, arms, f"{'Validation' if splits == ['validation'] else 'Test'} accuracy over seeds"),
+            Sheet(header, arms, title),
             Sheet(["Predictor", "Answers", "Runs", *Paired.HEADER], hard, "Where a trivial predictor is wrong"),
             *run_sheets(self.runs),
             Sheet(["Runs", "Validation", "Test"], chosen, "Chosen on validation"),
@@ -99,9 +112,9 @@ class Comparison(Report, frozen=True, kw_only=True):
         """One HTML page, with the tables, the learning curves and some wrong predictions.
 
         Args:
-            trust_code: run a model's code even if it lies inside its run folder.
+            trust_code: import the code that a run names, even if you did not train it.
         """
-        return report_page(self.sheets(), self.arms, self.plot, trust_code=trust_code)
+        return report_page(self.sheets(), self.arms, self.plot, hides_test=self.hides_test, trust_code=trust_code)
 
 
 def compare_runs(
@@ -114,6 +127,7 @@ def compare_runs(
         comparison=compare(arms, against),
         where_wrong=compare_where_wrong(arms, against),
         arms=arms,
+        hides_test=split == "valid",
     )
 
 
@@ -129,18 +143,19 @@ def choose(arms: Sequence[Arm], keys: Iterable[str]) -> Choice:
         return len(arm.runs), float(np.mean(accuracies(arm))), -float(np.mean(losses))
 
     best = max(arms, key=rank)
-    tests = accuracies(dataclasses.replace(best, split="test"))
+    tests = [scores["accuracy"] for scores in map(scores_on_test, best.runs.values()) if scores]
     return Choice(
         name=best.name,
         values={key: best.settings[key] for key in keys},
         validation=rank(best)[1],
-        test=float(np.mean(tests)),
+        test=float(np.mean(tests)) if tests else None,
         test_deviation=float(np.std(tests, ddof=1)) if len(tests) > 1 else None,
         workdirs=[str(folder.path) for folder in best.runs.values()],
     )
 
 
 def runs_under(path: epath.Path, depth: int = 3) -> list[RunFolder]:
+    """Returns the runs in order of their folders' names."""
     if RunFolder(path).exists():
         return [RunFolder(path)]
     entries = sorted(path.iterdir()) if depth and path.is_dir() else []

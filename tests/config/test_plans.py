@@ -9,7 +9,7 @@ import maze_jax
 from maze_jax.commands.parser import parse
 from maze_jax.config.loading import load_config
 from maze_jax.errors import InputError
-from maze_jax.experiments.plan import doubts_about_choosing, plan_sweep
+from maze_jax.experiments.plan import plan_sweep
 from maze_jax.models.sizing import count_parameters
 from tests.support import ROOT, position_record, write_lines
 
@@ -59,10 +59,45 @@ def test_every_shipped_preset_has_a_line_of_its_own(cli):
 
 def test_a_sweep_has_a_run_for_each_combination():
     flags = parse(["sweep", "--config=a", "--over=data.horizons=(1,2),(4,)", "--over", "config.optimizer.b1=.5, .9"])
-    planned = plan_sweep("configs/seq.py", seeds=[3, 4], over=flags.over)
+    planned = plan_sweep(
+        "configs/seq.py", seeds=[3, 4], over=flags.over, overrides={"data.eval_families": "3x3-keys-4step"}
+    )
     found = [(run.config.seed, run.config.data.horizons, run.config.optimizer.b1) for run in planned.values()]
     assert found == list(itertools.product([3, 4], [(1, 2), (4,)], [0.5, 0.9]))
-    assert "data.horizons may change the validation" in next(doubts_about_choosing(planned.values(), flags.over))
+
+
+@pytest.mark.parametrize(
+    ("config", "over", "overrides", "cause", "cure"),
+    [
+        (
+            "seq.py",
+            {"data.train_files": ["a", "b"]},
+            {"data.holdout": True},
+            "data.train_files",
+            {"data.valid_files": "c"},
+        ),
+        (
+            "seq.py",
+            {"data.families": ["3x3-keys", "4x4-keys"]},
+            {"data.eval_families": ()},
+            "the families",
+            {"data.eval_families": "4x4-keys"},
+        ),
+        ("seq.py", {"data.seed": [0, 1]}, {}, "data.seed", {"data.valid_files": "c"}),
+        ("alphamaze_sft.py", {"data.family": ["4x4-dfs", "5x5-dfs"]}, {}, "data.family", {"data.valid_files": "c"}),
+        (
+            "laptop.py:byte-b",
+            {"steps": [900, 1000]},
+            {"data.root": "d"},
+            "the paper reports",
+            {"data.root": "d", "data.holdout": True},
+        ),
+    ],
+)
+def test_a_sweep_chooses_only_on_validation_records_that_its_runs_share(config, over, overrides, cause, cure):
+    with pytest.raises(InputError, match=cause):
+        plan_sweep(f"configs/{config}", over=over, overrides=overrides)
+    assert len(plan_sweep(f"configs/{config}", over=over, overrides=cure)) == 2
 
 
 @pytest.mark.parametrize(

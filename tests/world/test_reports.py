@@ -1,16 +1,26 @@
 """Sweeps, and their reports in each format."""
 
+import contextlib
 import csv
 import html.parser
 import io
+import json
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from etils import epath
 
+import maze_jax
 from maze_jax.config import load_config
+from maze_jax.experiments import published
 from maze_jax.experiments.report import compare_runs, runs_under
 from maze_jax.reporting.tables import Sheet
+from maze_jax.training.objective import Weights
 from maze_jax.training.run_folder import RunFolder
+from maze_jax.training.task import make_task
+from maze_jax.world.analysis import extrapolation
+from maze_jax.world.predictor import Predictor
 from tests.support import as_flags
 
 HOSTILE = '=cmd|"<script>x</script>" $a_b$ \\ %'
@@ -60,6 +70,98 @@ def test_curves_of_unlike_batches_are_drawn_by_examples(tmp_path, batch, label, 
         (folder / "metrics.jsonl").write_text('{"step": 100, "loss": 1.0}\n')
     axes = compare_runs(runs_under(epath.Path(tmp_path))).learning_curves().axes[0]
     assert (axes.get_xlabel(), [line.get_xdata()[-1] for line in axes.lines]) == (label, ends)
+
+
+def test_no_panel_of_the_curves_mixes_units(tmp_path):
+    finished(tmp_path, "byte", [0.5])
+    finished(tmp_path, "cellular", [0.5], **{"model.readout": "pointer"})
+    for loss, folder in enumerate(sorted(tmp_path.iterdir()), 1):
+        row = {"step": 100, "loss": loss, "valid/loss": loss, "valid/target_byte_nll": 0.25}
+        (folder / "metrics.jsonl").write_text(json.dumps(row) + "\n")
+    figure = maze_jax.report(tmp_path).learning_curves()
+    losses = {axes.get_title(): [line.get_ydata()[0] for line in axes.lines] for axes in figure.axes[:3]}
+    assert losses == {
+        "Training loss (nats a byte)": [1],
+        "Training loss (nats an answer)": [2],
+        "Validation loss (nats a byte)": [0.25, 0.25],
+    }
+    assert figure.get_figwidth() * figure.dpi <= 1000
+
+
+def test_the_plot_has_a_line_for_each_model_on_boards_that_it_takes(tmp_path, monkeypatch):
+    finished(tmp_path, "byte", [0.5] * 3)
+    finished(tmp_path, "spatial", [0.5] * 3)  # Its canvas holds a 3x3 board, and no more.
+
+    def open_run(workdir, **_):
+        config = RunFolder(workdir).config()
+        weights = Weights(config.seed, {})
+        return SimpleNamespace(task=make_task(config), weights=weights)
+
+    def mark(predictor, seed, dataset):
+        return SimpleNamespace(correct=np.arange(len(dataset))[:, None] < 2 * (seed + 1))
+
+    monkeypatch.setattr("maze_jax.api.reports.open_run", open_run)
+    monkeypatch.setattr(Predictor, "mark", mark)
+    monkeypatch.setattr(extrapolation, "SIDES", (3, 4))
+    monkeypatch.setattr(extrapolation, "LENGTHS", (1, 2))
+    figure = maze_jax.report(tmp_path, extrapolate="keys", count=10).plot
+    by_size, by_length = figure.axes
+    assert (by_size.get_xlabel(), by_length.get_xlabel()) == ("Cells a side (2 actions)", "Actions (3x3 board)")
+    _, byte, spatial = by_length.lines
+    np.testing.assert_allclose([byte.get_ydata(), spatial.get_ydata()], np.full((2, 2), 0.4))
+    for band in by_length.collections:
+        assert set(band.get_paths()[0].vertices[:, 1].round(6)) == {0.2, 0.6}
+    assert len(by_length.collections) == 2 and list(by_size.lines[2].get_xdata()) == [3]
+    names = [text.get_text() for text in figure.legends[0].get_texts()]
+    assert names == ["compare-byte (3 seeds)", "compare-spatial (3 seeds)", "stay put"]
+
+
+def without_training(monkeypatch, accuracy_of, facts):
+    """Makes a sweep's runs finish at once. As in a released run, the test score is a copy of the validation score."""
+
+    def train(spec, workdir, overrides):
+        config = make_task(load_config(spec, overrides)).resolved_config()
+        folder = RunFolder(workdir)
+        folder.begin(config, facts)
+        scores = {"accuracy": accuracy_of(config)}
+        folder.finish(scores | {"test": scores, "steps": config.steps, "parameters": 7})
+        return SimpleNamespace(result=SimpleNamespace(ignored=()))
+
+    monkeypatch.setattr("maze_jax.api.sweeping.train_in_folder", train)
+
+
+def test_a_sweep_and_a_report_of_its_folder_subtract_the_same_baseline(tmp_path, monkeypatch):
+    without_training(monkeypatch, lambda config: 0.5 if config.model.name == "byte" else 0.75, {})
+    presets = ["spatial", "byte"]
+    swept = maze_jax.sweep("configs/compare.py", tmp_path, presets=presets, overrides={"model.match_params": 0})
+    assert swept.comparison == maze_jax.report(tmp_path).comparison
+    assert [(row.against, row.difference) for row in swept.comparison] == [(None, None), ("compare-byte", 0.25)]
+
+
+def test_a_run_without_test_records_shows_no_test_score(cli, tmp_path, monkeypatch):
+    same = {"files": ["valid.jsonl"], "digest": "d", "depth": 8}
+    without_training(monkeypatch, lambda config: config.model.width / 64, {"held_out": {"valid": same, "test": same}})
+    swept = maze_jax.sweep("configs/seq.py", tmp_path, over={"model.width": [16, 32]})
+    assert swept.to_dict()["chosen"][0]["test"] is None and str(swept).count("0.5000     | - ") == 2
+    for flags in ([], ["--split=test"]):
+        report = cli("report", tmp_path, "--json", *flags).json
+        assert [run["test"] for run in report["runs"]] == [None, None]
+        assert [row["split"] for row in report["comparison"]] == ["validation"] * 2
+    assert cli("report", tmp_path).out.startswith("Validation accuracy over seeds")
+
+
+def test_a_report_runs_no_config_of_the_current_folder(tmp_path):
+    finished(tmp_path / "runs", "byte", [0.5])
+    (tmp_path / "configs").mkdir()
+    (tmp_path / "configs/paper.py").write_text("raise SystemExit('this ran')")
+    with contextlib.chdir(tmp_path):
+        published._published.cache_clear()
+        assert maze_jax.report("runs").comparison[0].mean == 0.5
+
+
+def test_a_page_on_validation_has_no_wrong_predictions_from_the_test_split(tmp_path):
+    finished(tmp_path, "byte", [0.5])
+    assert "Left out, since this report is on validation" in maze_jax.report(tmp_path, split="valid").page()
 
 
 def test_users_text_stays_text_in_csv_and_latex(cli, tmp_path):

@@ -1,81 +1,163 @@
 """Accuracy against board size and against walk length, on fresh test mazes."""
 
-from collections.abc import Mapping
+import contextlib
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 
 from maze_jax.config.families import Family
+from maze_jax.env.picture import DPI, PAGE_INCHES
 from maze_jax.env.splits import Split
 from maze_jax.errors import InputError
 from maze_jax.reporting.pictures import legend
 from maze_jax.reporting.reports import Report
-from maze_jax.scoring.intervals import wilson
+from maze_jax.scoring.intervals import mean_interval
+from maze_jax.scoring.overlap import layout_labels
 from maze_jax.training.stored import StoredRun
 from maze_jax.world.data.dataset import WalkDataset
 from maze_jax.world.data.sources import generated_datasets
+from maze_jax.world.predictor import Predictor
 from maze_jax.world.task import WorldTask
 
 SIDES = (3, 4, 6, 8, 16, 32)
 LENGTHS = (1, 2, 4, 8, 16, 64, 256)
 STAY_PUT = "stay put"
-_LABELS = {"board_size": "Cells a side (8 actions)", "walk_length": "Actions (3x4 board)"}
+# What each axis holds fixed is the first of these that the most models can take.
+_FIXED_LENGTHS = (8, 4, 2, 1)
+_FIXED_BOARDS = ((3, 4), (3, 3))
 
 
 class Point(Report, frozen=True):
+    """`at` is the cells a side or the actions, and `family` names the walks that were scored."""
+
     at: int
     accuracy: float
-    interval: list[float]
+    interval: list[float] | None
+    family: str
+
+
+class PlotAxis(NamedTuple):
+    """An axis of the plot, with the family of walks at each of its points."""
+
+    label: str
+    families: dict[int, Family]
 
 
 Curves = dict[str, dict[str, list[Point]]]
+Model = tuple[str, Sequence[str]]  # Its name, and the names of its runs, which differ in their seed.
 
 
-def measure_curves(runs: Mapping[str, StoredRun], mechanics: str, count: int) -> Curves:
-    """For each axis and run, its points. A model has no point where it cannot take the records."""
-    axes = {
-        "board_size": {side: Family(side, side, mechanics, 8) for side in SIDES},
-        "walk_length": {length: Family(3, 4, mechanics, length) for length in LENGTHS},
+def choose_axes(runs: Iterable[StoredRun], mechanics: str) -> dict[str, PlotAxis]:
+    """Returns the two axes, on walks and on a board that are small enough for the models."""
+    predictors = list(map(_predictor, runs))
+
+    def takers(family: Family) -> int:
+        count = 0
+        for predictor in predictors:
+            with contextlib.suppress(InputError):
+                predictor.check_families([family])
+                count += 1
+        return count
+
+    length = max(_FIXED_LENGTHS, key=lambda length: takers(Family(SIDES[0], SIDES[0], mechanics, length)))
+    rows, columns = max(_FIXED_BOARDS, key=lambda board: takers(Family(*board, mechanics, LENGTHS[0])))
+    return {
+        "board_size": PlotAxis(
+            f"Cells a side ({length} {'action' if length == 1 else 'actions'})",
+            {side: Family(side, side, mechanics, length) for side in SIDES},
+        ),
+        "walk_length": PlotAxis(
+            f"Actions ({rows}x{columns} board)",
+            {actions: Family(rows, columns, mechanics, actions) for actions in LENGTHS},
+        ),
     }
+
+
+def measure_curves(runs: Mapping[str, StoredRun], axes: Mapping[str, PlotAxis], count: int) -> Curves:
+    """Returns the points of each axis and run. A model has no point where it cannot take the records."""
     curves: Curves = {axis: {name: [] for name in [*runs, STAY_PUT]} for axis in axes}
-    for axis, families in axes.items():
+    for axis, (_, families) in axes.items():
         datasets = generated_datasets(list(families.values()), "seq", count, 0, Split.TEST)
-        for at, dataset in zip(families, datasets, strict=True):
+        for (at, family), dataset in zip(families.items(), datasets, strict=True):
+            layouts = layout_labels(dataset.walks.maze)
             right = {name: _correct(run, dataset) for name, run in runs.items()}
             right[STAY_PUT] = np.all(dataset.walks.position == dataset.walks.maze.start, 1)
+            walks = f"{family.name}-{family.horizon}step"
             for name, correct in right.items():
                 if correct is not None:
-                    accuracy = float(correct.mean())
-                    curves[axis][name].append(Point(at, accuracy, wilson(accuracy, count)))
+                    curves[axis][name].append(Point(at, float(correct.mean()), mean_interval(correct, layouts), walks))
     return curves
 
 
-def draw_curves(curves: Curves, title: str) -> Figure:
-    figure = Figure(figsize=(9, 3.8), dpi=110, layout="constrained")
-    for axes, (axis, lines) in zip(figure.subplots(1, 2, sharey=True), curves.items(), strict=True):
-        handles = []
-        for number, (name, points) in enumerate(lines.items()):
-            at, colour = [point.at for point in points], "grey" if name == STAY_PUT else f"C{number}"
-            style = ":" if name == STAY_PUT else "-" + "os^vDP"[number % 6]
-            handles += axes.plot(at, [point.accuracy for point in points], style, color=colour, markersize=4)
-            bounds = np.reshape([point.interval for point in points], (-1, 2))
-            axes.fill_between(at, *bounds.T, color=colour, alpha=0.15, linewidth=0)
-        ticks = SIDES if axis == "board_size" else LENGTHS
-        axes.set_xscale("log")
-        axes.set_xticks(ticks, list(map(str, ticks)))
-        axes.minorticks_off()
-        axes.set(xlabel=_LABELS[axis], ylim=(0, 1.03))
-        axes.grid(alpha=0.3)
-    figure.axes[0].set_ylabel("Accuracy, with 95 % interval")
-    legend(figure, handles, list(lines))
-    figure.suptitle(title)
+def draw_curves(curves: Curves, axes: Mapping[str, PlotAxis], models: Sequence[Model], title: str) -> Figure:
+    """Draws a line for each model, through the means over its seeds."""
+    figure = Figure(figsize=(PAGE_INCHES, 3.8), dpi=DPI, layout="constrained")
+    panels = dict(zip(axes, figure.subplots(1, len(axes), sharey=True), strict=True))
+    for axis, panel in panels.items():
+        ticks = list(axes[axis].families)
+        panel.set_xscale("log")
+        panel.set_xticks(ticks, list(map(str, ticks)))
+        panel.minorticks_off()
+        panel.set(xlabel=axes[axis].label, ylim=(0, 1.03))
+        panel.grid(alpha=0.3)
+        stay_put = curves[axis][STAY_PUT]
+        panel.plot([point.at for point in stay_put], [point.accuracy for point in stay_put], ":", color="grey")
+
+    handles: list[Artist] = []
+    names = []
+    for number, (name, runs) in enumerate(models):
+        colour = f"C{number}"
+        marker = "os^vDPX"[number % 7]
+        for axis, panel in panels.items():
+            _draw_model(panel, [curves[axis][run] for run in runs], colour, marker)
+        missing = [axis for axis in axes if not any(curves[axis][run] for run in runs)]
+        is_drawn = len(missing) < len(axes)
+        handles.append(Line2D([], [], color=colour if is_drawn else "none", marker=marker, fillstyle="none"))
+        names.append(name + _remarks(len(runs), missing))
+    legend(figure, [*handles, Line2D([], [], color="grey", linestyle=":")], [*names, STAY_PUT])
+    figure.axes[0].set_ylabel("Accuracy")
+    key = "A band spans a model's seeds, around their mean. A bar is the 95 % interval of a single run."
+    figure.suptitle(f"{title}\n{key}", size=10)
     return figure
 
 
-def _correct(run: StoredRun, dataset: WalkDataset) -> np.ndarray | None:
+def _draw_model(panel: Axes, seeds: Sequence[Sequence[Point]], colour: str, marker: str) -> None:
+    """The seeds of a model take the same records, so they have their points at the same places."""
+    at = [point.at for point in seeds[0]]
+    if not at:
+        return
+    accuracies_SP = np.array([[point.accuracy for point in points] for points in seeds])
+    # Hollow, so that models with the same score do not hide each other.
+    panel.plot(at, accuracies_SP.mean(0), color=colour, marker=marker, fillstyle="none")
+    if len(seeds) > 1:
+        # With an edge, so that the band of a single point shows as a line.
+        panel.fill_between(at, accuracies_SP.min(0), accuracies_SP.max(0), color=colour, alpha=0.2, linewidth=3)
+        return
+    for point in seeds[0]:
+        if point.interval:
+            panel.vlines(point.at, *point.interval, color=colour, linewidth=1)
+
+
+def _remarks(seeds: int, missing: Sequence[str]) -> str:
+    remarks = [f"{seeds} seeds"] if seeds > 1 else []
+    if missing:
+        remarks.append("too small for every " + " and ".join(axis.replace("_", " ") for axis in missing))
+    return f" ({'; '.join(remarks)})" if remarks else ""
+
+
+def _predictor(run: StoredRun) -> Predictor:
     assert isinstance(run.task, WorldTask)
+    return run.task.predictor
+
+
+def _correct(run: StoredRun, dataset: WalkDataset) -> np.ndarray | None:
     try:
-        run.task.predictor.check_dataset(dataset)
+        _predictor(run).check_dataset(dataset)
     except InputError:
         return None
-    return run.task.predictor.mark(run.weights.trainable, dataset).correct
+    return _predictor(run).mark(run.weights.trainable, dataset).correct[:, 0]
