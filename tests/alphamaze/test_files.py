@@ -124,7 +124,7 @@ def test_a_model_of_characters_spells_out_its_answer(tmp_path):
     file = str(write_lines(tmp_path / "one.jsonl", [{"Prompt": SNAKE, "Response": SOLUTION}]))
     job = SMALL | MODEL | {f"data.{split}_files": file for split in ("train", "valid", "test")}
     job |= {"model.tokens": "characters", "steps": 200, "batch_size": 1, "optimizer.warmup_steps": 10}
-    scores = maze_jax.train("configs/alphamaze_sft.py", tmp_path / "run", job).result.test
+    scores = maze_jax.train("configs/alphamaze_sft.py", tmp_path / "run", job).result.valid
     assert (scores.solved, scores.completion_tokens) == (1, len(SOLUTION) + 1)
 
 

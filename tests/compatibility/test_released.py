@@ -63,6 +63,8 @@ def test_a_stored_run_scores_the_same_and_resumes(commit, name, expected, cli):
     result, log = resume(RELEASES[commit], name)
     assert_holds(log[0], expected[name]["log"][0])
     assert result.keys() >= expected[name]["result"].keys() - _CORRECTED and result["steps"] == 6
+    if name == "seq":  # Its test files are its validation files, so it no longer has a test score.
+        expected[name]["result"]["test"] = None
     if name != "own":  # Its convolution now gets Muon's right axes.
         assert_holds(log[1], expected[name]["log"][1])
         assert_holds(result, expected[name]["result"])
