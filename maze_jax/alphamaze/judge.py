@@ -34,6 +34,7 @@ def judge(puzzle: Puzzle, route: Route) -> tuple[jax.Array, jax.Array]:
 
 
 judge_all = jax.jit(jax.vmap(judge))
+_solve_all = jax.jit(jax.vmap(solve))
 
 
 def stack_routes(answers: Sequence[Sequence[int]], room: int = 0) -> Route:
@@ -50,4 +51,4 @@ def judge_tables(tables: Sequence[Puzzle], answers: Sequence[Sequence[int]]) -> 
     ends = np.cumsum([len(table.target) for table in tables])
     own = [answers[end - len(table.target) : end] for table, end in zip(tables, ends, strict=True)]
     verdicts = [judge_all(table, stack_routes(moves))[0] for table, moves in zip(tables, own, strict=True)]
-    return np.concatenate(verdicts), np.concatenate([jax.jit(jax.vmap(solve))(table).length for table in tables])
+    return np.concatenate(verdicts), np.concatenate([_solve_all(table).length for table in tables])
