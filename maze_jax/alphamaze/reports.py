@@ -73,6 +73,8 @@ class BenchScores(Scores, frozen=True, kw_only=True):
         text = f"The mazes have {self.layouts:,} distinct layouts." if self.layouts else ""
         if any(own and own.interval is None for own in levels.values()):
             text += f" {TOO_FEW_LAYOUTS}"
+        if self.cut_off:
+            text += f" {100 * self.cut_off:.3g} % of the replies reached the token limit (see --max_tokens)."
         if gain := self.gain:
             text += f" Gain over the start, paired: {share(gain.difference, gain.interval)}; "
             text += f"{gain.won:,} mazes won, {gain.lost:,} lost."

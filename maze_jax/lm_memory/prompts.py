@@ -47,6 +47,8 @@ class Prompter:
         """A prompt that is too long becomes a row without an answer."""
         tokens_BP, question_BP = np.full((len(prompts), width), PAD_ID, np.int32), np.zeros((len(prompts), width), bool)
         answers_BN = np.full((len(prompts), answer_width), PAD_ID, np.int32)
+        if not prompts:  # The tokenizer takes no empty batch.
+            return Rows(tokens_BP, question_BP, answers_BN)
         for row, ((tokens, marks), answer) in enumerate(
             zip(self._prompts(prompts), self._answers(answers), strict=True)
         ):
