@@ -34,6 +34,7 @@ class MazeGymEnv(gymnasium.Env):
     """
 
     metadata = {"render_modes": ["ansi", "rgb_array"], "render_fps": 4}  # noqa: RUF012 (Gymnasium's own attribute)
+    _episodes: Episodes
 
     def __init__(
         self,

@@ -39,7 +39,7 @@ def learning_curves(arms: Sequence[Arm]) -> Figure:
                 logged = [row for row in log if row.get(key) is not None and row["step"] <= settings["steps"]]
                 steps = np.array([row["step"] for row in logged])
                 seen = steps * settings["batch_size"] if by_examples else steps
-                marker = "o" if key.startswith("valid/") else ""  # A run may be scored only once.
+                marker = "o" if key.startswith("valid/") or len(logged) == 1 else ""
                 axes.plot(seen, [row[key] for row in logged], **_style(number), marker=marker, ms=3, lw=1.2, alpha=0.8)
         _label(axes, title, "Examples seen" if by_examples else "Step")
     legend(figure, [Line2D([], [], **_style(number)) for number in range(len(arms))], [arm.name for arm in arms])

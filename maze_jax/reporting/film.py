@@ -102,7 +102,8 @@ def whole_walk(film: Film) -> Figure:
     if film.predicted is not None:
         handles.append(_predicted_handle(film.predicted, first))
 
-    figure = _figure(*(film.extent * cell + 0.55), handles)
+    height, width = film.extent * cell
+    figure = _figure(height + 0.55, width + 0.55, handles)
     axes = figure.add_subplot()
     picture.label_axes(axes, first)
     picture.draw_maze(axes, first.replace(sides=last.sides), scale)

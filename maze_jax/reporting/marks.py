@@ -12,6 +12,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.lines import Line2D
 from matplotlib.patches import FancyArrowPatch
 
+from maze_jax.aliases import Json
 from maze_jax.env import picture
 from maze_jax.env.cells import BOMB, LOOK, MOVES, Side, Tile, is_arrow
 from maze_jax.env.maze import Maze
@@ -84,13 +85,13 @@ def draw_marks(axes: Axes, marks: Collection[Mark], scale: float, alpha: float =
             # The current keeps to the middle, between the lanes of the player's own moves.
             tails = _points(chosen, 0.26, _LANE if kind is Kind.MOVE else 0)
             arrows = _points(chosen, 0.48, 0) - _points(chosen, 0, 0)
-            shape = {"units": "xy", "width": 0.035, "headwidth": 3.5, "headlength": 4, "headaxislength": 3.6}
+            shape: Json = {"units": "xy", "width": 0.035, "headwidth": 3.5, "headlength": 4, "headaxislength": 3.6}
             axes.quiver(*tails.T, *arrows.T, angles="xy", scale=1, color=kind.colour, alpha=alpha, zorder=3, **shape)
         else:
             ahead, right, size = {Kind.BLOCKED: (0.39, _LANE, 6), Kind.LOOK: (0.36, 0, 4), Kind.BOMB: (0.5, 0, 13)}[
                 kind
             ]
-            style = {"markersize": size * scale, "markeredgewidth": 1.3 * scale, "alpha": alpha, "zorder": 4}
+            style: Json = {"markersize": size * scale, "markeredgewidth": 1.3 * scale, "alpha": alpha, "zorder": 4}
             axes.plot(*_points(chosen, ahead, right).T, kind.marker, color=kind.colour, **style)
 
 
@@ -136,7 +137,7 @@ def draw_blown_walls(axes: Axes, before: Maze, after: Maze, scale: float) -> Non
     walls = np.argwhere(np.asarray(before.sides) != np.asarray(after.sides))
     # A wall is a side of two cells. Drawn from both, its dashes would fill each other's gaps.
     walls = walls[walls[:, 2] % 2 == 1]
-    style = {"color": _BLOWN_COLOUR, "linewidth": 3 * scale, "linestyle": ":"}
+    style: Json = {"color": _BLOWN_COLOUR, "linewidth": 3 * scale, "linestyle": ":"}
     axes.add_collection(LineCollection(picture.wall_segments(walls), **style), autolim=False)
 
 

@@ -120,6 +120,12 @@ def test_the_whole_game_is_drawn():
         show(GEARED.replace(grenades=None), "BOMB_UP")
 
 
+@pytest.mark.slow
+def test_a_stage_with_a_boat_can_be_shown():
+    scene = show(family="stage:EXTENDED/boat/STAGE-01-4x4", horizon=3)
+    assert "B" in scene.map and len(scene.actions) == 3
+
+
 def test_cycles_of_pits_are_told_apart():
     cells = [(0, 2), (0, 3), (2, 0), (2, 1)]
     maze = maze_jax.parse_map(RIVER_MAP)

@@ -65,7 +65,7 @@ def choose_axes(runs: Iterable[StoredRun], mechanics: str) -> dict[str, PlotAxis
         return count
 
     length = max(_FIXED_LENGTHS, key=lambda length: takers(Family(SIDES[0], SIDES[0], mechanics, length)))
-    rows, columns = max(_FIXED_BOARDS, key=lambda board: takers(Family(*board, mechanics, LENGTHS[0])))
+    rows, columns = max(_FIXED_BOARDS, key=lambda board: takers(Family(board[0], board[1], mechanics, LENGTHS[0])))
     return {
         "board_size": PlotAxis(
             f"Cells a side ({length} {'action' if length == 1 else 'actions'})",
@@ -140,7 +140,8 @@ def _draw_model(panel: Axes, seeds: Sequence[Sequence[Point]], colour: str, mark
         return
     for point in seeds[0]:
         if point.interval:
-            panel.vlines(point.at, *point.interval, color=colour, linewidth=1)
+            low, high = point.interval
+            panel.vlines(point.at, low, high, color=colour, linewidth=1)
 
 
 def _remarks(seeds: int, missing: Sequence[str]) -> str:

@@ -6,6 +6,7 @@ import jax
 import numpy as np
 
 from maze_jax.config.families import Family
+from maze_jax.env.cells import Action
 from maze_jax.env.maze import Maze, plain_maze
 from maze_jax.env.splits import Split
 from maze_jax.errors import InputError
@@ -19,6 +20,7 @@ from maze_jax.training.request import Request
 from maze_jax.trees import take
 from maze_jax.world.analysis.memory import beliefs_along, frames_along
 from maze_jax.world.data.dataset import WalkDataset
+from maze_jax.world.data.family_mazes import family_mazes, open_whole
 from maze_jax.world.data.own_worlds import open_families
 from maze_jax.world.data.records import parse_record
 from maze_jax.world.data.stacking import stack_records
@@ -33,6 +35,10 @@ def generated_walk(task: WorldTask | None, request: Request) -> tuple[Maze, Sequ
     own = max(config.sets("eval_families"), key=lambda each: each.horizon or 0) if config else Family(3, 4, "rivers", 8)
     family = Family.parse(",".join(request.family)) if request.family else own
     sized = Family.parse(f"{family.name}-{request.horizon or family.horizon or own.horizon}step")
+    if sized.is_stage and task is None:  # Only a model needs a maze without a boat or grenades.
+        seed = request.seed or 0
+        mazes = family_mazes(open_whole([sized.name], Split.TEST), 1, Split.TEST, seed).mazes
+        return take(mazes, 0), np.random.default_rng(seed).integers(len(Action), size=sized.horizon).tolist()
     stream = Stream(
         open_families([sized], Split.TEST, task.open_world if task else None),
         "text" if config and config.is_text else "seq",
