@@ -29,7 +29,7 @@ _LARGE = _SMALL | {"steps": 400, "batch_size": 256}
 _PUBLISHED_OPTIMIZER: dict[str, Any] = {
     "seed": 1,
     "steps": 2000,
-    "batch_size": 8,
+    "batch_size": 8,  # Prompts, as TRL 0.14 counts. TRL 0.15 counts completions, and so would take 2 prompts.
     "log_every": 10,
     "eval_every": 200,
     "checkpoint_every": 200,
