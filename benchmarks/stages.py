@@ -12,6 +12,7 @@ import maze_jax
 from benchmarks.shortest_wins import NO_WIN, shortest_wins
 from benchmarks.sources import folder
 from maze_jax.aliases import Tree
+from maze_jax.api.playing import play
 from maze_jax.env import Maze, Side, Tile
 from maze_jax.env.stages import STAGES, stage_mazes, stages_named
 from maze_jax.env.stages.draw import draw_maze
@@ -67,7 +68,7 @@ def _compare(name: str, arguments: argparse.Namespace) -> Comparison:
 
 
 def _scores(mazes: Maze, player: str) -> np.ndarray:
-    report = maze_jax.play([take(mazes, row) for row in range(len(mazes.tiles))], player=player)
+    report = play([take(mazes, row) for row in range(len(mazes.tiles))], player=player)
     return np.array([game.rhae70 for game in report.games])
 
 

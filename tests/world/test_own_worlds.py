@@ -253,7 +253,7 @@ def test_a_generator_inside_a_run_folder_needs_trust(learnt, tmp_path, monkeypat
     described["config"]["data"]["eval_families"] = ["sly:make"]
     written(folder / "run.json", described)
     monkeypatch.syspath_prepend(folder)
-    with pytest.raises(InputError, match="the generator sly:make would run"):
+    with pytest.raises(InputError, match="would run the code of sly:make"):
         maze_jax.load_run(folder)
 
 

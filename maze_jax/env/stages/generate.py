@@ -66,7 +66,7 @@ def stage_mazes(
     stack = stack_settings(stages)
     count = convert("count", int, count, 1, 2**31 - _CHUNK)
     key = jax.random.key(np.uint32(convert("seed", int, seed, 0, 2**32)))
-    splits = np.full(_CHUNK, Split.named(split), np.int32)
+    splits = np.full(_CHUNK, split if isinstance(split, Split) else Split.named(split), np.int32)
     chunks = []
     for first in range(0, count, _CHUNK):
         numbers = np.arange(first, first + _CHUNK, dtype=np.int32)
@@ -99,7 +99,7 @@ def checked_settings(config: StageConfig) -> StageSettings:
         _, found = _generate_chunk(jax.random.key(0), numbers, repeated, splits, np.full_like(numbers, _TRIAL_DRAWS))
     counts = np.bincount(splits, np.asarray(found))
     if counts.min() < _FEWEST_IN_TRIAL:
-        lacking = f" for the {Split(counts.argmin()).name.lower()} split" if counts.any() else ""
+        lacking = f" for the {Split(int(counts.argmin())).name.lower()} split" if counts.any() else ""
         raise InputError(
             f"its settings give too few mazes that can be won{lacking}: "
             f"a {config.board.n}x{config.board.m} board may be too small for its rivers, pits and objects"

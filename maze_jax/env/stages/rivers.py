@@ -89,5 +89,7 @@ def _grow(
         tiles_HW = jnp.where(only(ahead_42[way], stage.canvas), int(Tile.MOUTH), tiles_HW)
         return tiles_HW, cells + 1, ahead_42[way], way
 
-    spring = jnp.where(only(source, stage.canvas), int(Tile.MOUTH), tiles_HW), jnp.int32(1), source, jnp.int32(-1)
-    return jax.lax.while_loop(can_grow, extend, spring)[:2]
+    spring_HW = jnp.where(only(source, stage.canvas), int(Tile.MOUTH), tiles_HW)
+    first: tuple[jax.Array, ...] = spring_HW, jnp.int32(1), source, jnp.int32(-1)
+    grown_HW, cells, _, _ = jax.lax.while_loop(can_grow, extend, first)
+    return grown_HW, cells

@@ -94,9 +94,9 @@ def settings_of(config: StageConfig) -> StageSettings:
         "grenades": systems.grenades.enabled,
         "flashlight": systems.flashlight.enabled,
     }
-    arrays: dict[str, Any] = {}
-    for values, dtype in [(whole, np.int32), (real, np.float32), (flags, np.bool_)]:
-        arrays |= {name: np.asarray(value, dtype) for name, value in values.items()}
+    arrays: dict[str, Any] = {name: np.asarray(value, np.int32) for name, value in whole.items()}
+    arrays |= {name: np.asarray(value, np.float32) for name, value in real.items()}
+    arrays |= {name: np.asarray(value, np.bool_) for name, value in flags.items()}
     return StageSettings(**arrays, canvas=(rows, columns), gear=tuple(name for name in GEAR if flags[name]))
 
 
