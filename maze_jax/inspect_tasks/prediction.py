@@ -12,6 +12,7 @@ from inspect_ai.model import ChatMessageUser
 from inspect_ai.scorer import Score, Scorer, Target, scorer
 from inspect_ai.solver import Generate, Solver, TaskState, generate, solver
 
+from maze_jax.aliases import Json
 from maze_jax.api.records import generate_records
 from maze_jax.config.fields import convert
 from maze_jax.env.arguments import in_32_bits
@@ -81,7 +82,7 @@ def text(
     for row, (record, sentences) in enumerate(zip(records, truths, strict=True)):
         map_block = record["trace"].partition("\n<START>")[0]
         actions = [action_text(action) for action in dataset.walks.actions[row, : len(sentences)].tolist()]
-        metadata = {"source": dataset.source(row), "layout": layout_name(layouts[row])}
+        metadata: Json = {"source": dataset.source(row), "layout": layout_name(layouts[row])}
         metadata |= {"actions": actions, "steps": len(actions)}
         samples.append(Sample(map_block, target=sentences, id=row + 1, metadata=metadata))
     return Task(
@@ -127,7 +128,7 @@ def exact_position() -> Scorer:
 )
 def exact_sentences() -> Scorer:
     async def score(state: TaskState, target: Target) -> Score:
-        answers = state.store.get("answers", [])
+        answers: list[str] = state.store.get("answers", [])
         correct = mark_answers([answers], [list(target)])[0]
         value = {
             "accuracy": float(correct.mean()),
@@ -168,7 +169,7 @@ def _walks(kind: str, data: Names, depth: int | None = None, **generator: Any) -
     options = {name: value for name, value in generator.items() if value is not None}
     if data is None:
         lines = io.BytesIO()
-        defaults = {"family": _FAMILIES[kind], "count": _COUNTS[kind], "split": "test"}
+        defaults: Json = {"family": _FAMILIES[kind], "count": _COUNTS[kind], "split": "test"}
         generate_records(lines, task=kind, **(defaults | options))
         sources = [json.loads(line) for line in lines.getvalue().splitlines()]
     elif options:

@@ -15,10 +15,9 @@ _FIXED_DATE = datetime.datetime(2025, 1, 1)
 
 def chat_template(files: Files) -> str:
     """Returns the template that a run and its export use. It gives the same prompt on every day."""
+    template = settings_in(files, TOKENIZER_CONFIG).get("chat_template")
     if CHAT_TEMPLATE in files:
         template = files[CHAT_TEMPLATE].decode()
-    else:
-        template = settings_in(files, TOKENIZER_CONFIG).get("chat_template")
     if isinstance(template, list):
         template = next((named["template"] for named in template if named["name"] == "default"), None)
     return _without_clock(template or _PLAIN_TEXT)

@@ -98,7 +98,7 @@ def end_tokens_in(files: Files) -> list[int]:
 
 def read_weights(folder: Path, only: Collection[str] | None = None) -> dict[str, np.ndarray]:
     """Returns the arrays by their names in `transformers`: all of them, or `only` those named."""
-    arrays = {}
+    arrays: dict[str, np.ndarray] = {}
     for file in _weight_files(folder):
         if not (folder / file).is_file():
             raise InputError(f"it has no {file}, which its {_INDEX} lists")

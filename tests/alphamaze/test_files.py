@@ -100,6 +100,7 @@ def test_sft_learns_a_files_own_replies_and_grpo_goes_on_from_there(cli, half_tr
     job = {"data.train_files": train, "data.valid_files": train, "data.test_files": test, "batch_size": 8}
     sft = words_for("sft", tmp_path / "sft", MODEL, job, {"steps": 300})
     outcome = cli(*sft)
+    assert (outcome.json["seen_records"], outcome.json["unseen"]) == (7, None)
     assert outcome.json["data"] == "files" and outcome.json["solved"] == pytest.approx(6 / 7)
     assert (
         "1 of 7 replies do not solve" in caplog.text and "1 of 1 test records have a layout of the train" in caplog.text
