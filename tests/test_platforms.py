@@ -168,7 +168,7 @@ def test_cudnn_is_asked_within_its_limits_alone_and_without_a_mask(monkeypatch, 
     calls = []
 
     def stand_in(queries, keys, values, implementation=None, **options):
-        calls.append((implementation, queries.shape[1] == keys.shape[1], options))
+        calls.append((implementation, queries.shape[1], keys.shape[1], options))
         return real(queries, keys, values, **options)
 
     # Five queries after four earlier tokens. Rows have no padding, some, and some that reaches the first query.
@@ -184,7 +184,7 @@ def test_cudnn_is_asked_within_its_limits_alone_and_without_a_mask(monkeypatch, 
     monkeypatch.setattr(jax.nn, "dot_product_attention", stand_in)
     with platforms.as_on("cuda"):
         ours = jax.jit(lambda: value_and_gradients(lambda *arrays: long_causal_attention(*arrays, visible_BK)))()
-    assert calls == [("cudnn", True, {"scale": 1.0, "is_causal": True})] * asked
+    assert calls == [("cudnn", 10, 10, {"scale": 1.0, "is_causal": True})] * asked
     expected = jax.jit(lambda: value_and_gradients(lambda *arrays: real(*arrays, mask=mask, scale=1.0)))()
     chex.assert_trees_all_close(ours, expected, atol=0.03)
 
@@ -207,6 +207,15 @@ def test_scoring_long_replies_keeps_to_what_cudnn_takes(short_blocks):
         rows = np.zeros((3, 7), np.int32), np.zeros((3, 9), np.int32), np.arange(3)
         complete = jax.jit(task.bench._complete, static_argnums=0)
         assert "dot_product_attention" in str(complete.trace(Sampler(2, ()), Weights(task.shapes(), {}), rows).jaxpr)
+
+
+def test_the_gradient_of_long_attention_keeps_to_what_cudnn_takes():
+    def total(queries, keys):
+        return long_causal_attention(queries, keys, keys, np.ones((1, 9), bool)).sum()
+
+    queries, keys = jnp.zeros((1, 5, 2, 8), jnp.bfloat16), jnp.zeros((1, 9, 1, 8), jnp.bfloat16)
+    with platforms.as_on("cuda"), h100.with_cudnn():
+        assert "dot_product_attention_bwd" in str(jax.make_jaxpr(jax.grad(total))(queries, keys))
 
 
 def test_long_replies_are_scored_in_fewer_rows_so_that_their_cache_fits():

@@ -101,6 +101,8 @@ def long_causal_attention(
     reorder = jax.vmap(lambda row, order: row.at[order].get(unique_indices=True))
     queries_BKNE = jnp.pad(queries_BQNE, ((0, 0), (earlier, 0), (0, 0), (0, 0)))
     inputs = [reorder(x, order_BK) for x in (queries_BKNE, keys_BKHE, values_BKHE)]
+    # JAX refuses cuDNN's gradient at an odd length.
+    inputs = [jnp.pad(x, ((0, 0), (0, length % 2), (0, 0), (0, 0))) for x in inputs]
     mixed_BKNE = jax.nn.dot_product_attention(*inputs, scale=1.0, is_causal=True, implementation="cudnn")
     return reorder(mixed_BKNE, jnp.argsort(order_BK, axis=1)[:, earlier:])
 

@@ -52,7 +52,7 @@ def is_cut_off(response: str) -> bool:
     if "<think>" in text or has_cells(text):
         return True
     # The text between the moves, and after the last. Other tokens, such as a chat's end of turn, do not count.
-    gaps = [_TOKEN.sub("", gap) for gap in _MOVE.sub("\0", text).split("\0")[1:]]
+    gaps = [_TOKEN.sub("", gap) for gap in _MOVE.split(text)[3::3]]  # `split` also gives each move's two groups.
     if not _WORD.search("".join(gaps)):
         return False
     words_in_list = set(_WORD.findall(" ".join(gaps[:-1]).lower()))
