@@ -1,61 +1,70 @@
-"""A beam of weighted hypotheses, which is widened when it has lost the truth."""
+"""A beam of weighted hypotheses, which recovers when it has lost the truth."""
 
 import numpy as np
+from scipy.special import entr
 
 from maze_jax.game.filter import board as b
 from maze_jax.game.filter import prior, rules
 from maze_jax.game.filter.hypotheses import Hypotheses
 from maze_jax.game.filter.observations import Observation
 
-WIDTH = 600
-WIDENING = 6
-MAX_WIDENINGS = 2
-# A hypothesis is dropped when its log weight is this far below the best. Each widening adds as much again.
+# The most hypotheses that are kept on a board of up to 100 cells, and the factor by which a replay raises that.
+WIDTH = 2000
+WIDENING = 5
+# A hypothesis is dropped when its log weight is this far below the best, or twice as far in a widened beam.
 MARGIN = 9.0
 # A pit may split the beam into this many times its width, before the prior chooses among them.
-OVERSHOOT = 6
+OVERSHOOT = 5
 # A fall of the log evidence by this much in one step suggests that the truth was dropped earlier.
 SURPRISE = 9.0
+# The weight at which the best hypothesis is trusted enough to fall back on.
+TRUSTED = 0.95
 
 
 class Belief:
-    """The likeliest hypotheses, in order, given everything that was observed.
+    """The likeliest hypotheses, in order, given what was observed.
 
     Attributes:
         maps: The hypotheses. There is always at least one.
         weights: Their probabilities.
-        restarts: How often nothing explained the history, so that the map was forgotten.
     """
 
     def __init__(self, board: b.Board) -> None:
-        self.board = board
-        self.restarts = 0
+        self._board = board
+        self._widened = False
         origin = Hypotheses.blank(board, np.array([board.start]))
         origin.kind[board.start] = b.EMPTY
-        self._begin(origin)
+        self._replay(origin, [])
+
+    @property
+    def entropy(self) -> float:
+        """How lost the player is, in nats."""
+        return float(entr(self.weights).sum())
 
     def update(self, seen: Observation) -> None:
-        """Takes an observation into account."""
-        self._history.append(seen)
+        """Takes an observation into account. If no hypothesis is left, takes the mildest remedy that gives one."""
         evidence = self._log_evidence
         self._advance(seen)
-        if self._log_evidence < evidence - SURPRISE:
-            self.widen()
-        while not len(self.maps):
-            self.recover()
-
-    def recover(self) -> None:
-        """Takes the mildest remedy that is left, when no hypothesis explains the history or allows a win."""
-        if self.widen():
+        if self._log_evidence < evidence - SURPRISE and self._pruned and not self._widened:
+            self._widened = True
+            self._replay(self._origin, self._history)
+        if len(self.maps):
             return
-        if self.board.pits is None and self.board.rivers is None:
-            self.forget()
-        else:
-            self.board.hide_counts()
-            self._replay()
+
+        self._widened = False
+        origin = self._origin
+        history = self._history
+        if self._pruned:
+            self._skip_falls()
+        if not len(self.maps) and (self._board.pits is not None or self._board.rivers is not None):
+            self._board.hide_counts()
+            self._replay(origin, history)
+        if not len(self.maps):
+            # The last resort, for a maze outside our rules: an empty map, and any cell.
+            self._replay(Hypotheses.blank(self._board, np.arange(self._board.cells)), [])
 
     def discard(self, index: np.ndarray) -> bool:
-        """Removes hypotheses under which the maze cannot be won. Returns False, and keeps them, if none is left."""
+        """Removes the hypotheses with these numbers. Returns False, and keeps them, if none would be left."""
         kept = np.setdiff1d(self.maps.index, index)
         if not len(kept):
             return False
@@ -63,50 +72,61 @@ class Belief:
         self.weights = self.weights[kept] / self.weights[kept].sum()
         return True
 
-    def widen(self) -> bool:
-        """Replays the history with a wider beam. Returns False if that could bring nothing back."""
-        if not self._pruned or self._widenings == MAX_WIDENINGS:
-            return False
-        self._widenings += 1
-        self._replay()
-        return True
+    def _skip_falls(self) -> None:
+        """Leaves out as little of the history as will do, from the last trusted map up to a later fall.
 
-    def forget(self) -> None:
-        """Starts again with an empty map, on any cell. This is the last resort, for mazes outside our rules."""
-        self.restarts += 1
-        self._begin(Hypotheses.blank(self.board, np.arange(self.board.cells)))
+        Several falls in a row have more outcomes than any beam holds, and say little about the map.
+        """
+        trusted = self._trusted
+        history = self._history[self._trusted_steps :]
+        falls = [step for step, seen in enumerate(history) if seen.verb == "move" and seen.kind == b.PIT]
+        for step in falls[1:]:
+            cells = np.flatnonzero(np.isin(trusted.kind[:, 0], (b.UNKNOWN, b.PIT)))
+            origin = trusted.take(np.zeros(len(cells), int))
+            origin.cell = cells
+            origin.kind[cells, origin.index] = b.PIT
+            self._replay(origin, history[step + 1 :])
+            if len(self.maps):
+                return
 
-    def _begin(self, origin: Hypotheses) -> None:
+    def _replay(self, origin: Hypotheses, history: list[Observation]) -> None:
         self._origin = origin
         self._history: list[Observation] = []
-        self._widenings = 0
-        self._replay()
-
-    def _replay(self) -> None:
         self._pruned = False
-        self._rank(self._origin)
-        for seen in self._history:
+        self._overflowed = False
+        self._trusted = Hypotheses.blank(self._board, np.zeros(1, int))
+        self._trusted_steps = 0
+        self._rank(origin)
+        for seen in history:
             self._advance(seen)
 
     @property
     def _width(self) -> int:
-        # On a large board a hypothesis takes more memory, so fewer are kept.
-        return max(WIDTH * 100 // max(self.board.cells, 100), 50) * WIDENING**self._widenings
+        # On a large board a hypothesis takes more memory, so fewer are kept. One fall must always fit.
+        width = max(WIDTH * 100 // max(self._board.cells, 100), self._board.cells)
+        return width * WIDENING if self._widened else width
 
     def _advance(self, seen: Observation) -> None:
-        limit = max(OVERSHOOT * self._width, self.board.cells)
-        maps, dropped = rules.observe(self.board, self.maps, seen, limit)
-        self._pruned |= dropped
+        self._history.append(seen)
+        if not len(self.maps):
+            return
+        maps, dropped = rules.observe(self._board, self.maps, seen, OVERSHOOT * self._width)
+        self._overflowed |= dropped
         self._rank(maps)
 
     def _rank(self, maps: Hypotheses) -> None:
         """Keeps the likeliest of `maps`."""
-        log_weights = prior.log_prior(self.board, maps) if len(maps) else np.zeros(0)
+        log_weights = prior.log_prior(self._board, maps) if len(maps) else np.zeros(0)
         best = log_weights.max(initial=-np.inf)
-        kept = min(np.count_nonzero(log_weights > best - MARGIN * (1 + self._widenings)), self._width)
-        self._pruned |= kept < np.count_nonzero(log_weights > -np.inf)
-        order = np.argsort(-log_weights, kind="stable")[:kept]
+        likely = int(np.sum(log_weights > best - (2 * MARGIN if self._widened else MARGIN)))
+        order = np.argsort(-log_weights, kind="stable")[: min(likely, self._width)]
+        self._overflowed |= likely > self._width
+        self._pruned |= self._overflowed or likely < int(np.sum(log_weights > -np.inf))
+
         self.maps = maps.take(order)
         weights = np.exp(log_weights[order] - best)
         self.weights = weights / weights.sum()
-        self._log_evidence = best + np.log(weights.sum()) if kept else -np.inf
+        self._log_evidence = best + np.log(weights.sum()) if likely else -np.inf
+        if likely and self.weights[0] > TRUSTED and not self._overflowed:
+            self._trusted = maps.take(order[:1])
+            self._trusted_steps = len(self._history)

@@ -73,7 +73,7 @@ class Hypotheses:
 
 def count(mask: np.ndarray) -> np.ndarray:
     """Returns how many cells or sides of each hypothesis a mask holds."""
-    return mask.reshape(-1, mask.shape[-1]).sum(0, dtype=np.int16)
+    return mask.reshape(-1, mask.shape[-1]).sum(0, dtype=np.int32)
 
 
 def count_sides(mask: np.ndarray) -> np.ndarray:

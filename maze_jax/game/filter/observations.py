@@ -51,10 +51,13 @@ class Inventory:
     grenades: int = 0
     pack_size: int = 0
 
-    def updated(self, items: Mapping[str, Any]) -> "Inventory":
-        """Returns the inventory after a reply whose `inventory` is `items`."""
-        names = {"key": b.KEY, "treasure": b.CHEST, "exit_key": b.EXIT_KEY, "boat": b.BOAT, "grenades": b.PACK}
+    def updated(self, reply: Mapping[str, Any]) -> "Inventory":
+        """Returns the inventory after a reply or the opening."""
+        items = reply["inventory"]
+        names = {"key": b.KEY, "treasure": b.CHEST, "exit_key": b.EXIT_KEY, "boat": b.BOAT}
         taken = self.taken | {kind for name, kind in names.items() if items.get(name)}
+        if "with grenades" in reply.get("text", ""):
+            taken |= {b.PACK}
         grenades = items.get("grenades", 0)
         return Inventory(taken, items.get("flashlight", 0), grenades, max(grenades, self.pack_size))
 

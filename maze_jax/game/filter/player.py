@@ -2,7 +2,7 @@
 
 import collections
 import random
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
@@ -15,10 +15,14 @@ from maze_jax.game.filter.planner import Plan
 from maze_jax.game.filter.routes import FAR
 
 VOTERS = 12
-# The most that one hypothesis can hold against an action, and what a nat of information is worth, in actions.
-COSTS = {"max_regret": 3.0, "information": 2.0, "bump": 1.0}
-# After so many returns to one state of knowledge the player follows a single hypothesis, and then moves at random.
-RETURNS_TO_COMMIT = 1
+# Costs, in actions.
+COSTS = {
+    "max_regret": 3.0,  # The most that one hypothesis can hold against an action.
+    "information": 2.0,  # What a nat about the true hypothesis is worth.
+    "idle_move": 1.0,  # The regret of a move that changes nothing.
+    "idle_bomb": 3.0,
+}
+# Back on a cell with nothing learnt, the player follows one hypothesis. After this many returns it also wanders.
 RETURNS_TO_WANDER = 4
 
 
@@ -37,10 +41,10 @@ class FilterPlayer:
         """
         self._board = b.Board(start)
         self.belief = Belief(self._board)
-        self._inventory = Inventory().updated(start["inventory"])
+        self._inventory = Inventory().updated(start)
         self._random = random.Random(0)
-        self._returns: collections.Counter[int] = collections.Counter()
-        self._committed_to: int | None = None
+        self._returns: collections.Counter[Hashable] = collections.Counter()
+        self._committed_to: Hashable = None
         self._action = self._choose()
         return self._action
 
@@ -51,52 +55,45 @@ class FilterPlayer:
             reply: the game's reply, with `text` and `inventory`.
         """
         before = self._inventory
-        self._inventory = before.updated(reply["inventory"])
+        self._inventory = before.updated(reply)
         self.belief.update(parse(self._action, reply["text"], before, self._inventory))
         self._action = self._choose()
         return self._action
 
     def _choose(self) -> str:
-        maps = self.belief.maps
-        knowledge = hash((maps.side[..., 0].tobytes(), maps.successor[:, 0].tobytes(), self._inventory))
-        state = hash((knowledge, int(maps.cell[0])))
+        best = self.belief.maps.take(np.zeros(1, int))
+        knowledge = (best.kind.tobytes(), best.side.tobytes(), best.successor.tobytes(), self._inventory)
+        state = (knowledge, best.cell.item())
         returns = self._returns[state]
         self._returns[state] += 1
         # Hypotheses that disagree can vote in a circle. One alone leads to something new, or is refuted.
-        if returns >= RETURNS_TO_COMMIT:
+        if returns:
             self._committed_to = knowledge
         if returns >= RETURNS_TO_WANDER and self._random.random() < 0.5:
             return self._random.choice(b.DIRECTIONS)
 
-        action = self._vote(alone=self._committed_to == knowledge)
-        if action is None:
-            self.belief.recover()
-            while not len(self.belief.maps):
-                self.belief.recover()
-            return self._random.choice(b.DIRECTIONS)
-        return action
+        alone = self._committed_to == knowledge
+        while True:
+            voters, votes = self._voters(alone)
+            plan = Plan(self._board, self.belief.maps.take(voters), self._inventory, self.belief.entropy)
+            hopeless = np.minimum(plan.moves, plan.bombs).min(0) > FAR / 2
+            if not hopeless.any():
+                return self._vote(plan, votes, alone)
+            if not self.belief.discard(voters[hopeless]):
+                # Either the player is in a trap, or wandering will refute these hypotheses.
+                return self._random.choice(b.DIRECTIONS)
 
-    def _vote(self, alone: bool) -> str | None:
-        """Returns the action with the least expected regret, or None if no voter sees a way to win."""
-        belief = self.belief
-        voters, votes = self._voters(alone)
-        plan = Plan(self._board, belief.maps.take(voters), self._inventory)
+    def _vote(self, plan: Plan, votes: np.ndarray, alone: bool) -> str:
+        """Returns the action with the least expected regret."""
         costs = np.concatenate([plan.moves, plan.bombs])
-        best = costs.min(0)
-        hopeless = best > FAR / 2
-        if hopeless.any():
-            if not belief.discard(voters[hopeless]):
-                return None
-            return self._vote(alone)
+        idle = costs > FAR / 2
+        idle_regret = np.repeat([COSTS["idle_move"], COSTS["idle_bomb"]], 4)[:, None]
+        regret = np.where(idle, idle_regret, np.minimum(costs - costs.min(0), COSTS["max_regret"])) @ votes
+        if not alone and len(self.belief.maps) > 1:
+            regret[:4] -= COSTS["information"] * information(self._board, self.belief.maps, self.belief.weights)
+        # A bomb that no voter can use may not even be among the maze's actions.
+        regret[4:][idle[4:].all(1)] = np.inf
 
-        # An action that changes nothing wastes one step.
-        regrets = np.where(costs > FAR / 2, COSTS["bump"], np.minimum(costs - best, COSTS["max_regret"]))
-        regret = regrets @ votes
-        regret[4:] += 0.5 * (plan.bombs > FAR / 2) @ votes
-        if not alone and len(belief.maps) > 1:
-            regret[:4] -= COSTS["information"] * information(self._board, belief.maps, belief.weights)
-        # No voter wants an action that changes nothing for any of them.
-        regret[(costs > FAR / 2).all(1)] += 0.5
         choice = int(regret.argmin())
         direction = b.DIRECTIONS[choice % 4]
         if choice >= 4:

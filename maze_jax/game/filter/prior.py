@@ -7,35 +7,30 @@ import numpy as np
 from scipy.special import betaln, gammaln
 
 from maze_jax.game.filter import board as b
-from maze_jax.game.filter.hypotheses import Hypotheses, Survey, count, count_sides
+from maze_jax.game.filter.hypotheses import Hypotheses, Survey, count
 
-# The log of the factor for each occurrence of a pattern that `patterns` counts.
+# The log of the factor for each occurrence of a pattern that `patterns` counts. They were fitted to tell the true
+# hypothesis from its rivals in generated mazes. The last is set by hand, so that any other maze stays possible.
 WEIGHTS = {
-    "open_on_land": -0.45,
-    "wall_on_land": -0.9,
-    "implied_wall": -0.7,
-    "wall_to_unknown": -1.0,
-    "open_bank": -0.25,
-    "wall_on_bank": -1.5,
+    "open_on_land": -0.3,
+    "wall_on_land": -0.65,
+    "implied_wall": -0.1,
+    "wall_to_unknown": -0.87,
+    "open_bank": -0.05,
+    "wall_on_bank": -1.1,
     "loop": -4.0,
-    "enclosed_cell": -4.0,
-    "three_closed_sides": -0.2,
-    "river_link": -0.1,
-    "straight_river": 0.6,
-    "rivers_touch": -0.7,
-    "river_on_border": -0.3,
-    "end_with_one_way": -0.9,
-    "end_with_two_ways": -0.3,
-    "end_that_can_join": 0.6,
-    "extra_stretch": -0.5,
-    "excess_river_cell": -1.0,
-    "missing_river_cell": -0.7,
-    "land_beside_whole_rivers": 0.1,
-    "object_near_start": -1.0,
-    "object_near_object": -1.0,
-    "object_open_side": -0.5,
-    "object_closed_side": 0.3,
-    "exit_on_river": 0.5,
+    "enclosed_cell": -4.1,
+    "three_closed_sides": -0.32,
+    "straight_river": 0.58,
+    "rivers_touch": -0.2,
+    "end_with_one_way": -0.83,
+    "end_with_two_ways": -0.25,
+    "end_that_can_join": 0.64,
+    "extra_stretch": -0.25,
+    "excess_river_cell": -1.07,
+    "missing_river_cell": -0.67,
+    "object_near_object": -0.95,
+    "object_closed_side": 0.82,
     "against_generator": -8.0,
 }
 
@@ -112,7 +107,7 @@ def _wall_patterns(survey: Survey) -> dict[str, np.ndarray]:
 
 
 def _river_patterns(survey: Survey) -> dict[str, np.ndarray]:
-    """Rivers are long, rather straight, and keep away from each other and from the border."""
+    """Rivers are long, rather straight, and keep away from each other."""
     board = survey.board
     maps = survey.maps
     cells = np.arange(board.cells, dtype=np.int16)[:, None]
@@ -124,33 +119,25 @@ def _river_patterns(survey: Survey) -> dict[str, np.ndarray]:
     can_join = survey.joinable.any(0)
     all_whole = maps.whole_rivers == board.rivers
     return {
-        "river_link": links,
         "straight_river": count(survey.river & straight),
         "rivers_touch": count(survey.river & survey.behind(survey.river)) // 2 - links,
-        "river_on_border": count(survey.river & board.on_border),
         "end_with_one_way": count(loose & ~can_join & (survey.ways_on == 1)),
         "end_with_two_ways": count(loose & ~can_join & (survey.ways_on == 2)),
         "end_that_can_join": count(loose & can_join),
         "extra_stretch": np.maximum(river_cells - links - (board.rivers or 2), 0),
         "excess_river_cell": np.maximum(river_cells - 0.38 * board.cells, 0),
         "missing_river_cell": all_whole * np.maximum(0.27 * board.cells - river_cells, 0),
-        "land_beside_whole_rivers": all_whole * count(survey.land),
     }
 
 
 def _object_patterns(survey: Survey) -> dict[str, np.ndarray]:
-    """Objects lie in dead ends, far from the start and from each other."""
+    """Objects lie in dead ends, away from each other."""
     board = survey.board
-    beside_start = board.from_start == 1
-    is_open = survey.maps.side == b.OPEN
     # The pack is placed uniformly.
     placed = survey.objects & (survey.maps.kind != b.PACK)
     return {
-        "object_near_start": count(placed & beside_start),
         "object_near_object": count(placed & survey.behind(placed) & ~survey.walls) // 2,
-        "object_open_side": count(placed & (count_sides(is_open) > 1)),
         "object_closed_side": count(placed & (survey.walls | ~board.inner)),
-        "exit_on_river": count(survey.river & (survey.maps.side == b.EXIT)),
     }
 
 
@@ -162,7 +149,7 @@ def barred_from_exit(survey: Survey) -> np.ndarray:
     if b.BOAT in board.objects:
         return ~survey.unknown & ~source
     placed = survey.objects & (maps.kind != b.PACK)
-    barred = placed | survey.behind(placed).any(0) | source | (board.from_start <= 1)
+    barred = placed | survey.behind(placed).any(0) | source | (board.from_start == 0)
     flows_here = maps.predecessor == board.neighbour[..., None]
     return barred | (survey.behind(source) & flows_here).any(0)
 

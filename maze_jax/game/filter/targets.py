@@ -12,9 +12,35 @@ from maze_jax.game.filter.routes import Routes
 from maze_jax.game.filter.terrain import Features, Terrain, linear
 
 # Log-linear models on the features below.
-OBJECT_WEIGHTS = {"log_dry": 1.0, "closed_sides": 0.4, "log_early_visits": -0.3, "barred": -6.0}
-EXIT_WEIGHTS = {"barred": -6.0, "log_visits": -0.3, "from_start": 0.5}
-SOURCE_WEIGHTS = {"log_river": 1.0, "source": 4.0, "barred": -6.0, "inner_side": -3.0}
+OBJECT_WEIGHTS = {
+    "log_dry": 0.81,
+    "log_visits": -0.32,
+    "closed_sides": 0.37,
+    "banks": 0.42,
+    "from_start": 0.21,
+    "barred": -5.95,
+}
+EXIT_WEIGHTS = {
+    "log_visits": -0.29,
+    "log_visits_river": -0.12,
+    "river": 0.79,
+    "banks": 0.55,
+    "pit": -0.34,
+    "barred": -7.37,
+    "corner": -0.59,
+    "from_objects": -0.79,
+}
+SOURCE_WEIGHTS = {
+    "log_river": 1.34,
+    "river": -2.93,
+    "source": 1.3,
+    "barred": -5.53,
+    "inner_side": -4.91,
+    "row_order": -4.15,
+    "beside_head": 0.44,
+    "to_head": -0.22,
+    "source_known": -4.22,
+}
 
 
 class Targets:
@@ -45,7 +71,7 @@ def _normalised(mass: np.ndarray) -> np.ndarray:
 def _walk(survey: Survey, terrain: Terrain, routes: Routes) -> np.ndarray:
     """Returns the transition probabilities [map, from, to] of a random walk without boat or bombs."""
     cells = np.arange(survey.board.cells)
-    lands = np.exp(routes.landing.min(-1, keepdims=True) - routes.landing)
+    lands = np.exp(np.maximum(routes.landing.min(-1, keepdims=True) - routes.landing, -20))
     lands /= lands.sum(-1, keepdims=True)
     steps = (terrain.open[..., None] * lands[survey.board.neighbour]).mean(0)
     steps[cells, :, cells] += 1 - terrain.open.mean(0)
@@ -72,32 +98,15 @@ def cell_features(survey: Survey, terrain: Terrain, routes: Routes) -> Features:
         "log_river": np.log(terrain.river + 0.01),
         "log_visits": visits,
         "log_visits_river": visits * survey.river,
-        "log_visits_unknown": visits * survey.unknown,
-        "log_visits_plain": visits * (board.rivers == 0),
-        "log_early_visits": np.log(np.maximum(_visits(walk, origin, 8), 0) + 0.02),
         "from_start": np.log(board.from_start + 1.0),
         "from_objects": np.log(from_objects + 1.0),
         "closed_sides": survey.closed_sides,
-        "open_sides": terrain.open.sum(0),
-        "dead_end": np.prod(1 - terrain.open, 0) + _one_open_side(terrain.open),
-        "ways_on": survey.ways_on,
-        "sealed": (survey.closed_sides == 4) * (b.PACK in board.objects),
-        "closed_sealed": count_sides(survey.walls) * (b.PACK in board.objects),
         "banks": (terrain.river[board.neighbour] * terrain.open).sum(0) * (1 - terrain.river),
-        "pit_sides": (terrain.pit[board.neighbour] * terrain.open).sum(0),
-        "on_border": board.on_border,
-        "unknown": survey.unknown,
         "river": terrain.river,
-        "mouth": survey.maps.kind == b.MOUTH,
         "pit": survey.maps.kind == b.PIT,
         "source": survey.maps.kind == b.SOURCE,
         "barred": np.arange(board.cells)[:, None] == 0,
     }
-
-
-def _one_open_side(is_open: np.ndarray) -> np.ndarray:
-    closed = np.maximum(1 - is_open, 1e-4)
-    return closed.prod(0) * (is_open / closed).sum(0)
 
 
 def exit_features(survey: Survey) -> Features:
@@ -110,7 +119,6 @@ def exit_features(survey: Survey) -> Features:
         "inner_side": np.cumsum(outer, axis=0) > 1,
         "row_order": np.arange(board.cells)[:, None] / board.cells * (board.rivers != 1),
         "beside_head": survey.behind(survey.heads).any(0) & survey.unknown,
-        "beside_tail": survey.behind(survey.tails).any(0) & survey.unknown,
         "to_head": np.where(survey.heads[:, None], board.manhattan[..., None], 6).min(0) * survey.unknown,
         "source_known": (count(survey.maps.kind == b.SOURCE) == board.rivers) & survey.unknown,
     }

@@ -9,8 +9,27 @@ from maze_jax.game.filter.hypotheses import Survey, count, count_sides
 Features = dict[str, np.ndarray | float]
 
 # Logistic regressions on the features below.
-RIVER_WEIGHTS = {"bias": 0.0, "log_spare": 0.8, "beside_end": 4.0, "near_end": 2.0}
-OPEN_WEIGHTS = {"bias": 0.3, "bank": 1.0, "both_land": -0.5, "closed_sides": 0.4, "last_side": 2.0}
+RIVER_WEIGHTS = {
+    "bias": 0.8,
+    "log_spare": 0.98,
+    "beside_end": 6.67,
+    "near_end": 1.57,
+    "all_started": -0.38,
+    "river_sides": -1.37,
+    "walls": -0.7,
+    "on_border": -0.68,
+    "land_sides": -0.55,
+}
+OPEN_WEIGHTS = {
+    "bias": 0.31,
+    "both_river": 2.54,
+    "both_land": -0.51,
+    "closed_sides": 0.23,
+    "last_side": 3.47,
+    "last_side_sealed": -4.33,
+    "land_sides": -0.2,
+    "rivers": 0.47,
+}
 
 
 def linear(weights: dict[str, float], features: Features) -> np.ndarray:
@@ -56,20 +75,15 @@ def river_features(survey: Survey) -> Features:
     beside_end = (ends[board.neighbour] * passes).sum(0) * survey.unknown
     onward = beside_end / np.maximum(survey.ways_on, 1)
     near_end = (onward[board.neighbour] * passes).sum(0) * survey.unknown
-    further = near_end / np.maximum(survey.ways_on, 1)
     return {
         "bias": 1.0,
         "log_spare": np.log(spare),
         "beside_end": np.minimum(beside_end, 1),
         "near_end": near_end,
-        "further": (further[board.neighbour] * passes).sum(0),
-        "started": count(survey.river) >= 1,
         "all_started": count(survey.river & (survey.maps.predecessor == b.NOWHERE)) >= (board.rivers or 2),
         "river_sides": count_sides(survey.behind(survey.river)),
         "walls": count_sides(survey.walls),
         "on_border": board.on_border,
-        "no_way_on": (survey.ways_on == 0) & (beside_end == 0),
-        "one_way_on": survey.ways_on == 1,
         "land_sides": count_sides(survey.behind(survey.land)),
     }
 
@@ -80,7 +94,6 @@ def open_features(survey: Survey, river: np.ndarray) -> Features:
     beyond = river[board.neighbour]
     unreached = survey.unknown & ~(survey.maps.side == b.OPEN).any(0)
     last_side = unreached & (survey.closed_sides == 3)
-    open_sides = count_sides((survey.maps.side == b.OPEN) & survey.land & survey.behind(survey.land))
 
     def both(values: np.ndarray) -> np.ndarray:
         values = values.astype(np.float32)
@@ -88,17 +101,11 @@ def open_features(survey: Survey, river: np.ndarray) -> Features:
 
     return {
         "bias": 1.0,
-        "bank": river + beyond - 2 * river * beyond,
         "both_river": river * beyond,
         "both_land": survey.land & survey.behind(survey.land),
-        "both_unknown": survey.unknown & survey.behind(survey.unknown),
         "closed_sides": both(unreached * survey.closed_sides),
         "last_side": both(last_side),
         "last_side_sealed": both(last_side) * (b.PACK in board.objects),
         "land_sides": both(unreached * count_sides(survey.behind(survey.land) & survey.untried)),
-        "open_sides": both(open_sides),
-        "known_closed": both(survey.land * survey.closed_sides),
-        "object": both(survey.objects),
         "rivers": float(board.rivers != 0),
-        "along_border": board.on_border & board.on_border[board.neighbour],
     }
