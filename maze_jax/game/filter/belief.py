@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.special import entr
 
+from maze_jax.errors import InputError
 from maze_jax.game.filter import board as b
 from maze_jax.game.filter import prior, rules
 from maze_jax.game.filter.hypotheses import Hypotheses
@@ -11,8 +12,12 @@ from maze_jax.game.filter.observations import Observation
 # The most hypotheses that are kept on a board of up to 100 cells, and the factor by which a replay raises that.
 WIDTH = 2000
 WIDENING = 5
-# A hypothesis is dropped when its log weight is this far below the best, or twice as far in a widened beam.
+MIN_WIDTH = 50
+# A fall gives a map for each cell, so its memory grows with the square of the cells.
+MAX_CELLS_WITH_PITS = 40 * 40
+# A hypothesis is dropped when its log weight is this far below the best.
 MARGIN = 9.0
+WIDE_MARGIN = 18.0
 # A pit may split the beam into this many times its width, before the prior chooses among them.
 OVERSHOOT = 5
 # A fall of the log evidence by this much in one step suggests that the truth was dropped earlier.
@@ -30,6 +35,10 @@ class Belief:
     """
 
     def __init__(self, board: b.Board) -> None:
+        if board.pits and board.cells > MAX_CELLS_WITH_PITS:
+            raise InputError(
+                f"the filter player takes a maze with pits of up to {MAX_CELLS_WITH_PITS} cells, not {board.cells}"
+            )
         self._board = board
         self._widened = False
         origin = Hypotheses.blank(board, np.array([board.start]))
@@ -44,6 +53,7 @@ class Belief:
     def update(self, seen: Observation) -> None:
         """Takes an observation into account. If no hypothesis is left, takes the mildest remedy that gives one."""
         evidence = self._log_evidence
+        last_cell = self.maps.cell[0]
         self._advance(seen)
         if self._log_evidence < evidence - SURPRISE and self._pruned and not self._widened:
             self._widened = True
@@ -60,8 +70,9 @@ class Belief:
             self._board.hide_counts()
             self._replay(origin, history)
         if not len(self.maps):
-            # The last resort, for a maze outside our rules: an empty map, and any cell.
-            self._replay(Hypotheses.blank(self._board, np.arange(self._board.cells)), [])
+            # The last resort, for a maze outside our rules: an empty map, and any cell that fits the beam.
+            cells = np.argsort(self._board.manhattan_from(last_cell), kind="stable")[: self._width]
+            self._replay(Hypotheses.blank(self._board, cells), [])
 
     def discard(self, index: np.ndarray) -> bool:
         """Removes the hypotheses with these numbers. Returns False, and keeps them, if none would be left."""
@@ -103,7 +114,9 @@ class Belief:
     @property
     def _width(self) -> int:
         # On a large board a hypothesis takes more memory, so fewer are kept. One fall must always fit.
-        width = max(WIDTH * 100 // max(self._board.cells, 100), self._board.cells)
+        width = max(WIDTH * 100 // max(self._board.cells, 100), MIN_WIDTH)
+        if self._board.pits != 0 and self._board.cells <= MAX_CELLS_WITH_PITS:
+            width = max(width, self._board.cells)
         return width * WIDENING if self._widened else width
 
     def _advance(self, seen: Observation) -> None:
@@ -118,7 +131,7 @@ class Belief:
         """Keeps the likeliest of `maps`."""
         log_weights = prior.log_prior(self._board, maps) if len(maps) else np.zeros(0)
         best = log_weights.max(initial=-np.inf)
-        likely = int(np.sum(log_weights > best - (2 * MARGIN if self._widened else MARGIN)))
+        likely = int(np.sum(log_weights > best - (WIDE_MARGIN if self._widened else MARGIN)))
         order = np.argsort(-log_weights, kind="stable")[: min(likely, self._width)]
         self._overflowed |= likely > self._width
         self._pruned |= self._overflowed or likely < int(np.sum(log_weights > -np.inf))

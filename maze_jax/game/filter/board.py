@@ -1,5 +1,6 @@
 """What the opening says of a maze, and the codes of what a map can hold."""
 
+import functools
 from collections.abc import Mapping
 from typing import Any
 
@@ -26,8 +27,7 @@ class Board:
     Attributes:
         neighbour: [direction, cell], the next cell, or the cell itself at the border.
         inner: [direction, cell, 1], whether a side has a cell behind it.
-        manhattan: [cell, cell], distances that ignore walls.
-        from_start: [cell, 1], such distances from the start.
+        from_start: [cell, 1], the Manhattan distance from the start.
         rivers: The number of rivers, or None if the opening hides it. So are `pits` and `cycle_length`.
         objects: The kinds of object that the maze has.
     """
@@ -45,8 +45,9 @@ class Board:
         self.neighbour = np.where(inner, [cell + down * columns + right for down, right in OFFSETS], cell)
         self.inner = inner[..., None]
         self.on_border = ~self.inner.all(0)
-        self.manhattan = abs(row[:, None] - row) + abs(column[:, None] - column)
-        self.from_start = self.manhattan[self.start, :, None]
+        self._row = row
+        self._column = column
+        self.from_start = self.manhattan_from(self.start)[:, None]
 
         info = opening.get("info") or {}
         self.rivers: int | None = info.get("rivers")
@@ -55,6 +56,15 @@ class Board:
 
         optional = {"exit_key": EXIT_KEY, "boat": BOAT, "grenades": PACK}
         self.objects = [KEY, CHEST] + [kind for name, kind in optional.items() if name in opening["inventory"]]
+
+    def manhattan_from(self, cell: int | np.ndarray) -> np.ndarray:
+        """Returns the Manhattan distance from `cell` to every cell."""
+        return abs(self._row[cell] - self._row) + abs(self._column[cell] - self._column)
+
+    @functools.cached_property
+    def manhattan(self) -> np.ndarray:
+        """[cell, cell], every Manhattan distance. It is never needed on a large board."""
+        return self.manhattan_from(np.arange(self.cells)[:, None])
 
     def hide_counts(self) -> None:
         """Drops the counts of rivers and pits, which cannot describe cycles of several lengths."""

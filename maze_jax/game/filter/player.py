@@ -2,7 +2,7 @@
 
 import collections
 import random
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -10,17 +10,20 @@ import numpy as np
 from maze_jax.game.filter import board as b
 from maze_jax.game.filter.belief import Belief
 from maze_jax.game.filter.information import information
+from maze_jax.game.filter.nearest import nearest_action
 from maze_jax.game.filter.observations import Inventory, parse
 from maze_jax.game.filter.planner import Plan
 from maze_jax.game.filter.routes import FAR
 
-VOTERS = 12
+VOTERS = 8
+# The planner's time grows with the cube of the cells, so a larger board gets the cheaper one.
+MAX_PLANNED_CELLS = 150
 # Costs, in actions.
 COSTS = {
-    "max_regret": 3.0,  # The most that one hypothesis can hold against an action.
-    "information": 2.0,  # What a nat about the true hypothesis is worth.
-    "idle_move": 1.0,  # The regret of a move that changes nothing.
-    "idle_bomb": 3.0,
+    "max_regret": 2.0,  # The most that one hypothesis can hold against an action.
+    "information": 2.5,  # What a nat about the true hypothesis is worth.
+    "idle_move": 0.7,  # The regret of a move that changes nothing.
+    "idle_bomb": 2.0,
 }
 # Back on a cell with nothing learnt, the player follows one hypothesis. After this many returns it also wanders.
 RETURNS_TO_WANDER = 4
@@ -43,8 +46,8 @@ class FilterPlayer:
         self.belief = Belief(self._board)
         self._inventory = Inventory().updated(start)
         self._random = random.Random(0)
-        self._returns: collections.Counter[Hashable] = collections.Counter()
-        self._committed_to: Hashable = None
+        self._returns: collections.Counter[tuple[int, int]] = collections.Counter()
+        self._committed_to: int | None = None
         self._action = self._choose()
         return self._action
 
@@ -62,7 +65,7 @@ class FilterPlayer:
 
     def _choose(self) -> str:
         best = self.belief.maps.take(np.zeros(1, int))
-        knowledge = (best.kind.tobytes(), best.side.tobytes(), best.successor.tobytes(), self._inventory)
+        knowledge = hash((best.kind.tobytes(), best.side.tobytes(), best.successor.tobytes(), self._inventory))
         state = (knowledge, best.cell.item())
         returns = self._returns[state]
         self._returns[state] += 1
@@ -72,6 +75,8 @@ class FilterPlayer:
         if returns >= RETURNS_TO_WANDER and self._random.random() < 0.5:
             return self._random.choice(b.DIRECTIONS)
 
+        if self._board.cells > MAX_PLANNED_CELLS:
+            return nearest_action(self._board, best, self._inventory) or self._random.choice(b.DIRECTIONS)
         alone = self._committed_to == knowledge
         while True:
             voters, votes = self._voters(alone)
@@ -102,10 +107,8 @@ class FilterPlayer:
 
     def _voters(self, alone: bool) -> tuple[np.ndarray, np.ndarray]:
         """Returns an even sample of the hypotheses, and each one's share of the vote."""
-        # Planning takes the square of the cells or more, so a large board has fewer voters.
-        size = 1 if alone else max(1, min(VOTERS, VOTERS * 100**2 // self._board.cells**2))
-        if size == 1:
+        if alone:
             return np.zeros(1, int), np.ones(1)
-        quantiles = (np.arange(size) + 0.5) / size
+        quantiles = (np.arange(VOTERS) + 0.5) / VOTERS
         voters, votes = np.unique(np.searchsorted(np.cumsum(self.belief.weights), quantiles), return_counts=True)
-        return voters, votes / size
+        return voters, votes / VOTERS

@@ -1,7 +1,6 @@
 """The expected cost of getting from any cell to any other, on each of a few partial maps."""
 
 import numpy as np
-from scipy.sparse.csgraph import dijkstra
 
 from maze_jax.game.filter import board as b
 from maze_jax.game.filter.hypotheses import Survey, count
@@ -15,12 +14,10 @@ COSTS = {
     "unlikely_shortcut": 1.45,  # For coming back from the unknown to known land, which would close a loop.
     "unknown_drift": 1.85,  # For hoping that a current ends on the best cell that it can.
     "unknown_fall": 2.5,  # For hoping so of a pit.
-    "fall_while_lost": 2.0,  # Added to that for each nat of the belief, since a fall multiplies the hypotheses.
+    "fall_while_lost": 1.5,  # Added to that for each nat of the belief, since a fall multiplies the hypotheses.
     "trap": 60.0,  # For falling into a pit from which every way leads back to it.
     "unknown_upstream": 1.49,  # For each try that is expected in finding the cell above a known stretch of river.
 }
-# On a larger board Dijkstra's algorithm is faster than Floyd and Warshall's.
-MAX_DENSE_CELLS = 200
 
 
 class Routes:
@@ -117,10 +114,11 @@ def _add_upstream_landings(survey: Survey, terrain: Terrain, landing: np.ndarray
     apart = survey.board.manhattan[:, head]
     river = (terrain.river * survey.unknown)[:, hypothesis]
     cost = np.where(river > 0, COSTS["unknown_upstream"] / np.maximum(river, 0.02), FAR)
-    landing[:, hypothesis, head] = np.minimum(np.where(apart == 2, cost, FAR), landing[:, hypothesis, head])
     successor = survey.maps.successor[head, hypothesis]
     second = np.where(successor == b.NOWHERE, head, successor)
-    landing[:, hypothesis, second] = np.minimum(np.where(apart == 1, cost, FAR), landing[:, hypothesis, second])
+    for end, cells_above in ((head, 2), (second, 1)):
+        hoped = np.where(apart == cells_above, cost, FAR)
+        landing[:, hypothesis, end] = np.minimum(landing[:, hypothesis, end], hoped)
 
 
 def _add_trap_risks(survey: Survey, terrain: Terrain, landing: np.ndarray) -> None:
@@ -133,11 +131,7 @@ def _add_trap_risks(survey: Survey, terrain: Terrain, landing: np.ndarray) -> No
 
 
 def _all_pairs(steps: np.ndarray) -> np.ndarray:
-    """Returns the least sum of steps between every two cells. It may overwrite `steps`."""
-    cells, num_maps, _ = steps.shape
-    if cells > MAX_DENSE_CELLS:
-        graphs = np.where(steps < FAR, steps, 0)
-        return np.minimum(np.stack([dijkstra(graphs[:, k]) for k in range(num_maps)], axis=1), FAR)
-    for via in range(cells):
+    """Returns the least sum of steps between every two cells, by Floyd and Warshall's algorithm, in place."""
+    for via in range(len(steps)):
         np.minimum(steps, steps[:, :, via, None] + steps[via], out=steps)
     return steps

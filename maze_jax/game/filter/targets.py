@@ -11,7 +11,7 @@ from maze_jax.game.filter.prior import barred_from_exit
 from maze_jax.game.filter.routes import Routes
 from maze_jax.game.filter.terrain import Features, Terrain, linear
 
-# Log-linear models on the features below.
+# Log-linear models on the features below, fitted to generated mazes. With a boat the exit is at a source.
 OBJECT_WEIGHTS = {
     "log_dry": 0.81,
     "log_visits": -0.32,
@@ -91,7 +91,6 @@ def cell_features(survey: Survey, terrain: Terrain, routes: Routes) -> Features:
     placed = survey.objects & (survey.maps.kind != b.PACK)
     origin = _normalised(placed + (board.from_start == 0) * 1.0)
     walk = _walk(survey, terrain, routes)
-    from_objects = np.where(placed[:, None], board.manhattan[..., None], 5).min(0)
     visits = np.log(np.maximum(_visits(walk, origin, 300), 0) + 0.02)
     return {
         "log_dry": np.log(np.maximum(1 - terrain.river - terrain.pit, 1e-3)),
@@ -99,7 +98,6 @@ def cell_features(survey: Survey, terrain: Terrain, routes: Routes) -> Features:
         "log_visits": visits,
         "log_visits_river": visits * survey.river,
         "from_start": np.log(board.from_start + 1.0),
-        "from_objects": np.log(from_objects + 1.0),
         "closed_sides": survey.closed_sides,
         "banks": (terrain.river[board.neighbour] * terrain.open).sum(0) * (1 - terrain.river),
         "river": terrain.river,
@@ -113,7 +111,9 @@ def exit_features(survey: Survey) -> Features:
     """Describes the sides of the border."""
     board = survey.board
     outer = ~board.inner
+    placed = survey.objects & (survey.maps.kind != b.PACK)
     return {
+        "from_objects": np.log1p(np.where(placed[:, None], board.manhattan[..., None], 5).min(0)),
         "barred": barred_from_exit(survey),
         "corner": count_sides(outer) > 1,
         "inner_side": np.cumsum(outer, axis=0) > 1,

@@ -8,7 +8,7 @@ from maze_jax.game.filter.hypotheses import Survey, count, count_sides
 
 Features = dict[str, np.ndarray | float]
 
-# Logistic regressions on the features below.
+# Logistic regressions on the features below, fitted to generated mazes.
 RIVER_WEIGHTS = {
     "bias": 0.8,
     "log_spare": 0.98,
