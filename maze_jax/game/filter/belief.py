@@ -34,6 +34,9 @@ class Belief:
         weights: Their probabilities.
     """
 
+    maps: Hypotheses
+    weights: np.ndarray
+
     def __init__(self, board: b.Board) -> None:
         if board.pits and board.cells > MAX_CELLS_WITH_PITS:
             raise InputError(

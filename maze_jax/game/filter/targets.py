@@ -41,6 +41,7 @@ SOURCE_WEIGHTS = {
     "to_head": -0.22,
     "source_known": -4.22,
 }
+WALK_LENGTH = 300
 
 
 class Targets:
@@ -91,7 +92,7 @@ def cell_features(survey: Survey, terrain: Terrain, routes: Routes) -> Features:
     placed = survey.objects & (survey.maps.kind != b.PACK)
     origin = _normalised(placed + (board.from_start == 0) * 1.0)
     walk = _walk(survey, terrain, routes)
-    visits = np.log(np.maximum(_visits(walk, origin, 300), 0) + 0.02)
+    visits = np.log(np.maximum(_visits(walk, origin, WALK_LENGTH), 0) + 0.02)
     return {
         "log_dry": np.log(np.maximum(1 - terrain.river - terrain.pit, 1e-3)),
         "log_river": np.log(terrain.river + 0.01),
@@ -103,6 +104,7 @@ def cell_features(survey: Survey, terrain: Terrain, routes: Routes) -> Features:
         "river": terrain.river,
         "pit": survey.maps.kind == b.PIT,
         "source": survey.maps.kind == b.SOURCE,
+        # The generator puts no object on the first cell.
         "barred": np.arange(board.cells)[:, None] == 0,
     }
 
