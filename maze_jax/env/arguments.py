@@ -10,7 +10,7 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from maze_jax.aliases import Tree
-from maze_jax.env.cells import ACTION_WORDS
+from maze_jax.env.cells import ACTION_WORDS, ALL_ACTIONS
 from maze_jax.env.maze import Maze
 from maze_jax.errors import InputError
 
@@ -43,6 +43,14 @@ def check_single(name: str, array: ArrayLike, rank: int) -> None:
 def check_maze(maze: Maze) -> None:
     check_type("the maze", maze, Maze)
     check_single("the maze", maze.tiles, 2)
+
+
+def check_listed(maze: Maze, actions: Sequence[int]) -> None:
+    """Refuses an index into `ALL_ACTIONS` that the maze does not list."""
+    listed = maze.actions
+    for action in actions:
+        if ALL_ACTIONS[action] not in listed:
+            raise InputError(f"--actions: this maze has no {ALL_ACTIONS[action]}; its actions are {', '.join(listed)}")
 
 
 def check_key(key: jax.Array) -> None:

@@ -90,11 +90,7 @@ class MazeEnv(struct.PyTreeNode):
     max_steps: int = struct.field(pytree_node=False)
     auto_reset: bool = struct.field(pytree_node=False)
     actions: tuple[str, ...] = struct.field(pytree_node=False, default=ACTION_WORDS)
-
-    @property
-    def num_actions(self) -> int:
-        """How many actions there are: 4, and 4 more for a flashlight and for grenades."""
-        return len(self.actions)
+    num_actions: int = struct.field(pytree_node=False, default=len(ACTION_WORDS))
 
     @classmethod
     @in_32_bits
@@ -119,7 +115,7 @@ class MazeEnv(struct.PyTreeNode):
         if 4 * mazes.tiles.size >= 1 << 31:
             raise InputError(f"the pool has {mazes.tiles.size:,} cells, but must have fewer than {1 << 29:,}")
         moves, starts = _fold_rules(mazes)
-        return cls(mazes, moves, starts, max_steps, bool(auto_reset), actions)
+        return cls(mazes, moves, starts, max_steps, bool(auto_reset), actions, len(actions))
 
     @in_32_bits
     def reset(self, key: jax.Array) -> tuple[EnvState, TimeStep]:

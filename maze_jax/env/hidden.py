@@ -60,7 +60,9 @@ class HiddenObservation(struct.PyTreeNode):
         action = jax.nn.one_hot(self.action, len(ALL_ACTIONS) if has_gear else len(Action))
         kind = jax.nn.one_hot(self.event.kind, len(EventKind) if has_gear else CLASSIC_KINDS)
         drift = jax.nn.one_hot(self.event.drift, len(Drift))
-        carried = jnp.stack([self.has_key, self.has_treasure, self.has_exit_key], -1)
+        # As bits of one number: a stack of the three would take a quarter of a step's time on a CPU.
+        held = self.has_key + 2 * self.has_treasure + 4 * self.has_exit_key
+        carried = held[..., None] >> np.arange(3, dtype=np.int32) & 1
         left = jnp.maximum(1 - self.steps / self.budget, 0)[..., None]
         parts = [action, kind, drift, carried, left, self.start / self.size, 1 / self.size]
         if self.has_boat is not None and self.grenades is not None and self.charges is not None:
@@ -100,16 +102,12 @@ class HiddenEnv(struct.PyTreeNode):
     budgets_N: jax.Array
     has_exit_key_N: jax.Array
     auto_reset: bool = struct.field(pytree_node=False)
+    num_actions: int = struct.field(pytree_node=False, default=len(Action))
 
     @property
     def actions(self) -> tuple[str, ...]:
         """The words of the actions that the game lists for the pool's mazes. `step` takes an index into them."""
         return self.shown.actions
-
-    @property
-    def num_actions(self) -> int:
-        """How many actions there are: 4, and 4 more for a flashlight and for grenades."""
-        return len(self.actions)
 
     @property
     def num_features(self) -> int:
@@ -139,7 +137,7 @@ class HiddenEnv(struct.PyTreeNode):
         elif len(budgets := jnp.array(list(map(as_budget, np.ravel(max_steps).tolist())))) != count:
             raise InputError(f"max_steps has {len(budgets):,} budgets, but the pool has {count:,} mazes")
         has_exit_key = jnp.any(shown.mazes.tiles == Tile.EXIT_KEY, (1, 2))
-        return cls(shown.replace(auto_reset=False), budgets, has_exit_key, shown.auto_reset)
+        return cls(shown.replace(auto_reset=False), budgets, has_exit_key, shown.auto_reset, shown.num_actions)
 
     @in_32_bits
     def reset(self, key: jax.Array) -> tuple[EnvState, HiddenTimeStep]:
@@ -185,6 +183,13 @@ class HiddenEnv(struct.PyTreeNode):
         if state.kit is None:
             return told
         return told.replace(has_boat=state.kit.has_boat, grenades=state.kit.grenades, charges=state.kit.charges)
+
+
+def terrain_counts(maze: Maze) -> jax.Array:
+    """Returns what the game tells at the start: the rivers, the cycles of pits, and the longest cycle's length."""
+    pit_numbers = maze.drawn_tiles() - int(Tile.PIT) + 1
+    counts = [jnp.sum(maze.tiles == Tile.MOUTH), jnp.sum(pit_numbers == 1), jnp.maximum(pit_numbers.max(), 0)]
+    return jnp.array(counts, jnp.int32)
 
 
 def budget_of(maze: Maze) -> Tree:

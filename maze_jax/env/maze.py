@@ -104,8 +104,9 @@ class Maze(struct.PyTreeNode):
 
 
 def pad_maze(maze: Maze, canvas: tuple[int, int]) -> Maze:
-    """On a canvas at least as large. The arrays stay NumPy's if they are."""
-    xp, padding = maze.tiles.__array_namespace__(), [(0, more) for more in np.subtract(canvas, maze.canvas).tolist()]
+    """Puts a maze or a stack on a canvas at least as large. The arrays stay NumPy's if they are."""
+    xp = maze.tiles.__array_namespace__()
+    padding = [(0, 0)] * (maze.tiles.ndim - 2) + [(0, more) for more in np.subtract(canvas, maze.canvas).tolist()]
     return maze.replace(sides=xp.pad(maze.sides, [*padding, (0, 0)]), tiles=xp.pad(maze.tiles, padding))
 
 

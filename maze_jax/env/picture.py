@@ -16,7 +16,7 @@ from matplotlib.patches import Circle, Patch
 from matplotlib.ticker import MaxNLocator
 
 from maze_jax.aliases import Tree
-from maze_jax.env.cells import MAX_PITS, MOVES, Side, Tile
+from maze_jax.env.cells import MAX_PITS, MOVES, Action, Side, Tile
 
 PLAYER_COLOUR = "#d1495b"
 PAGE_INCHES = 10.0  # No figure is wider, so that its text can be read where a page shows it whole.
@@ -110,6 +110,22 @@ def draw_maze(axes: Axes, maze: Board, scale: float) -> None:
         axes.text(column, row, symbol, ha="center", va="center", size=15 * scale**0.8)
     row, column = np.asarray(maze.start).tolist()
     axes.add_patch(Circle((column, row), 0.21, edgecolor=PLAYER_COLOUR, fill=False, linewidth=1.3 * scale))
+
+
+def draw_believed_map(axes: Axes, shut_HW4: np.ndarray, symbols_HW: np.ndarray, scale: float) -> None:
+    """Draws what a player takes the maze to be. A wall is as dark as it is likely."""
+    # An inner wall is predicted from both its sides, and drawn once with their mean.
+    shut = shut_HW4.copy()
+    shut[:-1, :, Action.DOWN] = (shut[:-1, :, Action.DOWN] + shut[1:, :, Action.UP]) / 2
+    shut[:, :-1, Action.RIGHT] = (shut[:, :-1, Action.RIGHT] + shut[:, 1:, Action.LEFT]) / 2
+    shut[1:, :, Action.UP] = 0
+    shut[:, 1:, Action.LEFT] = 0
+    walls = np.argwhere(shut > 0)
+    colours = np.zeros((len(walls), 4))
+    colours[:, 3] = np.clip(shut[*walls.T], 0, 1) ** 2  # Squared, since the eye takes half opacity for more.
+    axes.add_collection(LineCollection(wall_segments(walls), colors=colours, linewidth=3 * scale), autolim=False)
+    for row, column in np.argwhere(symbols_HW != " ").tolist():
+        axes.text(column, row, symbols_HW[row, column], ha="center", va="center", size=15 * scale**0.8)
 
 
 def _pit_symbols(maze: Board) -> dict[tuple[int, int], str]:

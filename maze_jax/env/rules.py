@@ -189,9 +189,8 @@ def _step_with_gear(maze: Maze, state: State, action: jax.Array) -> tuple[State,
     at_boat = entered & jnp.all(position == maze.boat.cell)
     at_pack = entered & jnp.all(position == maze.grenades.cell)
 
-    # A look shows the board as it began: with every wall, and every object that has been taken.
+    # A look goes through a blown wall, but still shows an object that has been taken.
     seen = _first_that_holds(
-        (side == Side.WALL, EventKind.WALL),
         (at_boat, EventKind.BOAT),
         (at_pack, EventKind.GRENADES),
         otherwise=event.kind,
@@ -209,10 +208,11 @@ def _step_with_gear(maze: Maze, state: State, action: jax.Array) -> tuple[State,
         otherwise=event.kind,
     )
     event = Event(
-        kind=jnp.where(looks, looked, jnp.where(bombs, bombed, walked)),
+        kind=_computed_once(jnp.where(looks, looked, jnp.where(bombs, bombed, walked))),
         drift=jnp.where(moves, event.drift, int(Drift.NONE)),
     )
     state, event = meet(state.replace(position=jnp.where(moves, position, state.position)), event)
+    event = event.replace(kind=_computed_once(event.kind))
 
     blasts = event.kind == EventKind.BOMB_WALL
     refills = moves & at_pack
@@ -227,6 +227,12 @@ def _step_with_gear(maze: Maze, state: State, action: jax.Array) -> tuple[State,
         blown=jnp.where(blasts, kit.blown | blast, kit.blown),
     )
     return state.replace(kit=kit), event
+
+
+def _computed_once(kind: jax.Array) -> jax.Array:
+    """Returns the same kind, by a lookup. XLA stores a lookup's result, but repeats plain arithmetic for each use."""
+    kinds = jnp.arange(len(EventKind), dtype=jnp.int32)
+    return kinds.at[kind].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
 def _wall_bit(cell: jax.Array, direction: jax.Array, canvas: tuple[int, int]) -> jax.Array:

@@ -51,7 +51,7 @@ _OUTCOMES = {
     EventKind.SEES_GRENADES: _Outcome(("look",), seen="grenade_pack"),
 }
 _RIVER_KINDS = (EventKind.RIVER_SOURCE, EventKind.RIVER, EventKind.MOUTH)
-_DRIFTS = {
+_DRIFTS: dict[Drift, Json] = {
     Drift.NONE: {"carried": False, "steps": None, "to_mouth": False},
     Drift.ONE_TO_MOUTH: {"carried": True, "steps": 1, "to_mouth": True},
     Drift.TWO: {"carried": True, "steps": 2, "to_mouth": False},

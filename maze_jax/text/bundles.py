@@ -1,6 +1,7 @@
 """The game's own maze files, `labyrinth.bundle.v1`. docs/worlds.md says what is read of them."""
 
 import re
+import typing
 from typing import Annotated, Literal
 
 import msgspec
@@ -61,10 +62,9 @@ class _Start(msgspec.Struct):
 
 
 class _Goal(msgspec.Struct):
-    """`require_key_for_treasure` is not read: the engine's chest needs its key whatever that says."""
+    """The other flags are not read, since the engine ignores them."""
 
     require_exit_key_to_leave: bool | None = None
-    must_exit_after_treasure: bool = True
 
 
 class _Generated(msgspec.Struct):
@@ -106,6 +106,7 @@ def parse_bundle(fields: Fields) -> Maze:
     """Returns a `Maze` of NumPy arrays, with the bundle's gear and budget."""
     if fields["format"] != FORMAT:
         raise InputError(f"its format is {fields['format']!r:.40}, but only {FORMAT} is read")
+    _check_spelling(fields, _Bundle)
     try:
         bundle = msgspec.convert(fields, _Bundle, strict=False)
     except msgspec.ValidationError as error:
@@ -123,6 +124,24 @@ def parse_bundle(fields: Fields) -> Maze:
     if config.metadata and config.metadata.max_steps:
         return maze.replace(budget=np.asarray(config.metadata.max_steps, np.int32))
     return maze
+
+
+def _check_spelling(fields: object, part: type[msgspec.Struct]) -> None:
+    """Refuses a key that is nearly one of ours. Unknown keys are passed over, so its default would silently stand."""
+    if not isinstance(fields, dict):
+        return
+    for field in msgspec.structs.fields(part):
+        if field.name not in fields:
+            for key in fields:
+                if _letters(str(key)) == _letters(field.name):
+                    raise InputError(f"the key {key!r:.40} should be spelt {field.name!r}")
+        for kind in typing.get_args(field.type) or [field.type]:
+            if isinstance(kind, type) and issubclass(kind, msgspec.Struct):
+                _check_spelling(fields.get(field.name), kind)
+
+
+def _letters(name: str) -> str:
+    return re.sub("[^a-z]", "", name.lower()).removesuffix("s")
 
 
 def _with_gear(maze: Maze, systems: _Systems, features: dict[Cell, _Feature]) -> Maze:
@@ -181,7 +200,6 @@ def _check_scope(generated: _Generated, names: set[str]) -> None:
         "a player who starts with grenades or blown walls": start.grenades or start.blown,
         "a flashlight outside config.systems": start.flashlight,
         "a player who starts with a key or the treasure": start.has_key or start.has_treasure or start.has_exit_key,
-        "an exit that opens without the treasure": not goal.must_exit_after_treasure,
         "an exit key that the exit does not need": has_exit_key and goal.require_exit_key_to_leave is False,
     }
     if mechanic := next((name for name, is_used in mechanics.items() if is_used), None):

@@ -48,7 +48,11 @@ BUNDLE = {
             },
         },
         "start": {"pos": [0, 0], "has_key": False, "grenades": 0, "blown": []},
-        "goal": {"require_key_for_treasure": False, "require_exit_key_to_leave": False},
+        "goal": {
+            "must_exit_after_treasure": False,
+            "require_key_for_treasure": False,
+            "require_exit_key_to_leave": False,
+        },
     },
 }
 DRAWN = """\
@@ -89,13 +93,14 @@ def test_the_sample_files_of_the_game(shared):
 @pytest.mark.parametrize(
     ("path", "value", "cause"),
     [
-        ("board features 0,2", [{"name": "boat"}], "has a boat"),
-        ("board features 2,0", [*river("right"), {"name": "boat"}], "has a boat"),
+        ("board features 0,2", [{"name": "boat"}], "config.systems.boats.enabled is not true"),
+        ("board features 2,0", [*river("right"), {"name": "boat"}], "has a river and a boat"),
+        ("board features 2,1", [{"name": "river", "kind": "body"}], r"body at \(2, 1\) has no flow"),
+        ("board features 2,5", [{"name": "river", "kind": "mouth", "flow": "up"}], "has a flow"),
         ("board features 0,2", [{"name": "grenade_pack", "count": 2}], "has grenades"),
         ("board features 0,2", [{"name": "dragon"}], "a feature named 'dragon'"),
         ("start flashlight", 3, "a flashlight"),
         ("start has_key", True, "starts with a key"),
-        ("goal must_exit_after_treasure", False, "opens without the treasure"),
         ("goal require_exit_key_to_leave", True, "the maze has none"),
         ("board features 0,2", [{"name": "exit_key"}], "that the exit does not need"),
         ("board features 0,2", [{"name": "key"}], "2 of key"),
@@ -121,6 +126,16 @@ def test_a_bundle_outside_our_rules_is_refused_with_the_cause(path, value, cause
     part[key] = value
     with pytest.raises(InputError, match=rf"maze\.json, line 1: .*{cause}"):
         maze_jax.read_mazes(written(tmp_path / "maze.json", bundle))
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong"),
+    [("walls", "Walls"), ("features", "feature"), ("max_steps", "maxSteps"), ("config", "Config"), ("goal", "goals")],
+)
+def test_a_misspelt_key_of_a_bundle_is_refused_by_name(right, wrong, tmp_path):
+    (tmp_path / "maze.json").write_text(json.dumps(BUNDLE).replace(f'"{right}"', f'"{wrong}"'))
+    with pytest.raises(InputError, match=f"'{wrong}' should be spelt '{right}'"):
+        maze_jax.read_mazes(tmp_path / "maze.json")
 
 
 def test_a_bundle_that_was_edited_by_hand(tmp_path):

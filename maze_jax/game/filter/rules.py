@@ -46,8 +46,8 @@ def _note_side(board: b.Board, maps: Hypotheses, seen: Observation) -> Hypothese
     agrees = (known == b.UNKNOWN) | (known == seen.side)
     if seen.side == b.BLOWN:
         agrees |= known == b.WALL
-    # A blown wall lets the player through, but a look still sees it.
-    if (seen.verb, seen.side) in (("move", b.OPEN), ("look", b.WALL)):
+    # A blown wall lets a move and a look through, but a grenade still finds it.
+    if seen.verb != "bomb" and seen.side == b.OPEN:
         agrees |= known == b.BLOWN
     maps = maps.where(possible & agrees)
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from maze_jax.config.families import Family
-from maze_jax.env.maze import OPTIONAL_FIELDS, Maze, with_fields
+from maze_jax.env.maze import OPTIONAL_FIELDS, Maze, pad_maze, with_fields
 from maze_jax.env.splits import Split
 from maze_jax.env.stages import stage_mazes
 from maze_jax.env.stages.config import StageConfig
@@ -53,7 +53,7 @@ def family_mazes(families: Sequence[Family], count: int, split: Split, seed: int
     order = np.argsort(np.argsort(turns, kind="stable"))
 
     used = [name for name in OPTIONAL_FIELDS if any(getattr(part.mazes, name) is not None for part in parts)]
-    mazes = join_rows([_padded(with_fields(part.mazes, used), canvas) for part in parts])
+    mazes = join_rows([pad_maze(with_fields(part.mazes, used), canvas) for part in parts])
     names = [name for part in parts for name in part.names]
     configs = [config for part in parts for config in part.configs]
     return FamilyMazes(take(mazes, order), [names[row] for row in order], [configs[row] for row in order])
@@ -66,8 +66,3 @@ def _first(family: Family, count: int, split: Split, seed: int) -> FamilyMazes:
     turns = np.arange(count) % len(family.names)
     mazes = stage_mazes(family.settings, count, split, seed)
     return FamilyMazes(mazes, [family.names[turn] for turn in turns], [family.configs[turn] for turn in turns])
-
-
-def _padded(mazes: Maze, canvas: tuple[int, int]) -> Maze:
-    padding = [(0, 0), (0, canvas[0] - mazes.canvas[0]), (0, canvas[1] - mazes.canvas[1])]
-    return mazes.replace(sides=np.pad(mazes.sides, [*padding, (0, 0)]), tiles=np.pad(mazes.tiles, padding))
