@@ -98,17 +98,23 @@ def level_of(moves: Array) -> np.ndarray:
 
 
 def held_out_puzzles(board: tuple[int, int], count: int, seed: int, split: Split, *, mazebench: bool) -> Puzzle:
-    """The first puzzles of a numbered set. With `mazebench`, the first of each level, in the published shares."""
+    """Returns the first puzzles of a numbered set.
+
+    With `mazebench` they are the first of each level, in the published shares, and any prefix has those shares too.
+    """
     missing = np.diff(np.round(np.cumsum([0, *_MAZEBENCH_SHARES]) * count)) if mazebench else np.array([count])
     parts = []
+    progress = []  # How far each puzzle is through those of its level, as a share.
+    wanted = np.maximum(missing, 1)
     for problems in Problems(board, MazeTokens(board)).batches(seed, split):
         of_level = level_of(problems.solution.length)[:, None] * mazebench == np.arange(len(missing))
         kept = of_level & (np.cumsum(of_level, 0) <= missing)
         parts.append(take(problems.puzzle, kept.any(1)))
+        progress.append(((wanted - missing + np.cumsum(of_level, 0) - 0.5) / wanted)[kept])
         missing = missing - kept.sum(0)
         if not missing.any():
             break
-    return join_rows(parts)
+    return take(join_rows(parts), np.argsort(np.concatenate(progress), kind="stable"))
 
 
 @functools.partial(jax.jit, static_argnums=0)

@@ -11,6 +11,7 @@ from maze_jax.env.splits import Split
 from maze_jax.scoring.suite import RECORDS, SuiteSet, verified_sets
 from maze_jax.trees import take
 
+_VERSION = 2  # Version 1 had the same mazes, with too many hard ones at the start of the first set.
 _PUZZLES = {"5x5-dfs": "in distribution", "5x5-dfs-longer": "longer walks", "7x7-dfs": "larger boards"}
 
 
@@ -32,5 +33,5 @@ def _make(seed: int) -> list[SuiteSet[Puzzle]]:
     sets = []
     for (name, group), puzzles in zip(_PUZZLES.items(), (mazebench, longer, larger), strict=True):
         stream = Problems(puzzles.maze.canvas, MazeTokens(puzzles.maze.canvas))
-        sets.append(SuiteSet(name, group, puzzles, stream.json_lines(stream.pose_all(puzzles))))
+        sets.append(SuiteSet(name, group, puzzles, stream.json_lines(stream.pose_all(puzzles)), _VERSION))
     return sets

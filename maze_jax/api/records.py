@@ -28,7 +28,7 @@ from maze_jax.reporting.reports import Scores, Written
 from maze_jax.scoring.checker import AuditReport, Checker, CheckReport
 from maze_jax.scoring.overlap import overlap
 from maze_jax.scoring.predictions import read_answers
-from maze_jax.scoring.suite import SUITE_VERSION, SuiteSet
+from maze_jax.scoring.suite import SuiteSet
 from maze_jax.training.generation import RecordMaker, write_file, write_shards
 from maze_jax.training.progress import progress_bar
 from maze_jax.training.request import Request
@@ -125,8 +125,9 @@ def write_suite(out: str | os.PathLike[str], task: str = "seq", *, overwrite: bo
     paths = [new_file(folder / f"{each.name}.jsonl", overwrite=overwrite) for each in sets]
     for path, each in zip(paths, sets, strict=True):
         write_whole(path, each.content)
-    message = f"Wrote the {len(sets)} sets of suite {SUITE_VERSION} to {folder}"
-    return Written(message=message, suite_version=SUITE_VERSION, files=list(map(str, paths)))
+    version = sets[0].version
+    message = f"Wrote the {len(sets)} sets of suite {version} to {folder}"
+    return Written(message=message, suite_version=version, files=list(map(str, paths)))
 
 
 @in_32_bits
@@ -192,9 +193,7 @@ def score_predictions(
     if is_puzzle(fields) and not foreign:
         from maze_jax.alphamaze.predictions import score_replies
 
-        if mistakes:
-            raise InputError("--errors does not apply to predictions for AlphaMaze; `check` lists responses that fail")
-        return score_replies(lines, itertools.chain([first], found))
+        return score_replies(lines, itertools.chain([first], found), mistakes=mistakes)
     from maze_jax.world.answers import format_for
     from maze_jax.world.data.dataset import make_dataset
     from maze_jax.world.scores.predictions import score_walk_answers

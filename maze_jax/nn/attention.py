@@ -57,7 +57,7 @@ def attend(queries: jax.Array, source: KVCache, mask: Mask, dropout: Any) -> jax
     if sizes[0] >= fused.LONG and is_plain and not platforms.choices().own_gradients:
         visible_1QK = jnp.broadcast_to(visible, (1, *sizes))
         queries, keys, values = (x.astype(queries.dtype).swapaxes(0, 1)[None] for x in (queries, *source))
-        return fused.fused_attention(queries, keys, values, visible_1QK, cudnn=False)[0].swapaxes(0, 1)
+        return fused.fused_attention(queries, keys, values, visible_1QK)[0].swapaxes(0, 1)
     if isinstance(mask, Staircase):
         count, parts = len(mask.reach_Q), []
         is_whole = platforms.choices().saves_launches and count < fused.LONG
@@ -93,7 +93,7 @@ def long_causal_attention(
     if not (suits_cudnn and platforms.choices().has_cudnn):
         is_past_QK = jnp.arange(length) <= jnp.arange(earlier, length)[:, None]
         visible_BQK = visible_BK[:, None] & is_past_QK
-        return fused.fused_attention(queries_BQNE, keys_BKHE, values_BKHE, visible_BQK, cudnn=False)
+        return fused.fused_attention(queries_BQNE, keys_BKHE, values_BKHE, visible_BQK)
 
     # Given a mask, cuDNN skips no block of scores, and JAX has it write the mask's gradient. So each row's padding
     # moves to its end, where causality hides it. `is_causal` pairs query i with key i, so earlier keys get a query.

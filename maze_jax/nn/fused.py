@@ -6,30 +6,16 @@ Shapes: B rows, Q queries, K keys, N query heads, H key heads, E width of a head
 import jax
 import jax.numpy as jnp
 
-from maze_jax import platforms
-
 LONG = 1024  # Queries. Below it the scores are small beside the other activations.
 HIDDEN = -1e30  # The score of a key that is masked.
 _QUERIES_A_BLOCK = 256
-_WIDEST_IN_CUDNN = 128
 
 
 def fused_attention(
-    queries_BQNE: jax.Array, keys_BKHE: jax.Array, values_BKHE: jax.Array, visible_BQK: jax.Array, *, cudnn: bool = True
+    queries_BQNE: jax.Array, keys_BKHE: jax.Array, values_BKHE: jax.Array, visible_BQK: jax.Array
 ) -> jax.Array:
-    """The values [B, Q, N, E] that scaled queries mix. Where cuDNN cannot serve, the queries go in blocks.
-
-    Under `vmap`, turn `cudnn` off: its rule for that takes no mask that heads share.
-    """
+    """Returns the values [B, Q, N, E] that scaled queries mix. The queries go in blocks."""
     _, count, _, width = queries_BQNE.shape
-    suits_cudnn = queries_BQNE.dtype == jnp.bfloat16 and width % 8 == 0 and width <= _WIDEST_IN_CUDNN
-    if cudnn and suits_cudnn and platforms.choices().has_cudnn:
-        # With a mask, its gradient takes only even lengths.
-        queries, keys, values = (_padded(x, 2) for x in (queries_BQNE, keys_BKHE, values_BKHE))
-        mask = _padded(_padded(visible_BQK, 2), 2, axis=2)[:, None]
-        return jax.nn.dot_product_attention(queries, keys, values, mask=mask, scale=1.0, implementation="cudnn")[
-            :, :count
-        ]
 
     @jax.checkpoint
     def of_block(block: tuple[jax.Array, jax.Array]) -> jax.Array:
@@ -47,5 +33,5 @@ def fused_attention(
     return mixed.reshape(len(mixed), -1, *mixed.shape[3:])[:, :count]
 
 
-def _padded(x: jax.Array, multiple: int, axis: int = 1) -> jax.Array:
-    return jnp.pad(x, [(0, -size % multiple * (each == axis)) for each, size in enumerate(x.shape)])
+def _padded(x: jax.Array, multiple: int) -> jax.Array:
+    return jnp.pad(x, [(0, -size % multiple if axis == 1 else 0) for axis, size in enumerate(x.shape)])

@@ -26,7 +26,9 @@ def read_answers(source: Sequence[Source]) -> list[AnswerLine]:
 def _prediction(fields: Fields) -> tuple[str, object]:
     if "prediction" not in fields:
         raise InputError("the record has no 'prediction' key")
-    return text_field(fields, "prediction"), fields.get("source")
+    # A provider gives null for a request that it refused or lost, which is one record without an answer.
+    text = "" if fields["prediction"] is None else text_field(fields, "prediction")
+    return text, fields.get("source")
 
 
 def check_pairing(lines: list[AnswerLine], sources: Sequence[str]) -> None:

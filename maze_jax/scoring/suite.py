@@ -13,24 +13,24 @@ from maze_jax.reporting.reports import Report, Scores, Section
 from maze_jax.reporting.tables import Sheet, share
 
 T = TypeVar("T")
-SUITE_VERSION = 1
 RECORDS = 500
 _SEED = 1_000_001
 # The SHA-256 of each kind's files, joined in order.
 _CHECKSUMS = {
     "seq": "b52f91410630e3b5d035b079b0a78b928837360ac5c7a4f10ca481a459a8fa8a",
     "text": "5df1e7ca25599ece900dd44d548952036f61d295cedc9fd85ec3d28bd03ecff0",
-    "alphamaze": "904ed3ed9203940384798b002997e8ba67039becfcf8886105dc1dcc8a79e452",
+    "alphamaze": "62041acd9924caa8e7af7df5ff2394c9b3a404149805480e937c947fdcb6c98e",
 }
 
 
 class SuiteSet(NamedTuple, Generic[T]):
-    """`content` is `records` as a file."""
+    """`content` is `records` as a file. The sets of one task share a `version`."""
 
     name: str
     group: str
     records: T
     content: bytes
+    version: int = 1
 
 
 class SuiteEntry(Report, frozen=True):
@@ -76,7 +76,7 @@ def verified_sets(kind: str, make: Callable[[int], list[SuiteSet[T]]]) -> list[S
         sets = make(_SEED)
     if (found := hashlib.sha256(b"".join(each.content for each in sets)).hexdigest()) != _CHECKSUMS[kind]:
         raise RunError(
-            f"suite {SUITE_VERSION} for {kind} came out with checksum {found}, not {_CHECKSUMS[kind]}: this JAX, or "
+            f"suite {sets[0].version} for {kind} came out with checksum {found}, not {_CHECKSUMS[kind]}: this JAX, or "
             "its random settings, draw other numbers. Install the versions in constraints.txt"
         )
     return sets
@@ -89,4 +89,4 @@ def score_sets(sets: Sequence[SuiteSet[T]], score: Callable[[T], Scores]) -> Sui
         except InputError as error:
             return SuiteEntry(each.group, cannot_take=str(error))
 
-    return SuiteReport(SUITE_VERSION, {each.name: entry(each) for each in sets})
+    return SuiteReport(sets[0].version, {each.name: entry(each) for each in sets})

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import maze_jax
-from maze_jax.alphamaze.problems import Problems
+from maze_jax.alphamaze.problems import Problems, held_out_puzzles, level_of
 from maze_jax.alphamaze.reports import PuzzleAnswer, PuzzleMistake, summarise_verdicts
 from maze_jax.alphamaze.seen import without_record
 from maze_jax.alphamaze.text.maze_tokens import MazeTokens
@@ -16,7 +16,7 @@ from maze_jax.scoring.overlap import layout_labels
 from maze_jax.training.task import make_task
 from maze_jax.trees import stack, take
 from tests.alphamaze.jobs import SMALL
-from tests.support import SNAKE, config_for, write_lines
+from tests.support import SNAKE, config_for, read_lines, write_lines
 
 WAY = "<|right|><|right|><|down|>"
 STREAM = Problems((3, 3), MazeTokens((3, 3)))
@@ -113,3 +113,26 @@ def test_a_maze_with_a_loop_is_not_of_the_stream():
     looped = SNAKE.replace("<|0-1|><|up_down_wall|>", "<|0-1|><|up_wall|>")
     looped = looped.replace("<|1-1|><|up_down_wall|>", "<|1-1|><|down_wall|>")
     assert not trained.mark([stack([parse_puzzle(looped)])], held_out=False).any()
+
+
+@pytest.mark.slow
+def test_any_prefix_of_a_mazebench_set_has_its_mix():
+    puzzles = held_out_puzzles((5, 5), 200, 0, Split.TEST, mazebench=True)
+    levels = level_of(Problems((5, 5), MazeTokens((5, 5))).pose_all(puzzles).solution.length)
+    counts = np.cumsum(levels[:, None] == np.arange(3), 0)
+    assert np.abs(counts - np.arange(1, 201)[:, None] * [0.5, 0.4, 0.1]).max() < 1
+
+
+@pytest.mark.slow
+def test_a_null_reply_has_no_answer_and_the_errors_can_be_scored_again(cli, tmp_path):
+    replies = [f"Sure! The path is: {WAY}.", None, "<|down|>"]
+    data = write_lines(tmp_path / "data.jsonl", [{"Prompt": SNAKE}] * 3)
+    predictions = write_lines(tmp_path / "replies.jsonl", [{"prediction": reply} for reply in replies])
+    errors = tmp_path / "errors.jsonl"
+    scores = cli("eval", f"--data={data}", f"--predictions={predictions}", f"--errors={errors}", "--json").json
+    assert (scores["split"], scores["solved"]) == ("given", pytest.approx(1 / 3))
+    assert [(line["source"], line["verdict"]) for line in read_lines(errors)] == [
+        (f"{data}, line 2", "no_answer"),
+        (f"{data}, line 3", "hit_a_wall"),
+    ]
+    assert maze_jax.score_predictions(errors, errors).failures == scores["failures"]
