@@ -16,7 +16,9 @@ from maze_jax.training.progress import progress_bar
 _INPUT_ENDED = "the input ended"
 
 
-def play_games(mazes: list[ChosenMaze], player: Player, seed: int, saved: SavedGames | None) -> list[PlayedGame]:
+def play_games(
+    mazes: list[ChosenMaze], player: Player, seed: int, saved: SavedGames | None, rules: str = "game"
+) -> list[PlayedGame]:
     """Returns a game for each maze. Those that `saved` holds are not played again."""
     games = _resume(mazes, saved) if saved else []
     is_human = isinstance(player, HumanPlayer)
@@ -25,7 +27,7 @@ def play_games(mazes: list[ChosenMaze], player: Player, seed: int, saved: SavedG
         for number, chosen in enumerate(mazes[len(games) :], len(games) + 1):
             attempt = Attempt()
             try:
-                play_game(Session(chosen.maze), player, _game_seed(seed, number), attempt)
+                play_game(Session(chosen.maze, rules), player, _game_seed(seed, number), attempt)
             except InputEnded:
                 # These games are not saved, so that the person can come back to them.
                 attempt.cause = _INPUT_ENDED

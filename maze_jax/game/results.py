@@ -1,18 +1,19 @@
 """A player's games, and its scores over all of them and by group."""
 
-import collections
 from collections.abc import Callable, Sequence
-from typing import Literal
+from typing import ClassVar, Literal
 
+import msgspec
 import numpy as np
 
 from maze_jax.config.fields import convert
 from maze_jax.env.cells import ALL_ACTIONS
 from maze_jax.env.hidden import budget_of
 from maze_jax.env.maze import GEAR, Maze, may_use
+from maze_jax.game.counting import may_be_won, shares_of_mazes
 from maze_jax.game.mazes import ChosenMaze
 from maze_jax.game.protocol import CUT_OFF, Attempt, rhae70
-from maze_jax.reporting.reports import Report, Section
+from maze_jax.reporting.reports import GIVEN, Report, Section
 from maze_jax.reporting.scene import Scene
 from maze_jax.reporting.tables import Sheet
 from maze_jax.scoring.intervals import TOO_FEW_LAYOUTS, mean_interval
@@ -68,6 +69,11 @@ class PlayedGame(Report, frozen=True, kw_only=True):
             maze=chosen.maze,
         )
 
+    @property
+    def is_unfinished(self) -> bool:
+        """Whether the game ended neither in a win nor at the cut-off."""
+        return not self.won and self.steps < CUT_OFF * self.max_steps
+
     def outcome(self) -> str:
         return f"Won in {self.steps} steps" if self.won else f"Lost: {self.cause}"
 
@@ -77,6 +83,8 @@ class GameScores(Report, frozen=True, kw_only=True):
 
     Each has a 95 % interval, which is None on too few layouts. `wins` counts the wins before the cut-off.
     """
+
+    INTERVAL: ClassVar[str] = "rhae70_interval"
 
     count: int
     wins: int
@@ -99,7 +107,9 @@ class GameScores(Report, frozen=True, kw_only=True):
 class PlayerReport(GameScores, frozen=True, kw_only=True):
     """A player's scores: over all games, in `groups` by their gear, and in `folders` by their folder or stage.
 
-    `errors` counts the games that ended neither in a win nor at the cut-off.
+    `errors` counts the games that ended neither in a win nor at the cut-off. The games of a maze that `repeats` share
+    its place in the means, and `unwinnable` mazes have none. For a trained player, `seen_records` counts the games on
+    layouts that it trained on, and `unseen` has the scores of the others.
     """
 
     NOT_IN_JSON = ("draw",)
@@ -108,6 +118,10 @@ class PlayerReport(GameScores, frozen=True, kw_only=True):
     split: str
     seed: int
     errors: int
+    repeats: int
+    unwinnable: int
+    seen_records: int | None
+    unseen: GameScores | None
     groups: dict[str, GameScores]
     folders: dict[str, GameScores]
     games: list[PlayedGame]
@@ -117,6 +131,8 @@ class PlayerReport(GameScores, frozen=True, kw_only=True):
         parts: dict[str, GameScores] = {"all": self}
         if len(self.groups) > 1:
             parts |= self.groups
+        if self.seen_records and self.unseen:
+            parts["layouts not trained on"] = self.unseen
         rows = [[name, *scores.cells()] for name, scores in parts.items()]
         if 1 < len(self.folders) <= _FOLDERS_SHOWN:
             rows += [[name, *scores.cells()] for name, scores in self.folders.items()]
@@ -127,6 +143,11 @@ class PlayerReport(GameScores, frozen=True, kw_only=True):
             Sheet(["Mazes", "Games", "RHAE70", "Success", "Good"], rows, title),
             TOO_FEW_LAYOUTS if self.rhae70_interval is None else None,
             f"The player did not finish {self.errors:,} of the games, which count as lost." if self.errors else None,
+            f"The player trained on the layouts of {self.seen_records:,} of the games." if self.seen_records else None,
+            f"{self.repeats:,} of the games repeat a maze, which counts once." if self.repeats else None,
+            f"{self.unwinnable:,} of the games cannot be won, and are left out of the means."
+            if self.unwinnable
+            else None,
             "--json lists every game, and the scores of each folder." if self.count > _GAMES_SHOWN else None,
         ]
 
@@ -160,7 +181,7 @@ class PlayerReport(GameScores, frozen=True, kw_only=True):
         """A few games are all listed. Of many, the first that the player did not finish."""
         listed = self.games
         if self.count > _GAMES_SHOWN:
-            listed = [game for game in self.games if _is_unfinished(game)][:_GAMES_SHOWN]
+            listed = [game for game in self.games if game.is_unfinished][:_GAMES_SHOWN]
         rows = [
             [str(game.number), game.source, game.outcome(), str(game.max_steps), f"{game.rhae70:.1f}"]
             for game in listed
@@ -168,47 +189,57 @@ class PlayerReport(GameScores, frozen=True, kw_only=True):
         return Sheet(["Game", "Maze", "Result", "Budget", "RHAE70"], rows) if rows else None
 
 
-def summarise(games: list[PlayedGame], *, player: str, split: str, seed: int) -> PlayerReport:
-    layouts = layout_labels(stack_mazes([game.maze for game in games]))
+def summarise(
+    games: list[PlayedGame], *, player: str, split: str, seed: int, trained_layouts: np.ndarray | None = None
+) -> PlayerReport:
+    """`trained_layouts` are the `layout_labels` of the mazes that the player trained on, if they are known."""
+    mazes = [game.maze for game in games]
+    layouts = layout_labels(stack_mazes(mazes))
+    shares = shares_of_mazes(mazes)
+    # Generated mazes are known to be winnable.
+    winnable = np.array([game.won or split != GIVEN or may_be_won(game.maze) for game in games])
+
+    def scores_of(chosen: np.ndarray) -> GameScores:
+        weights = shares[chosen] * (winnable[chosen] | ~winnable[chosen].any())
+        return _scores([games[row] for row in np.flatnonzero(chosen)], layouts[chosen], weights)
 
     def scores_by(names: Sequence[str | None]) -> dict[str, GameScores]:
-        members = collections.defaultdict(list)
-        for row, name in enumerate(names):
-            if name is not None:
-                members[name].append(row)
-        return {name: _scores([games[row] for row in rows], layouts[rows]) for name, rows in members.items()}
+        distinct = [name for name in dict.fromkeys(names) if name is not None]
+        return {name: scores_of(np.array([other == name for other in names])) for name in distinct}
 
+    overall = scores_of(np.ones(len(games), bool))
+    seen = None if trained_layouts is None else np.isin(layouts, trained_layouts)
     return PlayerReport(
-        **_scores(games, layouts).to_dict(),
+        **msgspec.structs.asdict(overall),
         player=player,
         split=split,
         seed=seed,
-        errors=sum(map(_is_unfinished, games)),
+        errors=sum(game.is_unfinished for game in games),
+        repeats=len(games) - round(shares.sum()),
+        unwinnable=int(np.sum(~winnable)),
+        seen_records=None if seen is None else int(seen.sum()),
+        unseen=None if seen is None or seen.all() else scores_of(~seen),
         groups=scores_by([game.group for game in games]),
         folders=scores_by([game.folder for game in games]),
         games=games,
     )
 
 
-def _scores(games: Sequence[PlayedGame], layouts: np.ndarray) -> GameScores:
+def _scores(games: Sequence[PlayedGame], layouts: np.ndarray, weights: np.ndarray) -> GameScores:
     points = np.array([game.rhae70 for game in games])
     success = np.array([game.success for game in games])
     good = np.array([game.good for game in games])
-    interval = mean_interval(points / 100, layouts)
+    interval = mean_interval(points / 100, layouts, weights)
     return GameScores(
         count=len(games),
         wins=sum(game.won for game in games),
-        rhae70=float(points.mean()),
+        rhae70=float(np.average(points, weights=weights)),
         rhae70_interval=[100 * float(bound) for bound in interval] if interval else None,
-        success=float(success.mean()),
-        success_interval=mean_interval(success, layouts),
-        good=float(good.mean()),
-        good_interval=mean_interval(good, layouts),
+        success=float(np.average(success, weights=weights)),
+        success_interval=mean_interval(success, layouts, weights),
+        good=float(np.average(good, weights=weights)),
+        good_interval=mean_interval(good, layouts, weights),
     )
-
-
-def _is_unfinished(game: PlayedGame) -> bool:
-    return not game.won and game.steps < CUT_OFF * game.max_steps
 
 
 def _with_interval(value: float, interval: Sequence[float] | None, style: str) -> str:

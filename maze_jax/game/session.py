@@ -6,17 +6,25 @@ import numpy as np
 from maze_jax.aliases import Json
 from maze_jax.env.arguments import check_maze, in_32_bits
 from maze_jax.env.cells import ALL_ACTIONS, Tile
-from maze_jax.env.hidden import budget_of
+from maze_jax.env.hidden import budget_of, terrain_counts
 from maze_jax.env.maze import Maze, may_use, pad_maze, with_fields
-from maze_jax.env.rules import Drift, EventKind, initial_state, step
+from maze_jax.env.rules import Drift, EventKind, initial_state
+from maze_jax.env.variants import RULES
 from maze_jax.errors import InputError
 from maze_jax.game.replies import formal
 from maze_jax.text.sentences import event_text
 
-_CANVAS_STEP = 8  # Boards are padded to a multiple of this, so that all the game's stages share one program.
+_CANVAS_STEP = 8
 
 _initial_state = in_32_bits(jax.jit(initial_state))
-_step = in_32_bits(jax.jit(step))
+_terrain_counts = in_32_bits(jax.jit(terrain_counts))
+_STEPS = {name: in_32_bits(jax.jit(rules)) for name, rules in RULES.items()}
+
+
+def on_shared_canvas(maze: Maze) -> Maze:
+    """Pads a maze, so that all the game's stages share one compiled program."""
+    rows, columns = (-(-side // _CANVAS_STEP) * _CANVAS_STEP for side in maze.canvas)
+    return pad_maze(maze, (rows, columns))
 
 
 class Session:
@@ -28,14 +36,14 @@ class Session:
         won: whether any step so far has won.
     """
 
-    def __init__(self, maze: Maze) -> None:
+    def __init__(self, maze: Maze, rules: str = "game") -> None:
         check_maze(maze)
+        self._step = _STEPS[rules]
         self.maze = jax.device_get(maze)
         self.actions = self.maze.actions
         self.budget = int(budget_of(self.maze))
         self.won = False
-        rows, columns = (-(-side // _CANVAS_STEP) * _CANVAS_STEP for side in maze.canvas)
-        self._padded = jax.device_put(pad_maze(with_fields(self.maze), (rows, columns)))
+        self._padded = jax.device_put(on_shared_canvas(with_fields(self.maze)))
         self._state = jax.device_get(_initial_state(self._padded))
         self._needs_exit_key = not self._state.has_exit_key
 
@@ -64,12 +72,13 @@ class Session:
         """Returns what the game says before the first action."""
         rows, columns = self.maze.size.tolist()
         row, column = self.maze.start.tolist()
+        rivers, cycles, cycle_length = _terrain_counts(self._padded).tolist()
         return {
             "text": "Game has started.",
             "inventory": self.inventory,
             "formal": {"status": "success", "observe": "empty", "events": [], "inventory": self.inventory},
             "actions": list(self.actions),
-            "info": _info(self.maze),
+            "info": {"pits_cycles": cycles, "pits_cycle_len": cycle_length, "rivers": rivers},
             "task_meta": {
                 "max_steps": self.budget,
                 "board": {"n": rows, "m": columns},
@@ -83,7 +92,8 @@ class Session:
         if not isinstance(word, str) or word not in self.actions:
             raise InputError(f"unknown action {word!r:.40}; the actions are {', '.join(self.actions)}")
         action = ALL_ACTIONS.index(word)
-        state, event = jax.device_get(_step(self._padded, self._state, np.int32(action)))
+        # `np.asarray` is several times as fast as `jax.device_get` on a dozen scalars.
+        state, event = jax.tree.map(np.asarray, self._step(self._padded, self._state, np.int32(action)))
         self.won |= bool(state.won)
         self._state = state.replace(won=np.asarray(False))  # The environment stands still after a win.
 
@@ -100,13 +110,3 @@ class Session:
             "events": list(fields["events"]),
             "inventory": self.inventory,
         }
-
-
-def _info(maze: Maze) -> Json:
-    """Counts the rivers and the cycles of pits. Where cycles differ in length, the longest is named."""
-    pit_numbers = np.asarray(maze.drawn_tiles()) - Tile.PIT + 1
-    return {
-        "pits_cycles": int(np.sum(pit_numbers == 1)),
-        "pits_cycle_len": int(max(pit_numbers.max(), 0)),
-        "rivers": int(np.sum(maze.tiles == Tile.MOUTH)),
-    }

@@ -98,7 +98,7 @@ def published_protocol() -> Scorer:
             "rhae70": game.rhae70,
             "success": float(game.success),
             "good": float(game.good),
-            "unfinished": float(not game.won and game.steps < CUT_OFF * game.max_steps),
+            "unfinished": float(game.is_unfinished),
         }
         return Score(value=value, answer=" ".join(game.actions), explanation=game.outcome(), metadata=game.to_dict())
 

@@ -73,6 +73,7 @@ class Scores(Report, frozen=True, kw_only=True):
     """
 
     NOT_IN_JSON: ClassVar[tuple[str, ...]] = ("mistakes",)
+    METRIC: ClassVar[str] = "accuracy"  # What people are told that `accuracy` is.
 
     split: str | None = None
     accuracy: float

@@ -49,6 +49,27 @@ def test_scores_follow_the_formula_up_to_the_cut_off():
     assert report.rhae70_interval is None  # Seven games, but one layout.
 
 
+def test_each_winnable_maze_counts_once():
+    walled = "+---+---+---+\n| S   K | T  \n+---+---+---+"
+    blastable = maze_jax.parse_map(walled).replace(grenades=maze_jax.Gear.of((0, 1), 1))
+    blastable = blastable.replace(tiles=np.int8([[1, 0, 2]]))
+    scripts = [[], [], [], [ValueError()], [ValueError()]]
+    report = maze_jax.play([CORRIDOR, CORRIDOR, CORRIDOR, walled, blastable], Scripted(*scripts))
+    assert [game.won for game in report.games] == [True] * 3 + [False] * 2
+    assert (report.rhae70, report.repeats, report.unwinnable) == (pytest.approx(50), 2, 1)
+    assert "fewer than" in report.to_dict()["no_interval"]
+
+
+def test_saved_games_are_refused_after_an_edit_to_a_module_that_the_player_imports(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "my_way.py").write_text("WAY = 'right'")
+    (tmp_path / "my_walker.py").write_text("from my_way import WAY\nclass Walker:\n    begin = act = lambda *_: WAY")
+    maze_jax.play(CORRIDOR, "my_walker:Walker", save=tmp_path / "games.jsonl")
+    (tmp_path / "my_way.py").write_text("WAY = 'left'")
+    with pytest.raises(maze_jax.InputError, match="changed"):
+        maze_jax.play(CORRIDOR, "my_walker:Walker", save=tmp_path / "games.jsonl")
+
+
 def test_a_failing_player_loses_only_that_game():
     scripts = [
         ["right", KeyError("oops")],
