@@ -183,6 +183,7 @@ WORKS: dict[str, Work] = BY_PRECISION | {
     "hidden_steps": _hidden_steps,
     "game_steps": lambda setting: {"unit": "steps/s", "ours": _best_layout(setting.ours, "worlds:game_steps")},
     "stage_mazes": lambda setting: {"unit": "mazes/s", "ours": setting.ours("worlds:stages")},
+    "explorer_moves": lambda setting: {"unit": "ms a move", "ours": setting.ours("players:explorer_moves")},
     "dfs_mazes": _dfs_mazes,
     **{name: functools.partial(_command, name) for name in ("generate", "read", "check")},
     "batch_cost": _batch_cost,

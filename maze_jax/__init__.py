@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from maze_jax.alphamaze.own_reward import PosedMaze
     from maze_jax.api.importing import import_run
     from maze_jax.api.mazes import generate_maze, read_mazes
+    from maze_jax.api.playing import load_player, play
     from maze_jax.api.records import audit, check, generate_records, score_predictions, write_suite
     from maze_jax.api.reports import report
     from maze_jax.api.run import Run, load_run
@@ -54,9 +55,11 @@ __all__ = [
     "generate_records",
     "import_run",
     "initial_state",
+    "load_player",
     "load_run",
     "make_record",
     "parse_map",
+    "play",
     "presets",
     "read_mazes",
     "render_map",

@@ -80,3 +80,8 @@ def as_on(platform: str) -> contextlib.AbstractContextManager:
     if platform not in _CHOICES:
         raise InputError(f"the platform is {platform!r}, but must be one of {', '.join(_CHOICES)}")
     return _assumed(platform)
+
+
+def backend_name() -> str:
+    """Returns `cpu`, `gpu` or `tpu`."""
+    return jax.default_backend()

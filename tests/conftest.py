@@ -23,6 +23,7 @@ def compilation_cache(request, tmp_path_factory):
     cache = getattr(request.config, "cache", None)
     folder = cache.mkdir("jax") if cache else tmp_path_factory.mktemp("jax")
     os.environ |= {"JAX_COMPILATION_CACHE_DIR": str(folder), "JAX_PLATFORMS": "cpu"}
+    os.environ["XDG_STATE_HOME"] = str(tmp_path_factory.mktemp("state"))  # Where a user's own runs are recorded.
     jax.config.update("jax_compilation_cache_dir", str(folder))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.0)
     jax.devices()  # Else the first verb that a test calls would choose their number.

@@ -1,23 +1,25 @@
 """Any player of the hidden game, and its scores under the published protocol."""
 
-import ast
 import contextlib
-import hashlib
 import inspect
 import os
 import re
-import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
 
+from maze_jax.agents.explorer.picture import explorer_scene
+from maze_jax.agents.explorer.player import Explorer
 from maze_jax.api.outputs import output_path
+from maze_jax.api.run_players import BUILTIN_PREFIX, player_of_run
 from maze_jax.config.fields import convert
 from maze_jax.env.arguments import in_32_bits
+from maze_jax.env.maze import Maze
 from maze_jax.env.splits import Split
 from maze_jax.errors import InputError, MazeJaxError
 from maze_jax.game.evaluation import play_games
+from maze_jax.game.identity import player_digest
 from maze_jax.game.mazes import ChosenMaze, GivenMazes, generated_mazes, given_mazes, mazes_digest
 from maze_jax.game.players import Player
 from maze_jax.game.results import PlayerReport, summarise
@@ -47,7 +49,7 @@ def load_player(name: str | os.PathLike[str], *, trust_code: bool = False) -> Pl
     folder = as_path("the player", name)
     if isinstance(name, str) and name in _PLAYERS:
         return _construct(_PLAYERS[name])
-    is_builtin = isinstance(name, str) and name.startswith("builtin:")
+    is_builtin = isinstance(name, str) and name.startswith(BUILTIN_PREFIX)
     if not is_builtin and isinstance(name, str) and _CLASS_NAME.fullmatch(name):
         return _construct(name)
     if not is_builtin and not (name and folder.is_dir()):
@@ -55,8 +57,6 @@ def load_player(name: str | os.PathLike[str], *, trust_code: bool = False) -> Pl
             f"{os.fspath(name)!r} is not a player: name {', '.join(_PLAYERS)}, builtin:explorer or a run's folder; "
             "or your own class as module:Class, such as my_player:Player for my_player.py"
         )
-    from maze_jax.api.run_players import player_of_run
-
     return player_of_run(os.fspath(name), trust_code=trust_code)
 
 
@@ -111,7 +111,7 @@ def play(
             stack.enter_context(exclusive_file(as_path("save", file)))
             evaluation = Evaluation(
                 player=name,
-                player_digest=_player_digest(player),
+                player_digest=player_digest(player),
                 mazes=len(chosen),
                 mazes_digest=mazes_digest(each.maze for each in chosen),
                 seed=seed,
@@ -120,9 +120,9 @@ def play(
         games = play_games(chosen, player, seed, saved)
 
     split_name = GIVEN if mazes is not None else Split.named(split or "test").name.lower()
-    report = summarise(games, player=name, split=split_name, seed=seed)
-    draw = getattr(player, "picture", None)
-    return report.replace(draw=draw if callable(draw) else None)
+    trained = getattr(player, "trained_layouts", None)
+    report = summarise(games, player=name, split=split_name, seed=seed, trained_layouts=trained)
+    return report.replace(draw=_drawer(player))
 
 
 def choose_mazes(
@@ -173,13 +173,9 @@ def _file_of_games(save: str | os.PathLike[str]) -> Path:
     return Path(path)
 
 
-def _player_digest(player: Player) -> str:
-    """Covers the player's optional `fingerprint`, and the code of the modules that define its class."""
-    digest = hashlib.sha256(str(getattr(player, "fingerprint", "")).encode())
-    for kind in type(player).__mro__:
-        package = kind.__module__.partition(".")[0]
-        file = getattr(sys.modules.get(kind.__module__), "__file__", None)
-        if package in sys.stdlib_module_names or not file or not file.endswith(".py") or not Path(file).is_file():
-            continue
-        digest.update(ast.unparse(ast.parse(Path(file).read_bytes())).encode())  # A new comment is no change.
-    return digest.hexdigest()
+def _drawer(player: Player) -> Callable[[Maze, list[str], str], bytes] | None:
+    """Returns what draws a game with the player's own beliefs, if anything does."""
+    if isinstance(player, Explorer):
+        return lambda maze, actions, file_format: explorer_scene(player, maze, actions).picture(file_format)
+    picture = getattr(player, "picture", None)
+    return picture if callable(picture) else None

@@ -14,6 +14,7 @@ from maze_jax.aliases import Json
 from maze_jax.api.outputs import output_folder
 from maze_jax.api.products import alphamaze_task, world_model, world_task
 from maze_jax.config.fields import convert
+from maze_jax.config.players import PlayerConfig
 from maze_jax.config.world import WorldConfig
 from maze_jax.env.arguments import in_32_bits
 from maze_jax.env.maze import Maze
@@ -310,12 +311,14 @@ class Run:
 
         Args:
             mazes: `Maze`s, maps, bundles or records, or files or folders of those. The default is test mazes.
-            max_steps: the budget. The default is a bundle's own, or else 70 up to 3x3 and 10 for each cell above.
+            max_steps: the budget. The default is a bundle's own, or else the usual one for the board.
             family: of the test mazes, such as `12x12-rivers-winnable`.
             count: of the test mazes. The default is 100.
             seed: of the test mazes.
         """
         (task, weights, step), request = self._load(), Request.of(family=family, count=count, seed=seed)
+        if isinstance(task.config, PlayerConfig):
+            raise InputError(f"this run plays with the map hidden: score it with --player={self.workdir}")
         if not isinstance(task.config, WorldConfig):
             raise InputError(f"a run of the {task.config.task} task cannot plan: it does not predict where moves lead")
         if mazes is not None:

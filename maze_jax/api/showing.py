@@ -1,7 +1,9 @@
 """A maze and a walk from any source, alone or beside a model's memory."""
 
+import os
 import re
 from collections.abc import Iterable, Mapping, Sequence, Set
+from typing import TYPE_CHECKING
 
 import jax
 import numpy as np
@@ -11,7 +13,8 @@ from maze_jax.api.products import is_puzzle, lm_memory_task, world_model
 from maze_jax.api.run import Run
 from maze_jax.config.families import is_whole
 from maze_jax.config.fields import convert
-from maze_jax.env.arguments import check_maze, check_type, in_32_bits
+from maze_jax.config.players import PlayerConfig
+from maze_jax.env.arguments import check_listed, check_maze, check_type, in_32_bits
 from maze_jax.env.cells import ALL_ACTIONS, LOOK
 from maze_jax.env.maze import Maze
 from maze_jax.errors import InputError, about
@@ -23,6 +26,9 @@ from maze_jax.text.maps import parse_map
 from maze_jax.text.sentences import as_action_bytes
 from maze_jax.training.request import GENERATOR_OPTIONS, Request
 
+if TYPE_CHECKING:
+    from maze_jax.game.players import Player
+
 _FIRST_TOKEN = re.compile(r"<[\s|]*+0\s*+-\s*+0|<ADJLIST_START>")
 
 
@@ -32,21 +38,25 @@ def show(
     actions: Iterable[str | int] | None = None,
     *,
     run: Run | None = None,
+    player: "Player | str | os.PathLike[str] | None" = None,
     record: int | None = None,
     family: str | None = None,
     horizon: int | None = None,
     seed: int | None = None,
+    trust_code: bool = False,
 ) -> Scene:
     """A walk, as a table in a terminal and as a picture in a notebook. `picture("gif")` animates it.
 
     Args:
         maze: a `Maze`, a record, a maze's text, or a file of records, a map or a bundle. The default is a test maze.
         actions: take this walk instead of the record's, such as `"up,left"` or, in a maze with gear, `"look_up"`.
-        run: also show this model's frames and belief after each action.
+        run: also show this model's frames and belief after each action. A player's run plays the maze.
+        player: let this player play the maze, as `load_player` names it. The explorer's believed map is shown too.
         record: which record of the file, from 1.
         family: of the test maze, such as `6x8-rivers`.
         horizon: the actions of the walk in the test maze.
         seed: picks the test maze.
+        trust_code: lets the run of a player that you did not train import its own code.
     """
     request, record = Request.of(family=family, horizon=horizon, seed=seed), convert("record", int | None, record, 1)
     if maze is not None:
@@ -59,23 +69,24 @@ def show(
         check_type("run", run, Run)
     with about("--actions"):
         moves = None if actions is None else _parse_actions(actions)
+    if run is not None and player is not None:
+        raise InputError("--player does not apply to --workdir: give one of them")
+    if player is not None or (run is not None and isinstance(run._load().task.config, PlayerConfig)):
+        from maze_jax.api.showing_games import game_scene
+
+        request.refuse(["horizon"], "a player, whose game lasts until it ends")
+        given = None if maze is None else _given_walk(maze, moves, record, has_run=True)[0]
+        return game_scene(run._load() if run else player, given, moves, request, trust_code=trust_code)
     task, parameters = world_model(run._load(), "show") if run else (None, {})
     if task:
         task.check_knows_rules("show")
-    if isinstance(maze, Maze):
-        check_maze(maze)
-        found: tuple[Maze, Sequence[int]] = jax.device_get(maze), ()
-    elif maze is None:
+    if maze is None:
         from maze_jax.world.analysis.showing import generated_walk
 
         found = generated_walk(task, request)
     else:
-        found = read_one(
-            maze, lambda x: _from_record(x, bool(run), moves), lambda x: _from_text(x, bool(run), moves), record or 1
-        )
-    for word in (ALL_ACTIONS[move] for move in moves or ()):
-        if word not in found[0].actions:
-            raise InputError(f"--actions: this maze has no {word}; its actions are {', '.join(found[0].actions)}")
+        found = _given_walk(maze, moves, record, has_run=bool(run))
+    check_listed(found[0], moves or ())
     scene = Scene.of(found[0], moves or found[1])
     if not (run and task):
         return scene
@@ -83,6 +94,17 @@ def show(
 
     scene, bridged = with_memory(scene, task.predictor, parameters), lm_memory_task(run._load().task)
     return scene.replace(beliefs=bridged.answers_along(run._load().weights, scene)) if bridged else scene
+
+
+def _given_walk(
+    maze: Maze | Source, moves: bytes | None, record: int | None, *, has_run: bool
+) -> tuple[Maze, Sequence[int]]:
+    if isinstance(maze, Maze):
+        check_maze(maze)
+        return jax.device_get(maze), ()
+    return read_one(
+        maze, lambda x: _from_record(x, has_run, moves), lambda x: _from_text(x, has_run, moves), record or 1
+    )
 
 
 def _parse_actions(actions: Iterable[str | int]) -> bytes:

@@ -203,6 +203,7 @@ def _make_parser() -> _Parser:
         "maze", nargs="?", metavar="FILE", help="a map, bundle or records; - for standard input (default: a test maze)"
     )
     run_flags(flag, required=False)
+    flag("--player", metavar="NAME", help="let this player play the maze, such as builtin:explorer")
     flag("--record", type=_whole(1), metavar="N", help="which record of the file (default: 1)")
     flag("--family", help="of the generated maze, such as 6x8-rivers")
     flag("--horizon", type=_whole(1), help="actions in the generated walk")

@@ -130,7 +130,7 @@ def show(flags: Namespace) -> None:
     out = picture_file(flags, "out", STILLS + ANIMATIONS)
     start_jax(flags)
     run = maze_jax.load_run(flags.workdir, flags.checkpoint, trust_code=flags.trust_code) if flags.workdir else None
-    scene = maze_jax.show(run=run, **given_options(flags, "maze actions record family horizon seed"))
+    scene = maze_jax.show(run=run, **given_options(flags, "maze actions player record family horizon seed trust_code"))
     write(out, lambda: scene.picture(flags.out.rpartition(".")[2].lower()))
     print_report(flags, scene)
 

@@ -29,7 +29,18 @@ _PACKAGE = Path(__file__).resolve().parents[1]
 # In a wheel, or else in a checkout.
 _BUNDLED = _PACKAGE / "bundled_configs" if (_PACKAGE / "bundled_configs").is_dir() else _PACKAGE.parent / "configs"
 # A checkout's folder may hold the user's configs too, which `--help` must not run.
-_SHIPPED = ("alphamaze_grpo", "alphamaze_sft", "compare", "laptop", "lm_memory", "paper", "per_step", "seq", "text")
+_SHIPPED = (
+    "alphamaze_grpo",
+    "alphamaze_sft",
+    "compare",
+    "explorer",
+    "laptop",
+    "lm_memory",
+    "paper",
+    "per_step",
+    "seq",
+    "text",
+)
 _OTHER_LANGUAGES = (".yaml", ".yml", ".json", ".ini", ".gin")
 
 
@@ -37,7 +48,7 @@ def new_config(task: str, *changes: Overrides) -> ConfigDict:
     """A task's defaults, for a config file to return. It is locked, so a mistyped key is an error.
 
     Args:
-        task: `per_step`, `seq`, `text`, `alphamaze_sft`, `alphamaze_grpo` or `lm_memory`.
+        task: `per_step`, `seq`, `text`, `alphamaze_sft`, `alphamaze_grpo`, `lm_memory`, `explorer` or `ppo`.
         *changes: mappings of dotted keys, such as `{"model.width": 64}`, applied in turn.
     """
     config = ConfigDict(dataclasses.asdict(_schema(task)(task=task)), type_safe=False).lock()

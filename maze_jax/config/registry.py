@@ -18,6 +18,10 @@ TASKS = {
     "alphamaze_sft": TaskEntry("maze_jax.alphamaze.sft:SftTask", "maze_jax.config.alphamaze:AlphaMazeConfig"),
     "alphamaze_grpo": TaskEntry("maze_jax.alphamaze.grpo:GrpoTask", "maze_jax.config.alphamaze:GrpoConfig"),
     "lm_memory": TaskEntry("maze_jax.lm_memory.task:LmMemoryTask", "maze_jax.config.lm_memory:LmMemoryConfig"),
+    "explorer": TaskEntry(
+        "maze_jax.agents.explorer.training.task:ExplorerTask", "maze_jax.config.players:ExplorerConfig"
+    ),
+    "ppo": TaskEntry("maze_jax.agents.ppo.task:PpoTask", "maze_jax.config.players:PpoConfig"),
 }
 MODELS = {
     "byte": "maze_jax.models.paper.byte:ByteTransformer",

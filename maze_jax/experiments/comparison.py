@@ -9,6 +9,7 @@ from absl import logging
 
 from maze_jax.aliases import Json
 from maze_jax.config.fields import flatten
+from maze_jax.config.players import PLAYER_TASKS, SCORED_ON
 from maze_jax.config.resuming import defining_keys
 from maze_jax.errors import InputError
 from maze_jax.reporting.reports import Report
@@ -49,6 +50,7 @@ class Paired(Report, frozen=True, kw_only=True):
 
 class ArmScores(Paired, frozen=True, kw_only=True):
     split: str
+    metric: str = "accuracy"
     parameters: int
     flops_per_example: float | None
     updates: int
@@ -72,6 +74,8 @@ class Arm:
 
     @property
     def problem(self) -> list[object]:
+        if self.settings["task"] in PLAYER_TASKS:
+            return [self.split, *(self.settings[f"data.{key}"] for key in SCORED_ON)]
         keys = (key for key in self.settings if key.startswith("data.") and key not in _MODEL_DATA_KEYS)
         return [self.settings["task"], self.split, *(self.settings[key] for key in keys)]
 
@@ -141,6 +145,7 @@ def compare(arms: Sequence[Arm], against: str | None = None) -> list[ArmScores]:
         return ArmScores(
             **_paired(arm, _baseline(arm, arms, against), None).to_dict(),
             split=arm.split,
+            metric="RHAE70 / 100" if arm.settings["task"] in PLAYER_TASKS else "accuracy",
             parameters=results[0]["parameters"],
             flops_per_example=results[0].get("flops_per_example"),
             updates=results[0]["steps"],

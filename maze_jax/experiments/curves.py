@@ -18,10 +18,18 @@ from maze_jax.reporting.pictures import legend
 from maze_jax.reporting.tables import printable
 
 _COLUMNS = 2
-_BY_TASK = {"alphamaze_grpo": "GRPO's objective", "lm_memory": "nats an answer"}
+_BY_TASK = {
+    "alphamaze_grpo": "GRPO's objective",
+    "lm_memory": "nats an answer",
+    "explorer": "nats a question",
+    "ppo": "PPO's objective",
+}
 # A model that points at a cell has its loss spread over the answer's bytes, so these compare all world models.
 _BYTE_LOSSES = ("valid/target_byte_nll", "valid/txt_byte_nll")
 _ACCURACIES = {"Training accuracy": "accuracy", "Validation accuracy": "valid/accuracy"}
+_EXPLORER_ACCURACIES = {"Training accuracy of sentences": "accuracy", "Validation RHAE70": "valid/rhae70"}
+_PPO_ACCURACIES = {"Share of training games won": "wins", "Validation RHAE70": "valid/rhae70"}
+_RATES = {*_ACCURACIES, *_EXPLORER_ACCURACIES, *_PPO_ACCURACIES}
 
 
 def learning_curves(arms: Sequence[Arm]) -> Figure:
@@ -56,7 +64,11 @@ def _panels(arms: Sequence[Arm], logs: Sequence[Sequence[Sequence[Json]]]) -> di
         for key in _BYTE_LOSSES:
             if any(key in row for log in arm_logs for row in log):
                 panels.setdefault("Validation loss (nats a byte)", {})[number] = key
-    return panels | {title: dict.fromkeys(range(len(arms)), key) for title, key in _ACCURACIES.items()}
+    for number, arm in enumerate(arms):
+        rates = {"explorer": _EXPLORER_ACCURACIES, "ppo": _PPO_ACCURACIES}.get(arm.settings["task"], _ACCURACIES)
+        for title, key in rates.items():
+            panels.setdefault(title, {})[number] = key
+    return panels
 
 
 def _loss_unit(config: Config) -> str:
@@ -74,7 +86,7 @@ def _style(number: int) -> Json:
 def _label(axes: Axes, title: str, across: str) -> None:
     is_positive = all(np.all(np.asarray(line.get_ydata()) > 0) for line in axes.lines)
     axes.set_title(title, parse_math=False)
-    axes.set(xlabel=across, yscale="linear" if title in _ACCURACIES or not is_positive else "log")
+    axes.set(xlabel=across, yscale="linear" if title in _RATES or not is_positive else "log")
     axes.set_xlim(left=0)
     axes.locator_params("x", nbins=5)
     axes.grid(alpha=0.3)

@@ -13,6 +13,7 @@ from maze_jax.config.alphamaze import AlphaMazeConfig
 from maze_jax.config.fields import flatten
 from maze_jax.config.lm_memory import LmMemoryConfig
 from maze_jax.config.loading import Overrides, Spec, load_config
+from maze_jax.config.players import SCORED_ON, PlayerConfig
 from maze_jax.config.resuming import defining_keys
 from maze_jax.config.schema import Config
 from maze_jax.config.world import WorldConfig
@@ -69,10 +70,15 @@ def _check_choice(planned: Iterable[PlannedRun]) -> None:
         records = _validation_records(config)
         first = firsts.setdefault(run.contest, records)
         if differing := [key for key in first | records if first.get(key) != records.get(key)]:
+            cure = (
+                "Give all runs the same ones, with --config.data.valid_files (and no holdout) or "
+                "--config.data.eval_families (as in 3x4-rivers-8step), or run a sweep for each value"
+            )
+            if isinstance(config, PlayerConfig):
+                cure = "Run a sweep for each value, and compare the runs on one --family with `play --split=valid`"
             raise InputError(
                 "--over would choose between scores on different validation records, since they depend on "
-                f"{' and '.join(differing)}. Give all runs the same ones, with --config.data.valid_files (and no "
-                "holdout) or --config.data.eval_families (as in 3x4-rivers-8step), or run a sweep for each value"
+                f"{' and '.join(differing)}. {cure}"
             )
         if isinstance(config, WorldConfig) and config.paper_run and "config.data.valid_shards" in records:
             raise InputError(
@@ -87,6 +93,8 @@ def _validation_records(config: Config) -> dict[str, object]:
     def settings(data: object, *keys: str) -> dict[str, object]:
         return {f"config.data.{key}": getattr(data, key) for key in keys}
 
+    if isinstance(config, PlayerConfig):
+        return settings(config.data, *SCORED_ON)
     task: dict[str, object] = {"config.task": config.task}
     if isinstance(config, AlphaMazeConfig):
         keys = ["valid_files"] if config.data.valid_files else ["family", "eval_size", "seed", "mazebench"]

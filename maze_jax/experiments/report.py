@@ -64,7 +64,9 @@ class Comparison(Report, frozen=True, kw_only=True):
     def sheets(self) -> list[Sheet]:
         """The tables."""
         splits = {row.split for row in self.comparison}
-        title = "Accuracy over seeds" if len(splits) != 1 else f"{min(splits).capitalize()} accuracy over seeds"
+        metric = " or ".join(dict.fromkeys(row.metric for row in self.comparison)) or "accuracy"
+        title = f"{metric} over seeds" if len(splits) != 1 else f"{min(splits)} {metric} over seeds"
+        title = title[0].upper() + title[1:]
         arms = [
             [
                 f"{row.name} ({row.split})" if len(splits) > 1 else row.name,

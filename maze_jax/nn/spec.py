@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import hashlib
 from collections.abc import Callable, Iterator, Mapping
 from typing import Generic, TypeVar
 
@@ -128,6 +129,13 @@ def without_rounding(dtype: jnp.dtype) -> Iterator[None]:
 def in_precision(config: Config) -> Iterator[None]:
     with without_rounding(compute_dtype(config)):
         yield
+
+
+def weights_digest(parameters: Parameters) -> str:
+    digest = hashlib.sha256()
+    for name in sorted(parameters):
+        digest.update(name.encode() + jax.device_get(parameters[name]).tobytes())
+    return digest.hexdigest()
 
 
 def count_values(arrays: Parameters | Shapes) -> int:

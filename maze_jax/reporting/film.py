@@ -31,7 +31,7 @@ _FRAME = "Latent frame"
 _BELIEF = "Model's belief"
 _COLOUR_BARS = {
     _FRAME: ("gray", "Brightness: change from the usual state\n(hue: principal components)"),
-    _BELIEF: ("Oranges", "Probability"),
+    _BELIEF: ("Oranges", "Probability that the player is there"),
 }
 _PREDICTED_COLOUR = "#00868b"
 
@@ -56,6 +56,8 @@ class Film:
         ending: what came of the walk, if that is to be said.
         predicted: the cell where a model says that the walk ends.
         frames_lie_on_board: whether the places of `frames_FHWD` stand for the board's cells.
+        believed_walls, believed_symbols: a player's own map: the probability that each side is shut [F, H, W, 4], and
+            what it takes to lie in each cell [F, H, W].
     """
 
     mazes: Sequence[Maze]
@@ -67,6 +69,8 @@ class Film:
     frames_FHWD: np.ndarray | None = None
     frames_lie_on_board: bool = True
     beliefs: np.ndarray | None = None
+    believed_walls: np.ndarray | None = None
+    believed_symbols: np.ndarray | None = None
 
     @property
     def views(self) -> list[str]:
@@ -256,6 +260,9 @@ def _legend_handles(film: Film, player: str, labels: dict[Kind, str]) -> list[Ar
     if film.steps or player != "end":
         handles.insert(1, Line2D([], [], color=picture.PLAYER_COLOUR, marker="o", ms=9, alpha=0.6, ls="", label=player))
     has_blown_walls = not np.array_equal(first.sides, last.sides)
+    if film.believed_walls is not None:
+        handles.append(Line2D([], [], color="black", alpha=0.35, linewidth=3, label="belief: fainter is less sure"))
+        handles.append(Line2D([], [], linestyle="", label="belief: ~ river, O pit"))
     return handles + marks.legend_handles(film.steps, labels, has_blown_walls=has_blown_walls)
 
 
@@ -304,6 +311,8 @@ def _draw_frame(film: Film, panels: dict[str, Axes], frame: int, scale: float) -
     if _BELIEF in panels and film.beliefs is not None:
         rows, columns = np.asarray(maze.size).tolist()
         picture.draw_cells(panels[_BELIEF], film.beliefs[frame, :rows, :columns], maze, cmap="Oranges", vmin=0, vmax=1)
+    if film.believed_walls is not None and film.believed_symbols is not None:
+        picture.draw_believed_map(panels[_BELIEF], film.believed_walls[frame], film.believed_symbols[frame], scale)
 
 
 def _draw_player(axes: Axes, cell: Cell) -> None:

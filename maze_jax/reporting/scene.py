@@ -1,7 +1,7 @@
 """A walk as a report. Matplotlib is slow to import, so it comes in only when a picture is asked for."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, ClassVar, Literal
 
 import jax
 import jax.numpy as jnp
@@ -31,7 +31,15 @@ _ACTIONS_AT_ONCE = 256
 class Scene(Report, frozen=True, kw_only=True):
     """A walk in a maze. `cells` are the start and the cell after each action; `beliefs` are a model's at each."""
 
-    NOT_IN_JSON = ("maze", "states", "event_kinds", "frames_FHWD", "frames_lie_on_board", "ending", "predicted")
+    NOT_IN_JSON: ClassVar[tuple[str, ...]] = (
+        "maze",
+        "states",
+        "event_kinds",
+        "frames_FHWD",
+        "frames_lie_on_board",
+        "ending",
+        "predicted",
+    )
 
     maze: Maze
     states: State

@@ -4,9 +4,9 @@ A checkpoint keeps a few inputs, and what its last weights gave for them. Compar
 covers every module that the model calls, and lets comments, renamings and refactorings through.
 """
 
-import jax
 import numpy as np
 
+from maze_jax import platforms
 from maze_jax.errors import InputError
 from maze_jax.training.checkpoints import Arrays
 from maze_jax.training.objective import Weights
@@ -27,7 +27,7 @@ def take_fingerprint(task: Task, weights: Weights) -> Arrays:
     inputs = probe.inputs()
     arrays = {_INPUT + name: array for name, array in inputs.items()}
     arrays |= {_OUTPUT + name: array for name, array in probe.outputs(weights, inputs).items()}
-    return arrays | {_PLATFORM + jax.default_backend(): np.ones(1, np.int32)}
+    return arrays | {_PLATFORM + platforms.backend_name(): np.ones(1, np.int32)}
 
 
 def check_fingerprint(task: Task, weights: Weights, fingerprint: Arrays | None, folder: RunFolder) -> None:
@@ -36,7 +36,7 @@ def check_fingerprint(task: Task, weights: Weights, fingerprint: Arrays | None, 
     if probe is None or fingerprint is None:
         return
     now = probe.outputs(weights, _part(fingerprint, _INPUT))
-    tolerance = _TOLERANCE if _PLATFORM + jax.default_backend() in fingerprint else _TOLERANCE_ACROSS_PLATFORMS
+    tolerance = _TOLERANCE if _PLATFORM + platforms.backend_name() in fingerprint else _TOLERANCE_ACROSS_PLATFORMS
     for name, then in _part(fingerprint, _OUTPUT).items():
         has_shape = name in now and now[name].shape == then.shape
         if not (has_shape and np.allclose(now[name], then, rtol=tolerance, atol=tolerance, equal_nan=True)):

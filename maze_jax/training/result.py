@@ -59,7 +59,8 @@ class Result(Report, frozen=True, kw_only=True):
         speed = f"{self.examples_per_second:,.0f} examples a second on {self.devices}"
         summary = (
             f"Trained {self.parameters:,} parameters for {self.steps:,} steps, at {speed}.\n"
-            f"Validation accuracy at step {self.selected_step:,}: {share(self.valid.accuracy, self.valid.interval)}"
+            f"Validation {self.valid.METRIC} at step {self.selected_step:,}: "
+            f"{share(self.valid.accuracy, self.valid.interval)}"
         )
         test: list[Section] = ["The run has no test records, and so no test score."]
         if self.test:

@@ -226,11 +226,6 @@ def _map_steps(draw: Callable[[jax.Array, object], T], steps: jax.Array, host_ba
     return jax.tree.map(lambda x: x[None], draw(steps[0], jax.tree.map(lambda x: x[0], host_batch)))
 
 
-def first_state(config: Config, trainable: Parameters) -> State:
-    step: Tree = np.int32(0)
-    return State(step, trainable, jax.jit(make_optimizer(config).init)(trainable))
-
-
 def placed_state(
     config: Config, trainable: Parameters, step: int = 0, optimizer: optax.OptState | None = None
 ) -> State:

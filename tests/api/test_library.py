@@ -25,7 +25,9 @@ def test_importing_starts_no_backend_and_parses_no_flags():
     program = """
 import sys, maze_jax
 assert "jax" not in sys.modules
-assert all(getattr(maze_jax, name).__module__.startswith("maze_jax.") for name in maze_jax.__all__)
+assert len(maze_jax.ALL_ACTIONS) == 12
+named = set(maze_jax.__all__) - {"ALL_ACTIONS"}
+assert all(getattr(maze_jax, name).__module__.startswith("maze_jax.") for name in named)
 import absl.flags, jax
 assert not absl.flags.FLAGS.is_parsed()
 jax.config.update("jax_num_cpu_devices", 3)  # It would raise if a backend had started.

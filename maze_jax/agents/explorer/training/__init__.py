@@ -1,0 +1,1 @@
+"""How the explorer is taught: games on the device, and labels from their true mazes."""

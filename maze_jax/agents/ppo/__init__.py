@@ -1,0 +1,1 @@
+"""The model-free baseline: a recurrent policy, trained by PPO."""
