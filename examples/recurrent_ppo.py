@@ -13,11 +13,12 @@ import numpy as np
 import optax
 from absl import app, flags
 from flax import nnx
-from scipy import stats
 
 import maze_jax
 from maze_jax.env import EnvState, HiddenObservation
 from maze_jax.env.hidden import FEATURES
+from maze_jax.scoring.intervals import TOO_FEW_LAYOUTS, mean_interval
+from maze_jax.scoring.overlap import layout_labels
 
 FAMILY = flags.DEFINE_string("family", "3x3-keys", "The mazes.")
 UPDATES = flags.DEFINE_integer("updates", 600, "Each learns from 64 steps of every player.", lower_bound=0)
@@ -157,7 +158,7 @@ def train(agent: Agent, family: str, updates: int, key: jax.Array) -> Agent:
 
 @jax.jit
 def score(agent: Agent, pool: maze_jax.Maze, key: jax.Array) -> jax.Array:
-    """One game in each maze. Gives how many were a success, and how many were good."""
+    """One game in each maze. Returns which were a success, and which were good."""
 
     def play(maze: maze_jax.Maze, key: jax.Array) -> jax.Array:
         env = maze_jax.HiddenEnv.create(maze, auto_reset=False)
@@ -165,7 +166,7 @@ def score(agent: Agent, pool: maze_jax.Maze, key: jax.Array) -> jax.Array:
         played = jax.lax.scan(functools.partial(act, agent, env), begin(agent, env, key), keys)[1]
         return jnp.array([played.success.any(), played.good.any()])
 
-    return jax.vmap(play)(pool, jax.random.split(key, len(pool.start))).sum(0)
+    return jax.vmap(play)(pool, jax.random.split(key, len(pool.start))).T
 
 
 def main(_: list[str]) -> None:
@@ -178,9 +179,10 @@ def main(_: list[str]) -> None:
     if UPDATES.value:
         players["The agent"] = train(agent, FAMILY.value, UPDATES.value, jax.random.key(SEED.value))
     for name, player in players.items():
-        for kind, count in zip(("success", "good"), np.asarray(score(player, pool, jax.random.key(1))), strict=True):
-            low, high = stats.binomtest(count, GAMES.value).proportion_ci(method="wilson")
-            print(f"{name}, {SPLIT.value} layouts, {kind}: {count / GAMES.value:.1%} ({low:.1%} to {high:.1%})")
+        for kind, games in zip(("success", "good"), np.asarray(score(player, pool, jax.random.key(1))), strict=True):
+            interval = mean_interval(games, layout_labels(pool))
+            bounds = f"{interval[0]:.1%} to {interval[1]:.1%}" if interval else TOO_FEW_LAYOUTS
+            print(f"{name}, {SPLIT.value} layouts, {kind}: {games.mean():.1%} ({bounds})")
 
 
 if __name__ == "__main__":

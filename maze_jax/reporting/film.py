@@ -31,7 +31,7 @@ _FRAME = "Latent frame"
 _BELIEF = "Model's belief"
 _COLOUR_BARS = {
     _FRAME: ("gray", "Brightness: change from the usual state\n(hue: principal components)"),
-    _BELIEF: ("Oranges", "Probability that the player is there"),
+    _BELIEF: ("Oranges", "Probability"),
 }
 _PREDICTED_COLOUR = "#00868b"
 
