@@ -48,12 +48,12 @@ def test_play_builds_the_memory_that_training_does():
     maze = pad_maze(with_fields(take(stage_mazes("EXTENDED/grenades/STAGE-08-7x7", 1), 0)), (8, 8))
 
     @jax.jit
-    def teach(key, parameters):
+    def teach(key, maze, parameters):
         lesson = draw_lesson(key, maze, config)
         walked = walk(jax.random.split(key, 3)[0], maze, maze_jax.step, 80)
         return walked, lesson, frames_of(run.task.spec.bind(parameters), lesson)
 
-    walked, lesson, frames = jax.device_get(teach(jax.random.key(0), run.weights.trainable))
+    walked, lesson, frames = jax.device_get(teach(jax.random.key(0), maze, run.weights.trainable))
     notes = np.sum(lesson.first_moment < len(frames))
     assert notes > 40
     steps = np.flatnonzero(walked.is_new)[notes]
@@ -101,7 +101,7 @@ def test_gain_leads_to_the_pack_and_then_through_the_seal():
     maze = pad_maze(with_fields(maze_jax.parse_map(SEALED).replace(grenades=maze_jax.Gear.of((1, 0), 2))), (4, 4))
     empty_handed = maze_jax.initial_state(maze)
     armed = empty_handed.replace(kit=empty_handed.kit.replace(grenades=np.int32(1), found_pack=np.True_))
-    explored = Explored(np.isin(np.arange(16), [0, 1, 5, 6]), chest=np.True_, exit=np.True_)
+    explored = Explored(jax.device_put(np.isin(np.arange(16), [0, 1, 5, 6])), chest=np.True_, exit=np.True_)
     down, right, bomb_down, bomb_right = 1, 3, 9, 11
     actions = np.array([[down, right, bomb_down, bomb_right]] * 2)
     label = jax.jit(lambda state: labels(maze, maze_jax.step, state, explored, np.array([0, 1]), actions))
