@@ -11,7 +11,7 @@ from maze_jax.config.families import Family
 from maze_jax.env import Split
 from maze_jax.env.cells import Action
 from maze_jax.env.episodes import MazeEnv
-from maze_jax.env.rules import EventKind
+from maze_jax.env.rules import CLASSIC_KINDS, EventKind
 from maze_jax.world.data.stream import Stream
 from tests.support import RIVER_MAP, ROOT
 
@@ -57,7 +57,7 @@ def test_the_folded_rules_give_the_steps_of_the_plain_ones(walks):
 
     folded, plain = jax.jit(jax.vmap(both))(walks.maze, walks.actions)
     chex.assert_trees_all_equal(folded, plain)
-    assert set(np.unique(plain[1].kind)) == set(EventKind)
+    assert set(np.unique(plain[1].kind)) == set(range(CLASSIC_KINDS))
 
 
 @pytest.mark.slow
