@@ -51,6 +51,7 @@ def hidden_steps(repeats: int) -> Result:
 
 def game_steps(repeats: int) -> Result:
     """The same for the whole game: all twelve actions, on a pool of all stages, each maze with its own budget."""
+    use_each_core()
     pool = maze_jax.HiddenEnv.create(stage_mazes(list(STAGES), _STAGE_POOL))
 
     def begin(keys: jax.Array) -> tuple[Any, Any]:
