@@ -4,18 +4,16 @@ from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 
 from maze_jax.env.arguments import check_key, check_single, check_type, in_32_bits
 from maze_jax.env.cells import Side, Tile
 from maze_jax.env.maze import Maze, best_cell, on_board, only
 from maze_jax.env.paths import distances
 from maze_jax.env.recipe import Recipe
-from maze_jax.env.splits import Split, split_by_exit
+from maze_jax.env.splits import Split, check_split, split_by_exit
 from maze_jax.env.terrain import dig_pits, lay_rivers
 from maze_jax.env.walls import build_walls
 from maze_jax.env.winning import has_no_trap
-from maze_jax.errors import InputError
 
 _TOO_CLOSE = -100.0  # A log-weight that loses to any cell far enough away, and wins where there is none.
 
@@ -32,8 +30,7 @@ def generate(key: jax.Array, recipe: Recipe, split: Split | jax.Array = Split.TR
     check_key(key)
     check_type("the recipe", recipe, Recipe)
     check_single("the recipe", recipe.size, 1)
-    if not isinstance(split, jax.core.Tracer) and (np.ndim(split) or np.asarray(split).item() not in list(Split)):
-        raise InputError(f"the split is {split!r}, but must be a Split, such as Split.TRAIN")
+    check_split(split)
     recipe = jax.tree.map(jnp.asarray, recipe)
     if recipe.winnable is None:
         return _draw(key, recipe, split)

@@ -43,6 +43,12 @@ class Split(enum.IntEnum):
 SPLIT_OF_BUCKET = np.array([Split.TRAIN] * 8 + [Split.VALID, Split.TEST], np.int32)
 
 
+def check_split(split: Split | jax.Array) -> None:
+    """Refuses anything but one `Split`. A traced value cannot be checked."""
+    if not isinstance(split, jax.core.Tracer) and (np.ndim(split) or np.asarray(split).item() not in list(Split)):
+        raise InputError(f"the split is {split!r}, but must be a Split, such as Split.TRAIN")
+
+
 @in_32_bits
 def split_of(maze: Maze) -> jax.Array:
     """The `Split` of a maze's layout. The start, the objects and the canvas play no part.

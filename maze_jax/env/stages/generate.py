@@ -11,7 +11,7 @@ from maze_jax import platforms
 from maze_jax.config.fields import convert
 from maze_jax.env.arguments import check_key, check_single, check_type, in_32_bits
 from maze_jax.env.maze import GEAR, Maze
-from maze_jax.env.splits import Split, split_of
+from maze_jax.env.splits import Split, check_split, split_of
 from maze_jax.env.stages.config import StageConfig, config_of_bundle
 from maze_jax.env.stages.draw import draw_maze
 from maze_jax.env.stages.names import stages_named
@@ -42,8 +42,7 @@ def generate_stage(key: jax.Array, settings: StageSettings, split: Split | jax.A
     check_key(key)
     check_type("the settings", settings, StageSettings)
     check_single("the settings", settings.size, 1)
-    if not isinstance(split, jax.core.Tracer) and (np.ndim(split) or np.asarray(split).item() not in list(Split)):
-        raise InputError(f"the split is {split!r}, but must be a Split, such as Split.TRAIN")
+    check_split(split)
     maze, _ = _generate(key, on_shared_canvas(settings), jnp.asarray(split, jnp.int32), _UNTIL_IT_SUITS)
     return _trimmed(maze, settings)
 
