@@ -11,7 +11,7 @@ from benchmarks.completions import COMPLETIONS
 from benchmarks.jobs import run_job
 from benchmarks.timing import Result
 from maze_jax.config import load_config
-from maze_jax.training.cores import usable_cores
+from maze_jax.devices.cores import usable_cores
 
 _MIX_A = {"spatial": "t4-spatial-a", "full_text": "t4-full-text-a", "byte": "t2-mix-a", "aux": "t3-aux-a"}
 _GRID_WORLDS = ("jumanji_maze", "gymnax_four_rooms", "xland_minigrid")

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from maze_jax.config import Config, load_config
 from maze_jax.errors import InputError
-from maze_jax.training.run_folder import RunFolder
+from maze_jax.runs.folder import RunFolder
 
 PAPER = Path(__file__).resolve().parents[1] / "configs" / "paper.py"
 

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from maze_jax.api.training import dry_run, train
     from maze_jax.api.walks import draw_batch, make_record
     from maze_jax.config.loading import presets
+    from maze_jax.devices.cores import use_each_core
     from maze_jax.env import (
         ALL_ACTIONS,
         Action,
@@ -33,7 +34,6 @@ if TYPE_CHECKING:
     )
     from maze_jax.text.maps import parse_map, render_map
     from maze_jax.text.telling import tell
-    from maze_jax.training.cores import use_each_core
 
 __all__ = [
     "ALL_ACTIONS",
@@ -79,7 +79,7 @@ _MODULES = {
     "text.maps": "parse_map render_map",
     "text.telling": "tell",
     "config.loading": "presets",
-    "training.cores": "use_each_core",
+    "devices.cores": "use_each_core",
     "api.mazes": "generate_maze read_mazes",
     "api.playing": "load_player play",
     "api.walks": "draw_batch make_record",

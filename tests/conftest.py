@@ -21,7 +21,9 @@ gc.set_threshold(50_000, 20, 100)  # Tracing makes millions of objects, and few 
 def compilation_cache(request, tmp_path_factory):
     """One cache for this process and those that it starts."""
     cache = getattr(request.config, "cache", None)
-    folder = cache.mkdir("jax") if cache else tmp_path_factory.mktemp("jax")
+    folder = os.environ.get("JAX_COMPILATION_CACHE_DIR")
+    if not folder:
+        folder = cache.mkdir("jax") if cache else tmp_path_factory.mktemp("jax")
     os.environ |= {"JAX_COMPILATION_CACHE_DIR": str(folder), "JAX_PLATFORMS": "cpu"}
     os.environ["XDG_STATE_HOME"] = str(tmp_path_factory.mktemp("state"))  # Where a user's own runs are recorded.
     jax.config.update("jax_compilation_cache_dir", str(folder))

@@ -10,8 +10,8 @@ import jax
 import numpy as np
 
 from maze_jax.config.loading import freeze, new_config
-from maze_jax.training.checkpoints import Checkpoint, Checkpoints
-from maze_jax.training.run_folder import RunFolder
+from maze_jax.runs.checkpoints import Checkpoint, Checkpoints
+from maze_jax.runs.folder import RunFolder
 from maze_jax.training.task import make_task
 from maze_jax.training.weights import first_weights
 

@@ -18,13 +18,13 @@ from maze_jax.alphamaze.text.vocabulary import MazeVocabulary
 from maze_jax.config.alphamaze import AlphaMazeConfig
 from maze_jax.config.recipes import R1_DISTILL
 from maze_jax.config.schema import Config
+from maze_jax.devices.shards import Shard
 from maze_jax.lm.architecture import Architecture
 from maze_jax.lm.decoder import PAD_ID
 from maze_jax.lm.hub import CONFIG
 from maze_jax.nn.spec import Shapes
 from maze_jax.training.objective import Objective
 from maze_jax.training.optimizer import make_optimizer
-from maze_jax.training.shards import Shard
 from maze_jax.training.step import State, Stepper
 from maze_jax.training.task import make_task
 from maze_jax.training.weights import first_weights
@@ -74,7 +74,7 @@ def abstract_step(config: Config) -> Step:
 
 
 def _parts(config: Config) -> tuple[Objective, Shapes, Shapes]:
-    with mock.patch("maze_jax.training.memory._check"):  # It would ask this machine for the room.
+    with mock.patch("maze_jax.devices.memory._check"):  # It would ask this machine for the room.
         if isinstance(config, AlphaMazeConfig) and _is_r1_distill_sft(config):
             policy = _R1Distill(config)
             trainable = {name: like for name, like in policy.spec.shapes.items() if policy.trains(name)}

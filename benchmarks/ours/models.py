@@ -10,10 +10,10 @@ import numpy as np
 
 from benchmarks.timing import Result, measure
 from maze_jax.config import load_config
+from maze_jax.devices import parallel
+from maze_jax.devices.cores import lay_out_cpu
 from maze_jax.models.tokens import transcribe
 from maze_jax.nn.spec import without_rounding
-from maze_jax.training import parallel
-from maze_jax.training.cores import lay_out_cpu
 from maze_jax.training.objective import BatchInputs, Weights
 from maze_jax.training.step import Stepper, placed_state
 from maze_jax.training.weights import first_weights

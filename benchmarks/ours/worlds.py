@@ -13,10 +13,10 @@ from benchmarks.timing import Result, measure
 from maze_jax.alphamaze.puzzles import draw_puzzle, solve
 from maze_jax.config import load_config
 from maze_jax.config.families import Family
+from maze_jax.devices import parallel
+from maze_jax.devices.cores import use_each_core
 from maze_jax.env import Split
 from maze_jax.env.stages import STAGES, generate_stage, settings_at, stack_settings, stage_mazes
-from maze_jax.training import parallel
-from maze_jax.training.cores import use_each_core
 from maze_jax.world.data.sources import generated_dataset
 from maze_jax.world.data.stream import Stream
 from maze_jax.world.predictor import Predictor

@@ -9,7 +9,7 @@ import numpy as np
 from maze_jax.agents.hearing import Context
 from maze_jax.aliases import Tree
 from maze_jax.nn.spec import ModuleSpec
-from maze_jax.training.checkpoints import Arrays
+from maze_jax.runs.checkpoints import Arrays
 from maze_jax.training.objective import Weights
 
 _CONTEXT = {"size": [3, 4], "start": [1, 2], "counts": [1, 1, 2], "inventory": [1, 0, 0, -1, 2, -1]}

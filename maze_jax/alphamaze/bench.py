@@ -14,14 +14,14 @@ from maze_jax.alphamaze.judge import Verdict, judge_all, stack_routes
 from maze_jax.alphamaze.policy import Policy
 from maze_jax.alphamaze.puzzles import Puzzle
 from maze_jax.alphamaze.reports import BenchScores, PuzzleAnswer, PuzzleMistake, summarise_verdicts
+from maze_jax.devices.parallel import RowMap
+from maze_jax.devices.progress import progress_bar
 from maze_jax.lm.decoder import PAD_ID
 from maze_jax.lm.sampler import Sampler
 from maze_jax.nn import fused
 from maze_jax.nn.spec import in_precision
 from maze_jax.scoring.overlap import layout_labels
 from maze_jax.training.objective import Weights
-from maze_jax.training.parallel import RowMap
-from maze_jax.training.progress import progress_bar
 from maze_jax.trees import take
 
 _FEWEST_ROWS, _MOST_ROWS = 8, 512

@@ -22,7 +22,7 @@ from maze_jax.lm.decoder import Options
 from maze_jax.lm.hub import Files, architecture_in
 from maze_jax.lm.tokenizer import add_tokens, check_vocabulary
 from maze_jax.nn.spec import Parameters
-from maze_jax.training.run_folder import RunFolder
+from maze_jax.runs.folder import RunFolder
 from maze_jax.training.stored import open_run
 
 

@@ -14,11 +14,11 @@ from maze_jax.aliases import Json
 from maze_jax.alphamaze.policy import Policy
 from maze_jax.alphamaze.problems import Problem
 from maze_jax.alphamaze.training_set import TrainingSet
+from maze_jax.data.epochs import batch_plan
+from maze_jax.devices.memory import check_batch_fits, check_weights_fit
 from maze_jax.env.splits import Split
 from maze_jax.errors import InputError
 from maze_jax.lm.decoder import PAD_ID
-from maze_jax.training.epochs import batch_plan
-from maze_jax.training.memory import check_batch_fits, check_weights_fit
 from maze_jax.training.objective import BatchInputs, Loss, Objective, Weights
 from maze_jax.trees import take
 

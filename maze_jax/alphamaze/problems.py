@@ -11,10 +11,10 @@ import numpy as np
 from maze_jax.alphamaze.puzzles import Puzzle, Route, draw_puzzle, solve, wrong_walks
 from maze_jax.alphamaze.text import strings
 from maze_jax.alphamaze.text.maze_tokens import MazeTokens
+from maze_jax.data.streams import NumberedStream
 from maze_jax.env.splits import Split
 from maze_jax.io.storage import json_lines
 from maze_jax.scoring.overlap import Fingerprint, fingerprint
-from maze_jax.training.streams import NumberedStream
 from maze_jax.trees import Array, join_rows, take
 
 PROBLEMS_VERSION = 1  # Raise it with any change to the problem that a key gives.

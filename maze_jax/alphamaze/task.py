@@ -26,6 +26,7 @@ from maze_jax.alphamaze.suite import puzzle_sets
 from maze_jax.alphamaze.text.tokenizer import load_vocabulary
 from maze_jax.alphamaze.training_set import TrainingSet, load_training_set
 from maze_jax.config.alphamaze import MAZEBENCH_BOARD, AlphaMazeConfig
+from maze_jax.data.splits import find_pinned, pin, stored_pin
 from maze_jax.env.splits import Split
 from maze_jax.errors import InputError, about
 from maze_jax.io.finding import find_files
@@ -37,13 +38,12 @@ from maze_jax.lm.weights import to_transformers
 from maze_jax.nn.spec import Shapes
 from maze_jax.reporting.reports import GIVEN
 from maze_jax.reporting.scene import MOST_FRAMES, Scene
+from maze_jax.runs.folder import RunFolder
 from maze_jax.scoring.leaks import warn_of_overlap
 from maze_jax.scoring.suite import SuiteReport, score_sets
-from maze_jax.training.held_out import find_pinned, pin, stored_pin
 from maze_jax.training.objective import Weights
 from maze_jax.training.request import GENERATOR_OPTIONS, Request
 from maze_jax.training.result import split_to_score
-from maze_jax.training.run_folder import RunFolder
 from maze_jax.training.task import HeldOut, Task, make_task
 from maze_jax.trees import stack, take
 

@@ -18,9 +18,9 @@ from maze_jax.alphamaze.text.parse import answer_of, response_moves
 from maze_jax.alphamaze.text.records import parse_puzzle_record, written_reply
 from maze_jax.alphamaze.text.vocabulary import Vocabulary
 from maze_jax.config.alphamaze import AlphaMazeConfig
+from maze_jax.devices.progress import progress_bar
 from maze_jax.errors import InputError
 from maze_jax.io.reader import Fields, Place, read
-from maze_jax.training.progress import progress_bar
 from maze_jax.trees import join_rows, stack, take
 
 _CHUNK = 512

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from maze_jax.api.outputs import output_folder
 from maze_jax.config.fields import convert
+from maze_jax.devices.progress import progress_bar
 from maze_jax.env.arguments import in_32_bits
 from maze_jax.env.splits import Split
 from maze_jax.errors import InputError, about
@@ -14,7 +15,6 @@ from maze_jax.io.guard import outputs_guarded
 from maze_jax.io.storage import write_whole
 from maze_jax.reporting.reports import Written
 from maze_jax.text.bundle_writer import bundle_of
-from maze_jax.training.progress import progress_bar
 from maze_jax.training.request import Request
 from maze_jax.trees import take
 from maze_jax.world.data.family_mazes import family_mazes, open_whole

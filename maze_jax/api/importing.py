@@ -9,14 +9,14 @@ from maze_jax.config.reference import model_settings
 from maze_jax.config.world import WorldConfig
 from maze_jax.env.arguments import in_32_bits
 from maze_jax.errors import InputError, about
+from maze_jax.io import locks
 from maze_jax.io.storage import as_path
 from maze_jax.models.loading import model_spec
 from maze_jax.models.paper.checkpoint import ReferenceCheckpoint, read_reference
 from maze_jax.models.paper.reference import convert_weights
 from maze_jax.reporting.reports import Report, Section
-from maze_jax.training import run_lock
-from maze_jax.training.checkpoints import Checkpoint, Checkpoints
-from maze_jax.training.run_folder import RunFolder
+from maze_jax.runs.checkpoints import Checkpoint, Checkpoints
+from maze_jax.runs.folder import RunFolder
 
 
 class Imported(Report, frozen=True):
@@ -47,7 +47,7 @@ def import_run(
         saved = read_reference(str(file))
         config = _config(saved, convert("task", Literal["seq", "per_step", "text"] | None, task), file.name)
         parameters = convert_weights(saved.arrays, config, model_spec(config).shapes)
-    with run_lock.exclusive(folder.path):
+    with locks.exclusive(folder.path):
         if folder.exists():
             raise InputError(f"{folder.path} holds a run already. Choose another --workdir")
         folder.check_usable(config)

@@ -8,7 +8,7 @@ from etils import epath
 from maze_jax.errors import InputError
 from maze_jax.io.guard import declare_output
 from maze_jax.io.storage import as_path, is_remote
-from maze_jax.training.run_folder import ENTRIES
+from maze_jax.runs.folder import ENTRIES
 
 
 def output_path(name: object) -> epath.Path:

@@ -26,9 +26,9 @@ from maze_jax.game.results import PlayerReport, summarise
 from maze_jax.game.saved import Evaluation, SavedGames
 from maze_jax.io.code import import_named
 from maze_jax.io.guard import outputs_guarded
+from maze_jax.io.locks import exclusive_file
 from maze_jax.io.storage import as_path, is_remote
 from maze_jax.reporting.reports import GIVEN
-from maze_jax.training.run_lock import exclusive_file
 
 MAX_GAMES = 100_000
 _PLAYERS = {

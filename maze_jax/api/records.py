@@ -15,6 +15,9 @@ from maze_jax.api.run import Data
 from maze_jax.config.alphamaze import Reply, Spelling, puzzle_board
 from maze_jax.config.families import Family
 from maze_jax.config.fields import convert
+from maze_jax.data.generation import RecordMaker, write_file, write_shards
+from maze_jax.data.streams import NumberedStream
+from maze_jax.devices.progress import progress_bar
 from maze_jax.env.arguments import in_32_bits
 from maze_jax.env.splits import Split
 from maze_jax.errors import InputError
@@ -29,10 +32,7 @@ from maze_jax.scoring.checker import AuditReport, Checker, CheckReport
 from maze_jax.scoring.overlap import overlap
 from maze_jax.scoring.predictions import read_answers
 from maze_jax.scoring.suite import SuiteSet
-from maze_jax.training.generation import RecordMaker, write_file, write_shards
-from maze_jax.training.progress import progress_bar
 from maze_jax.training.request import Request
-from maze_jax.training.streams import NumberedStream
 
 
 @in_32_bits

@@ -24,10 +24,10 @@ from maze_jax.io.reader import Fields, Source, as_sources, read_one
 from maze_jax.io.storage import as_path, is_remote
 from maze_jax.nn.spec import Parameters
 from maze_jax.reporting.reports import Predictions, Scores, Written
+from maze_jax.runs.folder import RunFolder
 from maze_jax.scoring.suite import SuiteReport
 from maze_jax.training.request import GENERATOR_OPTIONS, Request
 from maze_jax.training.result import Result
-from maze_jax.training.run_folder import RunFolder
 from maze_jax.training.stored import StoredRun, open_run
 
 if TYPE_CHECKING:

@@ -14,8 +14,8 @@ from maze_jax.errors import RunError, about
 from maze_jax.experiments.plan import PlannedRun, plan_sweep
 from maze_jax.experiments.report import Comparison, choose, compare_runs
 from maze_jax.io.storage import as_path
-from maze_jax.training.ownership import trusting
-from maze_jax.training.run_folder import RunFolder
+from maze_jax.runs.folder import RunFolder
+from maze_jax.runs.ownership import trusting
 
 
 def sweep(

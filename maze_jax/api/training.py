@@ -9,15 +9,16 @@ from maze_jax.api.run import Run
 from maze_jax.config.loading import Overrides, Spec, chosen_keys, foreign_keys, load_config
 from maze_jax.config.resuming import keys_added_since, without_newer_options
 from maze_jax.config.schema import Config
+from maze_jax.devices import cluster
 from maze_jax.env.arguments import in_32_bits
 from maze_jax.experiments.plan import default_workdir
 from maze_jax.io.guard import outputs_guarded
 from maze_jax.io.storage import as_path
-from maze_jax.training import cluster, loop
+from maze_jax.runs.folder import RunFolder
+from maze_jax.runs.ownership import trusting
+from maze_jax.training import loop
 from maze_jax.training.estimate import Estimate, estimate
-from maze_jax.training.ownership import trusting
 from maze_jax.training.result import Result
-from maze_jax.training.run_folder import RunFolder
 from maze_jax.training.stored import with_weights
 from maze_jax.training.task import Task, make_task
 

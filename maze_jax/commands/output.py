@@ -19,7 +19,7 @@ ANIMATIONS = (".gif",)
 
 
 def print_report(flags: Namespace, report: Report | None, *, instead: str | None = None, after: str = "") -> None:
-    from maze_jax.training.cluster import is_leader
+    from maze_jax.devices.cluster import is_leader
 
     if report and is_leader():
         print(json.dumps(report.to_dict()) if flags.json else instead or f"{report}{after}", flush=True)
@@ -47,8 +47,8 @@ def write(file: epath.Path | None, make: Callable[[], object], what: str = "") -
     """Writes the bytes or the figure that `make` gives, and gives a paragraph that says so."""
     if file is None:
         return ""
+    from maze_jax.devices.cluster import on_leader
     from maze_jax.env.picture import encoded
-    from maze_jax.training.cluster import on_leader
 
     content: Any = make()
     on_leader(

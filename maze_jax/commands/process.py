@@ -10,7 +10,7 @@ from typing import NoReturn
 
 from maze_jax.config.schema import Config
 from maze_jax.errors import InputError, RunError
-from maze_jax.training.signals import MAY_END_PROCESS
+from maze_jax.signals import MAY_END_PROCESS
 
 
 def start_jax(arguments: argparse.Namespace, *configs: Config) -> None:
@@ -25,12 +25,12 @@ def start_jax(arguments: argparse.Namespace, *configs: Config) -> None:
     if is_real := not getattr(arguments, "dry_run", False):
         keep_programs(in_cluster=joins)
     if joins:
-        from maze_jax.training import cluster
+        from maze_jax.devices import cluster
 
         patience = arguments.heartbeat_timeout or 60
         cluster.join(arguments.coordinator, arguments.num_processes, arguments.process_id, patience, arguments.cluster)
     else:
-        from maze_jax.training.cores import lay_out_cpu
+        from maze_jax.devices.cores import lay_out_cpu
 
         lay_out_cpu(configs)
     if is_real:

@@ -46,7 +46,7 @@ def sweep(flags: Namespace) -> int:
     options = given_options(flags, "presets seeds sizes over overrides")
     start_jax(flags, *(run.config for run in plan_sweep(flags.config, **options).values()))
     curves = picture_file(flags, "curves")
-    from maze_jax.training.ownership import trusting
+    from maze_jax.runs.ownership import trusting
 
     with trusting(flags.trust_code):
         compared = maze_jax.sweep(flags.config, flags.out, **options)
@@ -151,7 +151,7 @@ def export(flags: Namespace) -> None:
 
 
 def report(flags: Namespace) -> None:
-    from maze_jax.training.run_folder import RunFolder
+    from maze_jax.runs.folder import RunFolder
 
     plot, page, curves = picture_file(flags, "plot"), output_file(flags, "html"), picture_file(flags, "curves")
     start_jax(flags)
@@ -169,7 +169,7 @@ def report(flags: Namespace) -> None:
 
 def open_run(flags: Namespace) -> "maze_jax.Run":
     """Starts JAX to suit the run that the flags name, and loads it."""
-    from maze_jax.training.run_folder import RunFolder
+    from maze_jax.runs.folder import RunFolder
 
     start_jax(flags, RunFolder(flags.workdir).config())
     return maze_jax.load_run(flags.workdir, flags.checkpoint, trust_code=flags.trust_code)

@@ -14,9 +14,9 @@ from maze_jax.config.resuming import defining_keys
 from maze_jax.errors import InputError
 from maze_jax.reporting.reports import Report
 from maze_jax.reporting.tables import share
+from maze_jax.runs.folder import RunFolder
 from maze_jax.scoring.intervals import student
 from maze_jax.training.result import has_test_split
-from maze_jax.training.run_folder import RunFolder
 
 _NOT_COMPARED = ("seed", "log_every", "data.root")
 # Of the data's keys, these belong to a model or to its speed. Arms that differ only here have the same problem.

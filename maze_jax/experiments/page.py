@@ -12,8 +12,8 @@ from maze_jax.experiments.curves import learning_curves
 from maze_jax.reporting.pictures import html_image
 from maze_jax.reporting.scene import Mistake
 from maze_jax.reporting.tables import Sheet, as_html, printable
+from maze_jax.runs.folder import RunFolder
 from maze_jax.training.result import has_test_split
-from maze_jax.training.run_folder import RunFolder
 from maze_jax.training.stored import open_run
 
 _HEAD = """<!doctype html>

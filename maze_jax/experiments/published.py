@@ -11,8 +11,8 @@ from maze_jax.config.resuming import defining_keys
 from maze_jax.experiments.comparison import scores_on_test
 from maze_jax.reporting.reports import Report
 from maze_jax.reporting.tables import Sheet, share
-from maze_jax.training.checkpoints import Checkpoints
-from maze_jax.training.run_folder import RunFolder
+from maze_jax.runs.checkpoints import Checkpoints
+from maze_jax.runs.folder import RunFolder
 
 # The package's own, since a downloaded folder may hold a `configs/` of other code.
 _PRESETS = str(bundled_config("configs/paper.py"))

@@ -22,7 +22,7 @@ from maze_jax.experiments.page import report_page
 from maze_jax.experiments.published import RunSummary, describe_run, run_sheets
 from maze_jax.reporting.reports import Report, Section
 from maze_jax.reporting.tables import Sheet, as_csv, share, spaced
-from maze_jax.training.run_folder import RunFolder
+from maze_jax.runs.folder import RunFolder
 
 _CSV_COLUMNS = """name split seeds parameters flops_per_example updates batch_size mean deviation against pairs
     difference difference_low difference_high training_minutes"""

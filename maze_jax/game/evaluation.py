@@ -4,6 +4,7 @@ import hashlib
 
 from absl import logging
 
+from maze_jax.devices.progress import progress_bar
 from maze_jax.errors import InputError
 from maze_jax.game.mazes import ChosenMaze
 from maze_jax.game.players import HumanPlayer, InputEnded, Player
@@ -11,7 +12,6 @@ from maze_jax.game.protocol import CUT_OFF, Attempt, play_game
 from maze_jax.game.results import PlayedGame
 from maze_jax.game.saved import SavedGames
 from maze_jax.game.session import Session
-from maze_jax.training.progress import progress_bar
 
 _INPUT_ENDED = "the input ended"
 

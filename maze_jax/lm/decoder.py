@@ -16,11 +16,11 @@ from flax import nnx
 
 from maze_jax import platforms
 from maze_jax.aliases import Tree
+from maze_jax.devices import shards
 from maze_jax.lm import quantization
 from maze_jax.lm.architecture import Architecture
 from maze_jax.nn import fused
 from maze_jax.nn.attention import KVCache, long_causal_attention
-from maze_jax.training import shards
 
 PAD_ID = -1
 _LOGITS_AT_ONCE = 1 << 25

@@ -7,6 +7,8 @@ import numpy as np
 
 from maze_jax.aliases import Tree
 from maze_jax.config.lm_memory import LmMemoryConfig
+from maze_jax.devices.parallel import RowMap
+from maze_jax.devices.progress import progress_bar
 from maze_jax.errors import InputError
 from maze_jax.lm.hub import Files, architecture_in
 from maze_jax.lm_memory.model import Marks, MemoryLanguageModel
@@ -14,8 +16,6 @@ from maze_jax.lm_memory.prompts import Prompt, Prompter, Rows
 from maze_jax.nn.spec import ModuleSpec, in_precision
 from maze_jax.text.maps import characters_to_text
 from maze_jax.training.objective import Weights
-from maze_jax.training.parallel import RowMap
-from maze_jax.training.progress import progress_bar
 from maze_jax.trees import join_rows, take
 from maze_jax.world.analysis.memory import frame_shape
 from maze_jax.world.data.buckets import bucket_walks

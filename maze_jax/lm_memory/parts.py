@@ -15,7 +15,7 @@ from maze_jax.lm import hub, weights
 from maze_jax.lm_memory.model import decoder_options
 from maze_jax.lm_memory.prompts import Prompter
 from maze_jax.nn.spec import Parameters
-from maze_jax.training.run_folder import RunFolder
+from maze_jax.runs.folder import RunFolder
 from maze_jax.training.stored import open_run
 
 

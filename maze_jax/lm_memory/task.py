@@ -11,6 +11,7 @@ import numpy as np
 
 from maze_jax.aliases import Json
 from maze_jax.config.lm_memory import LmMemoryConfig, naming_memory_keys
+from maze_jax.devices.memory import check_weights_fit
 from maze_jax.env.maze import cell_grid
 from maze_jax.errors import InputError, about
 from maze_jax.lm.weights import is_adapter
@@ -25,12 +26,11 @@ from maze_jax.lm_memory.widths import widths_for
 from maze_jax.nn.spec import Parameters, Shapes
 from maze_jax.reporting.reports import Prediction
 from maze_jax.reporting.scene import Mistake, Scene
+from maze_jax.runs.folder import RunFolder
 from maze_jax.scoring.suite import SuiteReport, score_sets
 from maze_jax.text.sentences import parse_actions
-from maze_jax.training.memory import check_weights_fit
 from maze_jax.training.objective import Weights
 from maze_jax.training.request import GENERATOR_OPTIONS, Request
-from maze_jax.training.run_folder import RunFolder
 from maze_jax.training.task import HeldOut, Task, make_task
 from maze_jax.trees import take
 from maze_jax.world.answers import POSITION

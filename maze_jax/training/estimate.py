@@ -5,10 +5,10 @@ import time
 from collections.abc import Sequence
 
 from maze_jax.config.fields import flatten
+from maze_jax.devices import cluster, parallel
 from maze_jax.nn.spec import count_values
 from maze_jax.reporting.reports import Report, Section
 from maze_jax.reporting.tables import Sheet
-from maze_jax.training import cluster, parallel
 from maze_jax.training.objective import Objective
 from maze_jax.training.step import Stepper, placed_state
 from maze_jax.training.task import Task

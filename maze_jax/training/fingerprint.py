@@ -8,9 +8,9 @@ import numpy as np
 
 from maze_jax import platforms
 from maze_jax.errors import InputError
-from maze_jax.training.checkpoints import Arrays
+from maze_jax.runs.checkpoints import Arrays
+from maze_jax.runs.folder import RunFolder
 from maze_jax.training.objective import Weights
-from maze_jax.training.run_folder import RunFolder
 from maze_jax.training.task import Task
 
 GROUP = "fingerprint"

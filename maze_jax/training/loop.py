@@ -13,16 +13,19 @@ from absl import logging
 
 from maze_jax.aliases import Json, Tree
 from maze_jax.config.resuming import differences
+from maze_jax.devices import cluster, parallel, shards
+from maze_jax.devices.progress import progress_bar
 from maze_jax.errors import InputError, Interrupted, RunError
+from maze_jax.io import locks
 from maze_jax.nn.spec import Parameters, compute_dtype, count_values
-from maze_jax.training import checkpoints, cluster, fingerprint, parallel, run_lock, shards
-from maze_jax.training.checkpoints import Checkpoint, Checkpoints
+from maze_jax.runs import checkpoints
+from maze_jax.runs.checkpoints import Checkpoint, Checkpoints
+from maze_jax.runs.folder import RunFolder, digest_of_tests
+from maze_jax.signals import stop_at_once, stop_requests
+from maze_jax.training import fingerprint
 from maze_jax.training.objective import Objective, Weights
 from maze_jax.training.optimizer import make_optimizer, make_schedule
-from maze_jax.training.progress import progress_bar
 from maze_jax.training.result import has_test_split
-from maze_jax.training.run_folder import RunFolder, digest_of_tests
-from maze_jax.training.signals import stop_at_once, stop_requests
 from maze_jax.training.step import State, Stepper, placed_state
 from maze_jax.training.task import HeldOut, Task
 from maze_jax.training.weights import check_shapes, first_weights, keep_start, load_frozen
@@ -90,7 +93,7 @@ def train(task: Task, folder: RunFolder, *, profile: bool = False, chosen: Seque
 def _claim(task: Task, folder: RunFolder, provenance: Json, stack: contextlib.ExitStack) -> Json | None:
     """Takes the folder, and gives its result if nothing is left to do."""
     config = task.config
-    stack.enter_context(run_lock.exclusive(folder.path))
+    stack.enter_context(locks.exclusive(folder.path))
     folder.check_usable(config, provenance)
     result, saved = folder.result(), folder.saved_steps()
     if result and (result["steps"] not in saved if folder.finished(config) else not saved):
@@ -124,7 +127,7 @@ class _Training:
         self._step = self._saved_step = saved.step if saved else 0
         self._progress = Progress(**saved.progress) if saved else Progress(has_frozen=bool(frozen))
         self._stepper = Stepper(task.config, objective, frozen)
-        from maze_jax.training.logs import MetricLog  # Late, since tensorboardX imports PyTorch where it finds it.
+        from maze_jax.runs.logs import MetricLog  # Late, since tensorboardX imports PyTorch where it finds it.
 
         self._log = MetricLog(folder.path, self._step) if cluster.is_leader() else None
         self._schedule = jax.jit(make_schedule(self._config))

@@ -15,7 +15,7 @@ from optax.contrib import MuonDimensionNumbers, MuonState
 
 from maze_jax import platforms
 from maze_jax.aliases import Tree
-from maze_jax.training import parallel, shards
+from maze_jax.devices import parallel, shards
 
 _MOMENTUM, _COEFFICIENTS, _ITERATIONS, _EPSILON = 0.95, (3.4445, -4.7750, 2.0315), 5, 1e-8
 _LONGEST_BATCHED = 1024  # Of a matrix's sides. A larger one keeps a device busy by itself.

@@ -5,8 +5,8 @@ import optax
 
 from maze_jax.aliases import Tree
 from maze_jax.config.schema import Config
+from maze_jax.devices import shards
 from maze_jax.nn.spec import Parameters
-from maze_jax.training import shards
 from maze_jax.training.muon import scale_by_muon
 
 

@@ -8,7 +8,7 @@ from maze_jax.aliases import Json
 from maze_jax.errors import InputError
 from maze_jax.reporting.reports import Report, Scores, Section
 from maze_jax.reporting.tables import printable, share
-from maze_jax.training.run_folder import RunFolder, digest_of_tests
+from maze_jax.runs.folder import RunFolder, digest_of_tests
 from maze_jax.training.task import HeldOut, Task
 
 

@@ -12,9 +12,10 @@ import optax
 from maze_jax import platforms
 from maze_jax.aliases import Tree
 from maze_jax.config.schema import Config
+from maze_jax.devices import parallel, shards
 from maze_jax.nn.cost import product_flops
 from maze_jax.nn.spec import Parameters, count_values, in_precision
-from maze_jax.training import packing, parallel, shards
+from maze_jax.training import packing
 from maze_jax.training.objective import BatchInputs, Loss, Objective, Weights
 from maze_jax.training.optimizer import make_optimizer
 from maze_jax.trees import take

@@ -5,10 +5,10 @@ from typing import NamedTuple
 from absl import logging
 
 from maze_jax.errors import InputError
+from maze_jax.runs.checkpoints import Checkpoints
+from maze_jax.runs.folder import RunFolder
 from maze_jax.training import fingerprint
-from maze_jax.training.checkpoints import Checkpoints
 from maze_jax.training.objective import Weights
-from maze_jax.training.run_folder import RunFolder
 from maze_jax.training.task import Task, make_task
 from maze_jax.training.weights import check_shapes, first_weights, load_frozen
 

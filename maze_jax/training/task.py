@@ -16,8 +16,8 @@ from maze_jax.errors import InputError
 from maze_jax.nn.spec import Parameters, Shapes
 from maze_jax.reporting.reports import Prediction, Scores
 from maze_jax.reporting.scene import Mistake
+from maze_jax.runs.checkpoints import Arrays
 from maze_jax.scoring.suite import SuiteReport
-from maze_jax.training.checkpoints import Arrays
 from maze_jax.training.objective import Objective, Weights
 from maze_jax.training.request import Request
 

@@ -4,9 +4,9 @@ import jax
 
 from maze_jax.errors import InputError
 from maze_jax.nn.spec import Parameters
-from maze_jax.training.checkpoints import Checkpoint, Checkpoints
+from maze_jax.runs.checkpoints import Checkpoint, Checkpoints
+from maze_jax.runs.folder import RunFolder
 from maze_jax.training.objective import Weights
-from maze_jax.training.run_folder import RunFolder
 from maze_jax.training.step import INIT_STREAM
 from maze_jax.training.task import Task
 

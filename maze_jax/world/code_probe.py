@@ -13,7 +13,7 @@ from maze_jax.models import PointerModel
 from maze_jax.models.loading import model_spec
 from maze_jax.models.tokens import Example
 from maze_jax.nn.spec import Parameters, in_precision
-from maze_jax.training.checkpoints import Arrays
+from maze_jax.runs.checkpoints import Arrays
 from maze_jax.training.objective import Weights
 from maze_jax.trees import take
 from maze_jax.world.data.dataset import WalkDataset

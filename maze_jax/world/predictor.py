@@ -14,6 +14,8 @@ from maze_jax.aliases import Tree
 from maze_jax.config.families import Family
 from maze_jax.config.models import OWN_KEYS
 from maze_jax.config.world import WorldConfig
+from maze_jax.devices.parallel import RowMap
+from maze_jax.devices.progress import progress_bar
 from maze_jax.errors import InputError
 from maze_jax.models import PointerModel, WorldModel, model_class
 from maze_jax.models.loading import model_spec
@@ -21,8 +23,6 @@ from maze_jax.models.sentence import SentenceModel
 from maze_jax.models.tokens import PAD, Example
 from maze_jax.nn.spec import Parameters, compute_dtype, count_values, in_precision
 from maze_jax.text.sentences import ABSENT
-from maze_jax.training.parallel import RowMap
-from maze_jax.training.progress import progress_bar
 from maze_jax.trees import Array, take
 from maze_jax.world.answers import format_for
 from maze_jax.world.data import lengths

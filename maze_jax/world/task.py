@@ -13,6 +13,8 @@ from absl import logging
 from maze_jax.aliases import Json
 from maze_jax.config.families import Family
 from maze_jax.config.world import WorldConfig
+from maze_jax.data.splits import find_pinned, pin, stored_pin
+from maze_jax.devices.memory import check_batch_fits, check_weights_fit
 from maze_jax.env.splits import Split
 from maze_jax.errors import InputError, about
 from maze_jax.io.finding import find_files
@@ -25,8 +27,6 @@ from maze_jax.reporting.reports import GIVEN, Prediction
 from maze_jax.reporting.scene import Mistake
 from maze_jax.scoring.leaks import warn_of_overlap
 from maze_jax.scoring.suite import SuiteReport, score_sets
-from maze_jax.training.held_out import find_pinned, pin, stored_pin
-from maze_jax.training.memory import check_batch_fits, check_weights_fit
 from maze_jax.training.objective import Weights
 from maze_jax.training.request import GENERATOR_OPTIONS, Request
 from maze_jax.training.result import split_to_score

@@ -16,8 +16,8 @@ from maze_jax.alphamaze.reports import pass_at
 from maze_jax.config.alphamaze import GrpoSettings
 from maze_jax.config.loading import load_config
 from maze_jax.errors import InputError, RunError
-from maze_jax.training.checkpoints import Checkpoints
-from maze_jax.training.run_folder import RunFolder
+from maze_jax.runs.checkpoints import Checkpoints
+from maze_jax.runs.folder import RunFolder
 from maze_jax.training.stored import open_run
 from maze_jax.training.task import make_task
 from tests.alphamaze.jobs import MODEL, SMALL, words_for

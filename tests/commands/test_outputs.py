@@ -11,7 +11,7 @@ import pytest
 from etils import epath
 
 from maze_jax.commands.compile_cache import keep_programs
-from maze_jax.training import run_lock
+from maze_jax.io import locks
 from maze_jax.world.data import stream
 from tests.support import RIVER_MAP, ROOT, compilations, position_record, write_lines
 
@@ -54,7 +54,7 @@ def test_no_output_may_be_an_input(learnt, cli):
 
 @pytest.mark.slow
 def test_a_second_writer_of_a_file_is_refused_and_no_lock_is_left(cli):
-    with run_lock.exclusive_file(epath.Path("set.jsonl")):
+    with locks.exclusive_file(epath.Path("set.jsonl")):
         assert "in use" in cli(*GENERATE, "--out=./set.jsonl", "--overwrite").err
     assert cli(*GENERATE, "--out=set.jsonl").status == 0 and os.listdir() == ["set.jsonl"]  # noqa: PTH208
 

@@ -9,8 +9,8 @@ import sys
 import pytest
 
 from maze_jax.config import loading
-from maze_jax.training import cores
-from maze_jax.training.cores import device_count, usable_cores
+from maze_jax.devices import cores
+from maze_jax.devices.cores import device_count, usable_cores
 from tests.support import ROOT, compilations, logged
 from tests.training.processes import train_words
 

@@ -8,7 +8,7 @@ import pytest
 import maze_jax
 from maze_jax.api.outputs import new_file, output_folder
 from maze_jax.io.guard import outputs_guarded
-from maze_jax.training.run_folder import RunFolder
+from maze_jax.runs.folder import RunFolder
 from tests.support import RIVER_MAP, config_for, position_record, write_lines
 
 

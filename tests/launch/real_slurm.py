@@ -18,7 +18,7 @@ from pathlib import Path
 import chex
 from etils import epath
 
-from maze_jax.training.checkpoints import Checkpoints
+from maze_jax.runs.checkpoints import Checkpoints
 from tests.support import ROOT, logged
 from tests.training.processes import train_words
 

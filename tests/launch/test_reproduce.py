@@ -5,7 +5,7 @@ import time
 import pytest
 
 from maze_jax.config import load_config
-from maze_jax.training.run_folder import RunFolder
+from maze_jax.runs.folder import RunFolder
 
 pytestmark = pytest.mark.slow
 

@@ -20,7 +20,7 @@ from maze_jax.lm.decoder import PAD_ID
 from maze_jax.lm_memory.model import places_on_board
 from maze_jax.lm_memory.questions import WHERE
 from maze_jax.lm_memory.scores import _others
-from maze_jax.training.checkpoints import Checkpoints
+from maze_jax.runs.checkpoints import Checkpoints
 from maze_jax.training.task import make_task
 from maze_jax.training.weights import first_weights
 from maze_jax.trees import take

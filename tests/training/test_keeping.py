@@ -13,12 +13,12 @@ import pytest
 
 from maze_jax.errors import InputError, Interrupted, RunError
 from maze_jax.experiments.published import describe_run
-from maze_jax.training import checkpoints
-from maze_jax.training.checkpoints import Checkpoints
-from maze_jax.training.logs import MetricLog
+from maze_jax.runs import checkpoints
+from maze_jax.runs.checkpoints import Checkpoints
+from maze_jax.runs.folder import RunFolder
+from maze_jax.runs.logs import MetricLog
+from maze_jax.signals import stop_at_once
 from maze_jax.training.loop import train
-from maze_jax.training.run_folder import RunFolder
-from maze_jax.training.signals import stop_at_once
 from tests.support import ROOT
 from tests.training.test_loop import assert_same_run, empty_every_file, interrupt
 from tests.training.toy import Toy
@@ -130,7 +130,7 @@ def test_a_stop_that_a_library_catches_still_stops():
 def test_a_signal_does_not_wait_for_a_call_that_holds_the_thread():
     program = """
 import hashlib
-from maze_jax.training.signals import MAY_END_PROCESS, stop_at_once
+from maze_jax.signals import MAY_END_PROCESS, stop_at_once
 MAY_END_PROCESS.set()
 with stop_at_once("in a long call"):
     print(flush=True)
@@ -157,7 +157,7 @@ def test_a_bucket_gets_the_events_that_a_disk_gets(tmp_path, monkeypatch):
         return file.read_bytes()
 
     on_disk = events("disk")
-    monkeypatch.setattr("maze_jax.training.logs.is_remote", lambda path: True)
+    monkeypatch.setattr("maze_jax.runs.logs.is_remote", lambda path: True)
     assert b"loss" in on_disk and len(events("bucket")) == len(on_disk)
 
 

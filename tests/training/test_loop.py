@@ -14,10 +14,10 @@ import pytest
 from tensorboardX.proto import event_pb2
 
 from maze_jax.errors import InputError, Interrupted, RunError
-from maze_jax.training import run_lock
-from maze_jax.training.checkpoints import Checkpoints
+from maze_jax.io import locks
+from maze_jax.runs.checkpoints import Checkpoints
+from maze_jax.runs.folder import RunFolder
 from maze_jax.training.loop import train
-from maze_jax.training.run_folder import RunFolder
 from tests.support import logged
 from tests.training.toy import Line, Toy
 
@@ -208,28 +208,28 @@ def test_a_folder_that_we_cannot_continue_is_left_alone(name, content, cause, tm
 
 def test_a_folder_in_use_is_refused(tmp_path):
     folder = RunFolder(tmp_path)
-    with run_lock.exclusive(folder.path), pytest.raises(InputError, match="in use by a live run"):
+    with locks.exclusive(folder.path), pytest.raises(InputError, match="in use by a live run"):
         train(Toy(), folder)
 
 
 def test_in_a_bucket_a_heartbeat_tells_a_live_run_from_a_dead_one(tmp_path):
     path = RunFolder(tmp_path).path
     (path / ".heartbeat-killed").write_text("7")
-    first, second = run_lock.held_by_heartbeat(path, 0.1), run_lock.held_by_heartbeat(path, 1)
+    first, second = locks.held_by_heartbeat(path, 0.1), locks.held_by_heartbeat(path, 1)
     with first, pytest.raises(InputError, match="in use"), second:
         pass
     assert not list(path.iterdir())
 
 
 def test_of_runs_that_start_together_on_other_nodes_one_gets_the_folder(tmp_path, monkeypatch):
-    monkeypatch.setattr(run_lock, "_LEASE_SECONDS", 1.0)
-    monkeypatch.setattr(run_lock.filelock, "FileLock", lambda *_, **__: contextlib.nullcontext())
+    monkeypatch.setattr(locks, "_LEASE_SECONDS", 1.0)
+    monkeypatch.setattr(locks.filelock, "FileLock", lambda *_, **__: contextlib.nullcontext())
     all_started, all_tried = threading.Barrier(4), threading.Barrier(4)
 
     def gets_folder(_):
         all_started.wait(60)
         try:
-            with run_lock.exclusive(RunFolder(tmp_path).path):
+            with locks.exclusive(RunFolder(tmp_path).path):
                 all_tried.wait(60)
                 return True
         except InputError:

@@ -7,7 +7,7 @@ import optax
 import pytest
 
 from maze_jax import platforms
-from maze_jax.training.checkpoints import flatten
+from maze_jax.runs.checkpoints import flatten
 from maze_jax.training.optimizer import make_optimizer, make_schedule, matrix_axes
 from tests.support import config_for
 

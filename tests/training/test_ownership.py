@@ -9,7 +9,7 @@ import pytest
 
 import maze_jax
 from maze_jax.config import load_config
-from maze_jax.training.run_folder import RunFolder
+from maze_jax.runs.folder import RunFolder
 from tests.support import config_for, position_record, untrained_run, write_lines
 
 pytestmark = pytest.mark.usefixtures("unoptimised_module")

@@ -1,6 +1,6 @@
 import numpy as np
 
-from maze_jax.training.epochs import batch_plan
+from maze_jax.data.epochs import batch_plan
 from maze_jax.world.data.buckets import bucket_shapes
 
 

@@ -11,7 +11,7 @@ from maze_jax.config.loading import load_config
 from maze_jax.errors import InputError
 from maze_jax.experiments.report import choose
 from maze_jax.models.loading import model_spec, typed_options
-from maze_jax.training.run_folder import RunFolder
+from maze_jax.runs.folder import RunFolder
 from maze_jax.training.task import make_task
 from tests.support import RIVER_MAP, as_flags, config_for, position_record, untrained_run, write_lines
 

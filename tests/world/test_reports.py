@@ -16,8 +16,8 @@ from maze_jax.config import load_config
 from maze_jax.experiments import published
 from maze_jax.experiments.report import compare_runs, runs_under
 from maze_jax.reporting.tables import Sheet
+from maze_jax.runs.folder import RunFolder
 from maze_jax.training.objective import Weights
-from maze_jax.training.run_folder import RunFolder
 from maze_jax.training.task import make_task
 from maze_jax.world.analysis import extrapolation
 from maze_jax.world.predictor import Predictor

@@ -7,7 +7,7 @@ import jax
 import numpy as np
 import pytest
 
-from maze_jax.training import parallel
+from maze_jax.devices import parallel
 from maze_jax.training.optimizer import make_optimizer
 from maze_jax.training.step import State, Stepper
 from maze_jax.training.stored import open_run

@@ -12,6 +12,7 @@ from absl import logging
 
 from maze_jax.aliases import Json, Tree
 from maze_jax.config.families import POOL_PREFIX, Family
+from maze_jax.data.splits import Pin, find_pinned, pin
 from maze_jax.env.arguments import check_type
 from maze_jax.env.cells import MAX_PITS, Side, Tile
 from maze_jax.env.generate import redraw_until
@@ -22,7 +23,6 @@ from maze_jax.io.code import import_named
 from maze_jax.text.map_checks import check_mazes, count_misread
 from maze_jax.text.map_text import MAX_SIDE
 from maze_jax.text.maps import draw_map
-from maze_jax.training.held_out import Pin, find_pinned, pin
 from maze_jax.trees import take
 from maze_jax.world.data.maze_files import find_mazes, stack_mazes
 from maze_jax.world.data.stage_worlds import open_stages

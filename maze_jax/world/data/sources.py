@@ -11,9 +11,9 @@ from etils import epath
 
 from maze_jax.config.families import Family
 from maze_jax.config.world import WorldConfig
+from maze_jax.data.epochs import batch_plan
 from maze_jax.env.splits import Split
 from maze_jax.errors import InputError
-from maze_jax.training.epochs import batch_plan
 from maze_jax.training.objective import BatchInputs
 from maze_jax.trees import take
 from maze_jax.world.answers import format_for

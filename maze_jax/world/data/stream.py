@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from maze_jax.config.families import STAGE_PREFIX, Family
+from maze_jax.data.streams import NumberedStream
 from maze_jax.env import policies
 from maze_jax.env.cells import MOVES, Side, Tile, is_arrow
 from maze_jax.env.generate import generate
@@ -17,7 +18,6 @@ from maze_jax.env.recipe import stack_recipes
 from maze_jax.env.splits import Split
 from maze_jax.text.maps import draw_map
 from maze_jax.text.sentences import ABSENT, sentence_for
-from maze_jax.training.streams import NumberedStream
 from maze_jax.trees import take
 from maze_jax.world.answers import format_for
 from maze_jax.world.data.jsonl import record_lines

@@ -12,8 +12,8 @@ import numpy as np
 from jax.experimental import multihost_utils
 
 from maze_jax.aliases import Json
+from maze_jax.devices import parallel
 from maze_jax.errors import InputError, MazeJaxError, RunError
-from maze_jax.training import parallel
 
 T = TypeVar("T")
 

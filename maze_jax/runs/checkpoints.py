@@ -20,7 +20,7 @@ from orbax.checkpoint import checkpoint_managers as policies
 from maze_jax.aliases import Json, Tree
 from maze_jax.errors import InputError, Interrupted, RunError
 from maze_jax.io.storage import is_remote
-from maze_jax.training import cluster
+from maze_jax.devices import cluster
 
 T = TypeVar("T")
 Arrays = dict[str, Tree]

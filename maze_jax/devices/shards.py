@@ -14,7 +14,7 @@ import optax
 from flax import struct
 
 from maze_jax.aliases import Tree
-from maze_jax.training import parallel
+from maze_jax.devices import parallel
 from maze_jax.trees import map_nodes
 
 T = TypeVar("T")

@@ -4,7 +4,7 @@ import sys
 
 from tqdm import tqdm
 
-from maze_jax.training import cluster
+from maze_jax.devices import cluster
 
 
 def progress_bar(total: int | None, unit: str, *, initial: int = 0, delay: float = 0) -> tqdm:

@@ -9,13 +9,14 @@ import numpy as np
 from etils import epath
 from tqdm import tqdm
 
+from maze_jax.data.streams import NumberedStream
+from maze_jax.devices import cluster, parallel
+from maze_jax.devices.progress import progress_bar
 from maze_jax.env.splits import Split
 from maze_jax.errors import InputError
+from maze_jax.io import locks
 from maze_jax.io.shards import ShardedSet, checksum, write_records
-from maze_jax.training import cluster, parallel, run_lock
-from maze_jax.training.progress import progress_bar
-from maze_jax.training.signals import stop_at_once
-from maze_jax.training.streams import NumberedStream
+from maze_jax.signals import stop_at_once
 from maze_jax.trees import take
 
 
@@ -44,7 +45,7 @@ def write_file(maker: RecordMaker, out: epath.Path | IO[bytes], count: int, *, o
         if isinstance(out, epath.Path):
             if out.is_dir():
                 raise InputError(f"{out} is a folder; name a file, or add --shard_size")
-            stack.enter_context(run_lock.exclusive_file(out))
+            stack.enter_context(locks.exclusive_file(out))
             if out.exists() and not overwrite:
                 raise InputError(f"{out} exists; add --overwrite to replace it")
         stack.enter_context(stop_at_once("nothing was written; with --shard_size the work can be resumed"))
@@ -60,7 +61,7 @@ def write_shards(maker: RecordMaker, target: ShardedSet, *, overwrite: bool) -> 
     with contextlib.ExitStack() as stack:
 
         def claim() -> tuple[bool, list[str]]:
-            stack.enter_context(run_lock.exclusive(target.folder))
+            stack.enter_context(locks.exclusive(target.folder))
             if overwrite and target.is_taken():
                 return True, target.replacement().begin(overwrite=not target.replacement().is_begun())
             return False, target.begin(overwrite=overwrite)

@@ -17,9 +17,10 @@ from maze_jax.config.schema import Config
 from maze_jax.errors import InputError, about
 from maze_jax.io.guard import declare_output
 from maze_jax.io.storage import is_remote, named_in, read_versioned, write_json, write_whole
-from maze_jax.training import cluster, ownership
-from maze_jax.training.checkpoints import Checkpoints
-from maze_jax.training.inputs import RunInputs
+from maze_jax.devices import cluster
+from maze_jax.runs import ownership
+from maze_jax.runs.checkpoints import Checkpoints
+from maze_jax.runs.inputs import RunInputs
 from maze_jax.version import __version__
 
 FORMAT_VERSION = 1

@@ -1,0 +1,1 @@
+"""Records for any task: reading them in order, generating them, and keeping track of splits."""

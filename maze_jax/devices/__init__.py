@@ -1,0 +1,1 @@
+"""Devices and hosts: placing arrays, sharding weights, and agreeing between processes."""
