@@ -17,7 +17,7 @@ from maze_jax.game.evaluation import play_games
 from maze_jax.game.mazes import ChosenMaze
 from maze_jax.game.results import PlayedGame
 from maze_jax.game.session import Session
-from maze_jax.reporting.tables import Sheet
+from maze_jax.reporting.tables import Table
 from maze_jax.scoring.intervals import mean_interval
 from maze_jax.scoring.overlap import layout_labels
 from maze_jax.training.stored import open_run
@@ -71,17 +71,17 @@ def _play(name: str, variant: str, mazes: list[ChosenMaze], rules: str) -> list[
     return games
 
 
-def _match_table(matches: list[list[tuple[float, float]]]) -> Sheet:
+def _match_table(matches: list[list[tuple[float, float]]]) -> Table:
     samples = [[game[round(share * (len(game) - 1))] for share in _SHARES_OF_A_GAME] for game in matches]
     walls_right, true_cell = np.mean(samples, 0).T
     rows = [
         ["Inner sides rightly taken for open or shut", *(f"{value:.2f}" for value in walls_right)],
         ["Probability given to the true cell", *(f"{value:.2f}" for value in true_cell)],
     ]
-    return Sheet(["Share of the game played", *(f"{share:.0%}" for share in _SHARES_OF_A_GAME)], rows)
+    return Table(["Share of the game played", *(f"{share:.0%}" for share in _SHARES_OF_A_GAME)], rows)
 
 
-def _score_table(runs: list[list[PlayedGame]]) -> Sheet:
+def _score_table(runs: list[list[PlayedGame]]) -> Table:
     """The interval is over mazes, each with its mean over the runs."""
     points = np.array([[game.rhae70 for game in games] for games in runs])
     successes = np.array([[game.success for game in games] for games in runs])
@@ -95,7 +95,7 @@ def _score_table(runs: list[list[PlayedGame]]) -> Sheet:
         each = ", ".join(f"{mean:.1f}" for mean in points[:, chosen].mean(1))
         wins = ", ".join(map(str, successes[:, chosen].sum(1)))
         rows.append([group, str(chosen.sum()), f"{points[:, chosen].mean():.1f}{bounds}", each, wins])
-    return Sheet(["Mazes", "Games", "RHAE70", "Of each run", "Won within the budget"], rows)
+    return Table(["Mazes", "Games", "RHAE70", "Of each run", "Won within the budget"], rows)
 
 
 def main() -> None:

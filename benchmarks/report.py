@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from benchmarks.timing import Result
-from maze_jax.reporting.tables import Sheet
+from maze_jax.reporting.tables import Table
 
 _IN_THE_TABLE = (
     "median",
@@ -22,7 +22,7 @@ def describe(results: Result) -> str:
     rows = [row for name, result in results.items() for row in _rows(name, result, result)]
     header = ["Benchmark", "Median (lowest to highest)", "Compiling, s", "Peak MiB", "Ratio"]
     others = [line for name, result in results.items() for line in _other_figures(name, result)]
-    return "\n\n".join([Sheet(header, rows).markdown()] * bool(rows) + ["\n".join(others)])
+    return "\n\n".join([Table(header, rows).markdown()] * bool(rows) + ["\n".join(others)])
 
 
 def failures(result: Result) -> Iterator[str]:

@@ -17,7 +17,7 @@ from maze_jax.env import Maze, Side, Tile
 from maze_jax.env.stages import STAGES, stage_mazes, stages_named
 from maze_jax.env.stages.draw import draw_maze
 from maze_jax.env.stages.generate import on_shared_canvas
-from maze_jax.reporting.tables import Sheet
+from maze_jax.reporting.tables import Table
 from maze_jax.trees import take
 
 MEASURES = ("Walls", "River cells", "Shortest win")
@@ -90,7 +90,7 @@ def describe(stages: list[Comparison]) -> str:
     if stages[0].our_scores is not None:
         header.append("RHAE70, ours / real")
     rows = [_row(stage.name, [stage]) for stage in stages] + [_row("Mean", stages)]
-    lines = [Sheet(header, rows).markdown(), ""]
+    lines = [Table(header, rows).markdown(), ""]
     all_ranks = np.concatenate([ranks(stage.ours, stage.real) for stage in stages])
     margins = 1.96 * all_ranks.std(0) / np.sqrt(len(all_ranks))
     for name, rank, margin in zip(MEASURES, all_ranks.mean(0), margins, strict=True):

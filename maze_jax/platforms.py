@@ -19,7 +19,7 @@ class Choices(NamedTuple):
         own_gradients: those of `nn/operations.py`, which suit XLA's CPU kernels.
         saves_launches: more arithmetic is done where that takes fewer kernels, or no round trip to the host.
         has_cudnn: long attention may go to cuDNN.
-        hasty_compiling: XLA's options for a program that runs for less time than it compiles.
+        fast_compile: XLA's options for a program that runs for less time than it compiles.
     """
 
     precision: str
@@ -28,13 +28,13 @@ class Choices(NamedTuple):
     own_gradients: bool = False
     saves_launches: bool = True
     has_cudnn: bool = False
-    hasty_compiling: tuple[tuple[str, object], ...] = ()
+    fast_compile: tuple[tuple[str, object], ...] = ()
 
 
 # XLA refuses an option or a flag that it does not know, so we give experimental ones to this release alone.
 IS_TUNED_JAXLIB = importlib.metadata.version("jaxlib") == "0.10.2"
 _OLD_EMITTERS = (("xla_cpu_use_fusion_emitters", False),) * IS_TUNED_JAXLIB
-_HASTY = (("xla_backend_optimization_level", 0), *_OLD_EMITTERS)
+_FAST_COMPILE = (("xla_backend_optimization_level", 0), *_OLD_EMITTERS)
 _CHOICES = {
     "cpu": Choices(
         "float32",
@@ -42,7 +42,7 @@ _CHOICES = {
         fits_cache=True,
         own_gradients=True,
         saves_launches=False,
-        hasty_compiling=_HASTY,
+        fast_compile=_FAST_COMPILE,
     ),
     "cuda": Choices("bfloat16", has_cudnn=True),
     "cuda_before_ampere": Choices("float32"),  # These cards have no bfloat16 products, and XLA would emulate them.

@@ -8,7 +8,7 @@ from pathlib import Path
 from benchmarks.jobs import run_job
 from maze_jax.config.loading import load_config
 from maze_jax.errors import InputError
-from maze_jax.reporting.tables import Sheet
+from maze_jax.reporting.tables import Table
 
 _DEVICES = {"configs/seq.py": 1, "configs/paper.py:t4-spatial-a": 1, "configs/alphamaze_sft.py:published": 8}
 _OF_THE_JOB = ("backend", "peak_megabytes")
@@ -46,7 +46,7 @@ def main(argv: list[str]) -> int:
         for preset, name in names.items()
     }
     results = {name: {k: v for k, v in own.items() if k not in _OF_THE_JOB} for name, own in results.items()}
-    print(json.dumps(results) if arguments.json else Sheet(_HEADER, [*map(_row, results, results.values())]).markdown())
+    print(json.dumps(results) if arguments.json else Table(_HEADER, [*map(_row, results, results.values())]).markdown())
     return 3 if any("failed" in result for result in results.values()) else 0
 
 

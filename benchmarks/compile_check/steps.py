@@ -70,7 +70,7 @@ def abstract_step(config: Config) -> Step:
     state = State(jnp.int32(0), held, jax.eval_shape(make_optimizer(config).init, held))
     arguments = stepper.arguments(state, stepper.host_batch(range(1)), 1)
     shapes = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype), arguments)
-    return Step(stepper, shapes, min(objective.prefetch_steps, stepper.most_steps))
+    return Step(stepper, shapes, min(objective.prefetch_steps, stepper.max_steps))
 
 
 def _parts(config: Config) -> tuple[Objective, Shapes, Shapes]:

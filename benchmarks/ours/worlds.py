@@ -46,7 +46,7 @@ def hidden_steps(repeats: int) -> Result:
         states, first = jax.vmap(env.reset)(keys)
         return env, (states, first.observation.features())
 
-    return best_batch(begin, _observed_step, len(maze_jax.Action), repeats, most_bits=14)
+    return best_batch(begin, _observed_step, len(maze_jax.Action), repeats, max_bits=14)
 
 
 def game_steps(repeats: int) -> Result:
@@ -58,7 +58,7 @@ def game_steps(repeats: int) -> Result:
         states, first = jax.vmap(pool.reset)(keys)
         return pool, (states, first.observation.features())
 
-    return best_batch(begin, _observed_step, pool.num_actions, repeats, most_bits=12)
+    return best_batch(begin, _observed_step, pool.num_actions, repeats, max_bits=12)
 
 
 def _observed_step(env: Any, held: Any, action: jax.Array, key: jax.Array) -> tuple[Any, jax.Array, jax.Array]:
@@ -107,7 +107,7 @@ def answers(family: str, repeats: int) -> Result:
     predictor, count = Predictor(config), 128
     parameters = jax.jit(predictor.spec.init)(jax.random.key(0))
     table = generated_dataset(Stream((Family.parse(family),), "seq"), count, 0, Split.VALID)
-    return measure(lambda: len(predictor.mark(parameters, table).correct), repeats)
+    return measure(lambda: len(predictor.example_metrics(parameters, table).correct), repeats)
 
 
 def _rate(of_key: Callable[[jax.Array], Any], size: int, repeats: int) -> Result:

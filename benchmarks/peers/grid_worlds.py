@@ -66,4 +66,4 @@ def xland_observed(repeats: int) -> Result:
     def begin(keys: jax.Array) -> tuple[Any, Any]:
         return (), jax.vmap(lambda key: env.reset(settings, key))(keys)
 
-    return best_batch(begin, step, env.num_actions(settings), repeats, most_bits=14)
+    return best_batch(begin, step, env.num_actions(settings), repeats, max_bits=14)

@@ -22,7 +22,7 @@ from maze_jax.game.results import GameScores, PlayerReport, summarise
 from maze_jax.io.code import import_named
 from maze_jax.nn.spec import ModuleSpec, Shapes
 from maze_jax.reporting.reports import GIVEN, Scores, Section
-from maze_jax.reporting.tables import Sheet
+from maze_jax.reporting.tables import Table
 from maze_jax.scoring.overlap import layout_labels
 from maze_jax.training.objective import Weights
 from maze_jax.training.request import Request
@@ -47,7 +47,7 @@ class PlayerScores(Scores, frozen=True, kw_only=True):
     def blocks(self) -> list[Section]:
         rows = [[name, *scores.cells()] for name, scores in self.groups.items()]
         title = "" if self.rules == "game" else f"Under the {self.rules} rules, and not the game's"
-        return [Sheet(["Mazes", "Games", "RHAE70", "Success", "Good"], rows, title), self.seen_text(), self.note]
+        return [Table(["Mazes", "Games", "RHAE70", "Success", "Good"], rows, title), self.seen_text(), self.note]
 
 
 class PlayerTask(Task):

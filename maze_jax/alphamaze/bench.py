@@ -24,7 +24,7 @@ from maze_jax.scoring.overlap import layout_labels
 from maze_jax.training.objective import Weights
 from maze_jax.trees import take
 
-_FEWEST_ROWS, _MOST_ROWS = 8, 512
+_MIN_ROWS, _MAX_ROWS = 8, 512
 _SCORES_AT_ONCE = 1 << 26
 _LARGEST_CACHE = 1 << 30  # Keys and values, which must fit a small chip beside the weights.
 
@@ -125,7 +125,7 @@ class Bench:
         shape = self._policy.architecture
         rows = cached_values // (tokens * shape.width * shape.layers)
         fitting = _LARGEST_CACHE // (tokens * shape.layers * 2 * shape.kv_heads * shape.head_width)
-        return min(max(rows, min(fitting, _FEWEST_ROWS), 1), _MOST_ROWS)
+        return min(max(rows, min(fitting, _MIN_ROWS), 1), _MAX_ROWS)
 
 
 def layouts_of(answers: Sequence[Answer]) -> np.ndarray:

@@ -70,7 +70,7 @@ class GrpoObjective(ReplyObjective[GrpoBatch]):
         )
         # Without the KL term, a group without a signal has no gradient, so microbatches of those need no model.
         self._skips = not settings.beta
-        self.most_rows_on_cpu = _GROUPS_SKIPPED_TOGETHER if self._skips else None
+        self.max_rows_on_cpu = _GROUPS_SKIPPED_TOGETHER if self._skips else None
         width = policy.reply_width(policy.problems(self.stream.board))
         self._sampler = Sampler(width, policy.vocabulary.stops, settings.temperature, settings.group_size)
 

@@ -59,12 +59,12 @@ class Policy:
     def bind(self, weights: Weights) -> LanguageModel:
         return self.spec.bind(weights.frozen | weights.trainable)
 
-    def problems(self, board: Board, most_moves: int = 0) -> Problems:
+    def problems(self, board: Board, max_moves: int = 0) -> Problems:
         """Refuses a board that the model cannot take."""
         maze_tokens, data = self.vocabulary.tokens_for(board), self.config.data
         if maze_tokens is None:
             raise InputError("a {}x{} maze has coordinates that this model's vocabulary lacks".format(*board))
-        stream = Problems(board, maze_tokens, data.reply, data.reset_chance, most_moves)
+        stream = Problems(board, maze_tokens, data.reply, data.reset_chance, max_moves)
         longest = max(self.reply_width(stream), self.eval_width(stream))
         if (tokens := self.vocabulary.prompt_width(board) + longest) > self.architecture.positions:
             raise InputError(
@@ -77,7 +77,7 @@ class Policy:
         limit = self.config.data.max_reply_tokens
         if not isinstance(self.vocabulary, MazeVocabulary):
             return limit
-        generated = self.vocabulary.reply_width(_most_tokens(stream), is_direct=stream.reply == "direct")
+        generated = self.vocabulary.reply_width(_max_tokens(stream), is_direct=stream.reply == "direct")
         return min(limit, max(generated, self._longest_trained))
 
     def eval_width(self, stream: Problems) -> int:
@@ -121,5 +121,5 @@ def with_room_for(files: Files, reply_tokens: int) -> dict[str, bytes]:
 
 
 @functools.cache
-def _most_tokens(stream: Problems) -> int:
+def _max_tokens(stream: Problems) -> int:
     return len(jax.eval_shape(lambda: stream.draw(jax.random.key(0), Split.TRAIN)).reply)

@@ -19,7 +19,7 @@ from maze_jax.trees import Array, join_rows, take
 
 PROBLEMS_VERSION = 1  # Raise it with any change to the problem that a key gives.
 LEVELS = ("easy", "medium", "hard", "longer")
-_MOST_MOVES = (4, 8, 13)  # Of each level but the last.
+_MAX_MOVES = (4, 8, 13)  # Of each level but the last.
 _MAZEBENCH_SHARES = (0.5, 0.4, 0.1, 0.0)
 
 
@@ -40,7 +40,7 @@ class Problems(NumberedStream[Problem]):
     maze_tokens: MazeTokens
     reply: str = "direct"
     reset_chance: float = 1.0
-    most_moves: int = 0
+    max_moves: int = 0
 
     @property
     def chunk(self) -> int:
@@ -49,7 +49,7 @@ class Problems(NumberedStream[Problem]):
 
     def pose(self, puzzle: Puzzle, key: jax.Array | None = None) -> Problem:
         """Without a key, a reply has no wrong walks."""
-        solution = solve(puzzle, self.most_moves)
+        solution = solve(puzzle, self.max_moves)
         if self.reply == "direct":
             return Problem(puzzle, solution, self.maze_tokens.grid(puzzle), self.maze_tokens.direct(solution))
         wrong = None
@@ -67,7 +67,7 @@ class Problems(NumberedStream[Problem]):
 
     def draw(self, key: jax.Array, split: Split | jax.Array) -> Problem:
         puzzle_key, reply_key = jax.random.split(key)
-        return self.pose(draw_puzzle(puzzle_key, self.board, split, self.most_moves), reply_key)
+        return self.pose(draw_puzzle(puzzle_key, self.board, split, self.max_moves), reply_key)
 
     def record(self, key: jax.Array, number: jax.Array, split: Split | jax.Array) -> Problem:
         return self.draw(key, split)
@@ -94,7 +94,7 @@ class Problems(NumberedStream[Problem]):
 
 def level_of(moves: Array) -> np.ndarray:
     """Indices into `LEVELS`, for solutions of these lengths."""
-    return np.asarray(np.searchsorted(_MOST_MOVES, moves))
+    return np.asarray(np.searchsorted(_MAX_MOVES, moves))
 
 
 def held_out_puzzles(board: tuple[int, int], count: int, seed: int, split: Split, *, mazebench: bool) -> Puzzle:

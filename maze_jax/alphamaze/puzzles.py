@@ -36,8 +36,8 @@ class Puzzle(struct.PyTreeNode):
     target: jax.Array
 
 
-def draw_puzzle(key: jax.Array, size: tuple[int, int], split: Split | jax.Array, most_moves: int = 0) -> Puzzle:
-    """A depth-first maze whose walls belong to `split`. With `most_moves`, the target is that near the origin."""
+def draw_puzzle(key: jax.Array, size: tuple[int, int], split: Split | jax.Array, max_moves: int = 0) -> Puzzle:
+    """A depth-first maze whose walls belong to `split`. With `max_moves`, the target is that near the origin."""
     carve_key, origin_key, target_key = jax.random.split(key, 3)
 
     def try_again(carry: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
@@ -49,7 +49,7 @@ def draw_puzzle(key: jax.Array, size: tuple[int, int], split: Split | jax.Array,
     sides = jax.lax.while_loop(misses, try_again, (jnp.int32(0), jnp.zeros((*size, 4), jnp.int8)))[1]
     origin = jax.random.randint(origin_key, (2,), 0, jnp.array(size))
     moves = distances(sides, origin)
-    allowed = (moves > 0) & (moves <= (most_moves or moves.size))
+    allowed = (moves > 0) & (moves <= (max_moves or moves.size))
     target = best_cell(jnp.where(allowed, jax.random.uniform(target_key, size), -1))
     tiles, pits = jnp.zeros(size, jnp.int8), jnp.zeros((MAX_PITS, 2), jnp.int16)
     return Puzzle(Maze(sides=sides, tiles=tiles, size=jnp.array(size), start=origin, pits=pits), target)
@@ -83,8 +83,8 @@ def carve(key: jax.Array, size: tuple[int, int]) -> jax.Array:
     return jnp.where(opened, Side.OPEN, jnp.where(inner, Side.WALL, Side.MONOLITH)).astype(jnp.int8)
 
 
-def solve(puzzle: Puzzle, most_moves: int = 0) -> Route:
-    """A shortest way from the origin to the target, with room for `most_moves`, or for any."""
+def solve(puzzle: Puzzle, max_moves: int = 0) -> Route:
+    """A shortest way from the origin to the target, with room for `max_moves`, or for any."""
     sides = puzzle.maze.sides
     to_go = distances(sides, puzzle.target)
     way_HW = jnp.argmin(jnp.where(sides == Side.OPEN, neighbours(to_go, 0), to_go.size), -1)
@@ -93,7 +93,7 @@ def solve(puzzle: Puzzle, most_moves: int = 0) -> Route:
         way, going = way_HW[*cell], to_go[*cell] > 0
         return cell + going * jnp.asarray(MOVES)[way], (going * way).astype(jnp.int8)
 
-    moves = jax.lax.scan(move, puzzle.maze.start, length=min(most_moves or to_go.size, to_go.size - 1))[1]
+    moves = jax.lax.scan(move, puzzle.maze.start, length=min(max_moves or to_go.size, to_go.size - 1))[1]
     return Route(moves, to_go[*puzzle.maze.start])
 
 

@@ -16,8 +16,8 @@ from maze_jax.alphamaze.text.parse import parse_puzzle
 from maze_jax.config.alphamaze import Spelling
 from maze_jax.env.cells import ACTION_WORDS
 from maze_jax.reporting.reports import TOO_FEW_LAYOUTS, Prediction, Report, Scores, Section
-from maze_jax.reporting.scene import MOST_FRAMES, Mistake, Scene
-from maze_jax.reporting.tables import Sheet, share, spaced
+from maze_jax.reporting.scene import MAX_FRAMES, Mistake, Scene
+from maze_jax.reporting.tables import Table, share, spaced
 from maze_jax.scoring.intervals import Gain, mean_interval
 
 
@@ -79,8 +79,8 @@ class BenchScores(Scores, frozen=True, kw_only=True):
             text += f" Gain over the start, paired: {share(gain.difference, gain.interval)}; "
             text += f"{gain.won:,} mazes won, {gain.lost:,} lost."
         passes = [[name, *map(share, own.pass_at.values())] for name, own in sampled.items() if own and own.pass_at]
-        sheet = Sheet(["Sampled", *(f"pass@{k}" for k in self.pass_at)], passes) if self.pass_at else None
-        return [Sheet(header, rows), text, self.seen_text(), sheet, self.note]
+        table = Table(["Sampled", *(f"pass@{k}" for k in self.pass_at)], passes) if self.pass_at else None
+        return [Table(header, rows), text, self.seen_text(), table, self.note]
 
 
 class PuzzleAnswer(Prediction, frozen=True, kw_only=True):
@@ -111,7 +111,7 @@ class PuzzleMistake(PuzzleAnswer, Mistake, frozen=True, kw_only=True):
         solution = jax.jit(solve)(puzzle)
         scene = Scene.of(as_maze(puzzle), solution.moves[: solution.length].tolist())
         if self.moves:
-            cells = Scene.of(scene.maze, [ACTION_WORDS.index(word) for word in self.moves[:MOST_FRAMES]]).cells
+            cells = Scene.of(scene.maze, [ACTION_WORDS.index(word) for word in self.moves[:MAX_FRAMES]]).cells
             blocked = np.flatnonzero(np.all(cells[1:] == cells[:-1], 1))  # An answer ends where it hits a wall.
             row, column = cells[blocked[0] if len(blocked) else -1].tolist()
             scene = scene.replace(predicted=(row, column))

@@ -28,7 +28,7 @@ class Generated(msgspec.Struct, frozen=True):
     size: int = 0
     seed: int = 0
 
-    def mark(self, table: Puzzle) -> np.ndarray:
+    def contains(self, table: Puzzle) -> np.ndarray:
         if table.maze.canvas != self.board:
             return np.zeros(len(table.target), bool)
         # Our mazes are trees, so they have one opening fewer than cells.
@@ -65,14 +65,14 @@ class TrainedLayouts(msgspec.Struct, frozen=True):
         labels = np.unique(np.frombuffer(self.labels + other.labels, _LABEL))
         return TrainedLayouts(labels.tobytes(), tuple(dict.fromkeys(self.generated + other.generated)))
 
-    def mark(self, tables: Sequence[Puzzle], *, held_out: bool) -> np.ndarray:
+    def contains(self, tables: Sequence[Puzzle], *, held_out: bool) -> np.ndarray:
         """Marks the mazes on these layouts. `held_out` says that none is of the training split, which saves work."""
         marks = []
         for table in tables:
             seen = np.isin(layout_labels(table.maze), np.frombuffer(self.labels, _LABEL))
             if not held_out:
                 for source in self.generated:
-                    seen |= source.mark(table)
+                    seen |= source.contains(table)
             marks.append(seen)
         return np.concatenate(marks)
 

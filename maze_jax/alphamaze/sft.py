@@ -24,7 +24,7 @@ class SftObjective(ReplyObjective[ReplyBatch]):
         is_cheap = policy.config.data.reply == "direct" and not policy.config.model.pretrained
         super().__init__(policy, files, provenance, prefetch_steps=16 if is_cheap else 1)
         if files:
-            self.most_steps_per_call = max(
+            self.max_steps_per_call = max(
                 1, _TOKENS_A_CALL // (self.config.batch_size * policy.reply_width(self.stream))
             )
 

@@ -37,7 +37,7 @@ from maze_jax.lm.hub import write_folder
 from maze_jax.lm.weights import to_transformers
 from maze_jax.nn.spec import Shapes
 from maze_jax.reporting.reports import GIVEN
-from maze_jax.reporting.scene import MOST_FRAMES, Scene
+from maze_jax.reporting.scene import MAX_FRAMES, Scene
 from maze_jax.runs.folder import RunFolder
 from maze_jax.scoring.leaks import warn_of_overlap
 from maze_jax.scoring.suite import SuiteReport, score_sets
@@ -205,7 +205,7 @@ class AlphaMazeTask(Task):
             logging.warning("--seed has no effect on a greedy answer to a maze from a file.")
         puzzle = given or take(task.generated("test"), 0)
         [answer] = task.bench.answer(weights, [stack([puzzle])])
-        scene = Scene.of(as_maze(puzzle), answer.moves[: min(answer.moves_made, MOST_FRAMES)])
+        scene = Scene.of(as_maze(puzzle), answer.moves[: min(answer.moves_made, MAX_FRAMES)])
         return Solution(scene=scene.replace(ending=answer.describe()), **answer.report().to_dict())
 
     def export(self, weights: Weights, out: epath.Path, *, overwrite: bool) -> int:
@@ -246,7 +246,7 @@ class AlphaMazeTask(Task):
         """Adds the number of mazes whose layout the run trained on, and the scores of the others."""
         if self.trained_layouts is None:
             return scores
-        seen = self.trained_layouts.mark(tables, held_out=is_generated)
+        seen = self.trained_layouts.contains(tables, held_out=is_generated)
         others = list(itertools.compress(answers, ~seen))
         return scores.replace(seen_records=int(seen.sum()), unseen=summarise_replies(others) if others else None)
 

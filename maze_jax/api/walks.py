@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import jax
 
 from maze_jax.config.families import Family, is_whole
-from maze_jax.config.fields import MOST_ROWS
+from maze_jax.config.fields import MAX_ROWS
 from maze_jax.env.arguments import check_key, check_maze, in_32_bits
 from maze_jax.env.maze import Maze
 from maze_jax.env.splits import Split
@@ -34,8 +34,8 @@ def draw_batch(
         split: `train`, `valid` or `test`.
     """
     check_key(key)
-    if not is_whole(size) or not 1 <= size <= MOST_ROWS:
-        raise InputError(f"size is {size!r}, but must be a whole number, at least 1 and at most {MOST_ROWS:,}")
+    if not is_whole(size) or not 1 <= size <= MAX_ROWS:
+        raise InputError(f"size is {size!r}, but must be a whole number, at least 1 and at most {MAX_ROWS:,}")
     stream = Stream(open_families([Family.parse(family).for_task(task, horizon)], Split.named(split)), task)
     return _draw(stream, jax.random.split(key, size), Split.named(split))
 

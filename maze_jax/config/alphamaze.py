@@ -5,7 +5,7 @@ import re
 from typing import Literal
 
 from maze_jax.config.families import Family
-from maze_jax.config.fields import MOST_LAYERS, MOST_ROWS, WIDEST, bounded
+from maze_jax.config.fields import MAX_LAYERS, MAX_ROWS, WIDEST, bounded
 from maze_jax.config.schema import Config, without_effect
 from maze_jax.errors import InputError, about
 
@@ -13,7 +13,7 @@ Reply = Literal["direct", "step_by_step", "reset"]
 Spelling = Literal["bars", "blog"]
 MAZEBENCH_BOARD = (5, 5)
 REWARDS = ("judge", "blog", "blog_as_coded", "paper", "final_code")
-_FEWEST_CELLS = 9
+_MIN_CELLS = 9
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,7 +27,7 @@ class LanguageModelConfig:
     remat: bool = False
     # From scratch
     width: int = bounded(64, 1, WIDEST + 1)
-    layers: int = bounded(4, 1, MOST_LAYERS + 1)
+    layers: int = bounded(4, 1, MAX_LAYERS + 1)
     heads: int = bounded(4, 1)
     kv_heads: int = bounded(0, 0)
     mlp_factor: int = bounded(2, 1)
@@ -49,7 +49,7 @@ class PuzzleDataConfig:
     max_eval_tokens: int = bounded(0, 0)
     size: int = bounded(0, 0, 2**29)
     seed: int = bounded(0, 0, 2**32)
-    eval_size: int = bounded(1000, 1, MOST_ROWS + 1)
+    eval_size: int = bounded(1000, 1, MAX_ROWS + 1)
     mazebench: bool = True
     temperature: float = bounded(0.0, 0)
     length_groups: int = bounded(1, 1, 1025)
@@ -161,6 +161,6 @@ def puzzle_board(family: str) -> tuple[int, int]:
     parsed = Family.parse(family, ("dfs",))
     if parsed.horizon:
         raise InputError(f"{family!r} names a horizon, but a solution is as long as its maze needs")
-    if parsed.rows * parsed.columns < _FEWEST_CELLS:
-        raise InputError(f"{family!r} has too few layouts to split: it needs {_FEWEST_CELLS} cells or more")
+    if parsed.rows * parsed.columns < _MIN_CELLS:
+        raise InputError(f"{family!r} has too few layouts to split: it needs {_MIN_CELLS} cells or more")
     return parsed.rows, parsed.columns

@@ -12,7 +12,7 @@ from maze_jax.errors import InputError
 
 T = TypeVar("T")
 # Far beyond any use. They stop a slip of the finger before it is traced or allocated.
-WIDEST, MOST_LAYERS, MOST_ROWS = 2**16, 2**10, 2**24
+WIDEST, MAX_LAYERS, MAX_ROWS = 2**16, 2**10, 2**24
 _LARGEST_INT = 2**31 - 1
 # What other libraries call our keys.
 _OTHER_NAMES = {

@@ -8,7 +8,7 @@ import dataclasses
 from collections.abc import Iterator
 from typing import ClassVar, Literal
 
-from maze_jax.config.fields import MOST_LAYERS, WIDEST, bounded
+from maze_jax.config.fields import MAX_LAYERS, WIDEST, bounded
 from maze_jax.config.schema import Rule
 from maze_jax.errors import InputError
 
@@ -22,7 +22,7 @@ class CommonKeys:
     name: str = "cellular"
     width: int = bounded(128, 1, WIDEST + 1)
     match_params: int = bounded(0, 0)
-    layers: int = bounded(4, 1, MOST_LAYERS + 1)
+    layers: int = bounded(4, 1, MAX_LAYERS + 1)
     heads: int = bounded(4, 1)
     mlp_factor: int = bounded(4, 1)
     dropout: float = bounded(0.0, 0, 1)
@@ -82,7 +82,7 @@ class AuxKeys(ByteKeys):
     gate_scale: float = bounded(1.0, 0)
     gate_init: float = bounded(0.05, 1e-9, 1)
     head_weight: float = bounded(0.0, 0)
-    head_layers: int = bounded(1, 1, MOST_LAYERS + 1)
+    head_layers: int = bounded(1, 1, MAX_LAYERS + 1)
 
     @staticmethod
     def check(model: "ModelConfig", is_text: bool) -> None:
@@ -104,8 +104,8 @@ class SpatialKeys(TransformerKeys):
 
     canvas: tuple[int, ...] = bounded((9, 17), 1, 1026)
     frame_width: int = bounded(0, 0, WIDEST + 1)
-    spatial_layers: int = bounded(2, 1, MOST_LAYERS + 1)
-    temporal_layers: int = bounded(2, 0, MOST_LAYERS + 1)
+    spatial_layers: int = bounded(2, 1, MAX_LAYERS + 1)
+    temporal_layers: int = bounded(2, 0, MAX_LAYERS + 1)
     history: int = bounded(8, 2)
     memory: Literal["canvas", "shuffled", "slots"] = "canvas"
     slots: int = bounded(16, 1, WIDEST + 1)

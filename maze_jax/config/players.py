@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Literal
 
 from maze_jax.config.families import Family
-from maze_jax.config.fields import MOST_LAYERS, WIDEST, bounded
+from maze_jax.config.fields import MAX_LAYERS, WIDEST, bounded
 from maze_jax.config.schema import Config
 from maze_jax.errors import InputError, about
 
@@ -73,7 +73,7 @@ class PlayerConfig(Config):
 
 @dataclasses.dataclass(frozen=True)
 class ExplorerModel(PlayerModel):
-    layers: int = bounded(2, 0, MOST_LAYERS)
+    layers: int = bounded(2, 0, MAX_LAYERS)
     channels: int = bounded(48, 1, WIDEST)
 
 

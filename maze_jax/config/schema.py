@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Iterable, Mapping
 from typing import Literal
 
-from maze_jax.config.fields import MOST_ROWS, bounded
+from maze_jax.config.fields import MAX_ROWS, bounded
 from maze_jax.errors import InputError
 
 Rule = tuple[str, bool, str]  # Keys, whether they have no effect, and the reason.
@@ -36,7 +36,7 @@ class Config:
     name: str = ""
     seed: int = bounded(0, 0, 2**32)
     steps: int = bounded(1000, 1)
-    batch_size: int = bounded(32, 1, MOST_ROWS + 1)
+    batch_size: int = bounded(32, 1, MAX_ROWS + 1)
     microbatches: int = bounded(1, 1)
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     steps_per_call: int = bounded(256, 1)

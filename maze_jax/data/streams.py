@@ -41,7 +41,7 @@ class NumberedStream(Generic[R]):
 
     def batches(self, seed: int, split: Split, *, few: bool = False) -> Iterator[R]:
         """That set, a chunk at a time, as NumPy arrays. For a `few` chunks, compiling is most of the time."""
-        make = _program(platforms.choices().hasty_compiling if few else ())
+        make = _program(platforms.choices().fast_compile if few else ())
         for begin in itertools.count(0, self.chunk):
             numbers = np.arange(begin, begin + self.chunk, dtype=np.int32)
             yield jax.device_get(make(self, np.uint32(seed), int(split), numbers))

@@ -30,7 +30,7 @@ from maze_jax.errors import InputError
 from maze_jax.trees import take
 
 _HAS = ("has_key", "has_treasure", "has_exit_key", "won")
-MOST_STEPS = 2**31 - 1
+MAX_STEPS = 2**31 - 1
 _WON = 1 << _HAS.index("won")
 _NO_EVENT = Event(np.int32(EventKind.EMPTY), np.int32(Drift.NONE))  # type: ignore[arg-type]
 
@@ -201,9 +201,9 @@ def as_budget(max_steps: float) -> int:
     """Infinity becomes the most steps that a state can count."""
     if isinstance(max_steps, bool) or not isinstance(max_steps, numbers.Real) or not max_steps >= 1:
         raise InputError(f"max_steps is {max_steps!r}, but must be a number, at least 1")
-    if max_steps < MOST_STEPS and max_steps % 1:
+    if max_steps < MAX_STEPS and max_steps % 1:
         raise InputError(f"max_steps is {max_steps}, but must be a whole number")
-    return int(min(max_steps, MOST_STEPS))
+    return int(min(max_steps, MAX_STEPS))
 
 
 def _pack_player(cell: jax.Array | int, state: State) -> jax.Array:

@@ -12,7 +12,7 @@ from jax.typing import ArrayLike
 from maze_jax.aliases import Tree
 from maze_jax.env.arguments import in_32_bits
 from maze_jax.env.cells import ALL_ACTIONS, Action, Tile
-from maze_jax.env.episodes import MOST_STEPS, EnvState, MazeEnv, as_budget
+from maze_jax.env.episodes import MAX_STEPS, EnvState, MazeEnv, as_budget
 from maze_jax.env.maze import Maze
 from maze_jax.env.rules import CLASSIC_KINDS, Drift, Event, EventKind
 from maze_jax.errors import InputError
@@ -126,7 +126,7 @@ class HiddenEnv(struct.PyTreeNode):
             max_steps: the budget, or one for each maze. The default is each maze's own, or else the usual one.
             auto_reset: whether an episode that ends is followed at once by a new one.
         """
-        shown = MazeEnv.create(mazes, max_steps=MOST_STEPS, auto_reset=auto_reset)
+        shown = MazeEnv.create(mazes, max_steps=MAX_STEPS, auto_reset=auto_reset)
         count = len(shown.starts_N)
         if max_steps is None:
             budgets = budget_of(shown.mazes)

@@ -16,7 +16,7 @@ from maze_jax.env.maze import Maze, cell_grid, only
 from maze_jax.env.rules import Event, move
 
 UNREACHABLE = 1 << 20
-_MOST_UNROLLED = 32
+_MAX_UNROLLED = 32
 
 
 def distances(sides_HW4: jax.Array, origin: jax.Array) -> jax.Array:
@@ -83,6 +83,6 @@ def repeat_while(
 
     A GPU asks the host after each trip of a loop of unknown length, so on a small board it takes all the trips.
     """
-    if most <= _MOST_UNROLLED and platforms.choices().saves_launches:
+    if most <= _MAX_UNROLLED and platforms.choices().saves_launches:
         return jax.lax.fori_loop(0, int(most), lambda _, value: update(value), value, unroll=True)
     return jax.lax.while_loop(goes_on, update, value)

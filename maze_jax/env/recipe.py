@@ -44,7 +44,7 @@ class Recipe(struct.PyTreeNode):
         apart: the least distance from start to key, key to chest and chest to exit, where the board allows.
         spread: for the same three, a cell's chance grows with this power of the distance.
         canvas: the shape of the generated arrays.
-        most_rivers, most_arrows, most_pits: loop bounds.
+        max_rivers, max_arrows, max_pits: loop bounds.
         winnable: whether a maze is drawn again if a player could get trapped in it. None if no maze of the mix is.
     """
 
@@ -57,9 +57,9 @@ class Recipe(struct.PyTreeNode):
     apart: jax.Array
     spread: jax.Array
     canvas: tuple[int, int] = struct.field(pytree_node=False)
-    most_rivers: int = struct.field(pytree_node=False)
-    most_arrows: int = struct.field(pytree_node=False)
-    most_pits: int = struct.field(pytree_node=False)
+    max_rivers: int = struct.field(pytree_node=False)
+    max_arrows: int = struct.field(pytree_node=False)
+    max_pits: int = struct.field(pytree_node=False)
     winnable: jax.Array | None = None
 
 
@@ -79,7 +79,7 @@ def stack_recipes(families: Sequence[Family]) -> Recipe:
     rows = [_settings(family) for family in families]
     columns: dict[str, Any] = {name: np.array([row[name] for row in rows]) for name in rows[0]}
     height, width = columns["size"].max(0).tolist()
-    bounds: dict[str, Any] = {f"most_{name}": int(columns[name].max()) for name in ("rivers", "arrows", "pits")}
+    bounds: dict[str, Any] = {f"max_{name}": int(columns[name].max()) for name in ("rivers", "arrows", "pits")}
     # Without rivers and pits every move can be undone, so nobody is trapped.
     if any(redrawn := [family.winnable and family.mechanics != "keys" for family in families]):
         columns["winnable"] = np.array(redrawn)

@@ -14,13 +14,13 @@ def lay_rivers(key: jax.Array, recipe: Recipe) -> jax.Array:
     """Tiles with rivers that never meet. One that runs out of room ends early, or is left out."""
     board = on_board(recipe.size, recipe.canvas)
     tiles = jnp.zeros(recipe.canvas, jnp.int8)
-    if not recipe.most_rivers:
+    if not recipe.max_rivers:
         return tiles
     source_key, turn_key, count_key, length_key = jax.random.split(key, 4)
     appeal = jax.random.uniform(source_key, recipe.canvas)
-    turns = jax.random.uniform(turn_key, (recipe.most_rivers, recipe.most_arrows, 4))
-    lengths = _between(length_key, recipe.arrows, (recipe.most_rivers,))
-    lengths *= jnp.arange(recipe.most_rivers) < _between(count_key, recipe.rivers)
+    turns = jax.random.uniform(turn_key, (recipe.max_rivers, recipe.max_arrows, 4))
+    lengths = _between(length_key, recipe.arrows, (recipe.max_rivers,))
+    lengths *= jnp.arange(recipe.max_rivers) < _between(count_key, recipe.rivers)
 
     def lay_one(tiles: jax.Array, river: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, None]:
         length, turns = river
@@ -43,12 +43,12 @@ def lay_rivers(key: jax.Array, recipe: Recipe) -> jax.Array:
 def dig_pits(key: jax.Array, recipe: Recipe, tiles: jax.Array) -> tuple[jax.Array, jax.Array]:
     """The tiles with pits added, and `Maze.pits`."""
     cells = jnp.zeros((MAX_PITS, 2), jnp.int16)
-    if not recipe.most_pits:
+    if not recipe.max_pits:
         return tiles, cells
     place_key, count_key = jax.random.split(key)
     appeal = jax.random.uniform(place_key, recipe.canvas, minval=1, maxval=2) * on_board(recipe.size, recipe.canvas)
     count = _between(count_key, recipe.pits)
-    for pit in range(recipe.most_pits):
+    for pit in range(recipe.max_pits):
         cell = best_cell(appeal * (tiles == Tile.EMPTY))
         tiles = jnp.where((pit < count) & only(cell, recipe.canvas), Tile.PIT + pit, tiles)
         cells = cells.at[pit].set(cell.astype(jnp.int16))

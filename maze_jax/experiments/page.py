@@ -11,7 +11,7 @@ from maze_jax.experiments.comparison import Arm
 from maze_jax.experiments.curves import learning_curves
 from maze_jax.reporting.pictures import html_image
 from maze_jax.reporting.scene import Mistake
-from maze_jax.reporting.tables import Sheet, as_html, printable
+from maze_jax.reporting.tables import Table, as_html, printable
 from maze_jax.runs.folder import RunFolder
 from maze_jax.training.result import has_test_split
 from maze_jax.training.stored import open_run
@@ -40,9 +40,9 @@ _LONGEST_TEXT, _WRONG_SHOWN = 400, 4
 
 
 def report_page(
-    sheets: Sequence[Sheet], arms: Sequence[Arm], plot: Figure | None, *, hides_test: bool, trust_code: bool
+    tables: Sequence[Table], arms: Sequence[Arm], plot: Figure | None, *, hides_test: bool, trust_code: bool
 ) -> str:
-    parts = [_HEAD, "<h2>Tables</h2>", *(sheet.html() for sheet in sheets)]
+    parts = [_HEAD, "<h2>Tables</h2>", *(table.html() for table in tables)]
     if arms:
         parts += [
             "<h2>Learning curves</h2>",

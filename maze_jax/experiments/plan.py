@@ -19,7 +19,7 @@ from maze_jax.config.schema import Config
 from maze_jax.config.world import WorldConfig
 from maze_jax.errors import InputError
 
-_MOST_RUNS, _LONGEST_LABEL = 10_000, 100
+_MAX_RUNS, _LONGEST_LABEL = 10_000, 100
 
 
 class PlannedRun(NamedTuple):
@@ -141,8 +141,8 @@ def _check(
             raise InputError(f"give --{flag} or {'--over=' if key in over else '--config.'}{key}, not both")
     if twice := next((key for key in over if key in overrides), None):
         raise InputError(f"give --over={twice} or --config.{twice}, not both")
-    if (runs := math.prod(len(values) or 1 for values in (*lists.values(), *over.values()))) > _MOST_RUNS:
-        raise InputError(f"the sweep has {runs:,} runs, above the limit of {_MOST_RUNS:,}")
+    if (runs := math.prod(len(values) or 1 for values in (*lists.values(), *over.values()))) > _MAX_RUNS:
+        raise InputError(f"the sweep has {runs:,} runs, above the limit of {_MAX_RUNS:,}")
 
 
 def _identity(config: Config) -> dict[str, object]:

@@ -10,7 +10,7 @@ from maze_jax.config.loading import bundled_config, load_config
 from maze_jax.config.resuming import defining_keys
 from maze_jax.experiments.comparison import scores_on_test
 from maze_jax.reporting.reports import Report
-from maze_jax.reporting.tables import Sheet, share
+from maze_jax.reporting.tables import Table, share
 from maze_jax.runs.checkpoints import Checkpoints
 from maze_jax.runs.folder import RunFolder
 
@@ -94,21 +94,21 @@ def describe_run(folder: RunFolder) -> RunSummary:
     )
 
 
-def run_sheets(runs: Sequence[RunSummary]) -> list[Sheet]:
+def run_tables(runs: Sequence[RunSummary]) -> list[Table]:
     sections, presets = [], _published()
     others = [run for run in runs if run.preset not in presets]
     small = [run for name in presets for run in runs if run.preset == name and presets[name].table == "laptop"]
     if small:
         rows = [_row(run.preset, run) for run in small]
-        sections.append(Sheet(_HEADER, rows, "Table 4 at a laptop's size"))
+        sections.append(Table(_HEADER, rows, "Table 4 at a laptop's size"))
     for key, title in _TITLES.items() if len(others) + len(small) < len(runs) else ():
         rows = []
         for name in (name for name, row in presets.items() if row.table == key):
             rows += [_row(name, run) for run in runs if run.preset == name] or [_row(name, None)]
-        sections.append(Sheet(_HEADER, rows, title))
+        sections.append(Table(_HEADER, rows, title))
     if others:
         rows = [[run.workdir, run.task, run.model, _figures(run), _test(run), _remarks(run)] for run in others]
-        sections.append(Sheet(["Run", "Task", "Model", "Validation", "Test", "Remarks"], rows, "Runs"))
+        sections.append(Table(["Run", "Task", "Model", "Validation", "Test", "Remarks"], rows, "Runs"))
     return sections
 
 

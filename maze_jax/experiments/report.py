@@ -19,9 +19,9 @@ from maze_jax.experiments.comparison import (
 )
 from maze_jax.experiments.curves import learning_curves
 from maze_jax.experiments.page import report_page
-from maze_jax.experiments.published import RunSummary, describe_run, run_sheets
+from maze_jax.experiments.published import RunSummary, describe_run, run_tables
 from maze_jax.reporting.reports import Report, Section
-from maze_jax.reporting.tables import Sheet, as_csv, share, spaced
+from maze_jax.reporting.tables import Table, as_csv, share, spaced
 from maze_jax.runs.folder import RunFolder
 
 _CSV_COLUMNS = """name split seeds parameters flops_per_example updates batch_size mean deviation against pairs
@@ -59,9 +59,9 @@ class Comparison(Report, frozen=True, kw_only=True):
     chosen: list[Choice] | None = None
 
     def blocks(self) -> list[Section]:
-        return list(self.sheets())
+        return list(self.tables())
 
-    def sheets(self) -> list[Sheet]:
+    def tables(self) -> list[Table]:
         """The tables."""
         splits = {row.split for row in self.comparison}
         metric = " or ".join(dict.fromkeys(row.metric for row in self.comparison)) or "accuracy"
@@ -84,13 +84,13 @@ class Comparison(Report, frozen=True, kw_only=True):
             for each in self.chosen or ()
         ]
         header = ["Runs", "Parameters", "MFLOPs an example", "Updates x batch", "Training minutes", *Paired.HEADER]
-        sheets = [
-            Sheet(header, arms, title),
-            Sheet(["Predictor", "Answers", "Runs", *Paired.HEADER], hard, "Where a trivial predictor is wrong"),
-            *run_sheets(self.runs),
-            Sheet(["Runs", "Validation", "Test"], chosen, "Chosen on validation"),
+        tables = [
+            Table(header, arms, title),
+            Table(["Predictor", "Answers", "Runs", *Paired.HEADER], hard, "Where a trivial predictor is wrong"),
+            *run_tables(self.runs),
+            Table(["Runs", "Validation", "Test"], chosen, "Chosen on validation"),
         ]
-        return [sheet for sheet in sheets if sheet.rows]
+        return [table for table in tables if table.rows]
 
     def csv(self) -> str:
         """The rows of `comparison`."""
@@ -102,7 +102,7 @@ class Comparison(Report, frozen=True, kw_only=True):
 
     def latex(self) -> str:
         """The tables, each as a `tabular`."""
-        return "\n\n".join(map(Sheet.latex, self.sheets()))
+        return "\n\n".join(map(Table.latex, self.tables()))
 
     def learning_curves(self) -> Figure:
         """Loss and accuracy for each finished run: by step or, if the batches differ, by examples seen."""
@@ -116,7 +116,7 @@ class Comparison(Report, frozen=True, kw_only=True):
         Args:
             trust_code: import the code that a run names, even if you did not train it.
         """
-        return report_page(self.sheets(), self.arms, self.plot, hides_test=self.hides_test, trust_code=trust_code)
+        return report_page(self.tables(), self.arms, self.plot, hides_test=self.hides_test, trust_code=trust_code)
 
 
 def compare_runs(

@@ -15,7 +15,7 @@ from maze_jax.game.mazes import ChosenMaze
 from maze_jax.game.protocol import CUT_OFF, Attempt, rhae70
 from maze_jax.reporting.reports import GIVEN, Report, Section
 from maze_jax.reporting.scene import Scene
-from maze_jax.reporting.tables import Sheet
+from maze_jax.reporting.tables import Table
 from maze_jax.scoring.intervals import TOO_FEW_LAYOUTS, mean_interval
 from maze_jax.scoring.overlap import layout_labels
 from maze_jax.world.data.maze_files import stack_mazes
@@ -140,7 +140,7 @@ class PlayerReport(GameScores, frozen=True, kw_only=True):
         return [
             self._games_table(),
             f"Actions: {' '.join(self.games[0].actions)}" if self.count == 1 and self.games[0].actions else None,
-            Sheet(["Mazes", "Games", "RHAE70", "Success", "Good"], rows, title),
+            Table(["Mazes", "Games", "RHAE70", "Success", "Good"], rows, title),
             TOO_FEW_LAYOUTS if self.rhae70_interval is None else None,
             f"The player did not finish {self.errors:,} of the games, which count as lost." if self.errors else None,
             f"The player trained on the layouts of {self.seen_records:,} of the games." if self.seen_records else None,
@@ -177,7 +177,7 @@ class PlayerReport(GameScores, frozen=True, kw_only=True):
     def _game(self, number: int) -> PlayedGame:
         return self.games[convert("the game to draw", int, number, 1, self.count + 1) - 1]
 
-    def _games_table(self) -> Sheet | None:
+    def _games_table(self) -> Table | None:
         """A few games are all listed. Of many, the first that the player did not finish."""
         listed = self.games
         if self.count > _GAMES_SHOWN:
@@ -186,7 +186,7 @@ class PlayerReport(GameScores, frozen=True, kw_only=True):
             [str(game.number), game.source, game.outcome(), str(game.max_steps), f"{game.rhae70:.1f}"]
             for game in listed
         ]
-        return Sheet(["Game", "Maze", "Result", "Budget", "RHAE70"], rows) if rows else None
+        return Table(["Game", "Maze", "Result", "Budget", "RHAE70"], rows) if rows else None
 
 
 def summarise(

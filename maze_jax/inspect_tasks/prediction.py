@@ -26,7 +26,7 @@ from maze_jax.world.answers import format_for
 from maze_jax.world.data.dataset import WalkDataset, make_dataset
 from maze_jax.world.data.jsonl import record_fields
 from maze_jax.world.data.walks import walk_layouts
-from maze_jax.world.scores.metrics import mark_answers
+from maze_jax.world.scores.metrics import score_answers
 from maze_jax.world.scores.statistics import warn_of_wrong_labels
 
 Names = str | Sequence[str] | None
@@ -117,7 +117,7 @@ def exact_position() -> Scorer:
     async def score(state: TaskState, target: Target) -> Score:
         cell = _CELL.fullmatch(last_tagged("POS", final_text(state.output)) or "")
         answer = position_text(map(int, cell.groups())) if cell else ""
-        is_right = mark_answers([[answer]], [[target.text]]).item()
+        is_right = score_answers([[answer]], [[target.text]]).item()
         return Score(value={"accuracy": float(is_right), "no_answer": float(not answer)}, answer=answer)
 
     return score
@@ -129,7 +129,7 @@ def exact_position() -> Scorer:
 def exact_sentences() -> Scorer:
     async def score(state: TaskState, target: Target) -> Score:
         answers: list[str] = state.store.get("answers", [])
-        correct = mark_answers([answers], [list(target)])[0]
+        correct = score_answers([answers], [list(target)])[0]
         value = {
             "accuracy": float(correct.mean()),
             "trace_accuracy": float(correct.all()),

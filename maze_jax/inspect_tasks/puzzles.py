@@ -16,7 +16,7 @@ from maze_jax.alphamaze.text import strings
 from maze_jax.alphamaze.text.maze_tokens import MazeTokens
 from maze_jax.alphamaze.text.parse import parse_puzzle, response_moves
 from maze_jax.config.alphamaze import MAZEBENCH_BOARD, puzzle_board
-from maze_jax.config.fields import MOST_ROWS, convert
+from maze_jax.config.fields import MAX_ROWS, convert
 from maze_jax.env.arguments import in_32_bits
 from maze_jax.env.cells import ACTION_WORDS
 from maze_jax.env.splits import Split
@@ -84,7 +84,7 @@ def maze_judge() -> Scorer:
 @in_32_bits
 def _generated(family: str | None, count: int | None, split: str | None, seed: int | None) -> PuzzleFiles:
     board = puzzle_board(convert("family", str | None, family) or "5x5-dfs")
-    count = convert("count", int | None, count, 1, MOST_ROWS + 1) or _MAZEBENCH_SIZE
+    count = convert("count", int | None, count, 1, MAX_ROWS + 1) or _MAZEBENCH_SIZE
     seed = convert("seed", int | None, seed, 0, 2**32) or 0
     table = held_out_puzzles(board, count, seed, Split.named(split or "test"), mazebench=board == MAZEBENCH_BOARD)
     return PuzzleFiles([table], list(range(count)), [])

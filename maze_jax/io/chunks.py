@@ -12,7 +12,7 @@ from maze_jax.io.reader import Place
 
 T = TypeVar("T")
 K = TypeVar("K")
-_MOST_RECORDS, _MOST_WORK = 4096, 1 << 21
+_MAX_RECORDS, _MAX_WORK = 4096, 1 << 21
 
 
 def chunks(
@@ -24,10 +24,10 @@ def chunks(
         places, held, work = list[Place](), list[T](), 0
         try:
             with collector_paused():
-                for place, record in itertools.islice(remaining, _MOST_RECORDS):
+                for place, record in itertools.islice(remaining, _MAX_RECORDS):
                     places.append(place)
                     held.append(record)
-                    if (work := work + record.work) > _MOST_WORK:  # type: ignore[attr-defined]
+                    if (work := work + record.work) > _MAX_WORK:  # type: ignore[attr-defined]
                         break
         except InputError:
             verify(places, held)

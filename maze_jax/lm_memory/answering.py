@@ -11,7 +11,7 @@ from maze_jax.devices.parallel import RowMap
 from maze_jax.devices.progress import progress_bar
 from maze_jax.errors import InputError
 from maze_jax.lm.hub import Files, architecture_in
-from maze_jax.lm_memory.model import Marks, MemoryLanguageModel
+from maze_jax.lm_memory.model import ExampleMetrics, MemoryLanguageModel
 from maze_jax.lm_memory.prompts import Prompt, Prompter, Rows
 from maze_jax.nn.spec import ModuleSpec, in_precision
 from maze_jax.text.maps import characters_to_text
@@ -23,7 +23,7 @@ from maze_jax.world.data.dataset import WalkDataset
 from maze_jax.world.data.walks import Shape, Walk, blank_walks, crop, draw_maps
 from maze_jax.world.predictor import Predictor
 
-_MOST_ANSWER_TOKENS = 24
+_MAX_ANSWER_TOKENS = 24
 _TOKENS_AT_ONCE = 1024  # On each device.
 
 
@@ -35,7 +35,7 @@ class Answerer:
         self.spec = ModuleSpec(
             functools.partial(MemoryLanguageModel, config, memory.config, self._architecture, frame_width)
         )
-        self._mark = self._program(MemoryLanguageModel.mark)
+        self._evaluate = self._program(MemoryLanguageModel.evaluate)
         self._answer = self._program(functools.partial(MemoryLanguageModel.answer, end=self.prompter.end))
 
     def bind(self, weights: Weights) -> MemoryLanguageModel:
@@ -55,11 +55,13 @@ class Answerer:
         if tokens > (most := self._architecture.positions):
             raise InputError(f"{subject}: with its answer it takes {tokens:,} tokens, more than the model's {most:,}")
 
-    def mark(self, weights: Weights, dataset: WalkDataset, questions: Sequence[str], answers: Sequence[str]) -> Marks:
-        return self._apply(self._mark, weights, dataset, questions, answers, self.prompter.answer_width(answers))
+    def evaluate(
+        self, weights: Weights, dataset: WalkDataset, questions: Sequence[str], answers: Sequence[str]
+    ) -> ExampleMetrics:
+        return self._apply(self._evaluate, weights, dataset, questions, answers, self.prompter.answer_width(answers))
 
     def answer(self, weights: Weights, dataset: WalkDataset, questions: Sequence[str]) -> list[str]:
-        tokens_RN = self._apply(self._answer, weights, dataset, questions, [""] * len(dataset), _MOST_ANSWER_TOKENS)
+        tokens_RN = self._apply(self._answer, weights, dataset, questions, [""] * len(dataset), _MAX_ANSWER_TOKENS)
         return list(map(self.prompter.text, tokens_RN))
 
     def _program(self, method: Callable[..., Tree]) -> RowMap:

@@ -22,14 +22,14 @@ from maze_jax.world.answers import POSITION
 from maze_jax.world.data.walks import Walk
 
 
-class Marks(NamedTuple):
+class ExampleMetrics(NamedTuple):
     """For each row: its answer's negative log-likelihood, and whether greedy decoding gives it."""
 
     nll: Array
     correct: Array
 
 
-class Heard(NamedTuple):
+class PromptEncoding(NamedTuple):
     """The prompts as read, their soft tokens, and the bridge's queries after the question."""
 
     context: Context
@@ -78,26 +78,28 @@ class MemoryLanguageModel(nnx.Module):
 
         return jax.vmap(of_walk)(walks) if self.keys.has_memory else None
 
-    def listen(self, read: jax.Array | None, rows: Rows) -> Heard:
+    def listen(self, read: jax.Array | None, rows: Rows) -> PromptEncoding:
         """`read` may have several walks in a row for each prompt. Only the first is that prompt's own."""
         context, count = self.lm.prefill(jnp.asarray(rows.prompts_BP)), len(rows.prompts_BP)
         if read is None:
             is_constant = self.keys.control == "constant"
-            return Heard(context, jnp.tile(self.constants[...], (count, 1, 1)) if is_constant else None, None)
+            return PromptEncoding(context, jnp.tile(self.constants[...], (count, 1, 1)) if is_constant else None, None)
         question_BP = jnp.asarray(rows.question_BP)[:, :-1]
         layers = (context.keys[at].values.swapaxes(1, 2).reshape(*question_BP.shape, -1) for at in self.read_layers)
         prompt_BPQ = jnp.concatenate([jax.nn.standardize(x.astype(jnp.float32)) for x in layers], -1)
         ask = jax.vmap(jax.vmap(self.bridge.ask, (0, None, None)))
         asked = ask(read.reshape(count, -1, *read.shape[1:]), prompt_BPQ, question_BP)
-        return Heard(context, self.bridge.soft_tokens(asked[:, 0]), asked.reshape(read.shape))
+        return PromptEncoding(context, self.bridge.soft_tokens(asked[:, 0]), asked.reshape(read.shape))
 
-    def mark(self, heard: Heard, rows: Rows) -> Marks:
+    def evaluate(self, heard: PromptEncoding, rows: Rows) -> ExampleMetrics:
         answers_B1N = jnp.asarray(rows.answers_BN)[:, None]
         log_probabilities, is_likeliest = self.lm.log_probabilities(heard.context, answers_B1N, heard.soft_BKD)
         counted = answers_B1N != PAD_ID
-        return Marks(-jnp.sum(log_probabilities, (1, 2), where=counted), jnp.all(is_likeliest, (1, 2), where=counted))
+        return ExampleMetrics(
+            -jnp.sum(log_probabilities, (1, 2), where=counted), jnp.all(is_likeliest, (1, 2), where=counted)
+        )
 
-    def answer(self, heard: Heard, rows: Rows, end: int) -> jax.Array:
+    def answer(self, heard: PromptEncoding, rows: Rows, end: int) -> jax.Array:
         """Greedy tokens [B, N], at most as many as the rows have room for."""
         context = heard.context if heard.soft_BKD is None else self.lm.with_soft_tokens(heard.context, heard.soft_BKD)
         unused_keys = jax.random.split(jax.random.key(0), len(rows.prompts_BP))

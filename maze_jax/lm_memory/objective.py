@@ -87,7 +87,7 @@ class QuestionObjective(Objective[QuestionBatch]):
         fits = jnp.all(prompts_BP[:, :-width] == PAD_ID, 1) & (answers_BN[:, 0] != PAD_ID)
         rows = Rows(prompts_BP[:, -width:], question_BP[:, -width:], jnp.where(fits[:, None], answers_BN, PAD_ID))
         heard = model.listen(read := model.read(walks), rows)
-        marks = model.mark(heard, rows)
+        marks = model.evaluate(heard, rows)
         total = jnp.sum(marks.nll)
         chosen = {"accuracy": fits} | {kind: fits & (kinds == index) for index, kind in enumerate(KINDS)}
         metrics = {name: (jnp.sum(marks.correct & own), own.sum()) for name, own in chosen.items()}

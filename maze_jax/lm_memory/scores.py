@@ -12,10 +12,10 @@ import numpy as np
 from maze_jax.config.lm_memory import Kind
 from maze_jax.errors import InputError
 from maze_jax.lm_memory.answering import Answerer
-from maze_jax.lm_memory.model import Marks
+from maze_jax.lm_memory.model import ExampleMetrics
 from maze_jax.lm_memory.questions import SEEN, UNSEEN, WHERE, Question, facts_of, numbered
 from maze_jax.reporting.reports import Report, Section
-from maze_jax.reporting.tables import Sheet, share
+from maze_jax.reporting.tables import Table, share
 from maze_jax.scoring.intervals import mean_interval
 from maze_jax.text.sentences import position_text
 from maze_jax.training.objective import Weights
@@ -54,11 +54,11 @@ class AnswerScores(PositionScores, frozen=True, kw_only=True):
             for name, x in parts.items()
         ]
         header = ["Question", "Wordings", "Records", "Accuracy (95 % interval)", "Most frequent answer", "Its share"]
-        return [*super().blocks(), Sheet(header, rows) if rows else None]
+        return [*super().blocks(), Table(header, rows) if rows else None]
 
 
 @dataclasses.dataclass(frozen=True)
-class Exam:
+class Evaluator:
     """With `other_maze`, the model gets each record's actions with another maze of the same size.
 
     `seen_R` marks the records whose layout the run, or the run of its memory, trained on.
@@ -73,7 +73,7 @@ class Exam:
 
     def positions(self, mistakes: int = 0) -> AnswerScores:
         everyone = np.arange(len(self.dataset))
-        marks = self._mark(everyone, [Question("where", WHERE)] * len(everyone))[0]
+        marks = self._evaluate(everyone, [Question("where", WHERE)] * len(everyone))[0]
 
         def predictions_for(rows: np.ndarray) -> list[list[str]]:
             return [
@@ -92,7 +92,7 @@ class Exam:
         groups = [(kind, name) for kind in dict.fromkeys(kinds) for name in ("seen", "unseen")]
         numbers = np.random.default_rng(0).integers(2**30, size=len(rows)).tolist()
         asked = [numbered(kind, SEEN if name == "seen" else UNSEEN, x) for kind, name in groups for x in numbers]
-        marks, answers = self._mark(np.tile(rows, len(groups)), asked)
+        marks, answers = self._evaluate(np.tile(rows, len(groups)), asked)
         scores: dict[str, dict[str, QuestionScores]] = {kind: {} for kind, _ in groups}
         layouts = walk_layouts(self.dataset.walks)[rows]
         for index, (kind, name) in enumerate(groups):
@@ -110,10 +110,12 @@ class Exam:
             )
         return scores
 
-    def _mark(self, rows: np.ndarray, questions: Sequence[Question]) -> tuple[Marks, list[str]]:
+    def _evaluate(self, rows: np.ndarray, questions: Sequence[Question]) -> tuple[ExampleMetrics, list[str]]:
         facts = in_chunks(_facts_of, self.dataset.walks)
         answers = [each.answer(take(facts, row), tagged=self.tagged) for row, each in zip(rows, questions, strict=True)]
-        return self.answerer.mark(self.weights, self._shown(rows), [each.text for each in questions], answers), answers
+        return self.answerer.evaluate(
+            self.weights, self._shown(rows), [each.text for each in questions], answers
+        ), answers
 
     def _shown(self, rows: np.ndarray) -> WalkDataset:
         own = self.dataset.subset(rows)

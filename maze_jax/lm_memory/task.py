@@ -21,7 +21,7 @@ from maze_jax.lm_memory.model import MemoryLanguageModel
 from maze_jax.lm_memory.objective import QuestionObjective
 from maze_jax.lm_memory.questions import WHERE
 from maze_jax.lm_memory.records import Walks
-from maze_jax.lm_memory.scores import CELL, AnswerScores, Exam, as_position
+from maze_jax.lm_memory.scores import CELL, AnswerScores, Evaluator, as_position
 from maze_jax.lm_memory.widths import widths_for
 from maze_jax.nn.spec import Parameters, Shapes
 from maze_jax.reporting.reports import Prediction
@@ -143,7 +143,7 @@ class LmMemoryTask(Task):
         return self.world.training_note(provenance)
 
     def evaluate(self, weights: Weights, split: HeldOut) -> AnswerScores:
-        return self._exam(weights, self.world.own_split(split)).positions().replace(split=split)
+        return self._evaluator(weights, self.world.own_split(split)).positions().replace(split=split)
 
     def score(self, weights: Weights, request: Request) -> AnswerScores:
         request.allow(_OPTIONS, self.config.task)
@@ -152,10 +152,10 @@ class LmMemoryTask(Task):
         of_walks = dataclasses.replace(request, questions=False, other_maze=False)
         with naming_memory_keys():
             asked = self.world.for_request(of_walks).asked_for(of_walks)
-        exam = dataclasses.replace(self._exam(weights, asked), other_maze=request.other_maze)
-        return exam.positions(len(asked.dataset) * request.mistakes).replace(
+        evaluator = dataclasses.replace(self._evaluator(weights, asked), other_maze=request.other_maze)
+        return evaluator.positions(len(asked.dataset) * request.mistakes).replace(
             split=asked.split,
-            by_question=exam.questions(self.config.data.questions) if request.questions else None,
+            by_question=evaluator.questions(self.config.data.questions) if request.questions else None,
             note=_OTHER_MAZE if request.other_maze else None,
         )
 
@@ -165,7 +165,7 @@ class LmMemoryTask(Task):
         def score(dataset: WalkDataset) -> AnswerScores:
             with naming_memory_keys():
                 self.world.predictor.check_dataset(dataset)
-            return self._exam(weights, Asked(dataset, "test", is_generated=True)).positions()
+            return self._evaluator(weights, Asked(dataset, "test", is_generated=True)).positions()
 
         return score_sets(walk_sets("seq"), score)
 
@@ -180,7 +180,7 @@ class LmMemoryTask(Task):
         ]
 
     def mistakes(self, weights: Weights, most: int) -> Sequence[Mistake]:
-        return cast(Sequence[Mistake], self._exam(weights, self.world.own_split("test")).positions(most).mistakes)
+        return cast(Sequence[Mistake], self._evaluator(weights, self.world.own_split("test")).positions(most).mistakes)
 
     def answers_along(self, weights: Weights, scene: Scene) -> np.ndarray:
         """At the start and after each action, the cell that the model names holds that answer's probability."""
@@ -189,7 +189,7 @@ class LmMemoryTask(Task):
         walks = walks.replace(length=np.arange(count, dtype=np.int32))
         dataset, questions = WalkDataset(walks, lambda row: "the walk", np.zeros(count), POSITION), [WHERE] * count
         answers = self.answerer.answer(weights, dataset, questions)
-        chances, named = np.exp(-self.answerer.mark(weights, dataset, questions, answers).nll), []
+        chances, named = np.exp(-self.answerer.evaluate(weights, dataset, questions, answers).nll), []
         rows, columns = scene.maze.size.tolist()
         for answer, chance in zip(answers, chances, strict=True):
             cell = [int(x) for x in found.groups()] if (found := CELL.fullmatch(answer)) else [-1, -1]
@@ -212,7 +212,7 @@ class LmMemoryTask(Task):
             return self.config.has_new_memory or self.config.model.tune
         return not name.startswith("lm.") or is_adapter(name)
 
-    def _exam(self, weights: Weights, asked: Asked) -> Exam:
+    def _evaluator(self, weights: Weights, asked: Asked) -> Evaluator:
         trained = self.trained_layouts
-        seen_R = trained.mark(asked.dataset.walks, held_out=asked.is_generated) if trained else None
-        return Exam(self.answerer, weights, asked.dataset, self.config.data.tagged, seen_R)
+        seen_R = trained.contains(asked.dataset.walks, held_out=asked.is_generated) if trained else None
+        return Evaluator(self.answerer, weights, asked.dataset, self.config.data.tagged, seen_R)

@@ -12,7 +12,7 @@ from maze_jax.nn import fused
 from maze_jax.nn.operations import attention_for_cpu
 from maze_jax.trees import Array
 
-_QUERIES_A_STAIR, _MOST_STAIRS = 64, 3  # Each stair is compiled, and launched, apart.
+_QUERIES_A_STAIR, _MAX_STAIRS = 64, 3  # Each stair is compiled, and launched, apart.
 _MANY, _FEW = 48, 16  # Queries and keys each; pairs of them.
 _WIDEST_IN_CUDNN = 128
 
@@ -61,7 +61,7 @@ def attend(queries: jax.Array, source: KVCache, mask: Mask, dropout: Any) -> jax
     if isinstance(mask, Staircase):
         count, parts = len(mask.reach_Q), []
         is_whole = platforms.choices().saves_launches and count < fused.LONG
-        stairs = 1 if is_whole else min(max(count // _QUERIES_A_STAIR, 1), _MOST_STAIRS)
+        stairs = 1 if is_whole else min(max(count // _QUERIES_A_STAIR, 1), _MAX_STAIRS)
         for begin, end in itertools.pairwise(count * stair // stairs for stair in range(stairs + 1)):
             reach = int(mask.reach_Q[begin:end].max())
             seen = KVCache(*(array[..., :reach, :] for array in source))

@@ -42,7 +42,7 @@ _VIDEO_BLOCK = 16  # Pixels. Video encoders want sides that are a multiple of th
 _PALETTE_FRAMES = 8
 # Beyond these, the numbers of the actions would hide the arrows.
 _SMALLEST_NUMBERED_CELL = 0.45  # Inches.
-_MOST_NUMBERED_ACTIONS = 99
+_MAX_NUMBERED_ACTIONS = 99
 _MARGIN_CELLS = 0.6  # What `label_axes` adds to the board's rows and columns.
 
 
@@ -101,7 +101,7 @@ def whole_walk(film: Film) -> Figure:
     first, last = film.mazes[0], film.mazes[-1]
     cell = _cell_inches(film, 0.9, picture.PAGE_INCHES - 0.6)
     scale = picture.symbol_scale(cell)
-    is_numbered = cell >= _SMALLEST_NUMBERED_CELL and len(film.steps) <= _MOST_NUMBERED_ACTIONS
+    is_numbered = cell >= _SMALLEST_NUMBERED_CELL and len(film.steps) <= _MAX_NUMBERED_ACTIONS
     handles = _legend_handles(film, "end", {Kind.MOVE: "move n (n+: also later)"} if is_numbered else {})
     if film.predicted is not None:
         handles.append(_predicted_handle(film.predicted, first))

@@ -8,9 +8,9 @@ from typing import ClassVar, Self
 import msgspec
 
 from maze_jax.aliases import Json
-from maze_jax.reporting.tables import Sheet, as_html, printable_lines, share
+from maze_jax.reporting.tables import Table, as_html, printable_lines, share
 
-Section = str | Sheet | None  # A paragraph or a table. An empty one is left out.
+Section = str | Table | None  # A paragraph or a table. An empty one is left out.
 MIN_LAYOUTS = 5
 TOO_FEW_LAYOUTS = f"A score on fewer than {MIN_LAYOUTS} different layouts has no interval."
 GIVEN = "given"  # The split of records or mazes that the caller names.
@@ -30,19 +30,19 @@ class Report(msgspec.Struct, frozen=True):
 
     def blocks(self) -> list[Section]:
         """The report for people."""
-        return [Sheet(["Name", "Value"], [[name, str(value)] for name, value in self.to_dict().items()])]
+        return [Table(["Name", "Value"], [[name, str(value)] for name, value in self.to_dict().items()])]
 
     def replace(self, **changes: object) -> Self:
         return msgspec.structs.replace(self, **changes)
 
     def __repr__(self) -> str:
         shown = filter(None, self.blocks())
-        return "\n\n".join(each.markdown() if isinstance(each, Sheet) else printable_lines(each) for each in shown)
+        return "\n\n".join(each.markdown() if isinstance(each, Table) else printable_lines(each) for each in shown)
 
     def _repr_html_(self) -> str:
         paragraph = '<pre style="white-space: pre-wrap">{}</pre>'.format
         shown = filter(None, self.blocks())
-        return "\n".join(each.html() if isinstance(each, Sheet) else paragraph(as_html(each)) for each in shown)
+        return "\n".join(each.html() if isinstance(each, Table) else paragraph(as_html(each)) for each in shown)
 
 
 class Prediction(Report, frozen=True, kw_only=True):

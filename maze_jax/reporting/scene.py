@@ -14,7 +14,7 @@ from maze_jax.env.maze import NOWHERE, Maze
 from maze_jax.env.rules import EventKind, State, initial_state, rollout
 from maze_jax.errors import InputError
 from maze_jax.reporting.reports import Prediction, Report, Section
-from maze_jax.reporting.tables import Sheet, share
+from maze_jax.reporting.tables import Table, share
 from maze_jax.text.maps import render_map
 from maze_jax.trees import take
 
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
     from maze_jax.reporting.film import Film
 
-MOST_FRAMES = 2000  # The actions of an animation.
+MAX_FRAMES = 2000  # The actions of an animation.
 _PICKED_UP = {EventKind.KEY: Tile.KEY, EventKind.CHEST_OPENED: Tile.CHEST, EventKind.EXIT_KEY: Tile.EXIT_KEY}
 _ACTIONS_AT_ONCE = 256
 
@@ -80,7 +80,7 @@ class Scene(Report, frozen=True, kw_only=True):
             for row, belief in zip(rows, self.beliefs, strict=True):
                 likeliest = str(divmod(int(belief.argmax()), belief.shape[1]))
                 row += [likeliest, share(belief.max())] if belief.any() else ["none on the board", "-"]
-        return [self.map, Sheet(header, rows)]
+        return [self.map, Table(header, rows)]
 
     def maze_after(self, actions: int) -> Maze:
         """Returns the maze without what the player has picked up by then, and without the walls that it has blown."""
@@ -100,9 +100,9 @@ class Scene(Report, frozen=True, kw_only=True):
 
         if convert("the format", Literal["png", "svg", "pdf", "gif"], file_format) != "gif":
             return encoded(self.figure(), file_format)
-        if len(self.actions) > MOST_FRAMES:
+        if len(self.actions) > MAX_FRAMES:
             raise InputError(
-                f"the walk has {len(self.actions):,} actions, but an animation takes {MOST_FRAMES:,}; "
+                f"the walk has {len(self.actions):,} actions, but an animation takes {MAX_FRAMES:,}; "
                 "a .png, .svg or .pdf takes any number"
             )
         return pictures.animation(film.animation_frames(self._film()), len(self.cells) + bool(self.ending))

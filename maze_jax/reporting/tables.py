@@ -21,7 +21,7 @@ _LATEX = {character: "\\" + character for character in "&%$#_{}"} | {
 }
 
 
-class Sheet(NamedTuple):
+class Table(NamedTuple):
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
     title: str = ""

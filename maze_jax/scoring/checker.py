@@ -9,11 +9,11 @@ import numpy as np
 from maze_jax.io.chunks import chunks, rows_by
 from maze_jax.io.reader import Fields, Place, Source, read
 from maze_jax.reporting.reports import Report, Section
-from maze_jax.reporting.tables import Sheet, printable
+from maze_jax.reporting.tables import Table, printable
 from maze_jax.scoring.overlap import Fingerprint, Overlap
 
 _LISTED = 20
-_FEWEST_CELLS = 1 << 15  # Below this, padding costs less than compiling for another number of rows.
+_MIN_CELLS = 1 << 15  # Below this, padding costs less than compiling for another number of rows.
 
 
 class Replayed(NamedTuple):
@@ -69,11 +69,11 @@ class AuditReport(Overlap, frozen=True):
         shared = {"whole input": self.shared_records, "map": self.shared_maps, "layout": self.shared_layouts}
         rows = [[f"Their {what} is in training", f"{n:,}", f"{n / self.records:.1%}"] for what, n in shared.items()]
         return [
-            Sheet(
+            Table(
                 ["Files", "Records", "Duplicates", "Label errors"],
                 [[name, *("not checked" if n is None else f"{n:,}" for n in own)] for name, own in sides.items()],
             ),
-            Sheet(["Validation records", "Records", "Share"], rows),
+            Table(["Validation records", "Records", "Share"], rows),
             "\n".join(map(str, self.first_label_errors)),
         ]
 
@@ -122,4 +122,4 @@ def round_up(size: int, least: int = 4) -> int:
 
 def padded_rows(count: int, cells_a_row: int) -> np.ndarray:
     """The rows in turn, repeated up to a round number."""
-    return np.arange(round_up(count, _FEWEST_CELLS // cells_a_row)) % count
+    return np.arange(round_up(count, _MIN_CELLS // cells_a_row)) % count

@@ -10,7 +10,7 @@ import jax
 from maze_jax.aliases import Json
 from maze_jax.errors import InputError, RunError
 from maze_jax.reporting.reports import Report, Scores, Section
-from maze_jax.reporting.tables import Sheet, share
+from maze_jax.reporting.tables import Table, share
 
 T = TypeVar("T")
 RECORDS = 500
@@ -65,7 +65,7 @@ class SuiteReport(Report, frozen=True):
         rows = [[each.group, name, *cells(each.scores)] for name, each in self.sets.items()]
         scored = {name: each.scores for name, each in self.sets.items() if each.scores}
         seen = [f"{name}: {scores.seen_text()}" for name, scores in scored.items() if scores.seen_records]
-        return [Sheet(header, rows), "\n".join(reasons), "\n".join(seen), self.note]
+        return [Table(header, rows), "\n".join(reasons), "\n".join(seen), self.note]
 
 
 def verified_sets(kind: str, make: Callable[[int], list[SuiteSet[T]]]) -> list[SuiteSet[T]]:

@@ -8,7 +8,7 @@ from maze_jax.config.fields import flatten
 from maze_jax.devices import cluster, parallel
 from maze_jax.nn.spec import count_values
 from maze_jax.reporting.reports import Report, Section
-from maze_jax.reporting.tables import Sheet
+from maze_jax.reporting.tables import Table
 from maze_jax.training.objective import Objective
 from maze_jax.training.step import Stepper, placed_state
 from maze_jax.training.task import Task
@@ -40,7 +40,7 @@ class Estimate(Report, frozen=True, kw_only=True):
             ["One step", f"{1000 * self.seconds_per_step:,.1f} ms"],
             ["Estimated time, without validation", f"{self.estimated_seconds / 60:,.1f} minutes"],
         ]
-        return ["\n".join(f"{key} = {value!r}" for key, value in flatten(self.config)), Sheet(["Cost", "Value"], rows)]
+        return ["\n".join(f"{key} = {value!r}" for key, value in flatten(self.config)), Table(["Cost", "Value"], rows)]
 
 
 def estimate(task: Task, objective: Objective, ignored: Sequence[str]) -> Estimate:
@@ -55,7 +55,7 @@ def estimate(task: Task, objective: Objective, ignored: Sequence[str]) -> Estima
     state = stepper(state, first, 1)[0]
     compile_seconds, count, taken, seconds = time.perf_counter() - began, 1, 0, 0.0
     while cluster.gather(seconds < _SECONDS_TIMED).all():  # The calls grow, as in training, and the last one counts.
-        count, began = min(2 * count, stepper.most_steps), time.perf_counter()
+        count, began = min(2 * count, stepper.max_steps), time.perf_counter()
         state = stepper(state, stepper.host_batch(range(taken, taken + count)), count)[0]
         taken, seconds = taken + count, seconds + (last := time.perf_counter() - began)
     return Estimate(

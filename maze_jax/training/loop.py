@@ -31,7 +31,7 @@ from maze_jax.training.task import HeldOut, Task
 from maze_jax.training.weights import check_shapes, first_weights, keep_start, load_frozen
 
 _SECONDS_PER_CALL = 1.0  # Short enough for the bar and for a signal, long enough to hide the host.
-_MOST_STEPS_PER_CALL = 2**20
+_MAX_STEPS_PER_CALL = 2**20
 _TRACED_CALL = 2  # A warm call, of at most 16 steps.
 
 
@@ -51,9 +51,9 @@ def prepare(task: Task, chosen: Sequence[str] = ()) -> tuple[Objective, list[str
     """The task's checked data; and those of the keys that the user has `chosen` which have no effect, warned of."""
     config = task.config
     parallel.check_batch(config.batch_size, config.microbatches)
-    if config.steps_per_call > _MOST_STEPS_PER_CALL:  # Not in the schema, where it would keep a stored run shut.
+    if config.steps_per_call > _MAX_STEPS_PER_CALL:  # Not in the schema, where it would keep a stored run shut.
         raise InputError(
-            f"config.steps_per_call is {config.steps_per_call:,}, but must be at most {_MOST_STEPS_PER_CALL:,}"
+            f"config.steps_per_call is {config.steps_per_call:,}, but must be at most {_MAX_STEPS_PER_CALL:,}"
         )
     objective = task.objective()
     unused = (objective.unused_keys() or config.unused_keys()) if chosen else {}
@@ -150,7 +150,7 @@ class _Training:
             progress_bar(config.steps, "step", initial=self._step) as bar,
         ):
             while self._step < config.steps:
-                count = min(count, self._stepper.most_steps, config.steps - self._step)
+                count = min(count, self._stepper.max_steps, config.steps - self._step)
                 taken = min(count, *(period - self._step % period for period in self._periods()))
                 traces = profile and (calls == _TRACED_CALL or self._step + taken == config.steps)
                 seconds = self._advance(taken, traced=traces)

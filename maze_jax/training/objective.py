@@ -55,8 +55,8 @@ class Objective(Generic[Batch]):
     # How many steps' batches are drawn at once. Above 1, `draw` sees weights up to that many steps old.
     prefetch_steps: int = 1
     updates_per_batch: int = 1  # Of the optimiser. Together they are one step, at one learning rate.
-    most_steps_per_call: int = 2**31  # Lower it where `host_batch` is large.
-    most_rows_on_cpu: int | None = None  # Of a microbatch. Otherwise as many as fit the cache.
+    max_steps_per_call: int = 2**31  # Lower it where `host_batch` is large.
+    max_rows_on_cpu: int | None = None  # Of a microbatch. Otherwise as many as fit the cache.
     shown: tuple[str, ...] = ("loss", "accuracy")  # On the progress bar.
     can_fail: bool = False  # See `failure`.
 

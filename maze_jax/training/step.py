@@ -23,7 +23,7 @@ from maze_jax.trees import take
 T = TypeVar("T")
 INIT_STREAM, _STEP_STREAM = 0, 1
 STEPS_SCOPE = "steps"  # Names the loop over one block of drawn batches, in a profile or a compiled program.
-_MOST_PACKED = 1 << 25
+_MAX_PACKED = 1 << 25
 _FLOPS_IN_CACHE = 1.5e9  # Of a gradient whose activations still fit the cache of a CPU.
 
 
@@ -43,9 +43,9 @@ class Stepper:
         self._objective = objective
         self._optimizer = make_optimizer(config, objective.updates_per_batch, in_pmap=True)
         self.metric_names = ("loss", "grad_norm", *objective.metric_names)
-        self.most_steps = min(config.steps_per_call, objective.most_steps_per_call)
-        self._block = min(objective.prefetch_steps, self.most_steps)
-        self._capacity = -(-self.most_steps // self._block) * self._block
+        self.max_steps = min(config.steps_per_call, objective.max_steps_per_call)
+        self._block = min(objective.prefetch_steps, self.max_steps)
+        self._capacity = -(-self.max_steps // self._block) * self._block
         self._rows = parallel.host_rows(config.batch_size)
         self._device_rows = parallel.distribute(np.array(self._rows, np.int32).reshape(jax.local_device_count(), -1))
         needed = {name: array for name, array in frozen.items() if objective.needs(name)}
@@ -207,7 +207,7 @@ def _parts(config: Config, objective: Objective, rows: int) -> int:
     if not platforms.choices().fits_cache:
         return parts
     flops = objective.flops_per_example()
-    most = objective.most_rows_on_cpu or (_FLOPS_IN_CACHE / flops if flops else rows)
+    most = objective.max_rows_on_cpu or (_FLOPS_IN_CACHE / flops if flops else rows)
     return next((count for count in range(parts, rows, parts) if rows % count == 0 and rows // count <= most), rows)
 
 
@@ -217,7 +217,7 @@ def _packs(config: Config, state: State) -> bool:
         return False
     return {x.dtype.name for x in state.trainable.values()} == {"float32"} and count_values(
         state.trainable
-    ) <= _MOST_PACKED
+    ) <= _MAX_PACKED
 
 
 def _map_steps(draw: Callable[[jax.Array, object], T], steps: jax.Array, host_batch: object) -> T:

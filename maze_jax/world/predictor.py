@@ -29,7 +29,7 @@ from maze_jax.world.data import lengths
 from maze_jax.world.data.buckets import bucket_walks
 from maze_jax.world.data.dataset import WalkDataset
 from maze_jax.world.data.walks import Shape, Walk, crop, ends_outside
-from maze_jax.world.scores.metrics import Marks, mark_answers, summarise_marks
+from maze_jax.world.scores.metrics import ExampleMetrics, score_answers, summarise_metrics
 from maze_jax.world.scores.mistakes import wrong_records
 from maze_jax.world.scores.reports import WorldScores
 
@@ -100,21 +100,21 @@ class Predictor:
         trained on.
         """
         decoded = self.decode(parameters, self.without_sentences(dataset).walks) if free_running else []
-        marks = self.mark(parameters, dataset)
+        marks = self.example_metrics(parameters, dataset)
         if free_running:
-            marks = marks._replace(correct=mark_answers(decoded, self.answers.texts(dataset.walks)))
+            marks = marks._replace(correct=score_answers(decoded, self.answers.texts(dataset.walks)))
 
         def predictions_for(rows: np.ndarray) -> list[list[str]]:
             return [decoded[row] for row in rows] if decoded else self.decode(parameters, take(dataset.walks, rows))
 
         wrong = wrong_records(dataset, marks.correct, predictions_for, mistakes) if mistakes else None
-        scores = summarise_marks(dataset, marks, seen_R).replace(mistakes=wrong)
+        scores = summarise_metrics(dataset, marks, seen_R).replace(mistakes=wrong)
         wins = int(ends_outside(dataset.walks).sum()) if self._points else 0
         return scores.replace(wins_by_exit_cell=wins) if wins else scores
 
-    def mark(self, parameters: Parameters, dataset: WalkDataset) -> Marks:
+    def example_metrics(self, parameters: Parameters, dataset: WalkDataset) -> ExampleMetrics:
         """Scores every answer in one pass, given the true earlier answers."""
-        marks = Marks(*self.apply(self._mark, parameters, dataset.walks))
+        marks = ExampleMetrics(*self.apply(self._score_walk, parameters, dataset.walks))
         is_plain_pointer = (self._kind.score, self._kind.decode) == (PointerModel.score, PointerModel.decode)
         if self.config.model.name not in OWN_KEYS and not is_plain_pointer:
             self._check_verdicts(parameters, dataset, marks.correct)
@@ -195,7 +195,7 @@ class Predictor:
         most = min(32, in_cache) if platforms.choices().fits_cache else 512
         return max(1, int(most / max(self._outline.relative_memory(*shape[:3]), 1)))
 
-    def _mark(self, model: WorldModel, walk: Walk, budget: int) -> tuple[jax.Array, ...]:
+    def _score_walk(self, model: WorldModel, walk: Walk, budget: int) -> tuple[jax.Array, ...]:
         example = self.encode(walk, budget)
         nll, weight, correct, _ = model.score(example)
         return nll, weight, correct, (example.answers != PAD).sum(1) if self._chooses else weight

@@ -218,7 +218,7 @@ class WorldTask(Task):
         """Marks the walks whose layout the run trained on. `is_generated` says that they are of a held-out split."""
         if not (self.trained_layouts and self._has_maps(walks)):
             return None
-        return self.trained_layouts.mark(walks, held_out=is_generated)
+        return self.trained_layouts.contains(walks, held_out=is_generated)
 
     def _has_maps(self, walks: Walk) -> bool:
         return not self.config.is_text or walks.drawn is None

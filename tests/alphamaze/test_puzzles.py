@@ -19,10 +19,10 @@ pytestmark = pytest.mark.slow
 
 
 @functools.cache
-def drawn(count=20_000, size=(5, 5), most_moves=0):
+def drawn(count=20_000, size=(5, 5), max_moves=0):
     def draw(key):
-        puzzle = draw_puzzle(key, size, Split.TRAIN, most_moves)
-        return puzzle, solve(puzzle, most_moves)
+        puzzle = draw_puzzle(key, size, Split.TRAIN, max_moves)
+        return puzzle, solve(puzzle, max_moves)
 
     return jax.device_get(jax.jit(jax.vmap(draw))(jax.random.split(jax.random.key(0), count)))
 

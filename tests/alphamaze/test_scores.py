@@ -88,7 +88,7 @@ def test_a_fixed_set_has_seen_its_own_layouts_alone(problems):
     table = problems[Split.TRAIN].puzzle
     trained = make_task(config_for("alphamaze_sft", SMALL, {"data.size": 4})).trained_layouts
     labels = layout_labels(table.maze)
-    seen = trained.mark([table], held_out=False)
+    seen = trained.contains([table], held_out=False)
     assert seen.tolist() == np.isin(labels, labels[:4]).tolist() and not seen.all()
 
 
@@ -101,7 +101,7 @@ def test_a_run_remembers_its_files_and_the_run_that_it_starts_from(half_trained,
     )
     stored = make_task(task.config, task.assets(), task.check_data())
     file.unlink()
-    trained, fresh = (stored.trained_layouts.mark([each.puzzle], held_out=False) for each in problems.values())
+    trained, fresh = (stored.trained_layouts.contains([each.puzzle], held_out=False) for each in problems.values())
     labels = layout_labels(problems[Split.TEST].puzzle.maze)
     assert trained.all() and fresh.tolist() == (labels == labels[0]).tolist()
     assert dataclasses.replace(stored, stored_assets=without_record(task.assets())).trained_layouts is None
@@ -112,7 +112,7 @@ def test_a_maze_with_a_loop_is_not_of_the_stream():
     trained = make_task(config_for("alphamaze_sft", SMALL)).trained_layouts
     looped = SNAKE.replace("<|0-1|><|up_down_wall|>", "<|0-1|><|up_wall|>")
     looped = looped.replace("<|1-1|><|up_down_wall|>", "<|1-1|><|down_wall|>")
-    assert not trained.mark([stack([parse_puzzle(looped)])], held_out=False).any()
+    assert not trained.contains([stack([parse_puzzle(looped)])], held_out=False).any()
 
 
 @pytest.mark.slow

@@ -57,16 +57,16 @@ def test_on_the_stream_the_training_layouts_of_its_families_are_seen_and_no_othe
     families = tuple(map(Family.parse, FAMILIES))
     train, test = (Stream(families, "seq").first(1000, 0, split) for split in (Split.TRAIN, Split.TEST))
     assert len(set(walk_layouts(train))) == len({each.layout for each in walk_fingerprints(train)})
-    assert TrainedLayouts.of_stream(families).mark(train).all()
-    assert not TrainedLayouts.of_stream(families).mark(test).any()
+    assert TrainedLayouts.of_stream(families).contains(train).all()
+    assert not TrainedLayouts.of_stream(families).contains(test).any()
     others = [Family.parse(name) for name in ("3x3-keys", "3x4-keys", "4x4-pits")]
-    assert TrainedLayouts.of_stream(others).mark(train).tolist() == [True, False, False, False] * 250
+    assert TrainedLayouts.of_stream(others).contains(train).tolist() == [True, False, False, False] * 250
 
 
 def test_a_stage_s_layouts_are_those_with_its_mechanics():
     river = walks_of([position_record()]).maze
     for config in STAGE_CONFIGS.values():
-        assert Contents.of_stage(config).mark(river).tolist() == [config.systems.rivers.enabled]
+        assert Contents.of_stage(config).contains(river).tolist() == [config.systems.rivers.enabled]
 
 
 def test_of_a_pool_only_its_own_training_layouts_are_seen(tmp_path):
@@ -76,7 +76,7 @@ def test_of_a_pool_only_its_own_training_layouts_are_seen(tmp_path):
     walks = walks_of(records)
     expected = (layout_splits(walks) == Split.TRAIN) & (np.arange(64) < 32)
     assert 0 < expected.sum() < 32
-    assert TrainedLayouts.among(trained.as_asset()).mark(walks).tolist() == expected.tolist()
+    assert TrainedLayouts.among(trained.as_asset()).contains(walks).tolist() == expected.tolist()
 
 
 @pytest.mark.slow

@@ -84,7 +84,7 @@ def test_a_record_too_large_for_the_model_is_refused_before_the_rest_is_padded_t
 def test_parts_of_different_shapes_make_the_same_table_as_one(tmp_path, monkeypatch):
     file = write_lines(tmp_path / "file", [room(2, 7), position_record(actions=["up"] * 9), room(6, 2)])
     whole = load_dataset([file], POSITION)
-    monkeypatch.setattr(dataset, "_MOST_PART_BYTES", 1)
+    monkeypatch.setattr(dataset, "_MAX_PART_BYTES", 1)
     chex.assert_trees_all_equal(load_dataset([file], POSITION).walks, whole.walks)
 
 

@@ -15,7 +15,7 @@ import maze_jax
 from maze_jax.config import load_config
 from maze_jax.experiments import published
 from maze_jax.experiments.report import compare_runs, runs_under
-from maze_jax.reporting.tables import Sheet
+from maze_jax.reporting.tables import Table
 from maze_jax.runs.folder import RunFolder
 from maze_jax.training.objective import Weights
 from maze_jax.training.task import make_task
@@ -97,11 +97,11 @@ def test_the_plot_has_a_line_for_each_model_on_boards_that_it_takes(tmp_path, mo
         weights = Weights(config.seed, {})
         return SimpleNamespace(task=make_task(config), weights=weights)
 
-    def mark(predictor, seed, dataset):
+    def example_metrics(predictor, seed, dataset):
         return SimpleNamespace(correct=np.arange(len(dataset))[:, None] < 2 * (seed + 1))
 
     monkeypatch.setattr("maze_jax.api.reports.open_run", open_run)
-    monkeypatch.setattr(Predictor, "mark", mark)
+    monkeypatch.setattr(Predictor, "example_metrics", example_metrics)
     monkeypatch.setattr(extrapolation, "SIDES", (3, 4))
     monkeypatch.setattr(extrapolation, "LENGTHS", (1, 2))
     figure = maze_jax.report(tmp_path, extrapolate="keys", count=10).plot
@@ -169,7 +169,7 @@ def test_users_text_stays_text_in_csv_and_latex(cli, tmp_path):
     finished(tmp_path, "byte", [0.25, 0.25], name=HOSTILE)
     _, row = csv.DictReader(io.StringIO(cli("report", tmp_path, "--format=csv").out))
     assert (row["name"], row["difference"]) == ("'" + HOSTILE, "-0.25")
-    latex = Sheet(["[x]"], [["$a_b$ \\ % <"]], "a\nb").latex().splitlines()
+    latex = Table(["[x]"], [["$a_b$ \\ % <"]], "a\nb").latex().splitlines()
     assert (latex[0], latex[3], latex[5]) == (r"% a\nb", r"{[}x] \\", r"\$a\_b\$ \textbackslash{} \% \textless{} \\")
 
 

@@ -103,7 +103,7 @@ def test_no_walk_fails_on_a_certified_maze(learnt):
         one = WalkDataset(take(mazes.walks, [row]), mazes.source, mazes.parts[:1], POSITION)
         walks = take(mazes.walks, [row] * 512).replace(actions=actions, length=lengths, sentences=actions)
         walks = jax.device_get(answer(walks))
-        always_right = predictor.mark(
+        always_right = predictor.example_metrics(
             run.weights.trainable, WalkDataset(walks, str, mazes.parts, POSITION)
         ).correct.all()
         outcomes.add((certify(predictor, run.weights.trainable, one).certified == 1, bool(always_right)))

@@ -52,7 +52,7 @@ class PpoObjective(Objective[Episode]):
 
     metric_names = ("wins", "reward", "entropy")
     shown = ("wins", "reward")
-    most_rows_on_cpu = 64
+    max_rows_on_cpu = 64
 
     def provenance(self) -> Json:
         return self.origin

@@ -27,7 +27,7 @@ _SHARED_SIDE = 8
 _CHUNK = 64
 _UNTIL_IT_SUITS = np.int32(2**31 - 1)
 _TRIAL_DRAWS = 32  # For each maze of a trial chunk, when new settings are checked.
-_FEWEST_IN_TRIAL = 2  # With fewer of a split, drawing again until one comes could take too long.
+_MIN_IN_TRIAL = 2  # With fewer of a split, drawing again until one comes could take too long.
 
 
 @in_32_bits
@@ -97,7 +97,7 @@ def checked_settings(config: StageConfig) -> StageSettings:
     with jax.core.eval_context():  # The caller may be under `jit`.
         _, found = _generate_chunk(jax.random.key(0), numbers, repeated, splits, np.full_like(numbers, _TRIAL_DRAWS))
     counts = np.bincount(splits, np.asarray(found))
-    if counts.min() < _FEWEST_IN_TRIAL:
+    if counts.min() < _MIN_IN_TRIAL:
         lacking = f" for the {Split(int(counts.argmin())).name.lower()} split" if counts.any() else ""
         raise InputError(
             f"its settings give too few mazes that can be won{lacking}: "

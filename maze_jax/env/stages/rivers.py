@@ -33,12 +33,12 @@ def _lay_once(key: jax.Array, stage: StageSettings) -> jax.Array:
     area = jnp.maximum(SHORTEST_RIVER, stage.size.prod() * stage.density * factor)
     planned = jnp.maximum(1, jnp.round(area / stage.river_length))
     length = jnp.maximum(SHORTEST_RIVER, jnp.floor(area / planned))
-    least_area = jnp.maximum(SHORTEST_RIVER, jnp.round(area * (1 - stage.scatter)))
+    min_area = jnp.maximum(SHORTEST_RIVER, jnp.round(area * (1 - stage.scatter)))
 
     def needs_more(carry: tuple[jax.Array, jax.Array, jax.Array]) -> jax.Array:
         tries, rivers, tiles_HW = carry
         covered = jnp.count_nonzero(tiles_HW)
-        enough = (covered >= jnp.floor(area)) | ((rivers >= planned) & (covered >= least_area))
+        enough = (covered >= jnp.floor(area)) | ((rivers >= planned) & (covered >= min_area))
         return ~enough & (tries < _TRIES_PER_RIVER * planned)
 
     def add_river(carry: tuple[jax.Array, jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array, jax.Array]:

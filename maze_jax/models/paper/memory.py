@@ -21,7 +21,7 @@ from maze_jax.nn.positions import waves
 from maze_jax.text.map_text import SPACE
 from maze_jax.trees import Array
 
-_WIDE, _MOST_UNROLLED = 64, 7
+_WIDE, _MAX_UNROLLED = 64, 7
 
 
 def _stacked_xavier(key: jax.Array, shape: tuple[int, ...], dtype: jnp.dtype) -> jax.Array:
@@ -95,7 +95,7 @@ class SpatialMemory(Canvas):
         model = factory.config.model
         self.history, self.remat = model.history, model.remat
         # Unrolled steps need not copy their activations into stacks, which repays the compiling in a wide model.
-        self.unroll = model.unroll or (_MOST_UNROLLED if width >= _WIDE else 1)
+        self.unroll = model.unroll or (_MAX_UNROLLED if width >= _WIDE else 1)
         self.temporal_blocks = blocks(dataclasses.replace(factory, locality=0.0), model.temporal_layers, width)
 
     def __call__(

@@ -161,4 +161,4 @@ def _correct(run: StoredRun, dataset: WalkDataset) -> np.ndarray | None:
         _predictor(run).check_dataset(dataset)
     except InputError:
         return None
-    return _predictor(run).mark(run.weights.trainable, dataset).correct[:, 0]
+    return _predictor(run).example_metrics(run.weights.trainable, dataset).correct[:, 0]

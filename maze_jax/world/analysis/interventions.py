@@ -17,7 +17,7 @@ from maze_jax.env.splits import Split
 from maze_jax.errors import InputError
 from maze_jax.nn.spec import Parameters
 from maze_jax.reporting.reports import TOO_FEW_LAYOUTS, Report, Section
-from maze_jax.reporting.tables import Sheet, share
+from maze_jax.reporting.tables import Table, share
 from maze_jax.scoring.intervals import mean_interval
 from maze_jax.world.analysis.memory import frame_shape
 from maze_jax.world.answers import POSITION
@@ -79,7 +79,7 @@ class InterventionReport(Report, frozen=True):
         return [
             f"After action {self.at} of {self.horizon}, on {channels}; "
             f"{last.records:,} walks whose donor ends elsewhere:",
-            Sheet(header, list(map(row, self.interventions))),
+            Table(header, list(map(row, self.interventions))),
             None if last.follows_donor_interval else TOO_FEW_LAYOUTS,
             f"The run trained on the layouts of {self.seen_records:,} walks." if self.seen_records else None,
         ]

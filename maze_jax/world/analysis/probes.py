@@ -22,7 +22,7 @@ from maze_jax.models.base import Frames
 from maze_jax.models.tokens import Example
 from maze_jax.nn.spec import Parameters
 from maze_jax.reporting.reports import Report, Section
-from maze_jax.reporting.tables import Sheet
+from maze_jax.reporting.tables import Table
 from maze_jax.training.weights import first_weights
 from maze_jax.trees import take
 from maze_jax.world.analysis.memory import frame_shape
@@ -32,8 +32,8 @@ from maze_jax.world.task import WorldTask
 
 PROBE_TARGETS = ("position", "walls", "key", "treasure")
 _STEPS, _RATE, _DECAY = 200, 0.05, 1e-4
-_MOST_VALUES = 1 << 28
-_FEWEST_OF_A_CLASS = 10
+_MAX_VALUES = 1 << 28
+_MIN_OF_A_CLASS = 10
 
 
 _Accuracies = dict[str, float | None]  # By target. One that is too rare to score has None.
@@ -65,7 +65,7 @@ class ProbeReport(Report, frozen=True):
 
         rows = [[str(frame.frame), *(cell(frame, target) for target in PROBE_TARGETS)] for frame in self.frames]
         return [
-            Sheet(["Actions taken", *map(str.capitalize, PROBE_TARGETS)], rows),
+            Table(["Actions taken", *map(str.capitalize, PROBE_TARGETS)], rows),
             "Each entry is the run's model, and in brackets the same model before training. Probes are fitted on "
             f"training layouts and scored on {self.records:,} walks on test layouts. Position is accuracy; the others "
             "are balanced accuracy, where chance is 0.5. A dash marks what is too rare to score.",
@@ -88,7 +88,7 @@ class Sample(NamedTuple):
 def probe(task: WorldTask, trained: Parameters, step: int) -> ProbeReport:
     predictor, train, test = task.predictor, task.longest_walks(Split.TRAIN), task.longest_walks(Split.TEST)
     (rows, columns), channels = train.maze.canvas, frame_shape(predictor, train)[-1]
-    if len(train.length) * (train.actions.shape[1] + 1) * rows * columns * channels > _MOST_VALUES:
+    if len(train.length) * (train.actions.shape[1] + 1) * rows * columns * channels > _MAX_VALUES:
         raise InputError("the frames of these walks would take over 1 GiB: lower --count, the board or the horizon")
 
     def sample(model: WorldModel, walk: Walk, answer_budget: int) -> Sample:
@@ -149,7 +149,7 @@ def _fit_and_score(train: Sample, test: Sample) -> jax.Array:
     position_RC, binaries = _outputs(jax.lax.fori_loop(0, _STEPS, update, (zeros, optimizer.init(zeros)))[0], test)
     scores = [jnp.mean(position_RC.argmax(-1) == test.position_R, where=test.counted_R)]
     for logits, truth, asked in binaries:
-        enough = jnp.minimum(jnp.sum(truth & asked), jnp.sum(~truth & asked)) >= _FEWEST_OF_A_CLASS
+        enough = jnp.minimum(jnp.sum(truth & asked), jnp.sum(~truth & asked)) >= _MIN_OF_A_CLASS
         scores.append(jnp.where(enough, _balanced((logits > 0) == truth, truth, asked), jnp.nan))
     return jnp.stack(scores)
 

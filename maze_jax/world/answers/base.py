@@ -64,7 +64,7 @@ class AnswerFormat(abc.ABC):
         """The bytes that each walk's answers add to its text."""
 
     @abc.abstractmethod
-    def most_text_bytes(self, size: np.ndarray, actions: np.ndarray) -> np.ndarray:
+    def max_text_bytes(self, size: np.ndarray, actions: np.ndarray) -> np.ndarray:
         """A bound on `text_bytes` for generated walks."""
 
     @abc.abstractmethod

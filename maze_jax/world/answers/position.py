@@ -62,9 +62,9 @@ class PositionFormat(AnswerFormat):
 
     def text_bytes(self, walks: Walk) -> np.ndarray:
         wins = ends_outside(walks) & self.asked(walks)[:, 0]  # A cell beyond the exit may take a byte more.
-        return self.most_text_bytes(np.asarray(walks.maze.size), np.asarray(walks.length)) + wins
+        return self.max_text_bytes(np.asarray(walks.maze.size), np.asarray(walks.length)) + wins
 
-    def most_text_bytes(self, size: np.ndarray, actions: np.ndarray) -> np.ndarray:
+    def max_text_bytes(self, size: np.ndarray, actions: np.ndarray) -> np.ndarray:
         return len("<POS>(, )</POS>") + digits_of_pairs(size - 1)
 
     def budgets(self, walks: Walk) -> np.ndarray:

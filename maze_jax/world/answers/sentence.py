@@ -64,7 +64,7 @@ class SentenceFormat(AnswerFormat):
     def text_bytes(self, walks: Walk) -> np.ndarray:
         return _sentence_bytes(walks) + np.asarray(walks.length) - 1
 
-    def most_text_bytes(self, size: np.ndarray, actions: np.ndarray) -> np.ndarray:
+    def max_text_bytes(self, size: np.ndarray, actions: np.ndarray) -> np.ndarray:
         return actions * (SENTENCE_BYTES + 1) - 1
 
     def budgets(self, walks: Walk) -> np.ndarray:

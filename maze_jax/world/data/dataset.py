@@ -20,7 +20,7 @@ from maze_jax.world.data.stacking import parse_each_size, shape_of, stack_foreig
 from maze_jax.world.data.walks import Shape, Walk, blank_walks, concatenate
 
 MAX_DATASET_BYTES = 8 << 30
-_MOST_PART_BYTES = 16 << 20
+_MAX_PART_BYTES = 16 << 20
 
 
 @dataclasses.dataclass(frozen=True)
@@ -116,7 +116,7 @@ def _parts(
     """Chunks, cut smaller where one large record would have many padded to it."""
     for places, records in chunks(found, (lambda places, records: None) if answers.is_foreign else parse_each_size):
         shape = shape_of(records)
-        most = max(1, _MOST_PART_BYTES // row_bytes(shape))
+        most = max(1, _MAX_PART_BYTES // row_bytes(shape))
         for begin in range(0, len(records), most):
             part = records[begin : begin + most]
             yield places[begin : begin + most], part, shape if most >= len(records) else shape_of(part)

@@ -29,9 +29,7 @@ def of_walks(walks: Walk, answers: AnswerFormat) -> TextLengths:
 
 def longest(family: Family, answers: AnswerFormat) -> TextLengths:
     size, actions = np.array([(family.rows, family.columns)]), np.array([family.horizon])
-    return TextLengths(
-        *_openings(size), actions * _ACTION_LINES.max() + answers.most_text_bytes(size, actions), actions
-    )
+    return TextLengths(*_openings(size), actions * _ACTION_LINES.max() + answers.max_text_bytes(size, actions), actions)
 
 
 def _openings(size: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -12,7 +12,7 @@ from absl import logging
 
 from maze_jax.aliases import Json, Tree
 from maze_jax.config.families import POOL_PREFIX, Family
-from maze_jax.data.splits import Pin, find_pinned, pin
+from maze_jax.data.splits import FileDigest, find_pinned, pin
 from maze_jax.env.arguments import check_type
 from maze_jax.env.cells import MAX_PITS, Side, Tile
 from maze_jax.env.generate import redraw_until
@@ -29,7 +29,7 @@ from maze_jax.world.data.stage_worlds import open_stages
 from maze_jax.world.data.worlds import OwnFamily
 
 _SAMPLE = 1024  # Of a generator's mazes, which are checked before it is used.
-_FEWEST_IN_SAMPLE = 10  # With fewer of a split, drawing again until one comes could take too long.
+_MIN_IN_SAMPLE = 10  # With fewer of a split, drawing again until one comes could take too long.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -61,7 +61,7 @@ class SampledFamily(OwnFamily):
         return take(by_split, first + jax.random.randint(key, (), 0, count))
 
     def check_split(self, split: Split) -> None:
-        if np.sum(self.splits_N == split) < (_FEWEST_IN_SAMPLE if self.generator else 1):
+        if np.sum(self.splits_N == split) < (_MIN_IN_SAMPLE if self.generator else 1):
             raise InputError(
                 f"{self.name} has too few layouts to fill the {split.name.lower()} split: {self.shares()}. "
                 "A layout is the walls, exit, rivers and pits, and a hash of it decides the split"
@@ -96,7 +96,7 @@ def open_pinned_world(pins: Mapping[str, Json], source: str) -> OwnFamily:
     """A stored run's world must be what it was. Its pool is found from any folder."""
     if source not in pins:
         return open_world(source)
-    pinned = Pin(**pins[source])
+    pinned = FileDigest(**pins[source])
     opened = functools.cache(open_world)
     if not pinned.files:
         if opened(source).digest != pinned.digest:

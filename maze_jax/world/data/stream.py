@@ -29,7 +29,7 @@ from maze_jax.world.data.worlds import OwnFamily
 GENERATOR_VERSION = 1
 
 _WANDER = 50  # A per-step record starts somewhere on a walk as long as the released ones.
-_MOST_GREED = 0.9
+_MAX_GREED = 0.9
 _STAGE_CHUNK = 128  # A stage's maze costs a hundred of ours, so few are drawn to spare.
 
 
@@ -71,7 +71,7 @@ class Stream(NumberedStream[Walk]):
         if self.task == "per_step":
             maze = maze.replace(start=_somewhere_on_a_walk(extra_key, maze))
         elif self.policy == "goal":
-            greed = jax.random.uniform(extra_key, maxval=_MOST_GREED)
+            greed = jax.random.uniform(extra_key, maxval=_MAX_GREED)
         is_trace = format_for(self.task).is_trace
         actions, trajectory = policies.walk(walk_key, maze, int(horizons.max()), may_win=is_trace, greed=greed)
         length = jnp.minimum(length, jnp.sum(~trajectory.states.won) + 1)
@@ -156,4 +156,4 @@ def _in_doubt_under_player(maze: Maze) -> jax.Array:
 def _may_have_several_rivers(family: Family) -> bool:
     if isinstance(family, OwnFamily):
         return True
-    return stack_recipes([family]).most_rivers > 1
+    return stack_recipes([family]).max_rivers > 1

@@ -5,7 +5,7 @@ from maze_jax.env.cells import ACTION_WORDS
 from maze_jax.env.maze import Maze
 from maze_jax.reporting.reports import TOO_FEW_LAYOUTS, Report, Scores, Section
 from maze_jax.reporting.scene import Scene
-from maze_jax.reporting.tables import Sheet, share
+from maze_jax.reporting.tables import Table, share
 
 _GAMES_SHOWN = 20
 
@@ -89,7 +89,7 @@ class PlayReport(Report, frozen=True, kw_only=True):
             for number, game in listed[:_GAMES_SHOWN]
         ]
         return [
-            Sheet(["Game", "Maze", "Result", "Steps", "Fewest", "First wrong prediction"], rows) if rows else None,
+            Table(["Game", "Maze", "Result", "Steps", "Fewest", "First wrong prediction"], rows) if rows else None,
             f"--json lists {len(listed) - len(rows):,} more lost games." if len(listed) > len(rows) else None,
             f"Actions: {' '.join(self.games[0].actions)}" if len(self.games) == 1 and self.games[0].actions else None,
             self._summary(),

@@ -15,12 +15,12 @@ BASELINES = ("stay_put", "ignore_walls", "ignore_rivers")
 
 def mark_baselines(walks: Walk, answers: AnswerFormat) -> dict[str, np.ndarray]:
     """For each predictor, which of the walks' answers [R, A] it gets right."""
-    right_RPA = in_chunks(functools.partial(_mark, answers), walks)
+    right_RPA = in_chunks(functools.partial(_evaluate, answers), walks)
     return dict(zip(BASELINES, right_RPA.swapaxes(0, 1), strict=True))
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _mark(answers: AnswerFormat, walks: Walk) -> jax.Array:
+def _evaluate(answers: AnswerFormat, walks: Walk) -> jax.Array:
     def of_one(walk: Walk) -> jax.Array:
         maze = walk.maze
         no_walls = jnp.where(maze.sides == Side.WALL, jnp.int8(Side.OPEN), maze.sides)

@@ -26,7 +26,7 @@ _EVENT_GROUPS = {
 }
 
 
-class Marks(NamedTuple):
+class ExampleMetrics(NamedTuple):
     """A model's `Score` for every record, as [R, A] arrays, and the bytes that each `nll` is spread over."""
 
     nll: np.ndarray
@@ -35,13 +35,13 @@ class Marks(NamedTuple):
     bytes: np.ndarray
 
 
-def summarise_marks(dataset: WalkDataset, marks: Marks, seen_R: np.ndarray | None = None) -> WorldScores:
+def summarise_metrics(dataset: WalkDataset, marks: ExampleMetrics, seen_R: np.ndarray | None = None) -> WorldScores:
     nll = float(marks.nll.sum(dtype=np.float64))
     scores = summarise_answers(dataset, marks.correct, nll / float(marks.bytes.sum()), seen_R)
     return scores.replace(loss=nll / float(marks.weight.sum()))
 
 
-def mark_answers(ours: Sequence[Sequence[str]], truths: Sequence[Sequence[str]]) -> np.ndarray:
+def score_answers(ours: Sequence[Sequence[str]], truths: Sequence[Sequence[str]]) -> np.ndarray:
     """Exact matches [R, A]. An answer that is left out is wrong."""
     correct = np.zeros((len(truths), max(map(len, truths))), bool)
     for row, own, true in zip(correct, ours, truths, strict=True):

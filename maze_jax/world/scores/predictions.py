@@ -6,7 +6,7 @@ from maze_jax.errors import InputError
 from maze_jax.reporting.reports import GIVEN
 from maze_jax.scoring.predictions import AnswerLine, check_pairing, warn_of_lines
 from maze_jax.world.data.dataset import WalkDataset
-from maze_jax.world.scores.metrics import mark_answers, summarise_answers
+from maze_jax.world.scores.metrics import score_answers, summarise_answers
 from maze_jax.world.scores.mistakes import wrong_records
 from maze_jax.world.scores.reports import WorldScores
 from maze_jax.world.scores.statistics import warn_of_wrong_labels
@@ -21,7 +21,7 @@ def score_walk_answers(lines: list[AnswerLine], dataset: WalkDataset, *, mistake
         )
     answers, truths = [dataset.answers.split(line.text) for line in lines], dataset.answers.texts(dataset.walks)
     _warn_of_spelling(lines, answers, truths, dataset.answers.is_well_formed)
-    correct = mark_answers(answers, truths)
+    correct = score_answers(answers, truths)
     wrong = wrong_records(dataset, correct, lambda rows: [answers[row] for row in rows]) if mistakes else None
     return summarise_answers(dataset, correct).replace(split=GIVEN, mistakes=wrong)
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import ClassVar
 
 from maze_jax.reporting.reports import GIVEN, TOO_FEW_LAYOUTS, Report, Scores, Section
-from maze_jax.reporting.tables import Sheet, share, spaced
+from maze_jax.reporting.tables import Table, share, spaced
 
 _FAILURES_SHOWN = 10
 _SPLIT_NAMES = {"valid": "validation", "test": "test", GIVEN: "given"}
@@ -68,7 +68,7 @@ class Certificate(Report, frozen=True, kw_only=True):
         return [
             f"Certified for every walk: {share(self.certified, self.interval)} of {self.mazes:,} mazes. "
             f"Wrong: {self.wrong_transitions:,} of {self.transitions:,} transitions, {self.wrong_starts:,} starts.",
-            Sheet(["Maze", "Action", "From", "Truth", "Prediction"], rows) if rows else None,
+            Table(["Maze", "Action", "From", "Truth", "Prediction"], rows) if rows else None,
         ]
 
 
@@ -86,7 +86,7 @@ class WorldScores(Part, frozen=True, kw_only=True):
     def headline(self) -> list[Section]:
         return [self._table(), self.seen_text(), self._why_no_interval([self, self.unseen, *self.by_part.values()])]
 
-    def _table(self) -> Sheet:
+    def _table(self) -> Table:
         rows = [
             [
                 name,
@@ -99,7 +99,7 @@ class WorldScores(Part, frozen=True, kw_only=True):
             for name, part in (self.by_part | ({"all": self} if len(self.by_part) > 1 else {})).items()
         ]
         header = ["Mazes", *self.HEADER, *(spaced(x).capitalize() for x in self.baselines), "Cells visited"]
-        return Sheet(header, rows)
+        return Table(header, rows)
 
     @staticmethod
     def _why_no_interval(shown: Iterable[Part | Subset | None]) -> str | None:
@@ -121,7 +121,7 @@ class WorldScores(Part, frozen=True, kw_only=True):
         return [
             self._table(),
             self.seen_text(),
-            Sheet(["Subset", unit.capitalize(), "Accuracy (95 % interval)"], rows) if rows else None,
+            Table(["Subset", unit.capitalize(), "Accuracy (95 % interval)"], rows) if rows else None,
             f"The {split} records have {self.layouts:,} distinct layouts." if self.layouts else None,
             self._why_no_interval([self, self.unseen, *self.by_part.values(), *parts.values()]),
             self.note,

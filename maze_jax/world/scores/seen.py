@@ -34,10 +34,10 @@ class Contents(msgspec.Struct, frozen=True):
     @classmethod
     def of(cls, family: Family) -> "Contents":
         recipe = recipe_for(family.name)
-        fewest_rivers, most_rivers = recipe.rivers.tolist()
+        min_rivers, max_rivers = recipe.rivers.tolist()
         return cls(
             walls=(int(recipe.walls.min()), int(recipe.walls.max())),
-            rivers=(min(fewest_rivers, 1), most_rivers),  # A later river may find no room.
+            rivers=(min(min_rivers, 1), max_rivers),  # A later river may find no room.
             arrows_per_river=tuple(recipe.arrows.tolist()),
             pits=tuple(recipe.pits.tolist()),
         )
@@ -53,17 +53,17 @@ class Contents(msgspec.Struct, frozen=True):
             pits=(0, MAX_PITS if stage.systems.pits_cfg.enabled else 0),
         )
 
-    def mark(self, mazes: Maze) -> np.ndarray:
+    def contains(self, mazes: Maze) -> np.ndarray:
         walls = np.sum(mazes.sides == Side.WALL, (1, 2, 3)) // 2
         rivers = np.sum(mazes.tiles == Tile.MOUTH, (1, 2))
         arrows = np.sum(is_arrow(mazes.tiles), (1, 2))
         pits = np.sum(mazes.tiles >= Tile.PIT, (1, 2))
-        fewest_arrows, most_arrows = self.arrows_per_river
+        min_arrows, max_arrows = self.arrows_per_river
         return (
             np.any(mazes.sides == Side.EXIT, (1, 2, 3))
             & _between(walls, *self.walls)
             & _between(rivers, *self.rivers)
-            & _between(arrows, rivers * fewest_arrows, rivers * most_arrows)
+            & _between(arrows, rivers * min_arrows, rivers * max_arrows)
             & _between(pits, *self.pits)
         )
 
@@ -74,9 +74,9 @@ class Board(msgspec.Struct, frozen=True):
     size: tuple[int, int]
     contents: Contents | None = None
 
-    def mark(self, mazes: Maze) -> np.ndarray:
+    def contains(self, mazes: Maze) -> np.ndarray:
         has_size = np.all(mazes.size == self.size, 1)
-        return has_size & self.contents.mark(mazes) if self.contents else has_size
+        return has_size & self.contents.contains(mazes) if self.contents else has_size
 
 
 class TrainedLayouts(msgspec.Struct, frozen=True):
@@ -126,12 +126,12 @@ class TrainedLayouts(msgspec.Struct, frozen=True):
         labels = np.frombuffer(self.labels + other.labels, _LABEL)
         return TrainedLayouts(_packed(labels), tuple(dict.fromkeys(self.boards + other.boards)))
 
-    def mark(self, walks: Walk, *, held_out: bool = False) -> np.ndarray:
+    def contains(self, walks: Walk, *, held_out: bool = False) -> np.ndarray:
         """Marks the walks on these layouts. `held_out` says that none is of the training split, which saves work."""
         seen = np.isin(walk_layouts(walks), np.frombuffer(self.labels, _LABEL))
         if held_out or not self.boards:
             return seen
-        may_be_drawn = np.any([board.mark(walks.maze) for board in self.boards], 0)
+        may_be_drawn = np.any([board.contains(walks.maze) for board in self.boards], 0)
         if may_be_drawn.any():
             seen |= may_be_drawn & (in_chunks(_stream_splits, walks) == Split.TRAIN)
         return seen

@@ -63,7 +63,7 @@ class ExplorerObjective(Objective[Lesson]):
     origin: Json
 
     metric_names = ("accuracy", "sentence_loss", "cell_loss", "gain_loss")
-    most_rows_on_cpu = 4
+    max_rows_on_cpu = 4
 
     def provenance(self) -> Json:
         return self.origin
