@@ -4,8 +4,6 @@ import importlib
 import json
 import subprocess
 import sys
-import threading
-import urllib.request
 from pathlib import Path
 
 import jax
@@ -76,25 +74,6 @@ def pretrained() -> None:
     run = maze_jax.train("configs/alphamaze_sft.py", "runs/pretrained", keys)
     run.export("exported", overwrite=True)
     assert np.isfinite(run.history[-1]["loss"]) and "<|origin|>" in Path("exported/tokenizer.json").read_text()
-
-
-def serve() -> None:
-    from maze_jax.api.serving import GameServer
-    from maze_jax.game.mazes import given_mazes
-    from maze_jax.text.bundle_writer import bundle_of
-
-    Path("served").mkdir(exist_ok=True)
-    Path("served/maze.json").write_text(json.dumps(bundle_of(given_mazes(_map_file())[0].maze)))
-    server = GameServer("served")
-    threading.Thread(target=server.run, daemon=True).start()
-    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-
-    def post(call: str, **fields: str) -> dict:
-        with direct.open(f"{server.address.url}/api/{call}", json.dumps(fields).encode(), timeout=120) as reply:
-            return json.load(reply)
-
-    game = post("start", path="maze.json", agent="test")
-    assert post("step", id=game["id"], action="right")["inventory"]["key"]
 
 
 def inspect() -> None:

@@ -4,8 +4,11 @@ import logging
 import os
 import socket
 
-from maze_jax.errors import InputError, optional_module
+import waitress
+
+from maze_jax.errors import InputError
 from maze_jax.game.catalog import Catalog
+from maze_jax.game.server import MAX_REQUEST_BYTES, create_app
 from maze_jax.reporting.reports import Report, Section
 
 _THREADS = 8
@@ -27,10 +30,6 @@ class GameServer:
     """It holds its port from the start, and answers once `run` is called. With port 0 the system chooses one."""
 
     def __init__(self, folder: str | os.PathLike[str] | None = None, *, host: str = "127.0.0.1", port: int = 0) -> None:
-        optional_module("flask", "serve")
-        waitress = optional_module("waitress", "serve")
-        from maze_jax.game.server import MAX_REQUEST_BYTES, create_app
-
         if not host.strip():  # To a socket, that would mean every address of the machine.
             raise InputError("the host is empty")
         app = create_app(Catalog(folder), host)

@@ -4,12 +4,13 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from maze_jax.env import bitboards
 from maze_jax.env.cells import MAX_PITS, Side, Tile, is_arrow
 from maze_jax.env.maze import Maze
 from maze_jax.errors import InputError
-from maze_jax.text.map_text import PLAYER, SPACE, SYMBOLS, MapText
+from maze_jax.text.map_text import PLAYER, SPACE, SYMBOLS, MapFault, MapText
 
 _CODES = SYMBOLS + PLAYER
 _CODE_OF_BYTE = np.zeros(256, np.int8)
@@ -18,11 +19,11 @@ _PLAYER = len(SYMBOLS)
 _UNPAIRED = "with several cycles of pits a drawn map does not say which pits pair up; the game's bundle file does"
 
 
-class BadMap(InputError):
+class BadMap(MapFault):
     """The first faulty one of many maps."""
 
-    def __init__(self, row: int, cause: str) -> None:
-        super().__init__(cause)
+    def __init__(self, row: int, cause: str, cells: Sequence[tuple[int, int]] = ()) -> None:
+        super().__init__(cause, cells=cells)
         self.row = row
 
 
@@ -68,6 +69,7 @@ class _Parser:
         self.cells, self.faults = rows * self.columns, list[BadMap]()
         self.offsets = np.array(bitboards.offsets((rows, self.columns)))
         self.sides, self.tiles = sides.reshape(-1, 4), np.where(codes == _PLAYER, 0, codes).ravel()
+        self.codes = codes.ravel()
         codes, self.maps = codes.reshape(count, -1), np.arange(count)
         self.starts_N = self.maps * self.cells + np.argmax(codes == _PLAYER, 1)
         # Each symbol's counts lie together in memory, since NumPy is slow along short rows.
@@ -75,16 +77,18 @@ class _Parser:
         self.counts = np.bincount(bins.ravel(), minlength=count * len(_CODES)).reshape(-1, count).T
 
     def check_counts(self) -> None:
-        exits = np.count_nonzero((self.sides == int(Side.EXIT)).reshape(len(self.maps), -1), 1)
+        is_exit = self.sides == int(Side.EXIT)
+        exits = np.count_nonzero(is_exit.reshape(len(self.maps), -1), 1)
         gaps = "the map has {} gaps in its outer wall, but a maze has one exit; is a line ragged?"
-        self._refuse(self.maps, exits > 1, lambda row: gaps.format(exits[row]))
+        self._refuse(self.maps, exits > 1, lambda row: gaps.format(exits[row]), np.flatnonzero(is_exit) // 4)
         self._refuse(self.maps, self.counts[:, _PLAYER] == 0, lambda row: "the map has no S (the player)")
         for symbol in "SKTE123456789":
             counts = self.counts[:, _CODES.index(symbol)]
             if (many := np.flatnonzero(counts > 1)).size:
                 amount = "two" if counts[many[0]] == 2 else counts[many[0]]
                 cause = _UNPAIRED if symbol.isdigit() else "may have only one"
-                self.faults.append(BadMap(int(many[0]), f"the map has {amount} {symbol}, but {cause}"))
+                at = np.flatnonzero(self.codes == _CODES.index(symbol))
+                self._add_fault(int(many[0]), f"the map has {amount} {symbol}, but {cause}", at)
 
     def uncover_player(self) -> None:
         """S hides its cell. An arrow that points at it, or a gap in the pits' numbers, gives the cell away."""
@@ -108,7 +112,7 @@ class _Parser:
             def cause(at: int) -> str:
                 return f"the river at {divmod(int(cells[at]) % self.cells, self.columns)} {problem}"
 
-            self._refuse(arrows // self.cells, wrong, cause)
+            self._refuse(arrows // self.cells, wrong, cause, cells[wrong])
 
         refuse(sides == int(Side.WALL), "runs through a wall")
         refuse(sides != int(Side.OPEN), "runs off the board")
@@ -124,7 +128,7 @@ class _Parser:
         rows, numbers = at // self.cells, self.tiles[at] - int(Tile.PIT)
         counts = np.bincount(rows, minlength=len(self.maps))
         cause = "the pits must be two or more, numbered from 1 without a gap"
-        self._refuse(rows, (counts[rows] < 2) | (numbers >= counts[rows]), lambda _: cause)
+        self._refuse(rows, (counts[rows] < 2) | (numbers >= counts[rows]), lambda _: cause, at)
         found = np.stack(np.divmod(at % self.cells, self.columns), -1)
         pits = np.zeros((len(self.maps), MAX_PITS, 2), np.int16)
         pits[rows[numbers == 0]] = found[numbers == 0, None]  # The first pit also pads the list.
@@ -138,8 +142,14 @@ class _Parser:
         sides = self.sides[arrows, directions]
         return arrows, sides, arrows + self.offsets[directions] * (sides == int(Side.OPEN))
 
-    def _refuse(self, rows: np.ndarray, wrong: np.ndarray, cause: Callable[[int], str]) -> None:
-        """`rows` gives the map that each entry of `wrong` is about."""
+    def _refuse(self, rows: np.ndarray, wrong: np.ndarray, cause: Callable[[int], str], at: ArrayLike = ()) -> None:
+        """`rows` gives the map that each entry of `wrong` is about. `at` are the flat indices of the cells at fault."""
         if wrong.any():
             first = int(wrong.argmax())
-            self.faults.append(BadMap(int(rows[first]), cause(first)))
+            self._add_fault(int(rows[first]), cause(first), at)
+
+    def _add_fault(self, row: int, cause: str, at: ArrayLike) -> None:
+        """Keeps those of the flat indices that lie in this map."""
+        maps, cells = np.divmod(np.asarray(at, int), self.cells)
+        places = [divmod(cell, self.columns) for cell in cells[maps == row].tolist()]
+        self.faults.append(BadMap(row, cause, places))

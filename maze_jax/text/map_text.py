@@ -1,7 +1,7 @@
 """The shape of map text: its symbols, and its lines repaired or refused."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import msgspec
 
@@ -22,8 +22,17 @@ _CELL_LINE = re.compile(r"[| ](?: . [| ])+")
 # Loose, so that a line with a slip in it is refused as part of the map, not dropped as text beside it.
 _OF_A_MAP = re.compile(r"^\s*+(?:\||\+[- ]{2})|[-+| ]\|\s*+$|\+---|---\+|\+   \+")
 _NOT_PRINTABLE = re.compile("[^ -~]")
-_FOREIGN_HINT = "; for another simulator's records, add --config.data.foreign (or, without a run, --foreign)"
+FOREIGN_HINT = "; for another simulator's records, add --config.data.foreign (or, without a run, --foreign)"
 _UNKNOWN_SYMBOL = re.compile(f"[^{_SYMBOL}]")
+
+
+class MapFault(InputError):
+    """A fault with its place: a `line` of the map, counted from 1, or the rows and columns of some `cells`."""
+
+    def __init__(self, cause: str, *, line: int | None = None, cells: Sequence[tuple[int, int]] = ()) -> None:
+        super().__init__(cause)
+        self.line = line
+        self.cells = cells
 
 
 class MapText(msgspec.Struct, frozen=True):
@@ -82,22 +91,25 @@ def _aligned_lines(text: str, check_line: Callable[[int, str], None]) -> list[st
         holds_walls = number % 2 == 1
         if line.startswith("+") != holds_walls:
             expected = "walls, starting with '+'" if holds_walls else "cells"
-            raise InputError(f"a line of the map is missing: its line {number} should be a line of {expected}")
+            raise MapFault(
+                f"a line of the map is missing: its line {number} should be a line of {expected}", line=number
+            )
         if len(line) > width or (holds_walls and len(line) < width):
-            raise InputError(f"the map is ragged: its line {number} has {len(line)} characters, not {width}")
+            raise MapFault(f"the map is ragged: its line {number} has {len(line)} characters, not {width}", line=number)
         lines[number - 1] = line.ljust(width)
         check_line(number, lines[number - 1])
     if len(lines) % 2 == 0 or len(lines) < 3:
-        raise InputError("a line of the map is missing: it should end with its bottom wall")
+        raise MapFault("a line of the map is missing: it should end with its bottom wall", line=len(lines))
     return lines
 
 
 def _check_line(number: int, line: str) -> None:
     if not (_WALL_LINE if number % 2 else _CELL_LINE).fullmatch(line):
-        raise InputError(f"line {number} of the map has a misplaced or unknown symbol: {line[:80]!r}{_FOREIGN_HINT}")
+        cause = f"line {number} of the map has a misplaced or unknown symbol: {line[:80]!r}{FOREIGN_HINT}"
+        raise MapFault(cause, line=number)
     if not number % 2 and (unknown := _UNKNOWN_SYMBOL.search(line[2::4])):
         cell = number // 2 - 1, unknown.start()
-        raise InputError(f"unknown symbol {unknown[0]!r} in cell {cell}{_FOREIGN_HINT}")
+        raise MapFault(f"unknown symbol {unknown[0]!r} in cell {cell}{FOREIGN_HINT}", line=number)
 
 
 def _check_foreign_line(number: int, line: str) -> None:
