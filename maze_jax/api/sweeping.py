@@ -68,7 +68,7 @@ def _train_each(
     configs = {}
     for name, folder in folders.items():
         with about(name):
-            configs[name] = config_to_train(planned[name].spec, planned[name].overrides, folder)
+            configs[name] = config_to_train(planned[name].file, planned[name].overrides, folder)
             folder.check_usable(configs[name])
 
     failures = {}
@@ -81,7 +81,7 @@ def _train_each(
             continue
         try:
             with about(name):  # A run that is done is still held to its data.
-                ignored[name] = train_in_folder(planned[name].spec, folder.path, planned[name].overrides).result.ignored
+                ignored[name] = train_in_folder(planned[name].file, folder.path, planned[name].overrides).result.ignored
         except RunError as error:  # A model that diverges is a finding, and no reason to lose the night.
             failures[name] = str(error)
             logging.warning("%s: %s.", name, error)

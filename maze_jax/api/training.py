@@ -6,7 +6,7 @@ from typing import NamedTuple
 from absl import logging
 
 from maze_jax.api.run import Run
-from maze_jax.config.loading import Overrides, Spec, chosen_keys, foreign_keys, load_config
+from maze_jax.config.loading import ConfigFile, Overrides, Spec, read_config
 from maze_jax.config.resuming import keys_added_since, without_newer_options
 from maze_jax.config.schema import Config
 from maze_jax.devices import cluster
@@ -63,14 +63,15 @@ def train_in_folder(
 ) -> Trained:
     """As `train`, without reading the weights back, which for a large model takes time and memory."""
     overrides = {} if overrides is None else overrides
+    file = read_config(config)
     if workdir in (None, ""):
-        workdir = default_workdir(config, overrides)
+        workdir = default_workdir(file, overrides)
     folder = RunFolder(as_path("the run's folder", workdir))
     folder.declare_outputs()
     with trusting(trust_code):
-        task = make_task(config_to_train(config, overrides, folder))
-        foreign = _warn_of_foreign_keys(config)
-        stored = loop.train(task, folder, profile=profile, chosen=chosen_keys(config, overrides))
+        task = make_task(config_to_train(file, overrides, folder))
+        foreign = _warn_of_foreign_keys(file)
+        stored = loop.train(task, folder, profile=profile, chosen=file.chosen_keys(overrides))
     task = make_task(task.config, folder.assets(), folder.provenance())  # What the run borrowed may be gone.
     result = Result.read(stored | {"ignored": stored["ignored"] + foreign}, task, folder)
     return Trained(folder, task, result)
@@ -85,26 +86,29 @@ def dry_run(config: Spec, overrides: Overrides | None = None, *, trust_code: boo
         overrides: as in `train`.
         trust_code: as in `train`.
     """
+    file = read_config(config)
     with trusting(trust_code):
-        task = make_task(make_task(load_config(config, overrides)).resolved_config())
-        foreign = _warn_of_foreign_keys(config)
-        objective, ignored = loop.prepare(task, chosen_keys(config, overrides or {}))
+        task = make_task(make_task(file.load(overrides)).resolved_config())
+        foreign = _warn_of_foreign_keys(file)
+        objective, ignored = loop.prepare(task, file.chosen_keys(overrides or {}))
         return estimate(task, objective, ignored + foreign)
 
 
 def config_to_train(spec: Spec, overrides: Overrides, folder: RunFolder) -> Config:
     """Resolved. Where a preset has gained a key since a run began, or its model an option, the run goes on without."""
-    config = load_config(spec, overrides)
+    file = read_config(spec)
+    config = file.load(overrides)
     if not folder.holds_work() or folder.config().task != config.task:
         return make_task(config).resolved_config()
-    chosen, stored = chosen_keys(spec, overrides), folder.description()["config"]
+    chosen, stored = file.chosen_keys(overrides), folder.description()["config"]
     if kept := {key: value for key, value in keys_added_since(stored, config).items() if key not in chosen}:
-        config = load_config(spec, kept | {"steps": folder.config().steps} | dict(overrides))
+        config = file.load(kept | {"steps": folder.config().steps} | dict(overrides))
     return without_newer_options(make_task(config).resolved_config(), config, folder.config())
 
 
-def _warn_of_foreign_keys(spec: Spec) -> list[str]:
-    foreign = foreign_keys(spec)
-    for key, reason in foreign.items() if cluster.is_leader() else ():
-        logging.warning("%s has no effect: %s.", key, reason)
+def _warn_of_foreign_keys(file: ConfigFile) -> list[str]:
+    foreign = file.foreign_keys()
+    if cluster.is_leader():
+        for key, reason in foreign.items():
+            logging.warning("%s has no effect: %s.", key, reason)
     return list(foreign)

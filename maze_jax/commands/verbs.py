@@ -14,7 +14,7 @@ from maze_jax.aliases import Json
 from maze_jax.commands.flags import given_flags, refuse_flags, warn_of_flags
 from maze_jax.commands.output import ANIMATIONS, STILLS, output_file, picture_file, print_report, write
 from maze_jax.commands.process import start_jax
-from maze_jax.config.loading import load_config
+from maze_jax.config.loading import read_config
 from maze_jax.errors import InputError, RunError
 from maze_jax.experiments.plan import plan_sweep
 from maze_jax.io.storage import json_lines
@@ -32,24 +32,26 @@ def train(flags: Namespace) -> None:
         lines = (f"{name or '(default)':{max(9, *map(len, presets))}}  {text}" for name, text in presets.items())
         print(json.dumps({"presets": presets}) if flags.json else printable_lines("\n".join(lines)))
         return
-    start_jax(flags, load_config(flags.config, flags.overrides))
+    file = read_config(flags.config)
+    start_jax(flags, file.load(flags.overrides))
     if flags.dry_run:
-        print_report(flags, maze_jax.dry_run(flags.config, flags.overrides, trust_code=flags.trust_code))
+        print_report(flags, maze_jax.dry_run(file, flags.overrides, trust_code=flags.trust_code))
         return
     from maze_jax.api.training import train_in_folder
 
     options = given_options(flags, "profile trust_code")
-    print_report(flags, train_in_folder(flags.config, flags.workdir, flags.overrides, **options).result)
+    print_report(flags, train_in_folder(file, flags.workdir, flags.overrides, **options).result)
 
 
 def sweep(flags: Namespace) -> int:
     options = given_options(flags, "presets seeds sizes over overrides")
-    start_jax(flags, *(run.config for run in plan_sweep(flags.config, **options).values()))
+    file = read_config(flags.config)
+    start_jax(flags, *(run.config for run in plan_sweep(file, **options).values()))
     curves = picture_file(flags, "curves")
     from maze_jax.runs.ownership import trusting
 
     with trusting(flags.trust_code):
-        compared = maze_jax.sweep(flags.config, flags.out, **options)
+        compared = maze_jax.sweep(file, flags.out, **options)
     print_report(flags, compared, after=write(curves, compared.learning_curves, "Learning curves"))
     return RunError.exit_status if compared.failures else 0
 

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import difflib
+import functools
 import inspect
 import os
 import pkgutil
@@ -23,7 +24,6 @@ from maze_jax.io.guard import check_input
 
 T = TypeVar("T")
 Overrides = Mapping[str, object]
-Spec = str | os.PathLike[str]
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 # In a wheel, or else in a checkout.
@@ -42,6 +42,69 @@ _SHIPPED = (
     "text",
 )
 _OTHER_LANGUAGES = (".yaml", ".yml", ".json", ".ini", ".gin")
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class ConfigFile:
+    """A config file that has been executed. It is the user's program, so a command executes it only once.
+
+    Attributes:
+        contents: the names that a Python file defines, or the experiment in a TOML file.
+    """
+
+    path: Path
+    preset: str
+    contents: Json | Experiment
+
+    def with_preset(self, preset: str) -> "ConfigFile":
+        if preset and isinstance(self.contents, Experiment):
+            raise InputError(f"{self.path} is a TOML file, which has no presets")
+        return dataclasses.replace(self, preset=preset)
+
+    def load(self, overrides: Overrides | None = None) -> Config:
+        """Returns the checked config, with the overrides applied."""
+        overrides = {} if overrides is None else overrides
+        values = self._values(overrides)
+        name = values["name"]
+        _apply(values, overrides)
+        config = freeze(values.to_dict())
+        return config if config.name else dataclasses.replace(config, name=name)
+
+    def chosen_keys(self, overrides: Overrides) -> list[str]:
+        """Returns the keys that the user set: the overrides, and what a file of their own changes from the defaults."""
+        path = self.path.resolve()
+        if path.parent == _BUNDLED and path.stem in _SHIPPED:
+            return list(overrides)
+        values = self._values(overrides)
+        defaults = _defaults(values["task"])
+        changed = [key for key, value in fields.flatten(values.to_dict()) if not fields.same(value, defaults.get(key))]
+        return list(dict.fromkeys([*overrides, *changed]))
+
+    def foreign_keys(self) -> dict[str, str]:
+        """Returns the keys of a TOML file that have no counterpart here, each with what to do instead."""
+        return self.contents.ignored_keys() if isinstance(self.contents, Experiment) else {}
+
+    def _values(self, overrides: Overrides) -> ConfigDict:
+        """Returns a new copy of the file's values. Only the meaning of a TOML file depends on the overrides."""
+        if isinstance(self.contents, Experiment):
+            with about(self.path):
+                settings = self.contents.settings(overrides)
+                values = new_config(str(settings["task"]), settings)
+        else:
+            values = ConfigDict(self._returned, type_safe=False)
+        values["name"] = values.get("name") or "-".join(filter(None, [self.path.stem, self.preset]))
+        return values
+
+    @functools.cached_property
+    def _returned(self) -> Json:
+        assert not isinstance(self.contents, Experiment)
+        with _blaming(self.path):
+            get_config = self.contents["get_config"]
+            config = get_config(self.preset) if self.preset else get_config()
+            return config.to_dict()
+
+
+Spec = str | os.PathLike[str] | ConfigFile
 
 
 def new_config(task: str, *changes: Overrides) -> ConfigDict:
@@ -81,12 +144,24 @@ def load_config(spec: Spec, overrides: Overrides | None = None) -> Config:
         spec: `FILE.py`, `FILE.py:PRESET`, or one of the reference implementation's TOML files.
         overrides: dotted keys with their values, such as `{"model.width": 64}`.
     """
-    overrides = {} if overrides is None else overrides
-    values = _file_values(spec, overrides)
-    name = values["name"]
-    _apply(values, overrides)
-    config = freeze(values.to_dict())
-    return config if config.name else dataclasses.replace(config, name=name)
+    return read_config(spec).load(overrides)
+
+
+def read_config(spec: Spec) -> ConfigFile:
+    """Executes a config file, unless `spec` is the result of that already."""
+    if isinstance(spec, ConfigFile):
+        return spec
+    if not isinstance(spec, str | os.PathLike):
+        raise InputError(f"a config is named as FILE[:preset], not by a value of type {type(spec).__name__}")
+    file, separator, preset = str(spec).rpartition(".py:")
+    if separator:
+        path = find_config(file + ".py")
+        return ConfigFile(path, preset, _run(path))
+    path = find_config(str(spec))
+    if path.suffix.lower() != ".toml":
+        return ConfigFile(path, "", _run(path))
+    with about(path):
+        return ConfigFile(path, "", Experiment.read(path))
 
 
 def presets(file: Spec) -> dict[str, str]:
@@ -95,13 +170,14 @@ def presets(file: Spec) -> dict[str, str]:
     Args:
         file: a config with `PRESETS`. The lines are its `DESCRIPTIONS`, or else each preset's main settings.
     """
-    path = _split(file)[0]
-    defined = {} if _is_toml(path) else _run(path)
+    source = read_config(file)
+    path = source.path
+    defined = {} if isinstance(source.contents, Experiment) else source.contents
     if "PRESETS" not in defined and callable(get := defined.get("get_config")) and inspect.signature(get).parameters:
         raise InputError(f"{path} takes a preset, but has no dictionary PRESETS that lists them")
 
     def summary(name: str) -> str:
-        config = load_config(f"{path}:{name}" if name else path)
+        config = source.with_preset(name).load()
         return f"{config.model_name} on {config.task}, {config.steps:,} steps of {config.batch_size:,}"
 
     return {name: defined.get("DESCRIPTIONS", {}).get(name) or summary(name) for name in defined.get("PRESETS", [""])}
@@ -109,23 +185,6 @@ def presets(file: Spec) -> dict[str, str]:
 
 def bundled_presets() -> dict[str, list[str]]:
     return {f"configs/{name}.py": list(presets(_BUNDLED / f"{name}.py")) for name in _SHIPPED}
-
-
-def chosen_keys(spec: Spec, overrides: Overrides) -> list[str]:
-    """The keys that the user set: the overrides, and what a file of their own changes from the defaults."""
-    path = _split(spec)[0].resolve()
-    if path.parent == _BUNDLED and path.stem in _SHIPPED:
-        return list(overrides)
-    values = _file_values(spec, overrides)
-    defaults = _defaults(values["task"])
-    own = [key for key, value in fields.flatten(values.to_dict()) if not fields.same(value, defaults.get(key))]
-    return list(dict.fromkeys([*overrides, *own]))
-
-
-def foreign_keys(spec: Spec) -> dict[str, str]:
-    """The keys of a TOML file that have no counterpart here, each with what to do instead."""
-    path = _split(spec)[0]
-    return Experiment.read(path).ignored_keys() if _is_toml(path) else {}
 
 
 def freeze(values: Json) -> Config:
@@ -149,17 +208,6 @@ def find_config(file: str) -> Path:
     raise InputError(f"{file}: no such config file")
 
 
-def _split(spec: Spec) -> tuple[Path, str]:
-    if not isinstance(spec, str | os.PathLike):
-        raise InputError(f"a config is named as FILE[:preset], not by a value of type {type(spec).__name__}")
-    file, separator, preset = str(spec).rpartition(".py:")
-    return (find_config(file + ".py"), preset) if separator else (find_config(str(spec)), "")
-
-
-def _is_toml(path: Path) -> bool:
-    return path.suffix.lower() == ".toml"
-
-
 def _run(path: Path) -> Json:
     if path.suffix.lower() in _OTHER_LANGUAGES:
         raise InputError(
@@ -179,21 +227,6 @@ def _blaming(path: Path) -> Iterator[None]:
         raise InputError(f"{path}: {error}") from None
     except Exception as error:
         raise InputError(f"{path} must define get_config() to return a ConfigDict, but: {error!r}") from None
-
-
-def _file_values(spec: Spec, overrides: Overrides) -> ConfigDict:
-    path, preset = _split(spec)
-    if _is_toml(path):
-        with about(path):
-            settings = Experiment.read(path).settings(overrides)
-            values = new_config(str(settings["task"]), settings)
-    else:
-        defined = _run(path)
-        with _blaming(path):
-            config = defined["get_config"](preset) if preset else defined["get_config"]()
-            values = ConfigDict(config.to_dict(), type_safe=False)
-    values["name"] = values.get("name") or "-".join(filter(None, [path.stem, preset]))
-    return values
 
 
 def _schema(task: str) -> type[Config]:

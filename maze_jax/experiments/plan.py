@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from maze_jax.config.alphamaze import AlphaMazeConfig
 from maze_jax.config.fields import flatten
 from maze_jax.config.lm_memory import LmMemoryConfig
-from maze_jax.config.loading import Overrides, Spec, load_config
+from maze_jax.config.loading import ConfigFile, Overrides, Spec, read_config
 from maze_jax.config.players import SCORED_ON, PlayerConfig
 from maze_jax.config.resuming import defining_keys
 from maze_jax.config.schema import Config
@@ -25,7 +25,7 @@ _MAX_RUNS, _LONGEST_LABEL = 10_000, 100
 class PlannedRun(NamedTuple):
     """Runs of one `contest` differ only in the seed and in the keys that are varied."""
 
-    spec: str
+    file: ConfigFile
     overrides: Overrides
     config: Config
     contest: tuple[str, int | None]
@@ -40,22 +40,24 @@ def plan_sweep(
     overrides: Overrides | None = None,
 ) -> dict[str, PlannedRun]:
     """Each run under its folder's name. Seeds vary slowest, so that a sweep cut short is still balanced."""
-    over, overrides, file = over or {}, overrides or {}, str(config)
-    _check(file, {"presets": presets, "seeds": seeds, "sizes": sizes}, over, overrides)
-    specs = [f"{file}:{name.strip()}" for name in presets] or [file]
+    over = over or {}
+    overrides = overrides or {}
+    source = read_config(config)
+    _check(source, {"presets": presets, "seeds": seeds, "sizes": sizes}, over, overrides)
+    files = [source.with_preset(name.strip()) for name in presets] or [source]
     planned: dict[str, PlannedRun] = {}
-    axes: list[Sequence[Any]] = [seeds or [None], sizes or [None], specs, *over.values()]
-    for seed, size, spec, *values in itertools.product(*axes):
+    axes: list[Sequence[Any]] = [seeds or [None], sizes or [None], files, *over.values()]
+    for seed, size, file, *values in itertools.product(*axes):
         varied = dict(zip(over, values, strict=True))
         changes = {**overrides, **varied, **{k: v for k, v in (("seed", seed), ("data.size", size)) if v is not None}}
-        own = load_config(spec, changes)
+        own = file.load(changes)
         settings = dict(flatten(dataclasses.asdict(own)))
         if size is not None and (settings.get("data.train_files") or settings.get("data.root")):
             raise InputError("--sizes is for generated training sets, but this config trains on files")
         label = "".join(f"-{key.rpartition('.')[2]}{settings[key]}" for key in over if key != "seed")
         label = label if len(label) <= _LONGEST_LABEL else f"-{_digest(label)}"
         name = re.sub(r"[^\w.-]", "_", own.name + label) + f"-size{size}" * (size is not None) + f"-seed{own.seed}"
-        if planned.setdefault(name, PlannedRun(spec, changes, own, (spec, size))).config != own:
+        if planned.setdefault(name, PlannedRun(file, changes, own, (file.preset, size))).config != own:
             raise InputError(f"two of the runs would have the folder {name}: give each preset its own config.name")
     if over.keys() - {"seed"}:
         _check_choice(planned.values())
@@ -117,15 +119,16 @@ def _validation_records(config: Config) -> dict[str, object]:
 
 def default_workdir(spec: Spec, overrides: Overrides) -> str:
     """The same command finds its folder again, and a command with other settings gets its own."""
-    config = load_config(spec, overrides)
+    file = read_config(spec)
+    config = file.load(overrides)
     changed = _identity(config).items()
     with contextlib.suppress(InputError):  # The file may be valid only with its overrides.
-        changed = dict(changed - _identity(load_config(spec)).items()).items()
+        changed = dict(changed - _identity(file.load()).items()).items()
     return f"runs/{config.name}" + f"-{_digest(repr(sorted(changed)))}" * bool(changed)
 
 
 def _check(
-    file: str, lists: Mapping[str, Sequence[object]], over: Mapping[str, Sequence[object]], overrides: Overrides
+    file: ConfigFile, lists: Mapping[str, Sequence[object]], over: Mapping[str, Sequence[object]], overrides: Overrides
 ) -> None:
     if not isinstance(over, Mapping) or not isinstance(overrides, Mapping):
         raise InputError("over and overrides must map config keys to values")
@@ -134,7 +137,7 @@ def _check(
             raise InputError(f"{name} needs a list of values, not {values!r}")
     if group := next((key for key in over if key in ("model.options", "memory.options")), None):
         raise InputError(f"vary each option under its own key, as {group}.NAME")
-    if lists["presets"] and ".py:" in file:
+    if lists["presets"] and file.preset:
         raise InputError("give the presets in --presets or in --config, not in both")
     for flag, key in (("seeds", "seed"), ("sizes", "data.size")):
         if lists[flag] and (key in overrides or key in over):
