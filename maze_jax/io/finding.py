@@ -1,5 +1,6 @@
-"""From the names that users give, of files, folders and globs, to each record file once."""
+"""Expands the files, folders and globs that users name into a list with each file once."""
 
+import contextlib
 import fnmatch
 import glob
 import os
@@ -13,48 +14,51 @@ from etils import epath
 
 from maze_jax.errors import InputError
 from maze_jax.io.guard import check_input, declared_outputs
-from maze_jax.io.opening import STANDARD_INPUT, WrongFormat, open_text, refusing
+from maze_jax.io.opening import STANDARD_INPUT, open_text, reading
 from maze_jax.io.shards import MANIFEST, listed_shards
 from maze_jax.io.storage import is_remote
 
-_LOOKED_AT, _LISTED = 1 << 20, 10
-_DRAWING = re.compile(r"^[ \t]*+#{3,}+[ \t]*+\n[ \t]*+#", re.MULTILINE)
+_MAX_LISTED = 10
+# Datasets keep their metadata and notes under these suffixes too, so in a folder the name alone does not decide.
+_AMBIGUOUS_SUFFIXES = (".json", ".txt")
+_SEARCHED_CHARACTERS = 1 << 20
 
 
 class FileKind(NamedTuple):
-    """What to take from a folder: files with a `sure` name, and those with a `doubtful` one that show the `sign`."""
+    """The files to take from a folder. One with an ambiguous suffix must also contain the `signature`."""
 
     name: str
-    suffixes: str
-    sure: re.Pattern[str]
-    doubtful: re.Pattern[str]
-    sign: re.Pattern[str]
+    suffixes: tuple[str, ...]
+    signature: re.Pattern[str]
 
-    def may_be(self, name: str) -> bool:
-        return not name.startswith(".") and bool(self.sure.search(name) or self.doubtful.search(name))
+    def matches_name(self, name: str) -> bool:
+        return not name.startswith(".") and _suffix(name) in self.suffixes
+
+    def takes(self, file: epath.Path) -> bool:
+        suffix = _suffix(file.name)
+        if suffix in self.suffixes and suffix not in _AMBIGUOUS_SUFFIXES:
+            return True
+        with open_text(str(file)) as text, contextlib.suppress(UnicodeError):
+            return bool(self.signature.search(text.read(_SEARCHED_CHARACTERS)))
+        return False
 
 
-_RECORDS = FileKind(
+RECORDS = FileKind(
     "records",
-    ".jsonl, .ndjson, .json or .parquet",
-    re.compile(r"\.(?:jsonl|ndjson|parquet)(?:\.gz)?$", re.IGNORECASE),
-    re.compile(r"\.json(?:\.gz)?$", re.IGNORECASE),
+    (".jsonl", ".ndjson", ".json", ".parquet"),
     re.compile(r'\A\s*+[{\[].*?"(?:input|trace|Prompt|conversations|messages|prediction)"\s*+:', re.DOTALL),
 )
+MAZES = FileKind("mazes", (*RECORDS.suffixes, ".txt", ".map"), re.compile(r'\+(?:---|   )\+|"labyrinth\.'))
 _RECORDS_OR_MAZES = FileKind(
-    "records or mazes",
-    ".jsonl, .ndjson, .json, .parquet, .txt or .map",
-    re.compile(r"\.(?:jsonl|ndjson|parquet|map)(?:\.gz)?$", re.IGNORECASE),
-    re.compile(r"\.(?:json|txt)(?:\.gz)?$", re.IGNORECASE),
-    re.compile(_RECORDS.sign.pattern + r'|\+(?:---|   )\+|"labyrinth\.', re.DOTALL),
+    "records or mazes", MAZES.suffixes, re.compile(f"{RECORDS.signature.pattern}|{MAZES.signature.pattern}", re.DOTALL)
 )
 
 
-def find_files(paths: Iterable[str], kind: FileKind = _RECORDS) -> list[str]:
+def find_files(paths: Iterable[str], kind: FileKind = RECORDS) -> list[str]:
     """Expands `~`, globs and folders, and warns of what it passes over. A name that exists is never a pattern."""
     files: dict[str, str] = {}
     for given in map(str, paths):
-        with refusing(given):
+        with reading(given):
             found, passed_over = _matches(given, kind)
         if passed_over:
             logging.warning("Passed over in %s, as hidden or not %s: %s.", given, kind.name, _listing(passed_over))
@@ -81,13 +85,13 @@ def check_inputs(names: Iterable[str]) -> None:
             if os.path.isdir(entry):  # noqa: PTH112 (unlike Path's, these never raise)
                 _check_gains_no_output(entry, _RECORDS_OR_MAZES)
                 for file in Path(entry).rglob("*"):
-                    if _RECORDS_OR_MAZES.may_be(file.name):
+                    if _RECORDS_OR_MAZES.matches_name(file.name):
                         check_input(file)
 
 
 def data_files_in(folder: epath.Path) -> list[str]:
-    """The files of records or mazes that naming the folder would read."""
-    with refusing(str(folder)):
+    """Returns the files of records or mazes that naming the folder would read."""
+    with reading(str(folder)):
         return [file for file, is_data in _walk(folder, _RECORDS_OR_MAZES, set()) if is_data]
 
 
@@ -96,7 +100,7 @@ def _check_gains_no_output(folder: epath.Path, kind: FileKind) -> None:
     for output in declared_outputs():
         for name in (output, _identity(output)):
             parent, file = os.path.split(name)
-            if kind.may_be(file) and Path(_identity(parent)).is_relative_to(_identity(str(folder))):
+            if kind.matches_name(file) and Path(_identity(parent)).is_relative_to(_identity(str(folder))):
                 raise InputError(f"{folder} is an input, so the output {output} cannot lie in it")
 
 
@@ -104,33 +108,37 @@ def _check_matches_no_output(pattern: epath.Path, kind: FileKind) -> None:
     folders = {_identity(folder) for folder in glob.glob(str(pattern.parent), recursive=True)}  # noqa: PTH207
     for output in declared_outputs():
         parent, file = os.path.split(output)
-        if kind.may_be(file) and fnmatch.fnmatchcase(file, pattern.name) and _identity(parent) in folders:
+        if kind.matches_name(file) and fnmatch.fnmatchcase(file, pattern.name) and _identity(parent) in folders:
             raise InputError(f"{pattern} is an input, so the output {output} cannot match it")
 
 
 def _matches(given: str, kind: FileKind) -> tuple[list[str], list[str]]:
-    """The files of that kind, and the others."""
+    """Returns the files of that kind, and the others."""
     if not given:
         raise InputError("a file name is empty")
     path = epath.Path(given).expanduser()
     if given == STANDARD_INPUT or (path.exists() and not path.is_dir()):
         return [str(path)], []
-    if not (entries := [path] if path.is_dir() else _expand(path, kind)):
+    entries = [path] if path.is_dir() else _expand(path, kind)
+    if not entries:
         raise InputError(f"{given}: no such file")
-    is_wanted, seen = dict[str, bool](), set[str]()
+    is_wanted: dict[str, bool] = {}
+    visited: set[str] = set()
     for entry in entries:  # Sorted, so that a folder has judged its files before a `**` names them again.
         if entry.is_dir():
             _check_gains_no_output(entry, kind)
-            is_wanted |= _walk(entry, kind, seen)
+            is_wanted |= _walk(entry, kind, visited)
         elif str(entry) not in is_wanted:
-            is_wanted[str(entry)] = len(entries) == 1 or bool(kind.sure.search(entry.name)) or _shows(entry, kind)
-    found, others = (sorted(file for file in is_wanted if is_wanted[file] == wanted) for wanted in (True, False))
+            # A glob may name files with any suffix, which are then judged as ambiguous ones are.
+            is_wanted[str(entry)] = len(entries) == 1 or kind.takes(entry)
+    files = sorted(is_wanted)
+    found = [file for file in files if is_wanted[file]]
+    if not found:  # The reader can say best why a file with the right suffix holds nothing of this kind.
+        found = [file for file in files if kind.matches_name(epath.Path(file).name)]
     if not found:
-        if doubtful := [file for file in others if kind.may_be(epath.Path(file).name)]:
-            raise InputError(f"{given}: it has no file of {kind.name}. {_why_not(doubtful[0], kind)}")
-        there = f"; there is only {_listing(others)}" if others else ""
-        raise InputError(f"{given}: it has no {kind.suffixes} file of {kind.name}{there}")
-    return found, others
+        there = f"; there is only {_listing(files)}" if files else ""
+        raise InputError(f"{given}: it has no file of {kind.name} ({', '.join(kind.suffixes)}){there}")
+    return found, sorted(set(files) - set(found))
 
 
 def _expand(pattern: epath.Path, kind: FileKind) -> list[epath.Path]:
@@ -142,41 +150,27 @@ def _expand(pattern: epath.Path, kind: FileKind) -> list[epath.Path]:
     return sorted(entry for entry in pattern.parent.glob(pattern.name) if not entry.name.startswith("."))
 
 
-def _walk(folder: epath.Path, kind: FileKind, seen: set[str]) -> Iterator[tuple[str, bool]]:
-    """Each file under a folder, and whether it is of the kind. Beside a manifest, only its shards are."""
-    if _identity(str(folder)) in seen:  # Links may form a loop.
+def _walk(folder: epath.Path, kind: FileKind, visited: set[str]) -> Iterator[tuple[str, bool]]:
+    """Yields each file under a folder, and whether it is of the kind. Beside a manifest, only its shards are."""
+    if _identity(str(folder)) in visited:  # Links may form a loop.
         return
-    seen.add(_identity(str(folder)))
+    visited.add(_identity(str(folder)))
     shards = set(listed_shards(folder))
     for entry in sorted(folder.iterdir()):
-        is_sure, is_doubtful = (bool(suffix.search(entry.name)) for suffix in (kind.sure, kind.doubtful))
         if entry.name.startswith("."):
-            yield from [(str(entry), False)] * (is_sure or is_doubtful)
+            if _suffix(entry.name) in kind.suffixes:
+                yield str(entry), False
         elif shards:
-            yield from [(str(entry), entry in shards)] * (entry.name != MANIFEST)
+            if entry.name != MANIFEST:
+                yield str(entry), entry in shards
         elif entry.is_dir():
-            yield from _walk(entry, kind, seen)
+            yield from _walk(entry, kind, visited)
         else:
-            yield str(entry), is_sure or (is_doubtful and _shows(entry, kind))
+            yield str(entry), kind.matches_name(entry.name) and kind.takes(entry)
 
 
-def _shows(file: epath.Path, kind: FileKind) -> bool:
-    """For a name that leaves it open: datasets keep their metadata in .json files too."""
-    try:
-        with open_text(str(file)) as text:
-            head = text.read(_LOOKED_AT)
-    except WrongFormat:
-        return False
-    return bool(kind.sign.search(head))
-
-
-def _why_not(file: str, kind: FileKind) -> str:
-    if _shows(epath.Path(file), kind._replace(sign=_DRAWING)):
-        return (
-            f"{file} is a drawing from the maze-dataset library, which has no exit, key or chest. "
-            f"`show` and `solve` read it, but it is not one of the game's {kind.name}"
-        )
-    return f"{file} holds no {kind.name} in a form that we read"
+def _suffix(name: str) -> str:
+    return Path(name.lower().removesuffix(".gz")).suffix
 
 
 def _identity(file: str) -> str:
@@ -184,4 +178,7 @@ def _identity(file: str) -> str:
 
 
 def _listing(files: list[str]) -> str:
-    return ", ".join(map(repr, files[:_LISTED])) + f" and {len(files) - _LISTED:,} more" * (len(files) > _LISTED)
+    listed = ", ".join(map(repr, files[:_MAX_LISTED]))
+    if len(files) > _MAX_LISTED:
+        return f"{listed} and {len(files) - _MAX_LISTED:,} more"
+    return listed

@@ -1,6 +1,7 @@
 """The one reader of users' files: JSON Lines, a JSON array or Parquet, each record with its file and line."""
 
 import contextlib
+import io
 import itertools
 import json
 import os
@@ -13,23 +14,24 @@ import msgspec
 from maze_jax.errors import InputError, about
 from maze_jax.io import parquet
 from maze_jax.io.finding import find_files
-from maze_jax.io.opening import open_parquet, open_text
+from maze_jax.io.opening import not_text, open_parquet, open_text
 
 T = TypeVar("T")
 U = TypeVar("U")
 MAX_RECORD_CHARACTERS = 32 << 20
 MAX_NESTING = 100
 
-_BLANK = re.compile(r"\s*")
-_JSON_BEGINS = re.compile(r'\s*+(?:\{|\[\s*+[\[{\]"\d])')  # Unlike a prompt that opens with [INST].
-_BARE_MAZE = re.compile(r"^[ \t]*+(?:\+(?:---|   )\+|#####)|<\|?0-0|<ADJLIST_START>", re.MULTILINE)
-_UNDECODED = re.compile("[\udc80-\udcff]")
-_LONGEST_TOKEN = 12  # Of those that fail where they begin when cut short: a pair of escapes.
+_BLOCK_CHARACTERS = 1 << 18
+_GAP = re.compile(r"\s+")
+_GAP_IN_ARRAY = re.compile(r"[\s,]+")
+_JSON_VALUE_BEGINS = re.compile(r'[\[{"\d-]')
+_RECORDS_BEGIN = re.compile(r'\s*+(?:\{|\[\s*+[\[{\]"\d])')  # Unlike a prompt that opens with [INST].
+_NOT_TEXT = re.compile("[\0\udc80-\udcff]")
 _DECODER = json.JSONDecoder()
 
 
 class Place(msgspec.Struct, frozen=True):  # One is made for each record, for which a NamedTuple is slow.
-    """Without a file, `line` is the number of a record that a program passed."""
+    """Where a record is. Without a file, `line` is the number of a record that a program passed."""
 
     file: str
     line: int
@@ -50,25 +52,27 @@ def read(paths: Iterable[Source], parse: Callable[[Fields], T]) -> Iterator[tupl
 
 
 def as_sources(data: Source | Iterable[Source]) -> list[Source]:
-    """From one name of a file, or from any number of names or of records."""
+    """Accepts one name of a file, or any number of names or of records."""
     if isinstance(data, str | os.PathLike):
         return [data]
     if isinstance(data, Mapping | bytes) or not isinstance(data, Iterable):
         raise InputError("the data must be names of files, or a list of records; for one record, write [record]")
-    if not (sources := list(data)):
+    sources = list(data)
+    if not sources:
         raise InputError("the data is an empty list")
     return sources
 
 
 def resolved(sources: Iterable[Source]) -> Sequence[Source]:
-    """With each file once, in place of globs and folders. Records stay as they are."""
+    """Replaces globs and folders with their files, each once. Records stay as they are."""
     sources = list(sources)
     return find_files(map(str, sources)) if _are_names(sources) else sources
 
 
 def objects(sources: Iterable[Source]) -> Objects:
-    """The records of files, globs and folders; or the records themselves, if a program passes those."""
-    if not _are_names(sources := resolved(sources)):
+    """Yields the records of files, globs and folders, or the records themselves, if a program passes those."""
+    sources = resolved(sources)
+    if not _are_names(sources):
         yield from ((Place("", number), record) for number, record in enumerate(sources, 1))
         return
     for file in map(str, sources):
@@ -77,7 +81,7 @@ def objects(sources: Iterable[Source]) -> Objects:
                 yield from _rows(file, table)
                 continue
         with open_text(file) as text:
-            yield from _JsonStream(file, text)
+            yield from _json_values(file, text, text.read(_BLOCK_CHARACTERS))
 
 
 def _rows(file: str, table: IO[bytes]) -> Objects:
@@ -102,7 +106,7 @@ def parse_each(found: Objects, parse: Callable[[Fields], T]) -> Iterator[tuple[P
 def read_one(
     path: Source, parse: Callable[[Fields], T], parse_bare: Callable[[str], U], number: int | None = None
 ) -> T | U:
-    """One record, bare text such as a map, or a file that holds either. With `number`, from 1, that record of many."""
+    """Reads one record, bare text such as a map, or a file that holds either. `number`, from 1, picks among many."""
     if number not in (None, 1) and (not isinstance(path, str | os.PathLike) or "\n" in str(path)):
         raise InputError(f"it is one maze, so it has no record {number:,}")
     if not isinstance(path, str | os.PathLike):
@@ -119,16 +123,16 @@ def read_one(
 def read_each(
     file: str, parse: Callable[[Fields], T], parse_bare: Callable[[str], U]
 ) -> Generator[tuple[Place, T | U], None, None]:
-    """The records of one file or, if it is not JSON, its text as one."""
+    """Yields the records of one file or, if it is not JSON, its whole text as one."""
     with open_parquet(file) as table:
         if table:
             yield from parse_each(_rows(file, table), parse)
             return
     with open_text(file) as stream:
         text = stream.read(MAX_RECORD_CHARACTERS + 1)
-        _check_decoded(text, Place(file, 1))
-        if _JSON_BEGINS.match(text):
-            yield from parse_each(_JsonStream(file, stream, text), parse)
+        _check_text(text, Place(file, 1))
+        if _RECORDS_BEGIN.match(text):
+            yield from parse_each(_json_values(file, stream, text), parse)
             return
     with about(file):
         if len(text) > MAX_RECORD_CHARACTERS:
@@ -147,125 +151,132 @@ def _only(file: str, records: Iterator[tuple[Place, T]], number: int | None) -> 
     return record
 
 
-class _JsonStream:
-    """The values of JSON Lines, or the items of one JSON array, without holding the whole file."""
+def _json_values(file: str, text: IO[str], head: str) -> Objects:
+    """Yields the values of a JSON file, of which `head` has been read. Only a part of the file is held at a time."""
+    head += text.readline(MAX_RECORD_CHARACTERS + 1)
+    _check_text(head, Place(file, 1))
+    first_line = head.lstrip().partition("\n")[0].rstrip()
+    if first_line.startswith("version https://git-lfs"):
+        raise InputError(f"{file}: this is a Git LFS pointer, not the data; run `git lfs pull`")
+    if first_line and not _JSON_VALUE_BEGINS.match(first_line):
+        raise InputError(
+            f"{file}: this is not valid JSON: it begins with {first_line[:30]!r}. Records are JSON Lines or a JSON "
+            "array, not CSV or plain text. Only `show`, `play` and `solve` read a maze as bare text"
+        )
+    if first_line.startswith("{") and first_line.endswith("}"):
+        values = _json_lines(file, text, head)
+    else:
+        values = _json_document(Place(file, 1), text, head)
+    first = next(values, None)
+    if first is None:
+        raise InputError(f"{file}: the file has no records")
+    yield first
+    yield from values
 
-    def __init__(self, file: str, text: IO[str], already_read: str = "") -> None:
-        self._file, self._text = file, text
-        self._buffer, self._at, self._line = already_read, 0, 1
-        self._tried = ""  # The last buffer that `_whole_lines` saw.
 
-    def __iter__(self) -> Iterator[tuple[Place, object]]:
-        is_array = self._next_character() == "["
-        self._at += is_array
-        if self._next_character() == "]" * is_array:
-            raise InputError(f"{self._file}: the file has no records")
-        if not is_array:
-            self._check_begins_as_json()
-            while self._next_character():
-                yield self._place(), self._value()
-                yield from self._whole_lines()
-            return
-        while self._next_character() not in ("]", ""):
-            yield self._place(), self._value()
-            if self._next_character() == ",":
-                self._at += 1
-        if not self._next_character():
-            raise InputError(f"{self._place()}: the array is cut off before its closing ]")
-        self._at += 1
-        if self._next_character():
-            raise InputError(f"{self._place()}: there is more text after the array")
+def _json_lines(file: str, text: IO[str], block: str) -> Iterator[tuple[Place, object]]:
+    """Yields one value for each line that is not blank. `block` is the lines that have been read."""
+    number = 0
+    blank_characters = 0
+    while block:
+        blank_characters = blank_characters + len(block) if block.isspace() else 0
+        _check_blank(blank_characters, Place(file, number + 1))
+        for line in block.removesuffix("\n").split("\n"):
+            number += 1
+            if line and not line.isspace():
+                yield from _line_values(Place(file, number), line)
+        block = text.read(_BLOCK_CHARACTERS) + text.readline(MAX_RECORD_CHARACTERS + 1)
+        _check_text(block, Place(file, number + 1))
 
-    def _check_begins_as_json(self) -> None:
-        head = self._buffer[self._at : self._at + 4096]
-        if head[0] in '{"-0123456789':
-            return
-        if _BARE_MAZE.search(head) and '{"' not in head:
-            raise InputError(
-                f"{self._file}: this is a maze as bare text, which `show`, `play` and `solve` read, not records"
-            )
-        problem = f"the record is not valid JSON: it begins with {head.splitlines()[0][:30]!r}"
-        raise InputError(f"{self._place()}: {problem}. Records are JSON Lines or a JSON array, not CSV or plain text")
 
-    def _whole_lines(self) -> Iterator[tuple[Place, object]]:
-        """A short cut: where the buffer holds one flat record on each line, a quicker decoder takes them all."""
-        if self._tried is self._buffer:
-            return
-        self._tried, block = self._buffer, self._buffer[self._at : self._buffer.rfind("}\n") + 1]
-        rest_of_line, *lines = block.split("\n")
-        if rest_of_line or "[" in block or not len(lines) == block.count("{") == block.count("\n{"):
-            return
+def _line_values(place: Place, line: str) -> Objects:
+    if len(line) > MAX_RECORD_CHARACTERS:
+        raise _too_long(place)
+    if line.count("{") + line.count("[") <= MAX_NESTING:
         try:
-            values = list(map(msgspec.json.decode, lines))
+            return [(place, msgspec.json.decode(line))]
         except msgspec.DecodeError:
-            return  # It refuses more than `_value` does, which also explains why.
-        yield from zip(map(Place, itertools.repeat(self._file), itertools.count(self._line + 1)), values, strict=False)
-        self._at, self._line = self._at + len(block), self._line + len(lines)
-
-    def _place(self) -> Place:
-        return Place(self._file, self._line)
-
-    def _next_character(self) -> str:
-        """Skips white space, and returns what follows it, or nothing at the end of the file."""
-        skipped = 0
-        while True:
-            end = _BLANK.match(self._buffer, self._at).end()  # type: ignore[union-attr]
-            if (skipped := skipped + end - self._at) > MAX_RECORD_CHARACTERS:
-                raise InputError(f"{self._place()}: over {MAX_RECORD_CHARACTERS:,} characters in a row are blank")
-            self._advance(end)
-            if self._at < len(self._buffer) or not self._read_more():
-                return self._buffer[self._at : self._at + 1]
-
-    def _value(self) -> object:
-        while True:
-            try:
-                value, end = _DECODER.raw_decode(self._buffer, self._at)
-                _check_nesting(value)
-            except RecursionError:
-                raise InputError(
-                    f"{self._place()}: the record is nested too deeply, over {MAX_NESTING} levels"
-                ) from None
-            except json.JSONDecodeError as error:
-                at_the_end = error.msg.startswith("Unterminated") or len(self._buffer) - error.pos <= _LONGEST_TOKEN
-                if at_the_end and self._read_more():
-                    continue
-                raise self._refusal(error) from None
-            except ValueError as error:
-                raise InputError(f"{self._place()}: the record is not valid JSON ({error})") from None
-            if end - self._at > MAX_RECORD_CHARACTERS:
-                raise self._too_long()
-            self._advance(end)
-            return value
-
-    def _too_long(self) -> InputError:
-        return InputError(f"{self._place()}: the record is longer than {MAX_RECORD_CHARACTERS:,} characters")
-
-    def _refusal(self, error: json.JSONDecodeError) -> InputError:
-        stops_early = error.msg.startswith("Unterminated") or error.doc[error.pos : error.pos + 1] in ("", "\n")
-        problem = "is cut off" if stops_early else f"is not valid JSON ({error.msg})"
-        return InputError(f"{self._place()}: the record {problem}")
-
-    def _advance(self, to: int) -> None:
-        self._line += self._buffer.count("\n", self._at, to)
-        self._at = to
-
-    def _read_more(self) -> bool:
-        pending = self._buffer[self._at :]
-        if len(pending) > MAX_RECORD_CHARACTERS:
-            raise self._too_long()
-        more = self._text.read(max(1 << 18, len(pending)))
-        self._buffer, self._at = pending + more, 0
-        _check_decoded(self._buffer, self._place())
-        return bool(more)
+            pass
+    # The slower decoder measures nesting, accepts the NaN that Python writes, and explains what is wrong.
+    return _json_document(place, io.StringIO(), line)
 
 
-def _check_decoded(text: str, begins: Place) -> None:
-    if not text.isascii() and (byte := _UNDECODED.search(text)):
-        place = Place(begins.file, begins.line + text.count("\n", 0, byte.start()))
-        raise InputError(f"{place}: this is not UTF-8 or UTF-16 text")
+def _json_document(place: Place, text: IO[str], buffer: str) -> Iterator[tuple[Place, object]]:
+    """Yields the items of an array, or values that span lines, such as an indented object.
+
+    One `json.load` would hold the whole file, and could not say on which line a record is.
+    """
+    buffer += text.read(2 * MAX_RECORD_CHARACTERS)
+    _check_text(buffer, place)
+    is_array = buffer.lstrip().startswith("[")
+    gap = _GAP_IN_ARRAY if is_array else _GAP
+    at = buffer.index("[") + 1 if is_array else 0
+    place = _advanced(place, buffer[:at])
+    while True:
+        # With more than the longest record ahead, the end of the buffer never cuts a valid one.
+        if len(buffer) - at <= MAX_RECORD_CHARACTERS and (more := text.read(MAX_RECORD_CHARACTERS + 1)):
+            buffer = buffer[at:] + more
+            at = 0
+            _check_text(buffer, place)
+        if skipped := gap.match(buffer, at):
+            _check_blank(len(skipped[0]), place)
+            end = skipped.end()
+        elif at == len(buffer) or (is_array and buffer[at] == "]"):
+            break
+        else:
+            value, end = _decode_at(buffer, at, place)
+            yield place, value
+        place = _advanced(place, buffer[at:end])
+        at = end
+    if is_array and at == len(buffer):
+        raise InputError(f"{place}: the array is cut off before its closing ]")
+    if buffer[at + 1 :].strip() or text.read(1):
+        raise InputError(f"{place}: there is more text after the array")
+
+
+def _decode_at(buffer: str, at: int, place: Place) -> tuple[object, int]:
+    """Returns the value that begins at index `at`, and the index after it."""
+    try:
+        value, end = _DECODER.raw_decode(buffer, at)
+        _check_nesting(value)
+    except RecursionError:
+        raise InputError(f"{place}: the record is nested too deeply, over {MAX_NESTING} levels") from None
+    except json.JSONDecodeError as error:
+        stop = len(buffer) if error.msg.startswith("Unterminated") else error.pos
+        if stop - at > MAX_RECORD_CHARACTERS:
+            raise _too_long(place) from None
+        is_cut_off = buffer[stop : stop + 1] in ("", "\n")
+        problem = "is cut off" if is_cut_off else f"is not valid JSON ({error.msg})"
+        raise InputError(f"{place}: the record {problem}") from None
+    except ValueError as error:  # Python refuses an integer of thousands of digits.
+        raise InputError(f"{place}: the record is not valid JSON ({error})") from None
+    if end - at > MAX_RECORD_CHARACTERS:
+        raise _too_long(place)
+    return value, end
+
+
+def _advanced(place: Place, text: str) -> Place:
+    return Place(place.file, place.line + text.count("\n"))
+
+
+def _too_long(place: Place) -> InputError:
+    return InputError(f"{place}: the record is longer than {MAX_RECORD_CHARACTERS:,} characters")
+
+
+def _check_blank(characters: int, place: Place) -> None:
+    if characters > MAX_RECORD_CHARACTERS:
+        raise InputError(f"{place}: over {MAX_RECORD_CHARACTERS:,} characters in a row are blank")
+
+
+def _check_text(text: str, begins: Place) -> None:
+    if text.isascii() and "\0" not in text:  # This is far quicker than the search.
+        return
+    if binary := _NOT_TEXT.search(text):
+        raise not_text(_advanced(begins, text[: binary.start()]))
 
 
 def _check_nesting(value: object) -> None:
+    """Raises `RecursionError`, as the decoder does for a value that is deeper still."""
     level = [value]
     for _ in range(MAX_NESTING + 1):
         containers = [
@@ -278,6 +289,7 @@ def _check_nesting(value: object) -> None:
 
 
 def text_field(fields: Fields, key: str) -> str:
-    if isinstance(text := fields[key], str):
-        return text
-    raise InputError(f"{key!r} must be a string, not {type(text).__name__}")
+    text = fields[key]
+    if not isinstance(text, str):
+        raise InputError(f"{key!r} must be a string, not {type(text).__name__}")
+    return text

@@ -46,7 +46,7 @@ def test_a_file_is_read_once_however_it_is_named(folder, caplog):
 
 @pytest.mark.parametrize(
     ("text", "cause"),
-    [("#####\r\n#S E#\r\n#####", "0.txt is a drawing"), ("Hi", "holds no mazes")],
+    [("#####\r\n#S E#\r\n#####", "0.txt: this is a drawing"), ("Hi", "0.txt: there is no map")],
 )
 def test_a_folder_without_mazes_is_refused_for_what_its_files_hold(text, cause, tmp_path):
     (tmp_path / "0.txt").write_text(text)
@@ -69,8 +69,8 @@ def test_a_manifest_names_no_file_outside_its_folder(folder):
     ("content", "cause"),
     [
         (b"PAR1\x15\0\xff", "the Parquet data is cut off or damaged"),
-        (gzip.compress(b"ARROW1\0\0"), "an Arrow file"),
-        (b"PK\3\4\0", "a ZIP archive"),
+        (gzip.compress(b"ARROW1\0\0"), "not UTF-8 or UTF-16 text"),
+        (b"PK\3\4\0", "not UTF-8 or UTF-16 text"),
         (b"input,target\na,b", "not CSV"),
         (RIVER_MAP.encode(), "a maze as bare text"),
         (b"#####\n#S E#\n#####", "a maze as bare text"),
@@ -78,7 +78,7 @@ def test_a_manifest_names_no_file_outside_its_folder(folder):
     ],
     ids=lambda value: str(value)[-12:],
 )
-def test_another_format_is_named(content, cause, cli, tmp_path):
+def test_another_format_is_refused(content, cause, cli, tmp_path):
     (tmp_path / "file").write_bytes(content)
     refused = cli("check", tmp_path / "file")
     assert refused.status == 2 and cause in refused.err

@@ -2,6 +2,7 @@
 
 import functools
 import gzip
+import io
 import json
 import random
 
@@ -122,7 +123,7 @@ def test_the_short_cut_for_released_records_changes_no_outcome():
         assert outcome(record | {"input": text}) == outcome(record | {"input": f" {text}"})
 
 
-def test_the_short_cut_for_whole_lines_changes_no_outcome(tmp_path, monkeypatch):
+def test_the_quick_decoder_changes_no_outcome(tmp_path, monkeypatch):
     def outcome(text):
         (tmp_path / "file").write_text(text)
         try:
@@ -137,7 +138,7 @@ def test_the_short_cut_for_whole_lines_changes_no_outcome(tmp_path, monkeypatch)
         f"{{}}\n{line}\n{{}}\n" for line in unusual + [mutated(line, chance) for line in chance.choices(lines, k=1000)]
     ]
     quickly = list(map(outcome, texts))
-    monkeypatch.setattr(reader._JsonStream, "_whole_lines", lambda self: ())
+    monkeypatch.setattr(reader, "_line_values", lambda place, line: reader._json_document(place, io.StringIO(), line))
     assert quickly == list(map(outcome, texts))
 
 

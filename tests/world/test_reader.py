@@ -1,6 +1,8 @@
+import bz2
 import gzip
 import io
 import json
+import lzma
 import sys
 
 import chex
@@ -60,7 +62,7 @@ def test_a_bad_file_is_refused_with_its_line_and_cause(name, cause, shared):
         (json.dumps(position_record(actions=())), "0 actions"),
         (json.dumps(position_record(target="(1, 2")), "not a position"),
         (json.dumps({"trace": position_record()["input"]}), "needs a <START>"),
-        (gzip.compress(LINE.encode())[:-12], "gzip data is cut off"),
+        (gzip.compress(LINE.encode())[:-12], "compressed data is cut off"),
         (b'{"input": "\xff\xfe\xfa"}', "line 1: this is not UTF-8"),
         (f"{LINE}\n".encode() * 3000 + '{"note": "é"}'.encode("latin-1"), "line 3001: this is not UTF-8"),
         (json.dumps(position_record(target=f"<POS>{' ' * 300_000}x</POS>")), "not a position"),
@@ -80,9 +82,18 @@ def test_lines_are_counted_across_buffers_and_in_arrays(tmp_path):
     assert lines_read(tmp_path / "array") == list(range(2, 12_000, 4))
 
 
-def test_an_endless_record_is_refused(tmp_path, monkeypatch):
+@pytest.mark.parametrize("compress", [gzip.compress, bz2.compress, lzma.compress])
+def test_compression_is_known_by_the_content(compress, tmp_path):
+    (tmp_path / "file").write_bytes(compress(f"{LINE}\n{LINE}".encode()))
+    assert lines_read(tmp_path / "file") == [1, 2]
+    (tmp_path / "unpacked.gz").write_text(LINE)
+    assert lines_read(tmp_path / "unpacked.gz") == [1]
+
+
+@pytest.mark.parametrize("before", ["", "[", f"{LINE}\n"], ids=["first", "in an array", "later"])
+def test_an_endless_record_is_refused(before, tmp_path, monkeypatch):
     monkeypatch.setattr(reader, "MAX_RECORD_CHARACTERS", 1 << 19)
-    (tmp_path / "file").write_text('{"input": "' + "x" * (1 << 22))
+    (tmp_path / "file").write_text(before + '{"input": "' + "x" * (1 << 22))
     with pytest.raises(InputError, match="longer than"):
         lines_read(tmp_path / "file")
 
@@ -90,9 +101,8 @@ def test_an_endless_record_is_refused(tmp_path, monkeypatch):
 def test_an_array_on_one_line_is_read_wherever_a_buffer_ends_and_its_fault_is_named(tmp_path, monkeypatch):
     monkeypatch.setattr(reader, "MAX_RECORD_CHARACTERS", 1 << 19)
     awkward = json.dumps(position_record() | {"more": [-float("inf"), "\U0001f600", False, -1.5e-10]})
-    for inside in range(len(awkward) - 70, len(awkward)):
-        (tmp_path / "file").write_text(f"{'[':{(1 << 18) - inside}}{awkward}]")
-        assert lines_read(tmp_path / "file") == [1]
+    (tmp_path / "file").write_text("[" + ",".join([awkward] * 15_000) + "]")  # It fills the buffer several times.
+    assert lines_read(tmp_path / "file") == [1] * 15_000
     (tmp_path / "file").write_text(f"[{LINE}, {{oops}}" + f", {LINE}" * 10_000 + "]")
     with pytest.raises(InputError, match="not valid JSON"):
         lines_read(tmp_path / "file")

@@ -1,6 +1,5 @@
 """Files of mazes without walks: drawn maps, the game's bundles, or the maps of records."""
 
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -10,21 +9,15 @@ import numpy as np
 from maze_jax.env.arguments import check_maze
 from maze_jax.env.maze import OPTIONAL_FIELDS, Maze, pad_maze, with_fields
 from maze_jax.errors import InputError
-from maze_jax.io.finding import FileKind, find_files
+from maze_jax.io.finding import MAZES, find_files
 from maze_jax.io.reader import Fields, Source, read_each
 from maze_jax.text.bundles import FORMAT, is_bundle, parse_bundle
+from maze_jax.text.map_text import HAS_MAP
 from maze_jax.text.maps import parse_map
 from maze_jax.trees import stack
 from maze_jax.world.data.records import parse_record
 
 MAX_POOL_CELLS = 1 << 24
-_MAZES = FileKind(
-    "mazes",
-    ".txt, .map, .json or .jsonl",
-    re.compile(r"\.(?:map|jsonl|ndjson|parquet)(?:\.gz)?$", re.IGNORECASE),
-    re.compile(r"\.(?:txt|json)(?:\.gz)?$", re.IGNORECASE),
-    re.compile(r'\+(?:---|   )\+|"labyrinth\.'),
-)
 
 
 class FoundMaze(NamedTuple):
@@ -64,7 +57,7 @@ def _mazes_in(given: Source | Maze, number: int) -> Iterator[FoundMaze]:
     elif hasattr(given, "keys"):
         yield FoundMaze(f"maze {number}", _parse(given))  # type: ignore[arg-type]
     else:
-        for file in find_files([str(given)], _MAZES):
+        for file in find_files([str(given)], MAZES):
             mazes = read_each(file, _parse, _parse_text)
             yield from (FoundMaze(file if place.line == 1 else str(place), maze) for place, maze in mazes)
 
@@ -76,4 +69,6 @@ def _parse(fields: Fields) -> Maze:
 def _parse_text(text: str) -> Maze:
     if FORMAT in text:
         raise InputError(f"this is not valid JSON: a bundle begins with {{, not with {text.lstrip()[:20]!r}")
+    if text.lstrip().startswith("###") and not HAS_MAP.search(text):
+        raise InputError("this is a drawing from the maze-dataset library, which only `show` and `solve` read")
     return parse_map(text)
