@@ -25,11 +25,13 @@ def _parse(argv: list[str]) -> argparse.Namespace:
     flag("--profile", type=folder, metavar="DIR", help="also trace one call of our training and scoring, into DIR")
     flag("--json", action="store_true", help="print one JSON object and nothing else")
     arguments = parse_with_sources(parser, argv)
-    if unknown := [name for name in arguments.only or () if name not in WORKS]:
+    unknown = [name for name in arguments.only or () if name not in WORKS]
+    if unknown:
         parser.error(f"there is no benchmark {unknown[0]!r}; choose from {', '.join(WORKS)}")
     if arguments.repeats < 1:
         parser.error("--repeats must be at least 1")
-    if not (python := shutil.which(arguments.peer_python)):
+    python = shutil.which(arguments.peer_python)
+    if not python:
         parser.error(f"--peer_python: {arguments.peer_python} is not a program")
     arguments.peer_python = str(Path(python).absolute())
     return arguments

@@ -48,10 +48,12 @@ def advance(commands: Mapping[str, list[str]], out: Path, seconds: float, restar
 
     The parts in `restarting` keep nothing when they are stopped, so one that outlasts a whole call has failed.
     """
-    deadline, is_first = time.monotonic() + seconds, True
+    deadline = time.monotonic() + seconds
+    is_first = True
     out.mkdir(parents=True, exist_ok=True)
     for name, command in commands.items():
-        result, failure = out / f"{name}.json", out / f"{name}.failed"
+        result = out / f"{name}.json"
+        failure = out / f"{name}.failed"
         if result.exists() or failure.exists():
             continue
         print(name, flush=True)

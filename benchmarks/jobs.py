@@ -54,12 +54,15 @@ def _run_here(name: str, arguments: dict[str, Any]) -> Result:
 
 
 def _on_device() -> Result:
-    backend, peak = "cpu", 0
+    backend = "cpu"
+    peak = 0
     if "torch" in sys.modules and sys.modules["torch"].cuda.is_initialized():
-        backend, peak = "gpu", sys.modules["torch"].cuda.max_memory_allocated()
+        backend = "gpu"
+        peak = sys.modules["torch"].cuda.max_memory_allocated()
     elif "jax" in sys.modules:
         device = sys.modules["jax"].local_devices()[0]
-        backend, peak = device.platform, (device.memory_stats() or {}).get("peak_bytes_in_use", 0)
+        backend = device.platform
+        peak = (device.memory_stats() or {}).get("peak_bytes_in_use", 0)
     return {"backend": backend} | ({"device_megabytes": peak / 2**20} if peak else {})
 
 

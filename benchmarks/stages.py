@@ -112,7 +112,8 @@ def main(argv: list[str]) -> None:
     flag("--games", type=int, default=4, help="how many of our mazes of each stage it plays")
     arguments = parser.parse_args(argv)
     names = stages_named(arguments.stages) if arguments.stages else tuple(STAGES)
-    if missing := [name for name in names if not Path(arguments.packs, name).is_dir()]:
+    missing = [name for name in names if not Path(arguments.packs, name).is_dir()]
+    if missing:
         parser.error(f"{arguments.packs} has no folder {missing[0]}")
     if not 1 <= arguments.games <= arguments.count:
         parser.error("--games must be from 1 to --count")

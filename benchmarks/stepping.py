@@ -20,7 +20,8 @@ def best_batch(
 
     Each device plays a batch of its own. On a CPU that has at most `2 ** max_bits` players.
     """
-    on_cpu, devices = jax.default_backend() == "cpu", jax.local_device_count()
+    on_cpu = jax.default_backend() == "cpu"
+    devices = jax.local_device_count()
     tried = [bits for bits in (8, 9, 12, 14, 16, 18) if bits <= max_bits] if on_cpu else (14, 17, 20)
     sizes = [1 << bits for bits in tried]
     total = 1 << (22 if on_cpu else 28)

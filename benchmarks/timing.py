@@ -20,11 +20,16 @@ def measure(call: Callable[[], int], repeats: int, warm_up: Callable[[], Any] | 
     """
     began = time.perf_counter()
     (warm_up or call)()
-    first, rates, durations = time.perf_counter() - began, [], []
+    first = time.perf_counter() - began
+    rates = []
+    durations = []
     for _ in range(repeats):
-        began, items, calls = time.perf_counter(), 0, 0
+        began = time.perf_counter()
+        items = 0
+        calls = 0
         while (seconds := time.perf_counter() - began) < _SECONDS_A_REPEAT:
-            items, calls = items + call(), calls + 1
+            items = items + call()
+            calls = calls + 1
         rates.append(items / seconds)
         durations.append(seconds / calls)
     return summarise(rates) | {"compile_seconds": 0.0 if warm_up else max(first - statistics.median(durations), 0.0)}

@@ -11,7 +11,10 @@ from pathlib import Path
 
 import maze_jax
 
-SIDE, WALL_CHANCE, DOOR_CHANCE, WALK_LENGTHS = 5, 0.15, 0.3, (1, 2, 4, 8)
+SIDE = 5
+WALL_CHANCE = 0.15
+DOOR_CHANCE = 0.3
+WALK_LENGTHS = (1, 2, 4, 8)
 # Each action's move, and the door that lets it pass.
 ACTIONS = {"up": (-1, 0, "^"), "down": (1, 0, "v"), "left": (0, -1, "<"), "right": (0, 1, ">")}
 
@@ -30,7 +33,8 @@ def draw_map(chance: random.Random, start: tuple[int, int]) -> list[list[str]]:
 
 def record(chance: random.Random) -> dict[str, str]:
     row, column = chance.randrange(SIDE), chance.randrange(SIDE)
-    lines, walk = draw_map(chance, (row, column)), chance.choices(list(ACTIONS), k=chance.choice(WALK_LENGTHS))
+    lines = draw_map(chance, (row, column))
+    walk = chance.choices(list(ACTIONS), k=chance.choice(WALK_LENGTHS))
     for down, right, door in map(ACTIONS.__getitem__, walk):
         if lines[2 * row + 1 + down][4 * column + 2 + 2 * right] in (" ", door):
             row, column = row + down, column + right
@@ -46,7 +50,8 @@ def main(folder: Path, steps: int = 1500, training_records: int = 20_000) -> maz
         "valid": training_records // 20,
         "test": training_records // 10,
     }.items():
-        chance, file = random.Random(split), folder / f"{split}.jsonl"
+        chance = random.Random(split)
+        file = folder / f"{split}.jsonl"
         file.write_text("".join(json.dumps(record(chance)) + "\n" for _ in range(count)))
         settings[f"data.{split}_files"] = [str(file)]
     return maze_jax.train("configs/seq.py", folder / "run", settings)

@@ -6,7 +6,11 @@ import jax.numpy as jnp
 import maze_jax
 from maze_jax.env import Observation
 
-PLAYERS, STEPS, MAX_STEPS, DISCOUNT, EXPLORATION = 256, 2000, 100, 0.95, 0.3
+PLAYERS = 256
+STEPS = 2000
+MAX_STEPS = 100
+DISCOUNT = 0.95
+EXPLORATION = 0.3
 
 
 def index(observation: Observation) -> tuple[jax.Array, ...]:

@@ -27,8 +27,17 @@ SPLIT = flags.DEFINE_enum("split", "test", ["valid", "test"], "The unseen layout
 GAMES = flags.DEFINE_integer("games", 10_000, "How many games to score, each in a maze of its own.", lower_bound=1)
 SEED = flags.DEFINE_integer("seed", 0, "Of the training run.", lower_bound=0)
 
-PLAYERS, STEPS, MINIBATCHES, POOL, REPORTS = 256, 64, 8, 8192, 10
-RATE, DISCOUNT, TRACE_DECAY, CLIP, ENTROPY_BONUS, PICKUP_BONUS = 3e-3, 0.98, 0.9, 0.2, 0.01, 0.5
+PLAYERS = 256
+STEPS = 64
+MINIBATCHES = 8
+POOL = 8192
+REPORTS = 10
+RATE = 3e-3
+DISCOUNT = 0.98
+TRACE_DECAY = 0.9
+CLIP = 0.2
+ENTROPY_BONUS = 0.01
+PICKUP_BONUS = 0.5
 
 
 class Agent(nnx.Module):

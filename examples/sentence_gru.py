@@ -11,7 +11,8 @@ from maze_jax.models import Example, SentenceModel
 class SentenceGru(SentenceModel):
     def __init__(self, config: WorldConfig, rngs: nnx.Rngs) -> None:
         super().__init__(config, rngs)
-        width, unit = config.model.width, nnx.initializers.normal(1.0)
+        width = config.model.width
+        unit = nnx.initializers.normal(1.0)
         self.characters = nnx.Embed(128, 8, embedding_init=unit, rngs=rngs)
         self.read = nnx.Conv(8, width, (3, 5), (2, 4), padding="VALID", rngs=rngs)  # One output for each cell.
         self.sentences = nnx.Embed(self.sentence_count + 1, width, embedding_init=unit, rngs=rngs)

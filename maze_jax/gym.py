@@ -60,7 +60,8 @@ class MazeGymEnv(gymnasium.Env):
     def reset(self, *, seed: int | None = None, options: Json | None = None) -> tuple[np.ndarray, Json]:
         """Begins an episode on a random maze of the pool or, with `options={"maze": N}`, on that one."""
         options = options or {}
-        if unknown := [name for name in options if name != "maze"]:
+        unknown = [name for name in options if name != "maze"]
+        if unknown:
             raise InputError(f"reset takes only the option maze, but got {unknown}")
         if self._process_id != os.getpid():
             self._open()

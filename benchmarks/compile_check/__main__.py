@@ -26,7 +26,8 @@ def main(argv: list[str]) -> int:
     arguments = parser.parse_args(argv)
     if arguments.devices is not None and arguments.devices < 1:
         parser.error("--devices must be at least 1")
-    if lacking := [pair for pair in arguments.set if "=" not in pair]:
+    lacking = [pair for pair in arguments.set if "=" not in pair]
+    if lacking:
         parser.error(f"--set={lacking[0]} needs the form KEY=VALUE")
     overrides = dict(pair.split("=", 1) for pair in arguments.set)
     try:

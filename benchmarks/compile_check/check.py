@@ -44,13 +44,15 @@ def check(folder: str, preset: str, devices: int, overrides: dict[str, str], dum
     jax.config.update("jax_platforms", "cpu")
     jax.config.update("jax_num_cpu_devices", devices)  # The step divides its rows by this.
     jax.config.update("jax_enable_compilation_cache", False)
-    config, cards = load_config(preset, overrides), h100.devices(devices)
+    config = load_config(preset, overrides)
+    cards = h100.devices(devices)
     with platforms.as_on("cuda"), h100.with_cudnn(), _without_callbacks():
         step = abstract_step(config)
         began = time.process_time()
         compiled = step.program(cards).lower(*step.arguments).compile()
         seconds = time.process_time() - began
-    text, memory = compiled.as_text(), compiled.memory_analysis()
+    text = compiled.as_text()
+    memory = compiled.memory_analysis()
     if dump:
         Path(dump).parent.mkdir(parents=True, exist_ok=True)
         Path(dump).write_text(text)

@@ -23,7 +23,8 @@ def count_kernels(program: str, steps_a_block: int) -> tuple[float, int]:
     computations: dict[str, list[str]] = {}
     lines: list[str] = []
     for line in program.splitlines():
-        if opening := _COMPUTATION.match(line):
+        opening = _COMPUTATION.match(line)
+        if opening:
             lines = computations[opening[1]] = []
         elif line.startswith("  "):
             lines.append(line)
@@ -45,7 +46,8 @@ def count_kernels(program: str, steps_a_block: int) -> tuple[float, int]:
         if operation != "while":
             return Counter(kernels=int(operation in _LAUNCHES))
         body, condition = (within(called(line, key)[0]) for key in ("body", "condition"))
-        if trips := re.search(r'"known_trip_count":\{"n":"(\d+)"', line):  # Its condition is never computed.
+        trips = re.search(r'"known_trip_count":\{"n":"(\d+)"', line)
+        if trips:  # Its condition is never computed.
             return Counter(kernels=int(trips[1]) * body["kernels"], open_loops=body["open_loops"])
         return body + condition + Counter(open_loops=not is_steps(line))
 
@@ -54,5 +56,6 @@ def count_kernels(program: str, steps_a_block: int) -> tuple[float, int]:
         return sum(map(of_line, computations[name]), Counter())
 
     [(block, steps)] = [(name, line) for name, lines in computations.items() for line in lines if is_steps(line)]
-    step, total = of_line(steps)["kernels"], within(block)
+    step = of_line(steps)["kernels"]
+    total = within(block)
     return step + (total["kernels"] - step) / steps_a_block, total["open_loops"]

@@ -10,7 +10,8 @@ from benchmarks.jobs import MAXRSS_MEGABYTES
 from benchmarks.timing import Result, measure, summarise
 from maze_jax.world.answers import POSITION
 
-_FEW, _MANY = 100_000, 1_000_000
+_FEW = 100_000
+_MANY = 1_000_000
 
 
 def generate(repeats: int) -> Result:
@@ -64,9 +65,11 @@ def _slope(commands: list[list[str]], repeats: int) -> Result:
 
 def _run(words: list[str], expected_status: int = 0) -> tuple[float, float]:
     """Its seconds and its peak memory."""
-    environment, began = os.environ | {"JAX_COMPILATION_CACHE_DIR": str(Path("cache").resolve())}, time.perf_counter()
+    environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": str(Path("cache").resolve())}
+    began = time.perf_counter()
     process = subprocess.Popen([sys.executable, "-m", "maze_jax.main", *words], env=environment)
     _, status, usage = os.wait4(process.pid, 0)
-    if (status := os.waitstatus_to_exitcode(status)) != expected_status:
+    status = os.waitstatus_to_exitcode(status)
+    if status != expected_status:
         raise subprocess.CalledProcessError(status, words)
     return time.perf_counter() - began, usage.ru_maxrss * MAXRSS_MEGABYTES

@@ -27,7 +27,8 @@ class _Trainer:
     def __init__(self, config: str, overrides: dict[str, Any]) -> None:
         self.task = task = _task(config, overrides)
         self.objective = task.objective()
-        self.data, self.step = self.objective.provenance()["data"], 0
+        self.data = self.objective.provenance()["data"]
+        self.step = 0
         self.state = placed_state(task.config, first_weights(task).trainable)
         self._stepper = Stepper(task.config, self.objective, {})
 
@@ -59,7 +60,8 @@ def score(config: str, overrides: dict[str, Any], repeats: int, profile: str | N
 def draw(config: str, overrides: dict[str, Any], repeats: int) -> Result:
     """Examples a second, generated and encoded as training does it."""
     task = _task(config, overrides)
-    source, rows = StreamSource(task.config), WorldObjective.prefetch_steps * task.config.batch_size
+    source = StreamSource(task.config)
+    rows = WorldObjective.prefetch_steps * task.config.batch_size
 
     def example(seed: jax.Array) -> Any:
         keys = jax.random.split(jax.random.key(seed))
@@ -68,13 +70,15 @@ def draw(config: str, overrides: dict[str, Any], repeats: int) -> Result:
         )
         return encoded, transcribe(encoded, task.config.model.context_length, with_map=True)
 
-    call, seeds = parallel.map_rows(example), parallel.distribute(np.arange(rows, dtype=np.uint32))
+    call = parallel.map_rows(example)
+    seeds = parallel.distribute(np.arange(rows, dtype=np.uint32))
     return measure(lambda: jax.block_until_ready(call(seeds)) and rows, repeats)
 
 
 def learn(config: str, overrides: dict[str, Any], seconds: float) -> Result:
     """Trains until validation is all right, or for `seconds`. Compiling and validating count."""
-    began, accuracy = time.perf_counter(), 0.0
+    began = time.perf_counter()
+    accuracy = 0.0
     trainer = _Trainer(config, overrides)
     task = trainer.task
     while accuracy < 1 and trainer.step < task.config.steps and time.perf_counter() - began < seconds:

@@ -14,7 +14,8 @@ from maze_jax.nn.spec import Parameters, without_rounding
 
 def sample(prompts: int, precision: str, repeats: int) -> Result:
     """Completions a second, reading the prompts included."""
-    plan, random = decoder_spec(SMOLLM2, Options(jnp.dtype(precision))), np.random.default_rng(0)
+    plan = decoder_spec(SMOLLM2, Options(jnp.dtype(precision)))
+    random = np.random.default_rng(0)
     weights = {
         name: jnp.asarray(0.02 * random.standard_normal(like.shape, np.float32), precision)
         for name, like in plan.shapes.items()

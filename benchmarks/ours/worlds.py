@@ -104,7 +104,8 @@ def answers(family: str, repeats: int) -> Result:
     """The main job's model, untrained, scoring walks."""
     config: Any = load_config("configs/seq.py")
     use_each_core(config.batch_size)
-    predictor, count = Predictor(config), 128
+    predictor = Predictor(config)
+    count = 128
     parameters = jax.jit(predictor.spec.init)(jax.random.key(0))
     table = generated_dataset(Stream((Family.parse(family),), "seq"), count, 0, Split.VALID)
     return measure(lambda: len(predictor.example_metrics(parameters, table).correct), repeats)

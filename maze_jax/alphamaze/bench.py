@@ -24,7 +24,8 @@ from maze_jax.scoring.overlap import layout_labels
 from maze_jax.training.objective import Weights
 from maze_jax.trees import take
 
-_MIN_ROWS, _MAX_ROWS = 8, 512
+_MIN_ROWS = 8
+_MAX_ROWS = 512
 _SCORES_AT_ONCE = 1 << 26
 _LARGEST_CACHE = 1 << 30  # Keys and values, which must fit a small chip beside the weights.
 
@@ -78,7 +79,8 @@ class Bench:
         return wrong
 
     def _answer_table(self, weights: Weights, puzzles: Puzzle, draw: int, bar: tqdm) -> list[Answer]:
-        policy, board = self._policy, puzzles.maze.canvas
+        policy = self._policy
+        board = puzzles.maze.canvas
         stream = policy.problems(board)
         sampler = policy.eval_sampler(stream)
         problems = stream.pose_all(puzzles)
@@ -106,7 +108,8 @@ class Bench:
         return list(map(Answer, completions, moves, *(np.asarray(column).tolist() for column in columns)))
 
     def _complete(self, sampler: Sampler, weights: Weights, rows: tuple) -> tuple[jax.Array, jax.Array]:
-        (prompts, replies, numbers), model = rows, self._policy.bind(weights)
+        prompts, replies, numbers = rows
+        model = self._policy.bind(weights)
         context = model.prefill(prompts)
         keys = jax.vmap(jax.random.fold_in, (None, 0))(jax.random.key(self._policy.config.data.seed), numbers)
 

@@ -14,7 +14,8 @@ from maze_jax.trees import stack, take
 def _replay(places: Sequence[Place], records: Sequence[PuzzleRecord]) -> Iterator[Replayed]:
     shapes = [(x.puzzle.maze.canvas, round_up(max(len(x.moves or ()), len(x.reply or ())), 32)) for x in records]
     for ((height, width), room), rows in rows_by(shapes).items():
-        puzzles, padded = stack([records[row].puzzle for row in rows]), padded_rows(len(rows), height * width + room)
+        puzzles = stack([records[row].puzzle for row in rows])
+        padded = padded_rows(len(rows), height * width + room)
         problems = {row: records[row].fault for row in rows if records[row].fault}
         for name, field in (("assistant's reply", "reply"), ("response", "moves")):
             answers = [getattr(records[row], field) for row in rows]

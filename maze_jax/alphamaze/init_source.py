@@ -40,7 +40,8 @@ def init_source(config: AlphaMazeConfig) -> InitSource:
 
 
 def _from_scratch(config: AlphaMazeConfig) -> InitSource:
-    model, maze_tokens = config.model, MazeTokens(config.board, config.data.spelling)
+    model = config.model
+    maze_tokens = MazeTokens(config.board, config.data.spelling)
     reads_replies = config.data.train_files and not isinstance(config, GrpoConfig)
     vocabulary = MazeVocabulary(
         maze_tokens, "maze_and_bytes" if reads_replies and model.tokens == "maze" else model.tokens

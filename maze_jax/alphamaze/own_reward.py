@@ -76,7 +76,8 @@ class OwnReward:
 
     def __init__(self, name: str) -> None:
         with about("config.grpo.reward"):
-            self._name, self._function = name, cast(Callable[[PosedMaze, str], object], import_named(name))
+            self._name = name
+            self._function = cast(Callable[[PosedMaze, str], object], import_named(name))
             try:
                 inspect.signature(self._function).bind("maze", "completion")
             except (TypeError, ValueError):
@@ -92,7 +93,8 @@ class OwnReward:
             place = traceback.extract_tb(error.__traceback__)[-1]
             problem = f"raised {error!r} at {place.filename}, line {place.lineno},"
         else:
-            if not (problem := _problem(value)):
+            problem = _problem(value)
+            if not problem:
                 return float(cast(float, value))
         self.failure = f"the reward {self._name} {problem} for the completion {completion[:200]!r}"
         return math.nan

@@ -31,7 +31,8 @@ _LONGEST_KEY = "max_new_tokens"
 class Policy:
     def __init__(self, config: AlphaMazeConfig, files: Files) -> None:
         model = config.model
-        self.config, self.architecture = config, architecture_in(files)
+        self.config = config
+        self.architecture = architecture_in(files)
         self.vocabulary = load_vocabulary(files, config.data.spelling)
         scale = model.lora_alpha / model.lora_rank if model.lora_alpha and model.lora_rank else 1.0
         self.options = Options(compute_dtype(config), model.lora_rank, scale, model.base_bits, model.remat)
@@ -61,12 +62,14 @@ class Policy:
 
     def problems(self, board: Board, max_moves: int = 0) -> Problems:
         """Refuses a board that the model cannot take."""
-        maze_tokens, data = self.vocabulary.tokens_for(board), self.config.data
+        maze_tokens = self.vocabulary.tokens_for(board)
+        data = self.config.data
         if maze_tokens is None:
             raise InputError("a {}x{} maze has coordinates that this model's vocabulary lacks".format(*board))
         stream = Problems(board, maze_tokens, data.reply, data.reset_chance, max_moves)
         longest = max(self.reply_width(stream), self.eval_width(stream))
-        if (tokens := self.vocabulary.prompt_width(board) + longest) > self.architecture.positions:
+        tokens = self.vocabulary.prompt_width(board) + longest
+        if tokens > self.architecture.positions:
             raise InputError(
                 f"the prompt of a {board[0]}x{board[1]} maze and config.data.max_reply_tokens or max_eval_tokens make "
                 f"{tokens:,} tokens, more than the model's {self.architecture.positions:,}"

@@ -81,10 +81,8 @@ class Problems(NumberedStream[Problem]):
         for grid, ids, level in zip(
             problems.grid.tolist(), problems.reply.tolist(), level_of(problems.solution.length), strict=True
         ):
-            prompt, reply = (
-                strings.instruction(self.maze_tokens.spelling) + self.maze_tokens.text(grid),
-                self.maze_tokens.text(ids),
-            )
+            prompt = strings.instruction(self.maze_tokens.spelling) + self.maze_tokens.text(grid)
+            reply = self.maze_tokens.text(ids)
             thought, _, answer = reply.removeprefix(strings.THINK).rpartition(strings.THOUGHT)
             turns = [{"role": "user", "content": prompt}, {"role": "assistant", "content": reply}]
             columns = {"Prompt": prompt, "Cot_Response": thought, "Response": answer, "conversations": turns}

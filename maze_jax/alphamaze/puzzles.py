@@ -13,7 +13,8 @@ from maze_jax.env.maze import Maze, best_cell, neighbours, on_board, only
 from maze_jax.env.paths import distances
 from maze_jax.env.splits import Split, split_by_walls
 
-WRONG_WALKS, WRONG_MOVES = 2, 3
+WRONG_WALKS = 2
+WRONG_MOVES = 3
 _NO_PARENT = 4
 
 
@@ -51,13 +52,15 @@ def draw_puzzle(key: jax.Array, size: tuple[int, int], split: Split | jax.Array,
     moves = distances(sides, origin)
     allowed = (moves > 0) & (moves <= (max_moves or moves.size))
     target = best_cell(jnp.where(allowed, jax.random.uniform(target_key, size), -1))
-    tiles, pits = jnp.zeros(size, jnp.int8), jnp.zeros((MAX_PITS, 2), jnp.int16)
+    tiles = jnp.zeros(size, jnp.int8)
+    pits = jnp.zeros((MAX_PITS, 2), jnp.int16)
     return Puzzle(Maze(sides=sides, tiles=tiles, size=jnp.array(size), start=origin, pits=pits), target)
 
 
 def carve(key: jax.Array, size: tuple[int, int]) -> jax.Array:
     """`Maze.sides` of a tree, carved depth first. Like AlphaMaze's, it never begins in the last row or column."""
-    (rows, columns), (first_key, turn_key) = size, jax.random.split(key)
+    rows, columns = size
+    first_key, turn_key = jax.random.split(key)
     root = jax.random.randint(first_key, (2,), 1, jnp.array(size)) - 1
     inner = neighbours(on_board(jnp.array(size), size), False)
     ways = [(bitboards.pack(inner[..., way]), by) for way, by in enumerate(bitboards.offsets(size))]
@@ -90,7 +93,8 @@ def solve(puzzle: Puzzle, max_moves: int = 0) -> Route:
     way_HW = jnp.argmin(jnp.where(sides == Side.OPEN, neighbours(to_go, 0), to_go.size), -1)
 
     def move(cell: jax.Array, _: None) -> tuple[jax.Array, jax.Array]:
-        way, going = way_HW[*cell], to_go[*cell] > 0
+        way = way_HW[*cell]
+        going = to_go[*cell] > 0
         return cell + going * jnp.asarray(MOVES)[way], (going * way).astype(jnp.int8)
 
     moves = jax.lax.scan(move, puzzle.maze.start, length=min(max_moves or to_go.size, to_go.size - 1))[1]
@@ -102,7 +106,8 @@ def wrong_walks(key: jax.Array, puzzle: Puzzle, solution: Route) -> Route:
 
     Spare routes have no moves, and so have all where the origin is open on every side.
     """
-    sides, origin = puzzle.maze.sides, puzzle.maze.start
+    sides = puzzle.maze.sides
+    origin = puzzle.maze.start
     order_key, fork_key = jax.random.split(key)
     unused = (sides[*origin] == Side.OPEN) & (jnp.arange(4) != solution.moves[0])
     unused &= unused.sum() <= WRONG_WALKS
@@ -111,12 +116,15 @@ def wrong_walks(key: jax.Array, puzzle: Puzzle, solution: Route) -> Route:
 
     def follow(moves: jax.Array) -> tuple[jax.Array, jax.Array]:
         """How many of these moves can be made without turning back, and the log-chance of picking them."""
-        cell, going = origin + jnp.asarray(MOVES)[moves[0]], jnp.array(True)
-        length, log_chance = jnp.int32(1), jnp.float32(0)
+        cell = origin + jnp.asarray(MOVES)[moves[0]]
+        going = jnp.array(True)
+        length = jnp.int32(1)
+        log_chance = jnp.float32(0)
         for last, move in itertools.pairwise(moves):
             forks = (sides[*cell] == Side.OPEN) & (jnp.arange(4) != jnp.asarray(OPPOSITE)[last])
             going &= forks[move]
-            length, log_chance = length + going, log_chance - going * jnp.log(jnp.maximum(forks.sum(), 1))
+            length = length + going
+            log_chance = log_chance - going * jnp.log(jnp.maximum(forks.sum(), 1))
             cell += going * jnp.asarray(MOVES)[move]
         return length, log_chance
 

@@ -75,7 +75,8 @@ class BenchScores(Scores, frozen=True, kw_only=True):
             text += f" {TOO_FEW_LAYOUTS}"
         if self.cut_off:
             text += f" {100 * self.cut_off:.3g} % of the replies reached the token limit (see --max_tokens)."
-        if gain := self.gain:
+        gain = self.gain
+        if gain:
             text += f" Gain over the start, paired: {share(gain.difference, gain.interval)}; "
             text += f"{gain.won:,} mazes won, {gain.lost:,} lost."
         passes = [[name, *map(share, own.pass_at.values())] for name, own in sampled.items() if own and own.pass_at]

@@ -25,14 +25,17 @@ _JUDGE_REWARD = {"solved": 1.0, "shortest": 0.25}
 
 class Rewards:
     def __init__(self, policy: Policy, stream: Problems, settings: GrpoSettings) -> None:
-        self._policy, self._maze_tokens, self._name = policy, stream.maze_tokens, settings.reward
+        self._policy = policy
+        self._maze_tokens = stream.maze_tokens
+        self._name = settings.reward
         self._needs_thinking = stream.reply != "direct"
         self.own = OwnReward(settings.reward) if settings.has_own_reward else None
         self.parts = ("own",) if self.own else tuple(PUBLISHED_REWARDS.get(settings.reward, _JUDGE_REWARD))
 
     def __call__(self, problems: Problem, completions_BGT: jax.Array) -> tuple[jax.Array, jax.Array]:
         """The parts [B, G, K], and which completions solve their maze."""
-        is_judged, shape = self._name == "judge", completions_BGT.shape[:2]
+        is_judged = self._name == "judge"
+        shape = completions_BGT.shape[:2]
         if is_judged and self._policy.vocabulary.is_maze_tokens:  # A program without a call to the host can be cached.
             route_of = functools.partial(answered_route, needs_thinking=self._needs_thinking)
             routes = jax.vmap(jax.vmap(route_of))(completions_BGT)
@@ -51,7 +54,9 @@ class Rewards:
         return parts, solved
 
     def _read(self, completions_BGT: jax.Array, *posed: Tree) -> list[np.ndarray]:
-        (*shape, width), parts, answers = completions_BGT.shape, [], []
+        *shape, width = completions_BGT.shape
+        parts = []
+        answers = []
         posed = jax.tree.map(np.asarray, posed)
         for row, group in enumerate(np.asarray(completions_BGT).tolist()):
             maze = self._posed(*take(posed, row))

@@ -57,8 +57,12 @@ class _Row(NamedTuple):
 
 def load_training_set(config: AlphaMazeConfig, vocabulary: Vocabulary, *, with_replies: bool) -> TrainingSet:
     """Reads `data.train_files` a few records at a time, and warns of replies that will teach something else."""
-    tables, packed, longest, digest = [], list[bytes](), 0, hashlib.blake2b(digest_size=16)
-    troubles, first_places = collections.Counter[str](), dict[str, Place]()
+    tables = []
+    packed = list[bytes]()
+    longest = 0
+    digest = hashlib.blake2b(digest_size=16)
+    troubles = collections.Counter[str]()
+    first_places = dict[str, Place]()
     found = read(config.data.train_files, lambda fields: _row(fields, config, vocabulary if with_replies else None))
     with progress_bar(None, "record", delay=10) as bar:
         while chunk := list(itertools.islice(found, _CHUNK)):
@@ -90,18 +94,22 @@ def _row(fields: Fields, config: AlphaMazeConfig, vocabulary: Vocabulary | None)
     record = parse_puzzle_record(fields)
     if record.fault:
         raise InputError(record.fault)
-    if (board := record.puzzle.maze.canvas) != config.board:
+    board = record.puzzle.maze.canvas
+    if board != config.board:
         raise InputError(
             f"the maze is {board[0]}x{board[1]}, but config.data.family is {config.data.family}: "
             "a run trains on that one size of board"
         )
     if vocabulary is None:
         return _Row(record.puzzle)
-    if (reply := written_reply(fields)) is None:
+    reply = written_reply(fields)
+    if reply is None:
         raise InputError("the record has no reply to train on: neither a 'Response' nor an assistant's turn")
-    trouble, is_direct = "", config.data.reply == "direct"
+    trouble = ""
+    is_direct = config.data.reply == "direct"
     if is_direct and "</think>" in reply:
-        reply, trouble = answer_of(reply), "shortened"
+        reply = answer_of(reply)
+        trouble = "shortened"
     elif not is_direct and "</think>" not in reply:
         trouble = "unreasoned"
     try:

@@ -126,7 +126,8 @@ class MazeEnv(struct.PyTreeNode):
         """
         check_key(key)
         state = self.begin(jax.random.bits(key, dtype=jnp.uint32))
-        observation, no = self._observe(state, jax.tree.map(jnp.asarray, _NO_EVENT)), jnp.bool_(False)
+        observation = self._observe(state, jax.tree.map(jnp.asarray, _NO_EVENT))
+        no = jnp.bool_(False)
         return state, TimeStep(observation, observation, jnp.float32(0), no, no)
 
     @in_32_bits
@@ -168,7 +169,9 @@ class MazeEnv(struct.PyTreeNode):
         """Steps through the table into which `create` folded the classic rules."""
         index = (state.level * self.moves_NC4.shape[1] + (state.player >> 4)) * 4 + action
         entry = self.moves_NC4.ravel().at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
-        has, needs, gives = state.player & 15, entry >> 6 & 15, entry >> 10 & 15
+        has = state.player & 15
+        needs = entry >> 6 & 15
+        gives = entry >> 10 & 15
         moved = entry >> 14 << 4 | has | jnp.where(has & needs == needs, gives, 0)
         # Only an agent that reads the event pays for this.
         event = meet(_unpack_player(has, 1), Event(kind=entry >> 2 & 15, drift=entry & 3))[1]

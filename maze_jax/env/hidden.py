@@ -146,7 +146,8 @@ class HiddenEnv(struct.PyTreeNode):
         Args:
             key: a JAX random key, which also picks the mazes of later episodes.
         """
-        state, no = self.shown.reset(key)[0], jnp.bool_(False)
+        state = self.shown.reset(key)[0]
+        no = jnp.bool_(False)
         told = self._opening(state)
         return state, HiddenTimeStep(told, told, jnp.float32(0), no, no, no, no)
 
@@ -177,7 +178,9 @@ class HiddenEnv(struct.PyTreeNode):
         return state, HiddenTimeStep(told, final, outcome.reward, player.won, truncated, success, good)
 
     def _opening(self, state: EnvState) -> HiddenObservation:
-        mazes, none, no = self.shown.mazes, jnp.int32(NOTHING_YET), jnp.bool_(False)
+        mazes = self.shown.mazes
+        none = jnp.int32(NOTHING_YET)
+        no = jnp.bool_(False)
         size, start, budget = (column[state.level] for column in (mazes.size, mazes.start, self.budgets_N))
         told = HiddenObservation(size, start, budget, state.steps, none, Event(none, none), no, no, no)
         if state.kit is None:

@@ -91,7 +91,8 @@ class Maze(struct.PyTreeNode):
 
     def drawn_tiles(self) -> jax.Array:
         """The tiles as a map shows them, on which each cycle numbers its pits from the start."""
-        tiles, numbers = jnp.asarray(self.tiles), np.arange(MAX_PITS, dtype=np.int8)
+        tiles = jnp.asarray(self.tiles)
+        numbers = np.arange(MAX_PITS, dtype=np.int8)
         closes = tiles[*jnp.roll(self.pits, -1, 0).T] - int(Tile.PIT) <= numbers
         earlier = closes & (tiles[..., None] - int(Tile.PIT) > numbers)
         return tiles - jnp.max(earlier * (numbers + 1), -1)

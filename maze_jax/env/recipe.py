@@ -69,7 +69,8 @@ def recipe_for(family: str) -> Recipe:
     Args:
         family: such as `3x4-rivers`.
     """
-    if (parsed := Family.parse(family)).source:
+    parsed = Family.parse(family)
+    if parsed.source:
         raise InputError(f"{family} is a world of your own, which has no recipe; draw from it with generate_maze")
     return jax.tree.map(lambda column: column[0], stack_recipes([parsed]))
 
@@ -81,7 +82,8 @@ def stack_recipes(families: Sequence[Family]) -> Recipe:
     height, width = columns["size"].max(0).tolist()
     bounds: dict[str, Any] = {f"max_{name}": int(columns[name].max()) for name in ("rivers", "arrows", "pits")}
     # Without rivers and pits every move can be undone, so nobody is trapped.
-    if any(redrawn := [family.winnable and family.mechanics != "keys" for family in families]):
+    redrawn = [family.winnable and family.mechanics != "keys" for family in families]
+    if any(redrawn):
         columns["winnable"] = np.array(redrawn)
     return Recipe(**columns, canvas=(height, width), **bounds)
 

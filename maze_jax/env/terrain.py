@@ -26,14 +26,17 @@ def lay_rivers(key: jax.Array, recipe: Recipe) -> jax.Array:
         length, turns = river
         dry = board & (tiles == Tile.EMPTY)
         length = jnp.minimum(length, dry.sum() - _DRY_CELLS - 1)
-        cell, laid, arrows = best_cell(appeal * dry), tiles, jnp.int32(0)
+        cell = best_cell(appeal * dry)
+        laid = tiles
+        arrows = jnp.int32(0)
         for turn in turns:
             ahead = cell + MOVES
             free = jnp.all((ahead >= 0) & (ahead < recipe.size), -1) & (laid[*ahead.T] == Tile.EMPTY)
             flows = free.any() & (arrows < length)
             direction = jnp.argmax(jnp.where(free, turn, -1))
             laid = jnp.where(flows & only(cell, recipe.canvas), (Tile.RIVER + direction).astype(jnp.int8), laid)
-            cell, arrows = jnp.where(flows, ahead[direction], cell), arrows + flows
+            cell = jnp.where(flows, ahead[direction], cell)
+            arrows = arrows + flows
         laid = jnp.where(only(cell, recipe.canvas), int(Tile.MOUTH), laid)
         return jnp.where(arrows >= jnp.maximum(recipe.arrows[0], 1), laid, tiles), None
 

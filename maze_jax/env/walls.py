@@ -51,8 +51,10 @@ def _distinct_weights(key: jax.Array, canvas: tuple[int, int]) -> jax.Array:
 
 
 def _to_sides(edges: jax.Array, outside: int | bool) -> jax.Array:
-    below, right = edges[..., 0], edges[..., 1]
-    above, left = neighbours(below, outside)[..., Action.UP], neighbours(right, outside)[..., Action.LEFT]
+    below = edges[..., 0]
+    right = edges[..., 1]
+    above = neighbours(below, outside)[..., Action.UP]
+    left = neighbours(right, outside)[..., Action.LEFT]
     return jnp.stack([above, below, left, right], -1)
 
 

@@ -14,7 +14,9 @@ from maze_jax.env.cells import Side, Tile
 from maze_jax.env.maze import Maze
 from maze_jax.env.paths import transitions, until_settled
 
-_KEY, _TREASURE, _EXIT_KEY = 1, 2, 4
+_KEY = 1
+_TREASURE = 2
+_EXIT_KEY = 4
 _INVENTORIES = 8
 
 
@@ -35,12 +37,14 @@ class Goal(NamedTuple):
 
     def graph(self, transitions_C4: Tree) -> tuple[Tree, Tree]:
         """The first state, and the state [S, 4] that each action leads to."""
-        xp, cells = transitions_C4.__array_namespace__(), len(transitions_C4)
+        xp = transitions_C4.__array_namespace__()
+        cells = len(transitions_C4)
         held = np.arange(_INVENTORIES, dtype=np.int32)[:, None, None]
         key, chest, exit_key = (at[transitions_C4] for at in (self.key_C, self.chest_C, self.exit_key_C))
         found = _KEY * key + _TREASURE * (chest & (held & _KEY > 0)) + _EXIT_KEY * exit_key
         enters = transitions_C4 != np.arange(cells)[:, None]
-        wins, won = self.exit_C4 & (held >= _TREASURE + _EXIT_KEY), _INVENTORIES * cells
+        wins = self.exit_C4 & (held >= _TREASURE + _EXIT_KEY)
+        won = _INVENTORIES * cells
         after = xp.where(wins, won, (held | found * enters) * cells + transitions_C4).reshape(-1, 4)
         return _EXIT_KEY * ~self.exit_key_C.any() * cells + self.start, xp.concatenate([after, xp.full((1, 4), won)])
 

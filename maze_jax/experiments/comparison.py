@@ -100,8 +100,10 @@ def find_arms(folders: Sequence[RunFolder], split: str | None = None, distinct: 
     arms: dict[str, Arm] = {}
     results = {folder: result for folder in folders if (result := folder.current_result())}
     for folder, result in results.items():
-        config, digest = folder.config(), folder.provenance().get("data_digest")
-        if tests := result.get("test_digest"):
+        config = folder.config()
+        digest = folder.provenance().get("data_digest")
+        tests = result.get("test_digest")
+        if tests:
             # Older runs have no such digest, so it parts runs only where one set of files has had several.
             twins = (other for each, other in results.items() if _test_files(each) == _test_files(folder))
             digest = f"{digest}, {tests}" if any(x.get("test_digest", tests) != tests for x in twins) else digest

@@ -36,7 +36,8 @@ dt { color: #666; }
 dd { margin: 0 0 .3rem; font-family: monospace; white-space: pre-wrap; overflow-wrap: anywhere; }
 </style>
 <h1>maze-jax report</h1>"""
-_LONGEST_TEXT, _WRONG_SHOWN = 400, 4
+_LONGEST_TEXT = 400
+_WRONG_SHOWN = 4
 
 
 def report_page(

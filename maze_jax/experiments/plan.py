@@ -19,7 +19,8 @@ from maze_jax.config.schema import Config
 from maze_jax.config.world import WorldConfig
 from maze_jax.errors import InputError
 
-_MAX_RUNS, _LONGEST_LABEL = 10_000, 100
+_MAX_RUNS = 10_000
+_LONGEST_LABEL = 100
 
 
 class PlannedRun(NamedTuple):
@@ -71,7 +72,8 @@ def _check_choice(planned: Iterable[PlannedRun]) -> None:
         config = run.config
         records = _validation_records(config)
         first = firsts.setdefault(run.contest, records)
-        if differing := [key for key in first | records if first.get(key) != records.get(key)]:
+        differing = [key for key in first | records if first.get(key) != records.get(key)]
+        if differing:
             cure = (
                 "Give all runs the same ones, with --config.data.valid_files (and no holdout) or "
                 "--config.data.eval_families (as in 3x4-rivers-8step), or run a sweep for each value"
@@ -135,16 +137,19 @@ def _check(
     for name, values in {**lists, **over}.items():
         if isinstance(values, str) or not isinstance(values, Sequence) or (name in over and not values):
             raise InputError(f"{name} needs a list of values, not {values!r}")
-    if group := next((key for key in over if key in ("model.options", "memory.options")), None):
+    group = next((key for key in over if key in ("model.options", "memory.options")), None)
+    if group:
         raise InputError(f"vary each option under its own key, as {group}.NAME")
     if lists["presets"] and file.preset:
         raise InputError("give the presets in --presets or in --config, not in both")
     for flag, key in (("seeds", "seed"), ("sizes", "data.size")):
         if lists[flag] and (key in overrides or key in over):
             raise InputError(f"give --{flag} or {'--over=' if key in over else '--config.'}{key}, not both")
-    if twice := next((key for key in over if key in overrides), None):
+    twice = next((key for key in over if key in overrides), None)
+    if twice:
         raise InputError(f"give --over={twice} or --config.{twice}, not both")
-    if (runs := math.prod(len(values) or 1 for values in (*lists.values(), *over.values()))) > _MAX_RUNS:
+    runs = math.prod(len(values) or 1 for values in (*lists.values(), *over.values()))
+    if runs > _MAX_RUNS:
         raise InputError(f"the sweep has {runs:,} runs, above the limit of {_MAX_RUNS:,}")
 
 

@@ -58,8 +58,10 @@ class RunSummary(Report, frozen=True, kw_only=True):
 def describe_run(folder: RunFolder) -> RunSummary:
     """A run's validation figures: its result or, while it is unfinished, those of the weights that it has saved."""
     config = folder.config()
-    data, result = folder.provenance().get("data"), folder.current_result()
-    scores, notes = result or {}, list[str]()
+    data = folder.provenance().get("data")
+    result = folder.current_result()
+    scores = result or {}
+    notes = list[str]()
     if data != "imported" and (not result or result["steps"] < config.steps):
         saved_scores, notes = _as_saved(folder)
         scores = result or saved_scores
@@ -95,7 +97,8 @@ def describe_run(folder: RunFolder) -> RunSummary:
 
 
 def run_tables(runs: Sequence[RunSummary]) -> list[Table]:
-    sections, presets = [], _published()
+    sections = []
+    presets = _published()
     others = [run for run in runs if run.preset not in presets]
     small = [run for name in presets for run in runs if run.preset == name and presets[name].table == "laptop"]
     if small:
@@ -136,7 +139,8 @@ def _published_figures(preset: str) -> list[float]:
 def _as_saved(folder: RunFolder) -> tuple[Json, list[str]]:
     """The scores of weights in an unfinished run's newest checkpoint, and remarks. The log may run ahead of that."""
     config = folder.config()
-    if not (saved := Checkpoints(folder.path).progress()) and folder.saved_steps():
+    saved = Checkpoints(folder.path).progress()
+    if not saved and folder.saved_steps():
         return {}, ["unfinished: its checkpoints cannot be read"]
     step, progress = (saved.step, saved.progress) if saved else (0, {})
     notes = [f"unfinished: step {step:,} of {config.steps:,}"]

@@ -123,7 +123,8 @@ def compare_runs(
     folders: Sequence[RunFolder], against: str | None = None, split: str | None = None, distinct: Collection[str] = ()
 ) -> Comparison:
     """On the validation split, the report holds no test score."""
-    arms, runs = find_arms(folders, split, distinct), list(map(describe_run, folders))
+    arms = find_arms(folders, split, distinct)
+    runs = list(map(describe_run, folders))
     return Comparison(
         runs=[run.replace(test=None) for run in runs] if split == "valid" else runs,
         comparison=compare(arms, against),

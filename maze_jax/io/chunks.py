@@ -12,7 +12,8 @@ from maze_jax.io.reader import Place
 
 T = TypeVar("T")
 K = TypeVar("K")
-_MAX_RECORDS, _MAX_WORK = 4096, 1 << 21
+_MAX_RECORDS = 4096
+_MAX_WORK = 1 << 21
 
 
 def chunks(
@@ -21,13 +22,16 @@ def chunks(
     """Of records that have a `work`. Before a record is refused, `verify` may refuse an earlier one of its chunk."""
     remaining = iter(records)
     while True:
-        places, held, work = list[Place](), list[T](), 0
+        places = list[Place]()
+        held = list[T]()
+        work = 0
         try:
             with collector_paused():
                 for place, record in itertools.islice(remaining, _MAX_RECORDS):
                     places.append(place)
                     held.append(record)
-                    if (work := work + record.work) > _MAX_WORK:  # type: ignore[attr-defined]
+                    work = work + record.work
+                    if work > _MAX_WORK:  # type: ignore[attr-defined]
                         break
         except InputError:
             verify(places, held)

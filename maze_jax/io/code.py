@@ -28,7 +28,8 @@ def code_files(name: str) -> list[Path]:
     places = [place or str(Path.cwd()) for place in (*sys.path, "")]
     files = []
     for depth, part in enumerate(parts, 1):
-        if module := sys.modules.get(".".join(parts[:depth])):
+        module = sys.modules.get(".".join(parts[:depth]))
+        if module:
             origin = getattr(module, "__file__", None)
         elif part and (spec := PathFinder.find_spec(part, places)):  # `importlib.util.find_spec` runs the packages.
             origin = spec.origin

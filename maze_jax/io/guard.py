@@ -28,7 +28,8 @@ def declared_outputs() -> list[str]:
 
 
 def declare_output(path: str | os.PathLike[str]) -> None:
-    if (outputs := _OUTPUTS.get()) is not None:
+    outputs = _OUTPUTS.get()
+    if outputs is not None:
         outputs.append(os.fspath(path))
 
 

@@ -10,7 +10,8 @@ import msgspec
 from maze_jax.errors import InputError, about, optional_module
 
 SUFFIX = ".parquet"
-_ROWS_AT_ONCE, _BUFFER_BYTES = 256, 1 << 20
+_ROWS_AT_ONCE = 256
+_BUFFER_BYTES = 1 << 20
 
 
 def read_rows(file: str, source: IO[bytes]) -> Iterator[dict[str, object]]:
@@ -30,7 +31,9 @@ def read_rows(file: str, source: IO[bytes]) -> Iterator[dict[str, object]]:
 
 def write_rows(file: IO[bytes], chunks: Iterable[bytes]) -> None:
     """From chunks of JSON Lines, each of which becomes a row group."""
-    (arrow, parquet), decoder, writer = _arrow(), msgspec.json.Decoder(), None
+    arrow, parquet = _arrow()
+    decoder = msgspec.json.Decoder()
+    writer = None
     with contextlib.ExitStack() as stack:
         for chunk in chunks:
             table = arrow.Table.from_pylist(decoder.decode_lines(chunk))

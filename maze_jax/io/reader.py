@@ -212,13 +212,17 @@ def _json_document(place: Place, text: IO[str], buffer: str) -> Iterator[tuple[P
     gap = _GAP_IN_ARRAY if is_array else _GAP
     at = buffer.index("[") + 1 if is_array else 0
     place = _advanced(place, buffer[:at])
+    is_exhausted = False
     while True:
         # With more than the longest record ahead, the end of the buffer never cuts a valid one.
-        if len(buffer) - at <= MAX_RECORD_CHARACTERS and (more := text.read(MAX_RECORD_CHARACTERS + 1)):
+        if not is_exhausted and len(buffer) - at <= MAX_RECORD_CHARACTERS:
+            more = text.read(MAX_RECORD_CHARACTERS + 1)
+            is_exhausted = not more
             buffer = buffer[at:] + more
             at = 0
             _check_text(buffer, place)
-        if skipped := gap.match(buffer, at):
+        skipped = gap.match(buffer, at)
+        if skipped:
             _check_blank(len(skipped[0]), place)
             end = skipped.end()
         elif at == len(buffer) or (is_array and buffer[at] == "]"):
@@ -271,7 +275,8 @@ def _check_blank(characters: int, place: Place) -> None:
 def _check_text(text: str, begins: Place) -> None:
     if text.isascii() and "\0" not in text:  # This is far quicker than the search.
         return
-    if binary := _NOT_TEXT.search(text):
+    binary = _NOT_TEXT.search(text)
+    if binary:
         raise not_text(_advanced(begins, text[: binary.start()]))
 
 

@@ -92,7 +92,8 @@ class ShardedSet:
 
     def adopt(self, checksums: Sequence[str]) -> None:
         """Puts the finished replacement in the place of the earlier set."""
-        new, earlier = self.replacement(), set(self.folder.glob(_SHARDS))
+        new = self.replacement()
+        earlier = set(self.folder.glob(_SHARDS))
         for shard in range(len(self)):
             new.path(shard).replace(self.path(shard))
         self.finish(checksums)
@@ -110,7 +111,8 @@ class ShardedSet:
                 shard.unlink()
         elif manifest.exists():
             stored = read_versioned(manifest, FORMAT_VERSION)
-            if changed := [key for key, value in self._header().items() if stored.get(key) != value]:
+            changed = [key for key, value in self._header().items() if stored.get(key) != value]
+            if changed:
                 raise InputError(f"{self.folder} holds a set with another {', '.join(changed)}; add --overwrite")
             return [shard["sha256"] for shard in stored.get("shards", [])]
         elif self.is_taken():

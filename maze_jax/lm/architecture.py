@@ -83,7 +83,8 @@ class Architecture:
     @classmethod
     def from_json(cls, values: Json) -> "Architecture":
         """Refuses any setting that would make our logits differ from those of `transformers`."""
-        kind, rope = values.get("model_type"), values.get("rope_scaling") or values.get("rope_parameters") or {}
+        kind = values.get("model_type")
+        rope = values.get("rope_scaling") or values.get("rope_parameters") or {}
         if not isinstance(kind, str) or kind not in _CLASSES:
             raise InputError(f"its model_type is {kind!r}, but the decoder takes {', '.join(_CLASSES)}")
         if not isinstance(rope, dict):
@@ -96,7 +97,8 @@ class Architecture:
             "an activation other than SiLU": values.get("hidden_act", "silu") != "silu",
             "quantised weights": values.get("quantization_config"),
         }
-        if feature := next((feature for feature, used in unsupported.items() if used), None):
+        feature = next((feature for feature, used in unsupported.items() if used), None)
+        if feature:
             raise InputError(f"it has {feature}, which the decoder does not take")
         try:
             heads = values["num_attention_heads"]

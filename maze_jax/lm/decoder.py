@@ -48,7 +48,9 @@ class Context(NamedTuple):
 
 class Projection(nnx.Module):
     def __init__(self, inputs: int, outputs: int, bias: bool, options: Options, rngs: nnx.Rngs) -> None:
-        self.options, self.inputs, self.has_bias = options, inputs, bias
+        self.options = options
+        self.inputs = inputs
+        self.has_bias = bias
         kernel = nnx.initializers.lecun_normal()(rngs.params(), (inputs, outputs))
         for name, array in quantization.pack(kernel, options.base_bits).items():
             setattr(self, name, nnx.Param(array))
@@ -59,7 +61,8 @@ class Projection(nnx.Module):
             self.lora_b = nnx.Param(jnp.zeros((options.lora_rank, outputs)))
 
     def __call__(self, x: jax.Array) -> jax.Array:
-        dtype, bits = self.options.dtype, self.options.base_bits
+        dtype = self.options.dtype
+        bits = self.options.base_bits
         held = {name: getattr(self, name)[...] for name in quantization.names(bits)}
         rows = x.astype(dtype).reshape(-1, self.inputs)
         y = rows @ quantization.unpack(held, self.inputs).astype(dtype)
@@ -86,7 +89,8 @@ class Layer(nnx.Module):
         def projection(name: str, inputs: int, outputs: int) -> Projection:
             return Projection(inputs, outputs, shape.has_bias(name), options, rngs)
 
-        self.input_layernorm, self.post_attention_layernorm = Norm(shape), Norm(shape)
+        self.input_layernorm = Norm(shape)
+        self.post_attention_layernorm = Norm(shape)
         self.q_proj = projection("q_proj", shape.width, shape.heads * shape.head_width)
         self.k_proj = projection("k_proj", shape.width, shape.kv_heads * shape.head_width)
         self.v_proj = projection("v_proj", shape.width, shape.kv_heads * shape.head_width)
@@ -95,11 +99,13 @@ class Layer(nnx.Module):
         self.up_proj = projection("up_proj", shape.width, shape.mlp_width)
         self.down_proj = projection("down_proj", shape.mlp_width, shape.width)
         if shape.kind == "qwen3":
-            self.q_norm, self.k_norm = Norm(shape, shape.head_width), Norm(shape, shape.head_width)
+            self.q_norm = Norm(shape, shape.head_width)
+            self.k_norm = Norm(shape, shape.head_width)
 
     def __call__(self, x: jax.Array, angles: jax.Array, attend: Callable) -> tuple[jax.Array, KVCache]:
         """`attend(queries, new keys)` gives the attention's result and the keys to keep."""
-        shape, normed = self.architecture, self.input_layernorm(x)
+        shape = self.architecture
+        normed = self.input_layernorm(x)
         queries, keys, values = (
             project(normed).reshape(*x.shape[:-1], -1, shape.head_width)
             for project in (self.q_proj, self.k_proj, self.v_proj)
@@ -118,7 +124,8 @@ class Layer(nnx.Module):
 
 class LanguageModel(nnx.Module):
     def __init__(self, architecture: Architecture, options: Options, rngs: nnx.Rngs) -> None:
-        self.architecture, self.options = architecture, options
+        self.architecture = architecture
+        self.options = options
         rows = architecture.vocabulary, architecture.width
         self.embed_tokens = nnx.Param(jax.random.normal(rngs.params(), rows))
         self.layers = nnx.List([Layer(architecture, options, rngs) for _ in range(architecture.layers)])
@@ -137,7 +144,8 @@ class LanguageModel(nnx.Module):
         return jax.tree.map(lambda x: jax.lax.collapse(x, 0, 2), parts)
 
     def _prefill(self, prompts_BP: jax.Array) -> Context:
-        tokens, visible = prompts_BP[:, :-1], prompts_BP[:, :-1] >= 0
+        tokens = prompts_BP[:, :-1]
+        visible = prompts_BP[:, :-1] >= 0
         mask = visible[:, None, None] & self._causal(jnp.arange(tokens.shape[1]), tokens.shape[1])
 
         def attend(_: None, queries: jax.Array, new: KVCache) -> tuple[jax.Array, KVCache]:
@@ -185,7 +193,8 @@ class LanguageModel(nnx.Module):
         return [KVCache(*jnp.zeros((2, *shape), self.options.dtype))] * len(self.layers)
 
     def logits(self, states: jax.Array) -> jax.Array:
-        head_VD, dtype = (self.embed_tokens if self.architecture.tied else self.lm_head)[...], self.options.dtype
+        head_VD = (self.embed_tokens if self.architecture.tied else self.lm_head)[...]
+        dtype = self.options.dtype
         return jnp.matmul(states.astype(dtype), head_VD.astype(dtype).T, preferred_element_type=jnp.float32)
 
     def log_probabilities(
@@ -225,7 +234,8 @@ class LanguageModel(nnx.Module):
     ) -> tuple[jax.Array, list]:
         """Each layer attends by `attend(its past, queries, new keys)`."""
         angles = positions[..., None, None] * self.architecture.frequencies()
-        graph, steps = nnx.graphdef(self.layers[0]), list(zip(map(nnx.state, self.layers), pasts, strict=True))
+        graph = nnx.graphdef(self.layers[0])
+        steps = list(zip(map(nnx.state, self.layers), pasts, strict=True))
 
         def apply(x: jax.Array, step: tuple[nnx.State, Tree]) -> tuple[jax.Array, KVCache]:
             return nnx.merge(graph, shards.whole(step[0]))(x, angles, functools.partial(attend, step[1]))
@@ -250,7 +260,8 @@ def _attend_to_both(
     queries: jax.Array, prompt: KVCache, visible_BP: jax.Array, own: KVCache, mask: jax.Array
 ) -> jax.Array:
     """One softmax over the prompt, whose keys all continuations share, and over each one's own earlier tokens."""
-    (batch, heads, groups, count, width), length = queries.shape, visible_BP.shape[1]
+    batch, heads, groups, count, width = queries.shape
+    length = visible_BP.shape[1]
     to_prompt = _scores(queries.reshape(batch, heads, -1, width), prompt.keys, visible_BP[:, None, None])
     scores = [to_prompt.reshape(batch, heads, groups, count, length), _scores(queries, own.keys, mask)]
     on_prompt, on_own = jnp.split(jax.nn.softmax(jnp.concatenate(scores, -1)).astype(queries.dtype), [length], -1)
@@ -282,5 +293,7 @@ def _attend_to_long(queries: jax.Array, keys: KVCache, visible_BK: jax.Array, ea
 
 def _rotate(x: jax.Array, angles: jax.Array) -> jax.Array:
     """Rotary positions, which pair each channel with the one half a head on."""
-    (low, high), cos, sin = jnp.split(x, 2, -1), jnp.cos(angles), jnp.sin(angles)
+    low, high = jnp.split(x, 2, -1)
+    cos = jnp.cos(angles)
+    sin = jnp.sin(angles)
     return jnp.concatenate([low * cos - high * sin, high * cos + low * sin], -1).astype(x.dtype)

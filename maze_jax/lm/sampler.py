@@ -7,7 +7,8 @@ import jax.numpy as jnp
 
 from maze_jax.lm.decoder import PAD_ID, Context, LanguageModel
 
-_LARGE, _BLOCK = 4096, 256
+_LARGE = 4096
+_BLOCK = 256
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,6 +54,7 @@ def _draw(key: jax.Array, logits_GV: jax.Array) -> jax.Array:
     if logits_GV.shape[1] <= _LARGE:
         return jax.random.categorical(key, logits_GV)
     padded = jnp.pad(logits_GV, ((0, 0), (0, -logits_GV.shape[1] % _BLOCK)), constant_values=-jnp.inf)
-    blocks_GNK, (block_key, token_key) = padded.reshape(len(padded), -1, _BLOCK), jax.random.split(key)
+    blocks_GNK = padded.reshape(len(padded), -1, _BLOCK)
+    block_key, token_key = jax.random.split(key)
     block_G = jax.random.categorical(block_key, jax.nn.logsumexp(blocks_GNK, -1))
     return block_G * _BLOCK + jax.random.categorical(token_key, blocks_GNK[jnp.arange(len(padded)), block_G])

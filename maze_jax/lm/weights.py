@@ -34,7 +34,8 @@ def adapt(plain: Parameters, options: Options, seed: int) -> Parameters:
     adapted: dict[str, Tree] = dict(plain)
     for name in plain if options.lora_rank else ():
         if name.endswith("kernel"):
-            prefix, (inputs, outputs) = name.removesuffix("kernel"), plain[name].shape
+            prefix = name.removesuffix("kernel")
+            inputs, outputs = plain[name].shape
             packed = jax.device_get(_pack(adapted.pop(name), options.base_bits))
             adapted |= {prefix + part: array for part, array in packed.items()}
             noise = np.random.default_rng([seed, zlib.crc32(name.encode())]).uniform(-1, 1, (inputs, options.lora_rank))

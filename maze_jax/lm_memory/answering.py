@@ -29,7 +29,9 @@ _TOKENS_AT_ONCE = 1024  # On each device.
 
 class Answerer:
     def __init__(self, config: LmMemoryConfig, memory: Predictor, files: Files) -> None:
-        self._config, self._memory, self._architecture = config, memory, architecture_in(files)
+        self._config = config
+        self._memory = memory
+        self._architecture = architecture_in(files)
         self.prompter = Prompter(files)
         frame_width = frame_shape(memory, blank_walks(Shape(1, 1, 1), 1))[-1] if config.model.has_memory else 0
         self.spec = ModuleSpec(
@@ -67,7 +69,8 @@ class Answerer:
     def _program(self, method: Callable[..., Tree]) -> RowMap:
         @in_precision(self._config)
         def on_batch(weights: Weights, table: tuple[Walk, Rows]) -> Tree:
-            model, (walks, rows) = self.bind(weights), table
+            model = self.bind(weights)
+            walks, rows = table
             return method(model, model.listen(model.read(walks), rows), rows)
 
         return RowMap(on_batch)

@@ -13,11 +13,13 @@ class _Reading(nnx.Module):
 
     def __init__(self, keys: BridgedModelConfig, source_width: int, rngs: nnx.Rngs) -> None:
         width = keys.width
-        self.norm, self.mlp_norm = nnx.RMSNorm(width, rngs=rngs), nnx.RMSNorm(width, rngs=rngs)
+        self.norm = nnx.RMSNorm(width, rngs=rngs)
+        self.mlp_norm = nnx.RMSNorm(width, rngs=rngs)
         self.attention = nnx.MultiHeadAttention(
             keys.heads, width, in_kv_features=source_width, decode=False, keep_rngs=False, rngs=rngs
         )
-        self.up, self.down = nnx.Linear(width, 4 * width, rngs=rngs), nnx.Linear(2 * width, width, rngs=rngs)
+        self.up = nnx.Linear(width, 4 * width, rngs=rngs)
+        self.down = nnx.Linear(2 * width, width, rngs=rngs)
 
     def __call__(self, x: jax.Array, keys: jax.Array, values: jax.Array, visible: jax.Array) -> jax.Array:
         x += self.attention(self.norm(x), keys, values, mask=visible[None, None])
@@ -30,14 +32,16 @@ class Bridge(nnx.Module):
     def __init__(
         self, keys: BridgedModelConfig, frame_width: int, question_width: int, out_width: int, rngs: nnx.Rngs
     ) -> None:
-        width, unit = keys.width, nnx.initializers.normal(1.0)
+        width = keys.width
+        unit = nnx.initializers.normal(1.0)
         self.queries = nnx.Param(unit(rngs.params(), (keys.soft_tokens, width)))
         self.keys, self.values = (nnx.Linear(frame_width, width, rngs=rngs) for _ in range(2))
         # A memory without geometry has its places on the cell -1.
         self.rows, self.columns = (nnx.Embed(MAX_SIDE + 1, width, embedding_init=unit, rngs=rngs) for _ in range(2))
         self.of_frame = _Reading(keys, width, rngs)
         self.of_question = _Reading(keys, question_width, rngs) if question_width else None
-        self.norm, self.out = nnx.RMSNorm(width, rngs=rngs), nnx.Linear(width, out_width, rngs=rngs)
+        self.norm = nnx.RMSNorm(width, rngs=rngs)
+        self.out = nnx.Linear(width, out_width, rngs=rngs)
 
     def read(self, frame_CD: jax.Array, cells_C2: jax.Array, on_board: jax.Array) -> jax.Array:
         """What each query finds in the frame: [K, width]."""

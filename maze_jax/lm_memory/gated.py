@@ -17,7 +17,8 @@ class GatedMemory(WorldModel):
 
     def __init__(self, config: WorldConfig, rngs: nnx.Rngs) -> None:
         super().__init__(config, rngs)
-        factory, width = LayerFactory.for_transformer(config, rngs).for_the_map(), config.model.width
+        factory = LayerFactory.for_transformer(config, rngs).for_the_map()
+        width = config.model.width
         self.canvas = Canvas(factory, width)
         # The reference projects a frozen embedding of each action, which can give any four vectors.
         self.actions = factory.embed(len(MOVES), width)

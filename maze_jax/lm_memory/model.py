@@ -80,7 +80,8 @@ class MemoryLanguageModel(nnx.Module):
 
     def listen(self, read: jax.Array | None, rows: Rows) -> PromptEncoding:
         """`read` may have several walks in a row for each prompt. Only the first is that prompt's own."""
-        context, count = self.lm.prefill(jnp.asarray(rows.prompts_BP)), len(rows.prompts_BP)
+        context = self.lm.prefill(jnp.asarray(rows.prompts_BP))
+        count = len(rows.prompts_BP)
         if read is None:
             is_constant = self.keys.control == "constant"
             return PromptEncoding(context, jnp.tile(self.constants[...], (count, 1, 1)) if is_constant else None, None)

@@ -26,7 +26,8 @@ class Probe(nnx.Module):
         self, read: jax.Array, asked: jax.Array | None, walk: Walk, kind: jax.Array, direction: jax.Array
     ) -> tuple[jax.Array, dict[str, jax.Array]]:
         """The loss, and which probes are right, from the bridge's queries before the question and after it."""
-        sights, is_where = jnp.asarray(facts_of(walk).sights_4), kind == KINDS.index("where")
+        sights = jnp.asarray(facts_of(walk).sights_4)
+        is_where = kind == KINDS.index("where")
         sight = sights[direction]
         answers = {"where": len(SIGHTS) + 2, "beside": sight, "blocked": len(SIGHTS) + jnp.asarray(BLOCKS)[sight]}
         labels = (
@@ -35,7 +36,8 @@ class Probe(nnx.Module):
             (kind * len(MOVES) + direction * ~is_where)[None],
             jnp.array([answers[each] for each in KINDS])[kind][None],
         )
-        loss, right = jnp.float32(0), {}
+        loss = jnp.float32(0)
+        right = {}
         for name, head, source, own in zip(PROBES, self.heads, (read, read, asked, asked), labels, strict=True):
             if source is not None:
                 logits = head(source.mean(0)).reshape(len(own), -1)

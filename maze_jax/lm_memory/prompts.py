@@ -45,7 +45,8 @@ class Prompter:
 
     def rows(self, prompts: Sequence[Prompt], answers: Sequence[str], width: int, answer_width: int) -> Rows:
         """A prompt that is too long becomes a row without an answer."""
-        tokens_BP, question_BP = np.full((len(prompts), width), PAD_ID, np.int32), np.zeros((len(prompts), width), bool)
+        tokens_BP = np.full((len(prompts), width), PAD_ID, np.int32)
+        question_BP = np.zeros((len(prompts), width), bool)
         answers_BN = np.full((len(prompts), answer_width), PAD_ID, np.int32)
         if not prompts:  # The tokenizer takes no empty batch.
             return Rows(tokens_BP, question_BP, answers_BN)
@@ -53,7 +54,8 @@ class Prompter:
             zip(self._prompts(prompts), self._answers(answers), strict=True)
         ):
             if len(tokens) <= width:
-                tokens_BP[row, -len(tokens) :], question_BP[row, -len(tokens) :] = tokens, marks
+                tokens_BP[row, -len(tokens) :] = tokens
+                question_BP[row, -len(tokens) :] = marks
                 answers_BN[row, : len(answer)] = answer
         return Rows(tokens_BP, question_BP, answers_BN)
 

@@ -105,6 +105,7 @@ def facts_of(walk: Walk) -> Facts:
     """Objects count as floor, and the exit as shut: a frame need not know what the player has picked up."""
     maze = walk.maze
     cell = jnp.clip(walk.position, 0, maze.size - 1)
-    sides, tiles = maze.sides[*cell], maze.tiles[*jnp.clip(cell + MOVES, 0, maze.size - 1).T]
+    sides = maze.sides[*cell]
+    tiles = maze.tiles[*jnp.clip(cell + MOVES, 0, maze.size - 1).T]
     is_seen = [sides <= Side.WALL, sides == Side.EXIT, tiles >= Tile.PIT, tiles >= Tile.MOUTH, jnp.ones(4, bool)]
     return Facts(walk.position, jnp.argmax(jnp.stack(is_seen), 0))

@@ -29,7 +29,8 @@ class Walks(WorldTask):
             questions.append(_question_in(fields))
             return fields
 
-        found, predictor = parse_each(objects(sources), noting_question), self.predictor
+        found = parse_each(objects(sources), noting_question)
+        predictor = self.predictor
         return make_dataset(found, predictor.answers, needs_targets=False, check=predictor.check_dataset), questions
 
 
@@ -38,7 +39,8 @@ def _question_in(fields: Fields) -> str | None:
     keys = [key for key, value in fields.items() if str(key).strip().lower() == "question" and value is not None]
     if len(keys) > 1:
         raise InputError(f"it has two questions, as {keys[0]!r} and {keys[1]!r}")
-    if len(text := text_field(fields, keys[0]) if keys else "") > MAX_QUESTION_CHARACTERS:
+    text = text_field(fields, keys[0]) if keys else ""
+    if len(text) > MAX_QUESTION_CHARACTERS:
         raise InputError(f"the question has {len(text):,} characters, above the limit of {MAX_QUESTION_CHARACTERS:,}")
     if any("\ud800" <= character <= "\udfff" for character in text):
         raise InputError("the question has half of a Unicode surrogate pair")

@@ -87,7 +87,8 @@ class Evaluator:
 
     def questions(self, kinds: Iterable[Kind]) -> dict[str, dict[str, QuestionScores]]:
         """Each record gets each kind twice, about the same side: in a seen and in an unseen wording."""
-        if not len(rows := np.flatnonzero(~ends_outside(self.dataset.walks))):
+        rows = np.flatnonzero(~ends_outside(self.dataset.walks))
+        if not len(rows):
             raise InputError("--questions needs walks that end in the maze, but all of these win")
         groups = [(kind, name) for kind in dict.fromkeys(kinds) for name in ("seen", "unseen")]
         numbers = np.random.default_rng(0).integers(2**30, size=len(rows)).tolist()
@@ -97,10 +98,8 @@ class Evaluator:
         layouts = walk_layouts(self.dataset.walks)[rows]
         for index, (kind, name) in enumerate(groups):
             own = slice(index * len(rows), (index + 1) * len(rows))
-            accuracy, (answer, times) = (
-                float(marks.correct[own].mean()),
-                collections.Counter(answers[own]).most_common()[0],
-            )
+            accuracy = float(marks.correct[own].mean())
+            answer, times = collections.Counter(answers[own]).most_common()[0]
             scores[kind][name] = QuestionScores(
                 records=len(rows),
                 accuracy=accuracy,

@@ -35,7 +35,8 @@ def widths_for(data: QuestionDataConfig, prompter: Prompter, shapes: Sequence[Sh
 
 def _map_widths(prompter: Prompter, shapes: Sequence[Shape], sample: Walk) -> list[int]:
     lengths = prompter.lengths([Prompt(text, (), "") for text in ("", *map_texts(sample))])
-    added, sizes = lengths[1:] - lengths[0] + _MAP_SLACK, np.asarray(sample.maze.size)
+    added = lengths[1:] - lengths[0] + _MAP_SLACK
+    sizes = np.asarray(sample.maze.size)
     return [max(added[np.all(sizes <= shape[:2], 1)], default=added.max()) for shape in shapes]
 
 

@@ -82,13 +82,15 @@ class Checker:
     """Counts the records and the mismatches of all that it reads."""
 
     def __init__(self, kind_of: Callable[[Fields], RecordKind]) -> None:
-        self._kind_of, self._kinds = kind_of, dict[type, RecordKind]()
+        self._kind_of = kind_of
+        self._kinds = dict[type, RecordKind]()
         self.report = CheckReport(0, 0, 0, [])
 
     def read(self, sources: Iterable[Source]) -> Iterator[Iterable[Fingerprint]]:
         """Yields the fingerprints of each chunk, which cost nothing unless they are used."""
         for places, records in chunks(read(sources, self._parse), self._verify):
-            problems, fingerprints = list[tuple[int, str]](), []
+            problems = list[tuple[int, str]]()
+            fingerprints = []
             for kind, rows in self._by_kind(records):
                 for replayed in kind.replay([places[row] for row in rows], [records[row] for row in rows]):
                     problems += [(rows[at], problem) for at, problem in replayed.problems]

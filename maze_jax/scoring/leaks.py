@@ -24,11 +24,14 @@ def warn_of_overlap(
             continue
         if earlier in datasets:
             counts = overlap(fingerprints(datasets[earlier]), fingerprints(datasets[later]))
-            shared, total = counts.shared_layouts, counts.records
+            shared = counts.shared_layouts
+            total = counts.records
             more = f"; {counts.shared_maps:,} share the map, and {counts.shared_records:,} the whole input"
         else:
             splits = layout_splits(datasets[later])
-            shared, total, more = int(np.sum(splits == Split.TRAIN)), len(splits), ""
+            shared = int(np.sum(splits == Split.TRAIN))
+            total = len(splits)
+            more = ""
         if shared:
             records = f"{shared:,} of {total:,} {_NAMES[later]} records"
             logging.warning("The splits overlap: %s have a layout of the %s split%s.", records, _NAMES[earlier], more)

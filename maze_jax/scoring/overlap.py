@@ -39,7 +39,8 @@ def text_fingerprint(layout: str, whole: str, actions: Array) -> Fingerprint:
 
 
 def _digests(*parts: Iterable[Array]) -> Fingerprint:
-    digest, digests = hashlib.blake2b(digest_size=12), []
+    digest = hashlib.blake2b(digest_size=12)
+    digests = []
     for arrays in parts:
         digest.update(b"".join(array.tobytes() for array in arrays))
         digests.append(digest.digest())
@@ -91,7 +92,10 @@ class Overlap(Report, frozen=True):
 
 
 def overlap(train: Iterable[Fingerprint], held_out: Iterable[Fingerprint]) -> Overlap:
-    layouts, maps, inputs, train_records = set(), set(), set(), 0
+    layouts = set()
+    maps = set()
+    inputs = set()
+    train_records = 0
     for seen in train:
         layouts.add(seen.layout)
         maps.add(seen.map)

@@ -50,7 +50,8 @@ def _may_mean(given: object, own: str) -> bool:
         named := re.fullmatch(r"(.+?)(?:, line ([0-9]+))?", given if isinstance(given, str) else "")
     ):
         return True
-    (file, _, line), theirs = own.rpartition(", line "), named[1]
+    file, _, line = own.rpartition(", line ")
+    theirs = named[1]
     if named[2] not in (None, line):
         return False
     if os.path.isfile(theirs) and os.path.isfile(file):  # noqa: PTH113 (unlike Path's, it never raises)

@@ -74,7 +74,8 @@ def verified_sets(kind: str, make: Callable[[int], list[SuiteSet[T]]]) -> list[S
         with contextlib.suppress(RuntimeError):  # An accelerator might round a random draw otherwise.
             stack.enter_context(jax.default_device(jax.local_devices(backend="cpu")[0]))
         sets = make(_SEED)
-    if (found := hashlib.sha256(b"".join(each.content for each in sets)).hexdigest()) != _CHECKSUMS[kind]:
+    found = hashlib.sha256(b"".join(each.content for each in sets)).hexdigest()
+    if found != _CHECKSUMS[kind]:
         raise RunError(
             f"suite {sets[0].version} for {kind} came out with checksum {found}, not {_CHECKSUMS[kind]}: this JAX, or "
             "its random settings, draw other numbers. Install the versions in constraints.txt"

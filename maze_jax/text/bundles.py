@@ -111,10 +111,12 @@ def parse_bundle(fields: Fields) -> Maze:
         bundle = msgspec.convert(fields, _Bundle, strict=False)
     except msgspec.ValidationError as error:
         raise InputError(f"this is no whole {FORMAT} file: {error}") from None
-    board, start = bundle.generated.board, bundle.generated.start
+    board = bundle.generated.board
+    start = bundle.generated.start
     features = _features(board)
     _check_scope(bundle.generated, {feature.name for feature in features.values()})
-    if (under := features.get(_on(board, start.pos, "the start"))) and under.name in _SINGLES:
+    under = features.get(_on(board, start.pos, "the start"))
+    if under and under.name in _SINGLES:
         raise InputError(f"the player starts on the {under.name}, which a map could not show")
     tiles, pits = _tiles(board, features)
     check_rivers(sides := _sides(board), tiles)
@@ -181,20 +183,25 @@ def _features(board: _Board) -> dict[Cell, _Feature]:
         if feature.name not in (*_SINGLES, "river", "pit"):
             raise _out_of_scope(f"a feature named {feature.name[:30]!r}")
     for key, listed in board.features.items():
-        if not (match := _CELL_KEY.fullmatch(key)):
+        match = _CELL_KEY.fullmatch(key)
+        if not match:
             raise InputError(f"the features' key {key[:30]!r} is not a cell such as '1,2'")
         for feature in listed:
             cell = _on(board, (int(match[1]), int(match[2])), f"the {feature.name}")
-            if (other := features.setdefault(cell, feature)) is not feature:
+            other = features.setdefault(cell, feature)
+            if other is not feature:
                 raise InputError(f"the cell {cell} has a {other.name} and a {feature.name}, but may hold one thing")
     names = [feature.name for feature in features.values()]
-    if twice := next((name for name in _SINGLES if names.count(name) > 1), None):
+    twice = next((name for name in _SINGLES if names.count(name) > 1), None)
+    if twice:
         raise InputError(f"the maze has {names.count(twice)} of {twice}, but may have only one")
     return features
 
 
 def _check_scope(generated: _Generated, names: set[str]) -> None:
-    start, goal, has_exit_key = generated.start, generated.goal, "exit_key" in names
+    start = generated.start
+    goal = generated.goal
+    has_exit_key = "exit_key" in names
     mechanics = {
         "a player who starts with a boat": start.has_boat,
         "a player who starts with grenades or blown walls": start.grenades or start.blown,
@@ -202,7 +209,8 @@ def _check_scope(generated: _Generated, names: set[str]) -> None:
         "a player who starts with a key or the treasure": start.has_key or start.has_treasure or start.has_exit_key,
         "an exit key that the exit does not need": has_exit_key and goal.require_exit_key_to_leave is False,
     }
-    if mechanic := next((name for name, is_used in mechanics.items() if is_used), None):
+    mechanic = next((name for name, is_used in mechanics.items() if is_used), None)
+    if mechanic:
         raise _out_of_scope(mechanic)
     if goal.require_exit_key_to_leave and not has_exit_key:
         raise InputError("the exit needs an exit key, but the maze has none")
@@ -215,10 +223,12 @@ def _out_of_scope(mechanic: str) -> InputError:
 def _sides(board: _Board) -> np.ndarray:
     beyond = cell_grid((board.n, board.m))[:, :, None] + MOVES
     sides = np.all((beyond >= 0) & (beyond < (board.n, board.m)), -1) * np.int8(Side.OPEN)
-    walls, ways = set(board.walls), {tuple(move): way for way, move in enumerate(MOVES.tolist())}
+    walls = set(board.walls)
+    ways = {tuple(move): way for way, move in enumerate(MOVES.tolist())}
     for here, there in board.walls:
         offset = np.subtract(_on(board, there, "a wall's side"), _on(board, here, "a wall's side"))
-        if (way := ways.get(tuple(offset.tolist()))) is None:
+        way = ways.get(tuple(offset.tolist()))
+        if way is None:
             raise InputError(f"a wall parts {here} from {there}, which are not neighbours")
         if (there, here) not in walls:
             raise _out_of_scope(f"a one-way wall, from {here} to {there}")
@@ -231,7 +241,8 @@ def _sides(board: _Board) -> np.ndarray:
 
 
 def _tiles(board: _Board, features: dict[Cell, _Feature]) -> tuple[np.ndarray, np.ndarray]:
-    tiles, order = np.zeros((board.n, board.m), np.int8), _pits_in_order(features)
+    tiles = np.zeros((board.n, board.m), np.int8)
+    order = _pits_in_order(features)
     for cell, feature in features.items():
         if feature.name == "river":
             tiles[cell] = _river_tile(cell, feature)

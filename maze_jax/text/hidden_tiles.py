@@ -8,7 +8,8 @@ from maze_jax.env.maze import Maze
 
 def onward_arrows(maze: Maze) -> list[int]:
     """For one NumPy maze that is read with the player on a mouth, the arrows that could lie there instead."""
-    tiles, start = np.asarray(maze.tiles), tuple(maze.start.tolist())
+    tiles = np.asarray(maze.tiles)
+    start = tuple(maze.start.tolist())
     if tiles[start] != Tile.MOUTH:
         return []
 

@@ -30,7 +30,8 @@ def count_misread(mazes: Tree, characters_N: np.ndarray) -> int:
     """How many of the mazes are not what their drawn maps are read as."""
 
     def is_misread(row: int) -> bool:
-        (rows, columns), text = mazes.size[row], characters_to_text(characters_N[row], mazes.size[row])
+        rows, columns = mazes.size[row]
+        text = characters_to_text(characters_N[row], mazes.size[row])
         try:
             return not np.array_equal(parse_maps([align(text)]).tiles[0], mazes.tiles[row, :rows, :columns])
         except InputError:

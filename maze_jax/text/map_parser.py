@@ -29,7 +29,8 @@ class BadMap(MapFault):
 
 def parse_maps(maps: Sequence[MapText]) -> Maze:
     """Maps of one size, as a stack of NumPy arrays."""
-    count, (rows, columns) = len(maps), maps[0].size
+    count = len(maps)
+    rows, columns = maps[0].size
     text = "".join([each.text for each in maps]).encode()
     characters = np.frombuffer(text, np.uint8).reshape(count, 2 * rows + 1, -1)[..., 1:]
     parser = _Parser(_sides(characters), _CODE_OF_BYTE[characters[:, 1::2, 2::4]])
@@ -66,11 +67,14 @@ class _Parser:
 
     def __init__(self, sides: np.ndarray, codes: np.ndarray) -> None:
         count, rows, self.columns = codes.shape
-        self.cells, self.faults = rows * self.columns, list[BadMap]()
+        self.cells = rows * self.columns
+        self.faults = list[BadMap]()
         self.offsets = np.array(bitboards.offsets((rows, self.columns)))
-        self.sides, self.tiles = sides.reshape(-1, 4), np.where(codes == _PLAYER, 0, codes).ravel()
+        self.sides = sides.reshape(-1, 4)
+        self.tiles = np.where(codes == _PLAYER, 0, codes).ravel()
         self.codes = codes.ravel()
-        codes, self.maps = codes.reshape(count, -1), np.arange(count)
+        codes = codes.reshape(count, -1)
+        self.maps = np.arange(count)
         self.starts_N = self.maps * self.cells + np.argmax(codes == _PLAYER, 1)
         # Each symbol's counts lie together in memory, since NumPy is slow along short rows.
         bins = codes * np.intp(count) + self.maps[:, None]
@@ -84,7 +88,8 @@ class _Parser:
         self._refuse(self.maps, self.counts[:, _PLAYER] == 0, lambda row: "the map has no S (the player)")
         for symbol in "SKTE123456789":
             counts = self.counts[:, _CODES.index(symbol)]
-            if (many := np.flatnonzero(counts > 1)).size:
+            many = np.flatnonzero(counts > 1)
+            if many.size:
                 amount = "two" if counts[many[0]] == 2 else counts[many[0]]
                 cause = _UNPAIRED if symbol.isdigit() else "may have only one"
                 at = np.flatnonzero(self.codes == _CODES.index(symbol))
@@ -125,7 +130,8 @@ class _Parser:
 
     def pits(self) -> np.ndarray:
         at = np.flatnonzero(self.tiles >= int(Tile.PIT))
-        rows, numbers = at // self.cells, self.tiles[at] - int(Tile.PIT)
+        rows = at // self.cells
+        numbers = self.tiles[at] - int(Tile.PIT)
         counts = np.bincount(rows, minlength=len(self.maps))
         cause = "the pits must be two or more, numbered from 1 without a gap"
         self._refuse(rows, (counts[rows] < 2) | (numbers >= counts[rows]), lambda _: cause, at)

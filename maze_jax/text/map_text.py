@@ -74,7 +74,8 @@ def cut_out(text: str) -> tuple[str, list[str]]:
 
 def canonical_pattern(columns: int) -> str:
     """Matches a `MapText.text`."""
-    walls, cells = r"\n\+" + r"(?:---|   )\+" * columns, r"\n[| ]" + f" [{_SYMBOL}] [| ]" * columns
+    walls = r"\n\+" + r"(?:---|   )\+" * columns
+    cells = r"\n[| ]" + f" [{_SYMBOL}] [| ]" * columns
     return f"{walls}(?:{cells}{walls}){{1,{MAX_SIDE}}}+"
 
 
@@ -113,7 +114,8 @@ def _check_line(number: int, line: str) -> None:
 
 
 def _check_foreign_line(number: int, line: str) -> None:
-    if odd := _NOT_PRINTABLE.search(line):
+    odd = _NOT_PRINTABLE.search(line)
+    if odd:
         raise InputError(f"line {number} of the map has {odd[0]!r}, but a symbol must be printable ASCII")
 
 

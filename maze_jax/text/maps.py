@@ -75,7 +75,8 @@ def parse_map(text: str) -> Maze:
     maze = jax.tree.map(lambda array: array[0], parse_maps([align(drawn)]))
     if around:
         logging.warning("The text around the map is not read: %.60r.", " ".join(around))
-    if arrows := onward_arrows(maze):
+    arrows = onward_arrows(maze)
+    if arrows:
         maze = with_hidden_tile(maze, tile := likeliest_tile(arrows))
         others = " or ".join(SYMBOLS[other] for other in (Tile.MOUTH, *arrows) if other != tile)
         logging.warning(

@@ -34,7 +34,8 @@ _WORDING = {
     EventKind.MOUTH: "You went {} and stepped at the river mouth.",
     EventKind.PIT: "You went {}, fell into a pit, and climbed out of another one.",
 }
-_SWEPT, _CARRIES = " The current swept you {}.", " The current carries you {}."
+_SWEPT = " The current swept you {}."
+_CARRIES = " The current carries you {}."
 _CLAUSES = {
     EventKind.RIVER_SOURCE: _SWEPT,
     EventKind.RIVER: _SWEPT,
@@ -130,7 +131,8 @@ def parse_actions(words: Sequence[str]) -> bytes:
         words = words.replace(",", " ").split()
     if not 1 <= len(words) <= MAX_ACTIONS:
         raise InputError(f"the record has {len(words):,} actions, but must have 1 to {MAX_ACTIONS:,}")
-    if (unknown := next((word for word in words if word.lower() not in _ACTIONS), None)) is not None:
+    unknown = next((word for word in words if word.lower() not in _ACTIONS), None)
+    if unknown is not None:
         raise InputError(f"unknown action {unknown[:30]!r}; the actions are {', '.join(ACTION_WORDS)}")
     return bytes(_ACTIONS[word.lower()] for word in words)
 

@@ -31,13 +31,15 @@ def parse_bare_puzzle(text: str) -> PuzzleRecord:
 
 def as_puzzle(maze: Maze) -> Puzzle:
     """A map's walls, with `T` for the target, as `solve` prints a puzzle."""
-    tiles, sides = np.asarray(maze.tiles), np.asarray(maze.sides)
+    tiles = np.asarray(maze.tiles)
+    sides = np.asarray(maze.sides)
     if tiles.max() >= Tile.MOUTH or not (targets := np.argwhere(tiles == Tile.CHEST).tolist()):
         raise InputError("as a puzzle, a map needs a T for its target, and can have no river or pit")
     if np.count_nonzero(tiles) > 1 or np.any(sides == Side.EXIT):
         logging.warning("The puzzle is to get from S to T: the map's keys and exit play no part.")
     closed = np.sum((sides != Side.OPEN) << np.arange(4), -1)
-    (row, column), (target_row, target_column) = maze.start.tolist(), targets[0]
+    row, column = maze.start.tolist()
+    target_row, target_column = targets[0]
     return make_puzzle(
         {(r, c): int(closed[r, c]) for r, c in np.ndindex(closed.shape)}, (row, column), (target_row, target_column)
     )

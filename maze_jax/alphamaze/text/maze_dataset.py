@@ -24,7 +24,8 @@ def parse_drawing(text: str) -> PuzzleRecord:
     lines = [line.strip() for line in text.strip().splitlines() if not line.lstrip().startswith("```")]
     _check_size(len(lines) // 2, len(lines[0]) // 2)
     for number, line in enumerate(lines, 1):
-        if unknown := re.search("[^# SEX]", line):
+        unknown = re.search("[^# SEX]", line)
+        if unknown:
             raise InputError(f"line {number} of the maze-dataset drawing has the unknown symbol {unknown[0]!r}")
         if len(line) != len(lines[0]):
             raise InputError(
@@ -37,7 +38,8 @@ def parse_drawing(text: str) -> PuzzleRecord:
         )
     ends = []
     for symbol, name in (("S", "start"), ("E", "end")):
-        if len(places := np.argwhere(grid == symbol)) != 1 or not np.all(places % 2):
+        places = np.argwhere(grid == symbol)
+        if len(places) != 1 or not np.all(places % 2):
             raise InputError(f"a maze-dataset drawing needs one {symbol}, the {name}, on a cell")
         ends.append(tuple((places[0] // 2).tolist()))
     closed = {
@@ -55,7 +57,8 @@ def parse_adjacency(text: str) -> PuzzleRecord:
         raise InputError("the text holds more than one maze, but one is needed")
     edges = []
     for entry in filter(None, map(str.strip, _section(text, "ADJLIST").split(";"))):
-        if not (edge := _EDGE.fullmatch(entry)):
+        edge = _EDGE.fullmatch(entry)
+        if not edge:
             raise InputError(f"{entry[:40]!r} is not a passage of an adjacency list, such as (0,0) <--> (0,1)")
         edges.append(((int(edge[1]), int(edge[2])), (int(edge[4]), int(edge[5])), edge[3] == "<-->"))
     ends = [_cells(text, name) for name in ("ORIGIN", "TARGET")]
@@ -82,13 +85,15 @@ def _section(text: str, name: str) -> str:
 
 
 def _cells(text: str, name: str) -> list[Cell]:
-    if stray := re.sub(_CELL, "", section := _section(text, name)).split():
+    stray = re.sub(_CELL, "", section := _section(text, name)).split()
+    if stray:
         raise InputError(f"{stray[0][:40]!r}, after <{name}_START>, is not a cell such as (0,1)")
     return [(int(row), int(column)) for row, column in re.findall(_CELL, section)]
 
 
 def _way(one: Cell, other: Cell) -> int:
-    if (step := (other[0] - one[0], other[1] - one[1])) not in _WAYS:
+    step = (other[0] - one[0], other[1] - one[1])
+    if step not in _WAYS:
         raise InputError(f"cell {one} and cell {other} are not neighbours")
     return _WAYS[step]
 

@@ -58,7 +58,8 @@ class MazeTokens:
 
     def grid(self, puzzle: Puzzle, marked: jax.Array | None = None, move: jax.Array | int = 0) -> jax.Array:
         """The maze, which must fill its canvas. The cell `marked` carries `move`."""
-        maze, (rows, columns) = puzzle.maze, puzzle.maze.canvas
+        maze = puzzle.maze
+        rows, columns = puzzle.maze.canvas
         markers = jnp.where(only(maze.start, maze.canvas), _ORIGIN, _BLANK)
         if marked is not None:
             markers = jnp.where(only(marked, maze.canvas), _MARKERS + jnp.int32(move), markers)

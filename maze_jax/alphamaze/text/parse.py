@@ -25,7 +25,8 @@ _SENTENCE_END = re.compile(r"(?<!\.)[.!?][^\w.]{0,20}$")  # Not an ellipsis. Bra
 _LIST_WORDS = {"and", "then", "next", "finally", "go", "move", "step", *ACTION_WORDS}
 _SECOND_THOUGHTS = {"but", "wait", "hmm", "maybe", "check", "verify"}
 _CLOSED = {name: closed for closed, name in strings.WALLS.items()} | {"up_down_left_right_wall": 15}
-_STEPS, _OPPOSITE = MOVES.tolist(), OPPOSITE.tolist()
+_STEPS = MOVES.tolist()
+_OPPOSITE = OPPOSITE.tolist()
 _OPEN, _WALL, _BORDER = map(int, (Side.OPEN, Side.WALL, Side.MONOLITH))
 
 Cell = tuple[int, int]
@@ -95,7 +96,8 @@ def parse_puzzle(text: str) -> Puzzle:
     """A solvable `Puzzle` of NumPy arrays. Cells are found by their coordinates, so the layout of lines is free."""
     cells = _cells(text.rpartition(strings.BEFORE_GRID)[2])  # The instruction's examples look like cells.
     rows, columns = (max(cell[axis] for cell in cells) + 1 for axis in range(2))
-    if missing := next((cell for cell in np.ndindex(rows, columns) if cell not in cells), None):
+    missing = next((cell for cell in np.ndindex(rows, columns) if cell not in cells), None)
+    if missing:
         raise InputError(f"cell {missing} is missing from this {rows}x{columns} maze")
     origin, target = (_marked(cells, marker) for marker in ("origin", "target"))
     return make_puzzle({cell: walls for cell, (walls, _) in cells.items()}, origin, target)
@@ -160,7 +162,8 @@ def _beyond(cell: Cell, side: int) -> Cell:
 def _sides(cell: Cell, closed: Mapping[Cell, int]) -> list[int]:
     sides = []
     for side, word in enumerate(ACTION_WORDS):
-        is_closed, other = closed[cell] >> side & 1, _beyond(cell, side)
+        is_closed = closed[cell] >> side & 1
+        other = _beyond(cell, side)
         if other not in closed and not is_closed:
             raise InputError(f"cell {cell} has no {word} wall, but the border must be closed")
         if other in closed and is_closed != closed[other] >> _OPPOSITE[side] & 1:
@@ -170,7 +173,8 @@ def _sides(cell: Cell, closed: Mapping[Cell, int]) -> list[int]:
 
 
 def _check_solvable(closed: Mapping[Cell, int], origin: Cell, target: Cell) -> None:
-    seen, waiting = {origin}, [origin]
+    seen = {origin}
+    waiting = [origin]
     while waiting:
         cell = waiting.pop()
         fresh = {_beyond(cell, side) for side in range(4) if not closed[cell] >> side & 1} - seen

@@ -62,7 +62,8 @@ def parse_puzzle_record(fields: Fields) -> PuzzleRecord:
 
 def written_reply(fields: Fields) -> str | None:
     """Of a record that parses: the assistant's turn or, without one, the reasoning and the response."""
-    if (key := _conversation_key(fields)) and (said := _exchange(fields[key])[1]) is not None:
+    key = _conversation_key(fields)
+    if key and (said := _exchange(fields[key])[1]) is not None:
         return said
     if fields.get("Response") is None:
         return None
@@ -85,10 +86,12 @@ def _exchange(conversation: object) -> tuple[str, str | None]:
         raise InputError("it must be a list of turns, each with a 'role' and a 'content'")
     said: dict[str, list[str]] = {"user": [], "assistant": []}
     for turn in conversation:
-        role, text = str(turn.get("role", turn.get("from"))).strip().lower(), turn.get("content", turn.get("value"))
+        role = str(turn.get("role", turn.get("from"))).strip().lower()
+        text = turn.get("content", turn.get("value"))
         if not isinstance(text, str):
             raise InputError(f"the 'content' of the turn of {role[:20]!r} must be a string")
-        if (role := _ROLES.get(role, role)) in said:
+        role = _ROLES.get(role, role)
+        if role in said:
             said[role].append(text)
         elif role not in _SILENT_ROLES:
             raise InputError(f"a turn has the role {role[:20]!r}, which is not user, assistant or system")

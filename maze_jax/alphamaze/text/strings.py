@@ -19,7 +19,8 @@ _INSTRUCTION = (
     "MAZE:\n"
 )
 BEFORE_GRID = "MAZE:"
-THINK, THOUGHT = "<think>\n", "\n</think>\n\n"
+THINK = "<think>\n"
+THOUGHT = "\n</think>\n\n"
 # For one wrong walk and for two: at a wrong turn, then at a dead end.
 RESET_MESSAGES = (
     "Heading in the wrong direction. Let's reset to the origin and try a different path.",

@@ -18,7 +18,8 @@ _SLACK = 4  # Tokens, in case the two marked cells split otherwise than blank on
 
 def load_vocabulary(files: Files, spelling: str) -> Vocabulary:
     settings = settings_in(files, TOKENIZER_CONFIG)
-    if board := settings.get(OWN_KEY):
+    board = settings.get(OWN_KEY)
+    if board:
         return MazeVocabulary(MazeTokens((board[0], board[1]), spelling), settings.get(KIND_KEY, "maze"))
     return PretrainedVocabulary(files, spelling)
 

@@ -76,7 +76,9 @@ class MazeVocabulary(Vocabulary):
     runs_on_device = True
 
     def __init__(self, maze_tokens: MazeTokens, kind: Kind = "maze") -> None:
-        self.maze_tokens, self.kind, self.is_maze_tokens = maze_tokens, kind, kind == "maze"
+        self.maze_tokens = maze_tokens
+        self.kind = kind
+        self.is_maze_tokens = kind == "maze"
         self._words = maze_tokens.texts[: REPLY + 1] if kind == "characters" else maze_tokens.texts
         self._bytes = [word.encode() for word in self._words] + [
             bytes([byte]) for byte in range(256 * (kind != "maze"))
@@ -103,7 +105,8 @@ class MazeVocabulary(Vocabulary):
 
     def prompts(self, board: tuple[int, int], grids: Array, width: int = 0) -> jax.Array:
         if self.kind == "characters":
-            spelled, width = self._spelled(grids), self.prompt_width(board) - 1
+            spelled = self._spelled(grids)
+            width = self.prompt_width(board) - 1
             grids = jax.vmap(lambda row: squeeze(row[::-1], width, PAD_ID)[0][::-1])(spelled)
         return jnp.pad(grids, ((0, 0), (0, 1)), constant_values=REPLY)
 

@@ -26,7 +26,10 @@ def draw_maze(key: jax.Array, stage: StageSettings) -> tuple[Maze, jax.Array]:
     inner_C4 = board_C[:, None] & neighbours(board_HW, False).reshape(-1, 4)
     river_key, wall_key, walk_key, object_key, other_key = jax.random.split(key, 5)
     uniforms = jax.random.uniform(other_key, (4 + board_C.size,))
-    start_uniform, pack_uniform, exit_uniforms_2, pit_uniforms_C = uniforms[0], uniforms[1], uniforms[2:4], uniforms[4:]
+    start_uniform = uniforms[0]
+    pack_uniform = uniforms[1]
+    exit_uniforms_2 = uniforms[2:4]
+    pit_uniforms_C = uniforms[4:]
 
     tiles_C = lay_rivers(river_key, stage).ravel()
     next_C = downstream(tiles_C, canvas)

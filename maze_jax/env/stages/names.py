@@ -19,7 +19,8 @@ def stages_named(name: str) -> tuple[str, ...]:
     by_lower_case = {group.lower(): group for group in groups}
     if typed in by_lower_case:
         return groups[by_lower_case[typed]]
-    if within := [group for group in groups if group.lower().endswith(f"/{typed}")]:
+    within = [group for group in groups if group.lower().endswith(f"/{typed}")]
+    if within:
         advice = f"did you mean {' or '.join(within[:3])}?"
     elif (folder := by_lower_case.get(typed.rpartition("/")[0])) and folder not in (SCORED, *STAGE_CONFIGS):
         advice = f"{folder} has {', '.join(_entries(folder, groups))}"

@@ -63,7 +63,9 @@ def settings_of(config: StageConfig) -> StageSettings:
     """A stage's settings, as NumPy arrays."""
     rows, columns = config.board.n, config.board.m
     systems = config.systems
-    walls, rivers, pits = systems.walls, systems.rivers, systems.pits_cfg
+    walls = systems.walls
+    rivers = systems.rivers
+    pits = systems.pits_cfg
     # These two are rounded here, in the game's double precision.
     river_length = round((rows + columns) / 2 * rivers.mean_len)
     min_river_cells = int(rows * columns * rivers.density * (1 - rivers.scatter))
