@@ -4,7 +4,7 @@ import ast
 import dataclasses
 import re
 
-from maze_jax.config.families import MAX_ACTIONS
+from maze_jax.config.families import MAX_ACTIONS, MECHANICS
 from maze_jax.errors import InputError
 
 BUILTIN_WORLDS = {
@@ -12,11 +12,12 @@ BUILTIN_WORLDS = {
     "switches": "maze_jax.grid_worlds.switches:Switches",
     "maze": "maze_jax.grid_worlds.maze:MazeWorld",
 }
+_MAZE_FAMILY = re.compile(rf"^([0-9]+x[0-9]+)-({'|'.join(MECHANICS)})\b")
 
 
 @dataclasses.dataclass(frozen=True)
 class WorldName:
-    """A world's name, taken apart.
+    """A world's name, taken apart. A maze family such as `3x4-rivers` is short for `maze-3x4-mechanics=rivers`.
 
     Attributes:
         source: the world's class, as `module:Class`.
@@ -32,7 +33,8 @@ class WorldName:
 
     @classmethod
     def parse(cls, text: str) -> "WorldName":
-        head, *parts = re.split(r"(?<!=)-", str(text).strip())
+        name = _MAZE_FAMILY.sub(r"maze-\1-mechanics=\2", str(text).strip())
+        head, *parts = re.split(r"(?<!=)-", name)
         source = BUILTIN_WORLDS.get(head.lower(), head)
         if not re.fullmatch(r"\w+(\.\w+)*:\w+", source):
             raise InputError(f"{text!r} is not a grid world: name {', '.join(BUILTIN_WORLDS)} or module:Class")

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 
 from maze_jax.aliases import Tree
+from maze_jax.errors import InputError
 
 
 class GridWorld(abc.ABC):
@@ -58,6 +59,18 @@ class GridWorld(abc.ABC):
         return jnp.any(self.render(state) != self.render(next_state))
 
 
+def symbol_at(grid: jax.Array, cell: jax.Array, outside: int) -> jax.Array:
+    """Returns what a grid holds at a (row, column), or `outside` beyond its edge, where plain indexing would wrap."""
+    cells = jnp.asarray(grid).at[cell[..., 0], cell[..., 1]]
+    return cells.get(mode="fill", fill_value=outside, wrap_negative_indices=False)
+
+
 def defines(world: GridWorld, method: str) -> bool:
     """Returns whether a world has its own version of an optional method."""
     return getattr(type(world), method) is not getattr(GridWorld, method)
+
+
+def require(world: GridWorld, method: str, purpose: str) -> None:
+    """Refuses a world that lacks an optional method."""
+    if not defines(world, method):
+        raise InputError(f"{type(world).__name__} has no method `{method}`, which {purpose} needs")

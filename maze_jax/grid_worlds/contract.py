@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from maze_jax import platforms
 from maze_jax.aliases import Tree
 from maze_jax.env.splits import Split
 from maze_jax.errors import InputError, about
@@ -67,20 +68,20 @@ def _check_names(world: GridWorld) -> None:
 
 def _check_shapes(world: GridWorld) -> tuple[int, int]:
     key = jax.random.key(0)
-    with _method(world, "reset"):
+    with blaming(world, "reset"):
         state = jax.eval_shape(world.reset, key)
         if not jax.tree.leaves(state):
             raise InputError("it returns no state")
-    with _method(world, "step"):
+    with blaming(world, "step"):
         _check_same_state(jax.eval_shape(world.step, state, jnp.int32(0)), state)
-    with _method(world, "render"):
+    with blaming(world, "render"):
         grid = jax.eval_shape(world.render, state)
         if not _is_array(grid, jnp.integer, rank=2):
             raise InputError(f"it returns {_describe(grid)}, but a grid is an integer array [rows, columns]")
         if not 1 <= min(grid.shape) <= max(grid.shape) <= MAX_SIDE:
             raise InputError(f"it returns {_describe(grid)}, but a grid has 1 to {MAX_SIDE} cells a side")
     if defines(world, "from_grid"):
-        with _method(world, "from_grid"):
+        with blaming(world, "from_grid"):
             read = jax.eval_shape(world.from_grid, jax.ShapeDtypeStruct(grid.shape, jnp.int32))
             _check_same_state(read, state)
 
@@ -88,7 +89,7 @@ def _check_shapes(world: GridWorld) -> tuple[int, int]:
     if defines(world, "won"):
         scalars.append(("won", (state,), jnp.bool_))
     for name, arguments, kind in scalars:
-        with _method(world, name):
+        with blaming(world, name):
             result = jax.eval_shape(getattr(world, name), *arguments)
             if not _is_array(result, kind, rank=0):
                 raise InputError(f"it returns {_describe(result)}, but must return one {kind.__name__}")
@@ -97,13 +98,14 @@ def _check_shapes(world: GridWorld) -> tuple[int, int]:
 
 def _check_values(world: GridWorld) -> None:
     keys = jax.random.split(jax.random.key(0), _WALKS)
-    trial = jax.device_get(jax.jit(jax.vmap(functools.partial(_try_walk, world)))(keys))
-    with _method(world, "render"):
+    options = dict(platforms.choices().fast_compile)
+    trial = jax.device_get(jax.jit(jax.vmap(functools.partial(_try_walk, world)), compiler_options=options)(keys))
+    with blaming(world, "render"):
         _check_indices(trial["grids"], "symbols", len(world.symbols))
-    with _method(world, "policy"):
+    with blaming(world, "policy"):
         _check_indices(trial["actions"], "actions", len(world.actions))
     if defines(world, "from_grid"):
-        with _method(world, "from_grid"):
+        with blaming(world, "from_grid"):
             if not trial["reads_back"].all():
                 raise InputError("the state that it reads from a grid does not render as that grid")
     for split in Split:
@@ -129,7 +131,7 @@ def _try_walk(world: GridWorld, key: jax.Array) -> dict[str, jax.Array]:
 
 
 @contextlib.contextmanager
-def _method(world: GridWorld, name: str) -> Iterator[None]:
+def blaming(world: GridWorld, name: str) -> Iterator[None]:
     """Turns any failure into a refusal that names the method, and the line of the world's code that failed."""
     subject = f"{type(world).__name__}.{name}"
     try:

@@ -10,7 +10,7 @@ import numpy as np
 from maze_jax.env.cells import ACTION_WORDS, MOVES
 from maze_jax.env.maze import cell_grid, only
 from maze_jax.errors import InputError
-from maze_jax.grid_worlds.base import GridWorld
+from maze_jax.grid_worlds.base import GridWorld, symbol_at
 
 # A thing on a goal has the symbol after its own.
 FLOOR, GOAL, BOX, BOX_ON_GOAL, PLAYER, PLAYER_ON_GOAL, WALL = range(7)
@@ -46,7 +46,9 @@ class Sokoban(GridWorld):
     def __post_init__(self) -> None:
         room = max(self.rows - 2, 0) * max(self.columns - 2, 0)
         if not 1 <= self.boxes < room:
-            raise InputError(f"a board needs at least one box, and a cell for the player: this one has {room} cells")
+            raise InputError(f"`boxes` is {self.boxes}, but must be at least 1 and below the room's {room} cells")
+        if not 0 <= self.walls <= 1:
+            raise InputError(f"`walls` is {self.walls}, but must be a share between 0 and 1")
 
     def reset(self, key: jax.Array) -> State:
         keys = jax.random.split(key, 5)
@@ -72,8 +74,8 @@ class Sokoban(GridWorld):
         move = jnp.asarray(MOVES)[action]
         ahead = state.player + move
         beyond = ahead + move
-        met = _at(state.board, ahead)
-        pushes = _is_box(met) & (_at(state.board, beyond) <= GOAL)
+        met = symbol_at(state.board, ahead, WALL)
+        pushes = _is_box(met) & (symbol_at(state.board, beyond, WALL) <= GOAL)
         shape = state.board.shape
         board = jnp.where(pushes & only(ahead, shape), state.board - BOX, state.board)
         board = jnp.where(pushes & only(beyond, shape), board + BOX, board)
@@ -93,8 +95,8 @@ class Sokoban(GridWorld):
     def policy(self, key: jax.Array, state: State) -> jax.Array:
         """Prefers pushes, and steps towards the nearest box. Blocked moves stay common enough to be learned."""
         ahead = state.player + MOVES
-        met = _at(state.board, ahead)
-        has_room = _at(state.board, ahead + MOVES) <= GOAL
+        met = symbol_at(state.board, ahead, WALL)
+        has_room = symbol_at(state.board, ahead + MOVES, WALL) <= GOAL
         offsets = cell_grid(state.board.shape) - state.player
         distance = jnp.where(_is_box(state.board), jnp.abs(offsets).sum(-1), state.board.size)
         to_box = offsets.reshape(-1, 2)[jnp.argmin(distance)]
@@ -104,15 +106,8 @@ class Sokoban(GridWorld):
 
     def is_event(self, state: State, next_state: State) -> jax.Array:
         """Returns whether the step pushed a box."""
-        return _is_box(_at(state.board, next_state.player))
+        return _is_box(symbol_at(state.board, next_state.player, WALL))
 
 
 def _is_box(symbol: jax.Array) -> jax.Array:
     return (symbol == BOX) | (symbol == BOX_ON_GOAL)
-
-
-def _at(board: jax.Array, cell: jax.Array) -> jax.Array:
-    """Returns what a cell holds. Beyond the board's edge is wall."""
-    return (
-        jnp.asarray(board).at[cell[..., 0], cell[..., 1]].get(mode="fill", fill_value=WALL, wrap_negative_indices=False)
-    )

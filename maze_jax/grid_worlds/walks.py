@@ -1,7 +1,9 @@
-"""Walks through a grid world. All but `make_walks` handle one walk, and run under `jit` and `vmap`."""
+"""Walks through a grid world. A function that handles one walk runs under `jit` and `vmap`."""
 
 import functools
-from collections.abc import Callable
+import itertools
+import math
+from collections.abc import Callable, Iterator
 
 import jax
 import jax.numpy as jnp
@@ -13,11 +15,12 @@ from maze_jax import trees
 from maze_jax.aliases import Tree
 from maze_jax.env.splits import Split
 from maze_jax.errors import InputError
-from maze_jax.grid_worlds.base import GridWorld
+from maze_jax.grid_worlds.base import GridWorld, require
 from maze_jax.grid_worlds.contract import check_world
 from maze_jax.grid_worlds.splits import split_of_grid
 
-_BATCH = 256
+_MAX_BATCH = 256
+_MAX_BATCH_CELLS = 1 << 26
 _MAX_REJECTED = 20_000  # Walks in a row with too few events, after which `make_walks` gives up.
 
 
@@ -152,19 +155,41 @@ def make_walks(
         starts: grids [N, H, W] to begin from in turn, in place of drawn ones. The split then plays no part.
         frames: whether to keep the grid after each action.
     """
+    stream = walk_batches(world, horizon, split=split, seed=seed, min_events=min_events, starts=starts, frames=frames)
+    batches = [next(stream)]
+    while sum(len(batch.events) for batch in batches) < count:
+        batches.append(next(stream))
+    return trees.join_rows(batches, count)
+
+
+def walk_batches(
+    world: GridWorld,
+    horizon: int,
+    *,
+    split: Split | None = Split.TEST,
+    seed: int = 0,
+    min_events: int = 0,
+    starts: np.ndarray | None = None,
+    frames: bool = False,
+) -> Iterator[Walk]:
+    """Yields the walks of `make_walks` without end, a batch at a time."""
+    if min_events > horizon:
+        raise InputError(f"a walk of {horizon} actions cannot have {min_events} events")
+    if starts is not None:
+        require(world, "from_grid", "beginning from a given map")
     key = jax.random.fold_in(jax.random.key(seed), len(Split) if split is None else split)
-    batches = []
-    found = rejected = 0
-    while found < count:
-        rows = len(batches) * _BATCH + np.arange(_BATCH)
+    cells = math.prod(check_world(world) if starts is None else starts.shape[1:])
+    size = int(np.clip(_MAX_BATCH_CELLS // (cells * horizon if frames else cells), 1, _MAX_BATCH))
+    rejected = 0
+    for begin in itertools.count(0, size):
+        rows = begin + np.arange(size)
         grids = None if starts is None else starts[rows % len(starts)]
         walks = jax.device_get(_draw_batch(world, key, rows, split, grids, horizon=horizon, frames=frames))
-        batches.append(trees.take(walks, walks.events >= min_events))
-        found += len(batches[-1].events)
-        rejected = 0 if len(batches[-1].events) else rejected + _BATCH
+        walks = trees.take(walks, walks.events >= min_events)
+        rejected = 0 if len(walks.events) else rejected + size
         if rejected > _MAX_REJECTED:
             raise InputError(f"none of {rejected:,} walks of {horizon} actions has {min_events} events: ask for fewer")
-    return trees.join_rows(batches, count)
+        yield walks
 
 
 @functools.partial(jax.jit, static_argnames=("world", "horizon", "frames"))
