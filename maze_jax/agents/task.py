@@ -11,6 +11,7 @@ import numpy as np
 from flax import nnx
 
 from maze_jax.aliases import Json
+from maze_jax.config.options import RecordOptions
 from maze_jax.config.players import PlayerConfig
 from maze_jax.env.maze import Maze, pad_maze, with_fields
 from maze_jax.env.splits import Split
@@ -25,7 +26,6 @@ from maze_jax.reporting.reports import GIVEN, Scores, Section
 from maze_jax.reporting.tables import Table
 from maze_jax.scoring.overlap import layout_labels
 from maze_jax.training.objective import Weights
-from maze_jax.training.request import Request
 from maze_jax.training.task import HeldOut, Task
 from maze_jax.world.data.family_mazes import family_mazes, open_whole
 
@@ -50,7 +50,7 @@ class PlayerScores(Scores, frozen=True, kw_only=True):
         return [Table(["Mazes", "Games", "RHAE70", "Success", "Good"], rows, title), self.seen_text(), self.note]
 
 
-class PlayerTask(Task):
+class PlayerTask(Task[RecordOptions]):
     """A subclass names its network's base class, and gives `objective` and `player`."""
 
     config: PlayerConfig
@@ -111,18 +111,17 @@ class PlayerTask(Task):
         return self.spec.bind(weights.trainable)
 
     def evaluate(self, weights: Weights, split: HeldOut) -> Scores:
-        return self.score(weights, Request(split=split))
+        return self.score(weights, RecordOptions(split=split))
 
-    def score(self, weights: Weights, request: Request) -> Scores:
-        request.allow(["data", "split", "family", "count", "seed"], self.config.task)
+    def score(self, weights: Weights, options: RecordOptions) -> Scores:
         data = self.config.data
-        split = GIVEN if request.data is not None else request.split or "test"
-        if request.data is not None:
-            mazes = given_mazes(request.data)
+        split = GIVEN if options.data is not None else options.split or "test"
+        if options.data is not None:
+            mazes = given_mazes(options.data)
         else:
-            seed = data.seed if request.seed is None else request.seed
-            families = request.family or data.families
-            mazes = generated_mazes(families, request.count or data.eval_size, Split.named(split), seed)
+            seed = data.seed if options.seed is None else options.seed
+            families = options.family or data.families
+            mazes = generated_mazes(families, options.count or data.eval_size, Split.named(split), seed)
         games = play_games(mazes, self.player(weights), seed=0, saved=None, rules=data.rules)
 
         # The splits share no layout, so generated mazes need no look at the training pool.

@@ -7,15 +7,16 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from tqdm import tqdm
 
 from maze_jax import platforms
 from maze_jax.alphamaze.judge import Verdict, judge_all, stack_routes
-from maze_jax.alphamaze.policy import Policy
+from maze_jax.alphamaze.policy import Board, Policy
+from maze_jax.alphamaze.problems import Problems
 from maze_jax.alphamaze.puzzles import Puzzle
 from maze_jax.alphamaze.reports import BenchScores, PuzzleAnswer, PuzzleMistake, summarise_verdicts
+from maze_jax.config.alphamaze import AlphaMazeOptions
+from maze_jax.devices.batching import Group, map_batches
 from maze_jax.devices.parallel import RowMap
-from maze_jax.devices.progress import progress_bar
 from maze_jax.lm.decoder import PAD_ID
 from maze_jax.lm.sampler import Sampler
 from maze_jax.nn import fused
@@ -53,16 +54,57 @@ class Answer(NamedTuple):
         return Verdict(self.verdict).words.capitalize() + f" after {len(self.moves)} moves" * bool(self.moves)
 
 
+class _Posed(NamedTuple):
+    """The puzzles of one board as tokens, with the reply that training would teach for each."""
+
+    board: Board
+    prompts: np.ndarray
+    replies: np.ndarray
+    fewest_moves: np.ndarray
+    layouts: np.ndarray
+
+
 class Bench:
-    def __init__(self, policy: Policy) -> None:
+    """Has a policy answer puzzles, and judges the answers. An option that is not given comes from `config.data`."""
+
+    def __init__(self, policy: Policy, options: AlphaMazeOptions | None = None) -> None:
+        options = options or AlphaMazeOptions()
+        data = policy.config.data
+        self.temperature = data.temperature if options.temperature is None else options.temperature
+        self._seed = data.seed if options.seed is None else options.seed
+        self._max_tokens = options.max_tokens
         self._policy = policy
         self._programs: dict[Sampler, RowMap] = {}
 
-    def answer(self, weights: Weights, tables: Sequence[Puzzle], draw: int = 0) -> list[Answer]:
-        """Each table holds puzzles of one size. Above temperature 0, each `draw` samples anew."""
-        weights = self._policy.own(weights)
-        with progress_bar(sum(len(table.target) for table in tables), "maze", delay=30) as bar:
-            return [answer for table in tables for answer in self._answer_table(weights, table, draw, bar)]
+    def problems(self, board: Board) -> Problems:
+        """Returns the problems on a board. It refuses a board on which prompt and completion would not fit."""
+        return self._policy.problems(board, eval_tokens=self._max_tokens)
+
+    def sampler(self, board: Board, temperature: float | None = None) -> Sampler:
+        """Returns the way in which the model decodes on a board."""
+        length = self._max_tokens or self._policy.eval_width(self.problems(board))
+        return Sampler(length, self._policy.vocabulary.stops, temperature or self.temperature)
+
+    def answer(
+        self, weights: Weights, tables: Sequence[Puzzle], draw: int = 0, temperature: float | None = None
+    ) -> list[Answer]:
+        """Returns a judged answer to each puzzle, in order.
+
+        Args:
+            weights: the policy's weights.
+            tables: each holds puzzles of one size.
+            draw: above temperature 0, each value gives other samples.
+            temperature: a positive temperature to use instead of the bench's.
+        """
+        posed = [self._pose(table) for table in tables]
+        ends = np.cumsum([len(table.target) for table in tables])
+        rows = np.split(np.arange(ends[-1]), ends[:-1])
+        groups = (self._group(*each, draw, temperature) for each in zip(posed, rows, strict=True))
+        tokens, nll = map_batches(self._policy.own(weights), groups, int(ends[-1]), unit="maze", fill=PAD_ID)
+        answers = []
+        for table, problems, table_rows in zip(tables, posed, rows, strict=True):
+            answers += self._judge(table, problems, tokens[table_rows], nll[table_rows])
+        return answers
 
     def mistakes(
         self, tables: Sequence[Puzzle], answers: Sequence[Answer], sources: Sequence[object] = ()
@@ -78,32 +120,40 @@ class Bench:
                 )
         return wrong
 
-    def _answer_table(self, weights: Weights, puzzles: Puzzle, draw: int, bar: tqdm) -> list[Answer]:
+    def _pose(self, puzzles: Puzzle) -> _Posed:
         policy = self._policy
         board = puzzles.maze.canvas
-        stream = policy.problems(board)
-        sampler = policy.eval_sampler(stream)
+        stream = self.problems(board)
         problems = stream.pose_all(puzzles)
-        prompts = np.asarray(policy.vocabulary.prompts(board, problems.grid))
-        replies = np.asarray(policy.vocabulary.replies(board, problems.reply, policy.reply_width(stream)))
-        # A batch runs until its longest completion ends, so like lengths go together.
-        order = np.argsort(problems.solution.length, kind="stable").astype(np.int32)
-        complete = in_precision(policy.config)(functools.partial(self._complete, sampler))
-        program = self._programs.setdefault(sampler, RowMap(complete))
-        rows = self._rows_per_device(prompts.shape[1] + sampler.length)
-        results = program(weights, (prompts[order], replies[order], order + draw * len(order)), rows, bar.update)
-        tokens, nll = take(results, np.argsort(order))
+        return _Posed(
+            board=board,
+            prompts=np.asarray(policy.vocabulary.prompts(board, problems.grid)),
+            replies=np.asarray(policy.vocabulary.replies(board, problems.reply, policy.reply_width(stream))),
+            fewest_moves=np.asarray(problems.solution.length),
+            layouts=layout_labels(problems.puzzle.maze),
+        )
 
+    def _group(self, posed: _Posed, rows: np.ndarray, draw: int, temperature: float | None) -> Group:
+        sampler = self.sampler(posed.board, temperature)
+        complete = in_precision(self._policy.config)(functools.partial(self._complete, sampler))
+        program = self._programs.setdefault(sampler, RowMap(complete))
+        # A batch runs until its longest completion ends, so like lengths go together.
+        order = np.argsort(posed.fewest_moves, kind="stable").astype(np.int32)
+        inputs = posed.prompts[order], posed.replies[order], order + draw * len(order)
+        return Group(rows[order], inputs, program, self._rows_per_device(posed.prompts.shape[1] + sampler.length))
+
+    def _judge(self, puzzles: Puzzle, posed: _Posed, tokens: np.ndarray, nll: np.ndarray) -> list[Answer]:
+        policy = self._policy
         completions = list(map(policy.vocabulary.completion, tokens.tolist()))
         moves = list(map(policy.moves, completions))
         columns = (
             *judge_all(puzzles, stack_routes(moves)),
-            problems.solution.length,
+            posed.fewest_moves,
             np.sum(tokens != PAD_ID, 1),
-            ~np.isin(tokens, sampler.stops).any(1),
+            ~np.isin(tokens, policy.vocabulary.stops).any(1),
             nll,
-            np.sum(replies != PAD_ID, 1),
-            layout_labels(problems.puzzle.maze),
+            np.sum(posed.replies != PAD_ID, 1),
+            posed.layouts,
         )
         return list(map(Answer, completions, moves, *(np.asarray(column).tolist() for column in columns)))
 
@@ -111,7 +161,7 @@ class Bench:
         prompts, replies, numbers = rows
         model = self._policy.bind(weights)
         context = model.prefill(prompts)
-        keys = jax.vmap(jax.random.fold_in, (None, 0))(jax.random.key(self._policy.config.data.seed), numbers)
+        keys = jax.vmap(jax.random.fold_in, (None, 0))(jax.random.key(self._seed), numbers)
 
         def nll(row: tuple) -> jax.Array:
             own_context, reply = jax.tree.map(lambda x: x[None], row)

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from maze_jax.aliases import Json, Tree
-from maze_jax.alphamaze.bench import Answer, layouts_of
+from maze_jax.alphamaze.bench import Answer, Bench, layouts_of
 from maze_jax.alphamaze.grpo_loss import LogProbabilities, grpo_loss
 from maze_jax.alphamaze.judge import Verdict
 from maze_jax.alphamaze.objective import ReplyBatch, ReplyObjective
@@ -181,17 +181,22 @@ class GrpoTask(AlphaMazeTask):
         return GrpoObjective(self.policy, self.training_set, self.check_data())
 
     def final_scores(
-        self, weights: Weights, tables: Sequence[Puzzle], answers: Sequence[Answer], samples: int | None = None
+        self,
+        bench: Bench,
+        weights: Weights,
+        tables: Sequence[Puzzle],
+        answers: Sequence[Answer],
+        samples: int | None = None,
     ) -> BenchScores:
         """With the scores of the start on the same mazes, and the paired gain over it."""
         start = reference_weights(weights.frozen)
         if all(np.array_equal(array, start.trainable[name]) for name, array in weights.trainable.items()):
             first = answers
         else:
-            first = self.bench.answer(start, tables)
+            first = bench.answer(start, tables)
         now, before = (np.array([answer.verdict for answer in own]) == Verdict.SOLVED for own in (answers, first))
-        scores = super().final_scores(weights, tables, answers, samples)
+        scores = super().final_scores(bench, weights, tables, answers, samples)
         return scores.replace(
-            start=super().final_scores(start, tables, first, samples),
+            start=super().final_scores(bench, start, tables, first, samples),
             gain=paired_difference(now, before, layouts_of(answers)),
         )

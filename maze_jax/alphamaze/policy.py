@@ -19,7 +19,6 @@ from maze_jax.errors import InputError
 from maze_jax.lm import weights as forms
 from maze_jax.lm.decoder import PAD_ID, LanguageModel, Options
 from maze_jax.lm.hub import GENERATION_CONFIG, Files, architecture_in, settings_in
-from maze_jax.lm.sampler import Sampler
 from maze_jax.nn.spec import Parameters, compute_dtype
 from maze_jax.training.objective import Weights
 
@@ -60,14 +59,14 @@ class Policy:
     def bind(self, weights: Weights) -> LanguageModel:
         return self.spec.bind(weights.frozen | weights.trainable)
 
-    def problems(self, board: Board, max_moves: int = 0) -> Problems:
-        """Refuses a board that the model cannot take."""
+    def problems(self, board: Board, max_moves: int = 0, eval_tokens: int | None = None) -> Problems:
+        """Returns the problems on a board, or refuses it. `eval_tokens` replaces `config.data.max_eval_tokens`."""
         maze_tokens = self.vocabulary.tokens_for(board)
         data = self.config.data
         if maze_tokens is None:
             raise InputError("a {}x{} maze has coordinates that this model's vocabulary lacks".format(*board))
         stream = Problems(board, maze_tokens, data.reply, data.reset_chance, max_moves)
-        longest = max(self.reply_width(stream), self.eval_width(stream))
+        longest = max(self.reply_width(stream), eval_tokens or self.eval_width(stream))
         tokens = self.vocabulary.prompt_width(board) + longest
         if tokens > self.architecture.positions:
             raise InputError(
@@ -85,10 +84,6 @@ class Policy:
 
     def eval_width(self, stream: Problems) -> int:
         return self.config.data.max_eval_tokens or self.reply_width(stream)
-
-    def eval_sampler(self, stream: Problems) -> Sampler:
-        """Returns the way in which the model decodes when it is scored."""
-        return Sampler(self.eval_width(stream), self.vocabulary.stops, self.config.data.temperature)
 
     def share_too_long(self, stream: Problems) -> float:
         """Of a sample of training replies, the share that exceeds the limit."""

@@ -3,8 +3,8 @@
 import dataclasses
 import functools
 import itertools
-from collections.abc import Callable, Mapping, Sequence
-from typing import ClassVar, Self, cast
+from collections.abc import Mapping, Sequence
+from typing import ClassVar, cast
 
 import jax
 import msgspec
@@ -25,12 +25,12 @@ from maze_jax.alphamaze.seen import RECORD, Generated, TrainedLayouts, without_r
 from maze_jax.alphamaze.suite import puzzle_sets
 from maze_jax.alphamaze.text.tokenizer import load_vocabulary
 from maze_jax.alphamaze.training_set import TrainingSet, load_training_set
-from maze_jax.config.alphamaze import MAZEBENCH_BOARD, AlphaMazeConfig
-from maze_jax.data.splits import find_pinned, pin, stored_pin
+from maze_jax.config.alphamaze import MAZEBENCH_BOARD, AlphaMazeConfig, AlphaMazeOptions, puzzle_board
+from maze_jax.config.fields import MAX_ROWS, convert
+from maze_jax.data.splits import HELD_OUT, Splits
 from maze_jax.env.splits import Split
 from maze_jax.errors import InputError, about
-from maze_jax.io.finding import find_files
-from maze_jax.io.reader import objects
+from maze_jax.io.reader import Source, objects
 from maze_jax.lm.decoder import LanguageModel
 from maze_jax.lm.export import files_to_export
 from maze_jax.lm.hub import write_folder
@@ -42,17 +42,27 @@ from maze_jax.runs.folder import RunFolder
 from maze_jax.scoring.leaks import warn_of_overlap
 from maze_jax.scoring.suite import SuiteReport, score_sets
 from maze_jax.training.objective import Weights
-from maze_jax.training.request import GENERATOR_OPTIONS, Request
 from maze_jax.training.result import split_to_score
 from maze_jax.training.task import HeldOut, Task, make_task
 from maze_jax.trees import stack, take
 
-_HELD_OUT: tuple[HeldOut, ...] = ("valid", "test")
-_OPTIONS = ("data", "split", "family", "count", "seed", "temperature", "max_tokens", "any_level", "mistakes", "samples")
+
+class PuzzleSplits(Splits[PuzzleFiles]):
+    """The held-out files of a run, read for a bench that may refuse their boards."""
+
+    def __init__(self, config: AlphaMazeConfig, provenance: Json | None, bench: Bench) -> None:
+        super().__init__(config.data, provenance)
+        self._bench = bench
+
+    def parse(self, files: Sequence[str], depth: int) -> PuzzleFiles:
+        return load_puzzles(objects(files), self._bench.problems)
+
+    def digest(self, records: PuzzleFiles) -> str:
+        return digest_of(records.tables)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class AlphaMazeTask(Task):
+class AlphaMazeTask(Task[AlphaMazeOptions]):
     LEARNS_REPLIES: ClassVar[bool] = False  # Those of `data.train_files`.
 
     config: AlphaMazeConfig
@@ -64,6 +74,10 @@ class AlphaMazeTask(Task):
     @functools.cached_property
     def bench(self) -> Bench:
         return Bench(self.policy)
+
+    @functools.cached_property
+    def splits(self) -> PuzzleSplits:
+        return PuzzleSplits(self.config, self.provenance, self.bench)
 
     @functools.cached_property
     def _init_source(self) -> InitSource:
@@ -119,112 +133,143 @@ class AlphaMazeTask(Task):
         return self.policy.bind(jax.device_put(weights))
 
     def check_data(self) -> Json:
-        """Reads all files and warns of what the splits share. Gives the run's provenance."""
-        train, size = self.training_set, self.config.data.size
-        loaded = {split: own for split in _HELD_OUT if (own := self._from_files(split))}
-        if train or loaded:  # Generated splits are disjoint by construction.
-            tables = {str(split): self.held_out(split).tables for split in _HELD_OUT}
-            warn_of_overlap(tables | ({"train": [train.puzzles]} if train else {}), table_fingerprints, table_splits)
-        pins = {split: pin(files, digest_of(own.tables)) for split, (files, own) in loaded.items()}
+        """Reads all files and warns of what the splits share. Returns the run's provenance."""
+        train = self.training_set
+        held_out = self.splits.held_out_digests()
+        if train or held_out:  # Generated splits are disjoint by construction.
+            tables = {str(split): self.held_out(split).tables for split in HELD_OUT}
+            if train:
+                tables["train"] = [train.puzzles]
+            warn_of_overlap(tables, table_fingerprints, table_splits)
+
+        provenance: Json
+        if train:
+            provenance = {"data": "files", "examples": len(train)}
+        elif self.config.data.size:
+            provenance = {"data": "generated", "examples": self.config.data.size}
+        else:
+            provenance = {"data": "stream"}
         digests = [train.digest if train else f"problems {PROBLEMS_VERSION}"]
-        digests += [str(pins["valid"]["digest"])] if "valid" in pins else []
-        origin: Json = {"data": "generated", "examples": size} if size else {"data": "stream"}
-        origin = {"data": "files", "examples": len(train)} if train else origin
-        return origin | {"data_digest": ", ".join(digests)} | ({"held_out": pins} if pins else {})
+        if "valid" in held_out:
+            digests.append(held_out["valid"]["digest"])
+        provenance["data_digest"] = ", ".join(digests)
+        if held_out:
+            provenance["held_out"] = held_out
+        return provenance
 
     def held_out(self, split: HeldOut) -> PuzzleFiles:
-        """The split's files or, without any, generated mazes, which have no places."""
-        return loaded[1] if (loaded := self._from_files(split)) else PuzzleFiles([self.generated(split)], [], [])
-
-    def generated(self, split: HeldOut) -> Puzzle:
-        board, data = self.config.board, self.config.data
-        self.policy.problems(board)
-        mazebench = data.mazebench and board == MAZEBENCH_BOARD
-        return held_out_puzzles(board, data.eval_size, data.seed, Split.named(split), mazebench=mazebench)
+        """Returns the split's files or, without any, generated mazes, which have no places."""
+        return self._held_out(self.bench, split)
 
     def evaluate(self, weights: Weights, split: HeldOut) -> BenchScores:
         tables, _, places = self.held_out(split)
         answers = self.bench.answer(weights, tables)
-        scores = self.final_scores(weights, tables, answers) if split == "test" else summarise_replies(answers)
+        if split == "test":
+            scores = self.final_scores(self.bench, weights, tables, answers)
+        else:
+            scores = summarise_replies(answers)
         return self._with_seen(scores, tables, answers, is_generated=not places).replace(split=split)
 
     def final_scores(
-        self, weights: Weights, tables: Sequence[Puzzle], answers: Sequence[Answer], samples: int | None = None
+        self,
+        bench: Bench,
+        weights: Weights,
+        tables: Sequence[Puzzle],
+        answers: Sequence[Answer],
+        samples: int | None = None,
     ) -> BenchScores:
-        """With `samples`, also the chance that one of k sampled completions solves a maze."""
+        """Returns the scores of the answers and, with `samples`, the chance that one of k completions solves a maze."""
+        scores = summarise_replies(answers)
         if not samples:
-            return summarise_replies(answers)
-        draws = (self._sampling.bench.answer(weights, tables, draw) for draw in range(samples))
-        solved = np.array([[answer.verdict == Verdict.SOLVED for answer in own] for own in draws])
-        return summarise_replies(answers).replace(pass_at=pass_at(solved.sum(0), samples))
+            return scores
+        temperature = bench.temperature or 1.0  # Greedy completions would all be the same.
+        draws = (bench.answer(weights, tables, draw, temperature) for draw in range(samples))
+        solved = np.array([[answer.verdict == Verdict.SOLVED for answer in draw] for draw in draws])
+        return scores.replace(pass_at=pass_at(solved.sum(0), samples))
 
-    def score(self, weights: Weights, request: Request) -> BenchScores:
-        task = self.for_request(request)
-        if request.any_level and task.config.board != MAZEBENCH_BOARD:
+    def score(self, weights: Weights, options: AlphaMazeOptions) -> BenchScores:
+        bench = self._bench_for(options)
+        if options.any_level and self._board(options) != MAZEBENCH_BOARD:
             logging.warning("--any_level has no effect here: MazeBench's shares are for 5x5 mazes.")
         split: str
-        if request.data:
+        if options.data:
             split = GIVEN
-            tables, _, places = load_puzzles(objects(request.data), task.policy.problems)
-        elif request.given((*GENERATOR_OPTIONS, "any_level")):
-            split = request.split or "test"
-            tables, _, places = PuzzleFiles([task.generated(split)], [], [])
+            tables, _, places = load_puzzles(objects(options.data), bench.problems)
+        elif options.generating:
+            split = options.split or "test"
+            tables, _, places = PuzzleFiles([self._generate(bench, split, options)], [], [])
         else:
-            split = split_to_score(request.split, self.provenance)
-            tables, _, places = task.held_out(split)
-        answers = task.bench.answer(weights, tables)
-        scores = task.final_scores(weights, tables, answers, request.samples)
-        return self._with_seen(scores, tables, answers, is_generated=not places).replace(
-            split=split,
-            mistakes=task.bench.mistakes(tables, answers, places) if request.mistakes else None,
-        )
+            split = split_to_score(options.split, self.provenance)
+            tables, _, places = self._held_out(bench, split)
 
-    def score_suite(self, weights: Weights, request: Request) -> SuiteReport:
-        bench = self.for_request(request).bench
+        answers = bench.answer(weights, tables)
+        scores = self.final_scores(bench, weights, tables, answers, options.samples)
+        scores = self._with_seen(scores, tables, answers, is_generated=not places)
+        mistakes = bench.mistakes(tables, answers, places) if options.mistakes else None
+        return scores.replace(split=split, mistakes=mistakes)
 
-        def score(puzzles: Puzzle) -> BenchScores:
+    def score_suite(self, weights: Weights, options: AlphaMazeOptions) -> SuiteReport:
+        bench = self._bench_for(options)
+
+        def score_set(puzzles: Puzzle) -> BenchScores:
             answers = bench.answer(weights, [puzzles])
             return self._with_seen(summarise_replies(answers), [puzzles], answers, is_generated=True)
 
-        return score_sets(puzzle_sets(), score)
+        return score_sets(puzzle_sets(), score_set)
 
-    def predict(self, weights: Weights, request: Request) -> list[PuzzleAnswer]:
-        task = self.for_request(request)
-        tables, numbers, places = load_puzzles(objects(request.data or ()), task.policy.problems)
-        rows = sorted(zip(numbers, places, task.bench.answer(weights, tables), strict=True))
+    def predict(self, weights: Weights, sources: Sequence[Source], options: AlphaMazeOptions) -> list[PuzzleAnswer]:
+        bench = self._bench_for(options)
+        tables, numbers, places = load_puzzles(objects(sources), bench.problems)
+        rows = sorted(zip(numbers, places, bench.answer(weights, tables), strict=True))
         return [answer.report(str(place)) for _, place, answer in rows]
 
     def mistakes(self, weights: Weights, most: int) -> list[PuzzleMistake]:
         tables, _, places = self.held_out("test")
         return self.bench.mistakes(tables, self.bench.answer(weights, tables), places)[:most]
 
-    def solve(self, weights: Weights, given: Puzzle | None, request: Request) -> Solution:
-        """Without a puzzle, it takes a test maze."""
-        task = self.for_request(dataclasses.replace(request, count=1, any_level=True))
-        if given and request.seed is not None and not task.config.data.temperature:
+    def solve(self, weights: Weights, given: Puzzle | None, options: AlphaMazeOptions) -> Solution:
+        """Returns the model's judged answer to one puzzle. Without a puzzle, it takes a test maze."""
+        bench = self._bench_for(options)
+        if given and options.seed is not None and not bench.temperature:
             logging.warning("--seed has no effect on a greedy answer to a maze from a file.")
-        puzzle = given or take(task.generated("test"), 0)
-        [answer] = task.bench.answer(weights, [stack([puzzle])])
+        puzzle = given or take(self._generate(bench, "test", dataclasses.replace(options, count=1, any_level=True)), 0)
+        [answer] = bench.answer(weights, [stack([puzzle])])
         scene = Scene.of(as_maze(puzzle), answer.moves[: min(answer.moves_made, MAX_FRAMES)])
         return Solution(scene=scene.replace(ending=answer.describe()), **answer.report().to_dict())
 
     def export(self, weights: Weights, out: epath.Path, *, overwrite: bool) -> int:
         """Gives the number of parameters."""
         arrays = to_transformers(self.policy.plain(weights))
-        sampler = self.policy.eval_sampler(self.policy.problems(self.config.board))
+        sampler = self.bench.sampler(self.config.board)
         write_folder(out, files_to_export(self.model_files, sampler), arrays, overwrite=overwrite)
         return sum(array.size for array in arrays.values())
 
-    def for_request(self, request: Request) -> Self:
-        request.allow(_OPTIONS, self.config.task)
-        return self.with_data(
-            family=request.family and ",".join(request.family),
-            eval_size=request.count,
-            seed=request.seed,
-            temperature=request.temperature,
-            max_eval_tokens=request.max_tokens,
-            mazebench=False if request.any_level else None,
-        )
+    def _bench_for(self, options: AlphaMazeOptions) -> Bench:
+        if (options.temperature, options.max_tokens, options.seed) == (None, None, None):
+            return self.bench  # It has its compiled programs already.
+        return Bench(self.policy, options)
+
+    def _board(self, options: AlphaMazeOptions) -> tuple[int, int]:
+        if not options.family:
+            return self.config.board
+        with about("--family"):
+            return puzzle_board(",".join(options.family))
+
+    def _held_out(self, bench: Bench, split: HeldOut) -> PuzzleFiles:
+        splits = self.splits if bench is self.bench else PuzzleSplits(self.config, self.provenance, bench)
+        loaded = splits.from_files(split)
+        if loaded:
+            return loaded.records
+        return PuzzleFiles([self._generate(bench, split, AlphaMazeOptions())], [], [])
+
+    def _generate(self, bench: Bench, split: HeldOut, options: AlphaMazeOptions) -> Puzzle:
+        data = self.config.data
+        board = self._board(options)
+        bench.problems(board)  # This refuses a board that the model cannot take.
+        count = convert("--count", int, options.count or data.eval_size, 1, MAX_ROWS + 1)
+        seed = data.seed if options.seed is None else options.seed
+        mazebench = data.mazebench and board == MAZEBENCH_BOARD and not options.any_level
+        return held_out_puzzles(board, count, seed, Split.named(split), mazebench=mazebench)
 
     def _own_layouts(self) -> TrainedLayouts | None:
         """Returns the layouts of this stage. For a run that kept no record, its files must be what they were."""
@@ -249,24 +294,3 @@ class AlphaMazeTask(Task):
         seen = self.trained_layouts.contains(tables, held_out=is_generated)
         others = list(itertools.compress(answers, ~seen))
         return scores.replace(seen_records=int(seen.sum()), unseen=summarise_replies(others) if others else None)
-
-    @functools.cached_property
-    def _sampling(self) -> Self:
-        return self.with_data(temperature=self.config.data.temperature or 1.0)
-
-    @functools.cached_property
-    def _from_files(self) -> Callable[[HeldOut], tuple[Sequence[str], PuzzleFiles] | None]:
-        """A split's files and mazes, unless they are generated. Those of a stored run must be what they were."""
-        read = functools.cache(lambda files: load_puzzles(objects(files), self.policy.problems))
-
-        @functools.cache
-        def load(split: HeldOut) -> tuple[Sequence[str], PuzzleFiles] | None:
-            if not (named := getattr(self.config.data, f"{split}_files")):
-                return None
-            if not (self.provenance and (pinned := stored_pin({"depth": 0} | self.provenance, split, is_named=True))):
-                return (files := tuple(find_files(named))), read(files)
-            with about(f"the run's {split} files"):
-                found = find_pinned(pinned, lambda: find_files(named), lambda own: digest_of(read(tuple(own)).tables))
-            return found, read(tuple(found))
-
-        return load

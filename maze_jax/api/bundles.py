@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from maze_jax.api.outputs import output_folder
 from maze_jax.config.fields import convert
+from maze_jax.config.options import RecordOptions
 from maze_jax.devices.progress import progress_bar
 from maze_jax.env.arguments import in_32_bits
 from maze_jax.env.splits import Split
@@ -15,7 +16,6 @@ from maze_jax.io.guard import outputs_guarded
 from maze_jax.io.storage import write_whole
 from maze_jax.reporting.reports import Written
 from maze_jax.text.bundle_writer import bundle_of
-from maze_jax.training.request import Request
 from maze_jax.trees import take
 from maze_jax.world.data.family_mazes import family_mazes, open_whole
 
@@ -43,7 +43,7 @@ def write_bundles(
         seed: of the set.
         overwrite: replace the numbered bundles that the folder has.
     """
-    request = Request.of(family=family, seed=seed)
+    options = RecordOptions.of(family=family, seed=seed)
     count = convert("count", int, count, 1)
     folder = output_folder(out, "[0-9][0-9][0-9][0-9]*.json")
     if folder.exists() and not folder.is_dir():
@@ -52,8 +52,8 @@ def write_bundles(
     if earlier and not overwrite:
         raise InputError(f"{earlier[0]} exists; add --overwrite to replace the folder's numbered bundles")
 
-    families = open_whole(request.family or [""], Split.named(split))
-    drawn = family_mazes(families, count, Split.named(split), request.seed or 0)
+    families = open_whole(options.family or [""], Split.named(split))
+    drawn = family_mazes(families, count, Split.named(split), options.seed or 0)
     digits = max(4, len(str(count - 1)))  # So that the names sort in order.
     contents = {}  # All are made first, so that a refusal leaves the folder as it was.
     for row in range(count):

@@ -15,6 +15,7 @@ from maze_jax.api.run import Data
 from maze_jax.config.alphamaze import Reply, Spelling, puzzle_board
 from maze_jax.config.families import Family
 from maze_jax.config.fields import convert
+from maze_jax.config.world import WalkOptions, WorldOptions
 from maze_jax.data.generation import RecordMaker, write_file, write_shards
 from maze_jax.data.streams import NumberedStream
 from maze_jax.devices.progress import progress_bar
@@ -32,7 +33,6 @@ from maze_jax.scoring.checker import AuditReport, Checker, CheckReport
 from maze_jax.scoring.overlap import overlap
 from maze_jax.scoring.predictions import read_answers
 from maze_jax.scoring.suite import SuiteSet
-from maze_jax.training.request import Request
 
 
 @in_32_bits
@@ -82,7 +82,7 @@ def generate_records(
             raise InputError("bundles need a folder, not a stream")
         folder = output_folder(out, "[0-9]*.json")
         return write_bundles(folder, family, count, split=split, seed=seed, overwrite=overwrite)
-    request = Request.of(family=family, horizon=horizon, seed=seed, policy=policy)
+    options = WalkOptions.of(family=family, horizon=horizon, seed=seed, policy=policy)
     count = convert("count", int, count, 1)
     shard_size = convert("shard_size", int | None, shard_size, 1)
     target = _target(out, has_shards=bool(shard_size))
@@ -90,13 +90,13 @@ def generate_records(
         raise InputError("--gzip is for shards; to compress one file, end its name in .gz")
     if task != "alphamaze" and (reply or spelling):
         raise InputError(f"--{'reply' if reply else 'spelling'} does not apply to --task={task}")
-    stream, settings = _puzzles(request, reply, spelling) if task == "alphamaze" else _walks(request, task, split)
-    maker = RecordMaker(stream, request.seed or 0, Split.named(split))
+    stream, settings = _puzzles(options, reply, spelling) if task == "alphamaze" else _walks(options, task, split)
+    maker = RecordMaker(stream, options.seed or 0, Split.named(split))
     if not shard_size:
         write_file(maker, target, count, overwrite=overwrite)
     elif isinstance(target, epath.Path):
         names = family if isinstance(family, str) else ",".join(family)
-        settings |= {"task": task, "family": names, "split": Split.named(split).name.lower(), "seed": request.seed}
+        settings |= {"task": task, "family": names, "split": Split.named(split).name.lower(), "seed": options.seed}
         write_shards(maker, ShardedSet(target, count, shard_size, bool(gzip), settings), overwrite=overwrite)
     else:
         raise InputError("shards need a folder, not a stream")
@@ -183,13 +183,14 @@ def score_predictions(
         mistakes: also list the wrong records, in the report's `mistakes`.
         foreign: the records are another simulator's positions, whose labels are trusted.
     """
-    request, sources = Request.of(depth=depth, mistakes=mistakes), as_sources(data)
+    options = WorldOptions.of(depth=depth, mistakes=mistakes)
+    sources = as_sources(data)
     if STANDARD_INPUT in sources:
         raise InputError("--predictions needs --data=FILE, the records that they answer")
     lines, found = read_answers(as_sources(predictions)), iter(objects(sources))
     _, fields = next(parse_each([first := next(found)], dict))
     if "trace" not in fields:
-        request.refuse(["depth"], "records that are not traces")
+        options.refuse(["depth"], "records that are not traces")
     if is_puzzle(fields) and not foreign:
         from maze_jax.alphamaze.predictions import score_replies
 
@@ -199,7 +200,7 @@ def score_predictions(
     from maze_jax.world.scores.predictions import score_walk_answers
 
     answers = format_for("text" if "trace" in fields else "seq", foreign=foreign)
-    dataset = make_dataset(itertools.chain([first], found), answers, depth=request.depth, needs_maps=False)
+    dataset = make_dataset(itertools.chain([first], found), answers, depth=options.depth, needs_maps=False)
     return score_walk_answers(lines, dataset, mistakes=mistakes)
 
 
@@ -222,12 +223,12 @@ def _target(out: str | os.PathLike[str] | IO[bytes], *, has_shards: bool) -> epa
     return output_folder(folder, *SHARD_PATTERNS)
 
 
-def _puzzles(request: Request, reply: str | None, spelling: str | None) -> tuple[NumberedStream, dict[str, object]]:
+def _puzzles(options: WalkOptions, reply: str | None, spelling: str | None) -> tuple[NumberedStream, dict[str, object]]:
     from maze_jax.alphamaze.problems import PROBLEMS_VERSION, Problems
     from maze_jax.alphamaze.text.maze_tokens import MazeTokens
 
-    request.refuse(("horizon", "policy"), "--task=alphamaze")
-    board = puzzle_board(",".join(request.family or ()))
+    options.refuse(("horizon", "policy"), "--task=alphamaze")
+    board = puzzle_board(",".join(options.family or ()))
     settings = {
         "reply": convert("reply", Reply, reply or "step_by_step"),
         "spelling": convert("spelling", Spelling, spelling or "bars"),
@@ -237,14 +238,14 @@ def _puzzles(request: Request, reply: str | None, spelling: str | None) -> tuple
     }
 
 
-def _walks(request: Request, task: str, split: str) -> tuple[NumberedStream, dict[str, object]]:
+def _walks(options: WalkOptions, task: str, split: str) -> tuple[NumberedStream, dict[str, object]]:
     from maze_jax.world.data.own_worlds import check_drawable, digests_of, open_families
     from maze_jax.world.data.stream import Stream
 
-    if task == "per_step" and request.policy == "goal":
+    if task == "per_step" and options.policy == "goal":
         logging.warning("--policy has no effect on per_step records, which have one random action.")
-    named = [Family.parse(name).for_task(task, request.horizon) for name in request.family or [""]]
-    stream = Stream(open_families(named, Split.named(split)), task, request.policy or "random")
+    named = [Family.parse(name).for_task(task, options.horizon) for name in options.family or [""]]
+    stream = Stream(open_families(named, Split.named(split)), task, options.policy or "random")
     check_drawable(stream.sets)
-    settings = {"horizon": request.horizon, "policy": stream.policy, "generator": stream.version}
+    settings = {"horizon": options.horizon, "policy": stream.policy, "generator": stream.version}
     return stream, settings | ({"worlds": digests} if (digests := digests_of(stream.sets)) else {})

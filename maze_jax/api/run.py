@@ -13,9 +13,11 @@ from flax import nnx
 from maze_jax.aliases import Json
 from maze_jax.api.outputs import output_folder
 from maze_jax.api.products import alphamaze_task, world_model, world_task
+from maze_jax.config.alphamaze import AlphaMazeOptions
 from maze_jax.config.fields import convert
+from maze_jax.config.options import RecordOptions, parse_options
 from maze_jax.config.players import PlayerConfig
-from maze_jax.config.world import WorldConfig
+from maze_jax.config.world import WalkOptions, WorldConfig
 from maze_jax.env.arguments import in_32_bits
 from maze_jax.env.maze import Maze
 from maze_jax.errors import InputError
@@ -26,7 +28,6 @@ from maze_jax.nn.spec import Parameters
 from maze_jax.reporting.reports import Predictions, Scores, Written
 from maze_jax.runs.folder import RunFolder
 from maze_jax.scoring.suite import SuiteReport
-from maze_jax.training.request import GENERATOR_OPTIONS, Request
 from maze_jax.training.result import Result
 from maze_jax.training.stored import StoredRun, open_run
 
@@ -109,106 +110,53 @@ class Run:
         return self._load().task.bind(self._load().weights)
 
     @in_32_bits
-    def evaluate(
-        self,
-        data: Data | None = None,
-        *,
-        split: str | None = None,
-        family: str | Sequence[str] | None = None,
-        horizon: int | None = None,
-        count: int | None = None,
-        seed: int | None = None,
-        policy: str | None = None,
-        depth: int | None = None,
-        context: str | None = None,
-        free_running: bool = False,
-        certify: bool = False,
-        temperature: float | None = None,
-        max_tokens: int | None = None,
-        any_level: bool = False,
-        samples: int | None = None,
-        mistakes: bool = False,
-        questions: bool = False,
-        other_maze: bool = False,
-    ) -> Scores:
-        """Scores the model. Without arguments, on the run's own test split.
+    def evaluate(self, data: Data | None = None, **options: object) -> Scores:
+        """Scores the model. Without arguments, it scores the run's own test split.
 
         Args:
             data: the records to score.
-            split: `valid` or `test`.
-            family: generate mazes of these families, such as `16x16-rivers`.
-            horizon: the actions of each generated walk.
-            count: how many records to generate.
-            seed: of the generated records.
-            policy: how generated walks choose their actions: `random` or `goal`.
-            depth: traces: score only the first actions.
-            context: traces: `map`, or `start` to hide the map.
-            free_running: traces: the model reads its own earlier sentences, not the true ones.
-            certify: check every cell and action of each maze, for `cellular`.
-            temperature: AlphaMaze: of sampling; 0 is greedy.
-            max_tokens: AlphaMaze: the longest completion.
-            any_level: AlphaMaze: take mazes as they come, not in MazeBench's shares.
-            samples: AlphaMaze: also sample this many completions of each maze, for the report's `pass_at`.
-            mistakes: also list the wrong records, in the report's `mistakes`.
-            questions: a language model with a memory: also ask each kind that it learned, in seen and unseen words.
-            other_maze: a language model with a memory: as a control, give the memory another record's maze.
+            **options: those of the run's task, named as the flags that `maze-jax eval --help` lists, such as
+                `split="valid"` or `family="16x16-rivers"`. `mistakes=True` adds the wrong records to the report.
         """
-        request, (task, weights, step) = _request(locals()), self._load()
-        return task.score(weights, request).replace(step=step)
+        task, weights, step = self._load()
+        parsed = parse_options(task.config.task, "eval", {"data": data, **options})
+        return task.score(weights, parsed).replace(step=step)
 
     @in_32_bits
-    def evaluate_suite(
-        self,
-        *,
-        context: str | None = None,
-        free_running: bool = False,
-        temperature: float | None = None,
-        max_tokens: int | None = None,
-    ) -> SuiteReport:
+    def evaluate_suite(self, **options: object) -> SuiteReport:
         """Scores the model on each set of the fixed suite.
 
         Args:
-            context: as in `evaluate`.
-            free_running: as in `evaluate`.
-            temperature: as in `evaluate`.
-            max_tokens: as in `evaluate`.
+            **options: those options of `evaluate` that say how the model answers, such as `free_running`.
         """
-        request, (task, weights, step) = _request(locals()), self._load()
-        return task.score_suite(weights, request).replace(step=step)
+        task, weights, step = self._load()
+        parsed = parse_options(task.config.task, "suite", options)
+        return task.score_suite(weights, parsed).replace(step=step)
 
     def predict(self, records: Data) -> list[str]:
-        """The text of the whole answer to each record.
+        """Returns the text of the whole answer to each record.
 
         Args:
-            records: as `data`. Their targets may be absent. A language model with a memory answers a `question`.
+            records: the records, whose targets may be absent. A language model with a memory answers a record's
+                `question`.
         """
-        if isinstance(records, Iterable) and not isinstance(records, str | Mapping) and not (records := list(records)):
-            return []
+        if isinstance(records, Iterable) and not isinstance(records, str | Mapping):
+            records = list(records)
+            if not records:
+                return []
         return [each.prediction for each in self.predictions(records).predictions]
 
     @in_32_bits
-    def predictions(
-        self,
-        data: Data,
-        *,
-        depth: int | None = None,
-        context: str | None = None,
-        free_running: bool = False,
-        temperature: float | None = None,
-        max_tokens: int | None = None,
-    ) -> Predictions:
-        """As `predict`, with each answer's source and, for AlphaMaze, its moves and verdict.
+    def predictions(self, data: Data, **options: object) -> Predictions:
+        """Returns the answers as `predict` does, each with its source and, for AlphaMaze, its moves and verdict.
 
         Args:
-            data: the records. Their targets may be absent.
-            depth: traces: answer only the first actions.
-            context: as in `evaluate`.
-            free_running: as in `evaluate`.
-            temperature: as in `evaluate`.
-            max_tokens: as in `evaluate`.
+            data: the records, whose targets may be absent.
+            **options: those of the run's task, named as the flags that `maze-jax predict --help` lists.
         """
-        request, (task, weights, _) = _request(locals() | {"data": as_sources(data)}), self._load()
-        lines = task.predict(weights, request)
+        task, weights, _ = self._load()
+        parsed = parse_options(task.config.task, "predict", options)
+        lines = task.predict(weights, as_sources(data), parsed)
         return Predictions(len(lines), lines)
 
     @in_32_bits
@@ -261,10 +209,12 @@ class Run:
             seed: of the walks.
             depth: traces: the actions of each.
         """
-        request, (task, parameters) = _request(locals()), world_model(self._load(), "probe")
+        task, parameters = world_model(self._load(), "probe")
+        given = {"family": family, "horizon": horizon, "count": count, "seed": seed, "depth": depth}
+        options = parse_options(task.config.task, "eval", given)
         from maze_jax.world.analysis.probes import probe
 
-        return probe(task.for_request(request), parameters, self.step)
+        return probe(task, parameters, self.step, options)
 
     @in_32_bits
     def intervene(
@@ -289,13 +239,16 @@ class Run:
             count: how many walks.
             seed: of the walks.
         """
-        (task, weights, step), at = self._load(), convert("at", int | None, at, 1)
-        task = world_task(task, "intervene").for_request(
-            Request.of(family=family, horizon=horizon, count=count, seed=seed)
-        )
+        stored = self._load()
+        task = world_task(stored.task, "intervene")
+        options = WalkOptions.of(family=family, horizon=horizon, count=count, seed=seed)
+        at = convert("at", int | None, at, 1)
+        # A single channel may be given as a number.
+        cells = None if cells is None else str(cells)
+        channels = None if channels is None else str(channels)
         from maze_jax.world.analysis.interventions import intervene
 
-        return intervene(task, weights.trainable, step, at, *(None if x is None else str(x) for x in (cells, channels)))
+        return intervene(task, stored.weights.trainable, stored.step, options, at, cells, channels)
 
     @in_32_bits
     def play(
@@ -316,17 +269,18 @@ class Run:
             count: of the test mazes. The default is 100.
             seed: of the test mazes.
         """
-        (task, weights, step), request = self._load(), Request.of(family=family, count=count, seed=seed)
+        task, weights, step = self._load()
+        options = RecordOptions.of(family=family, count=count, seed=seed)
         if isinstance(task.config, PlayerConfig):
             raise InputError(f"this run plays with the map hidden: score it with --player={self.workdir}")
         if not isinstance(task.config, WorldConfig):
             raise InputError(f"a run of the {task.config.task} task cannot plan: it does not predict where moves lead")
         if mazes is not None:
-            request.refuse(GENERATOR_OPTIONS, "mazes that are given")
+            options.refuse(options.generating, "mazes that are given")
         from maze_jax.world.playing.games import play
 
         budget = convert("max_steps", int | None, max_steps, 1)
-        return play(world_task(task, "play"), weights.trainable, mazes, request, budget).replace(step=step)
+        return play(world_task(task, "play"), weights.trainable, mazes, options, budget).replace(step=step)
 
     @in_32_bits
     def solve(
@@ -344,7 +298,7 @@ class Run:
         from maze_jax.alphamaze.text.records import parse_puzzle_record
 
         given = None if maze is None else read_one(maze, parse_puzzle_record, parse_bare_puzzle).puzzle
-        return task.solve(self._load().weights, given, Request.of(seed=seed, temperature=temperature))
+        return task.solve(self._load().weights, given, AlphaMazeOptions.of(seed=seed, temperature=temperature))
 
     @outputs_guarded()
     def export(self, out: str | os.PathLike[str], *, overwrite: bool = False) -> Written:
@@ -387,7 +341,3 @@ def _read_now(read: Callable[[], T]) -> Callable[[], T]:
 
         return refuse
     return lambda: copy.deepcopy(value)
-
-
-def _request(arguments: Json) -> Request:
-    return Request.of(**{name: value for name, value in arguments.items() if name != "self"})

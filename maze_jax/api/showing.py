@@ -14,6 +14,7 @@ from maze_jax.api.run import Run
 from maze_jax.config.families import is_whole
 from maze_jax.config.fields import convert
 from maze_jax.config.players import PlayerConfig
+from maze_jax.config.world import WalkOptions
 from maze_jax.env.arguments import check_listed, check_maze, check_type, in_32_bits
 from maze_jax.env.cells import ALL_ACTIONS, LOOK
 from maze_jax.env.maze import Maze
@@ -24,7 +25,6 @@ from maze_jax.text.bundles import is_bundle, parse_bundle
 from maze_jax.text.map_text import HAS_MAP
 from maze_jax.text.maps import parse_map
 from maze_jax.text.sentences import as_action_bytes
-from maze_jax.training.request import GENERATOR_OPTIONS, Request
 
 if TYPE_CHECKING:
     from maze_jax.game.players import Player
@@ -58,9 +58,10 @@ def show(
         seed: picks the test maze.
         trust_code: lets the run of a player that you did not train import its own code.
     """
-    request, record = Request.of(family=family, horizon=horizon, seed=seed), convert("record", int | None, record, 1)
+    options = WalkOptions.of(family=family, horizon=horizon, seed=seed)
+    record = convert("record", int | None, record, 1)
     if maze is not None:
-        request.refuse(GENERATOR_OPTIONS, "this source of the maze")
+        options.refuse(options.generating, "this source of the maze")
     elif record:
         raise InputError("--record does not apply to this source of the maze")
     if actions is not None and horizon:
@@ -74,16 +75,16 @@ def show(
     if player is not None or (run is not None and isinstance(run._load().task.config, PlayerConfig)):
         from maze_jax.api.showing_games import game_scene
 
-        request.refuse(["horizon"], "a player, whose game lasts until it ends")
+        options.refuse(["horizon"], "a player, whose game lasts until it ends")
         given = None if maze is None else _given_walk(maze, moves, record, has_run=True)[0]
-        return game_scene(run._load() if run else player, given, moves, request, trust_code=trust_code)
+        return game_scene(run._load() if run else player, given, moves, options, trust_code=trust_code)
     task, parameters = world_model(run._load(), "show") if run else (None, {})
     if task:
         task.check_knows_rules("show")
     if maze is None:
         from maze_jax.world.analysis.showing import generated_walk
 
-        found = generated_walk(task, request)
+        found = generated_walk(task, options)
     else:
         found = _given_walk(maze, moves, record, has_run=bool(run))
     check_listed(found[0], moves or ())

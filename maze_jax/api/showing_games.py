@@ -8,13 +8,13 @@ from maze_jax.agents.explorer.picture import explorer_scene
 from maze_jax.agents.explorer.player import Explorer
 from maze_jax.api.playing import choose_mazes, load_player, play
 from maze_jax.api.run_players import player_of
+from maze_jax.config.options import RecordOptions
 from maze_jax.env.arguments import check_listed
 from maze_jax.env.cells import ALL_ACTIONS
 from maze_jax.env.maze import Maze
 from maze_jax.errors import RunError
 from maze_jax.game.players import Player
 from maze_jax.reporting.scene import Scene
-from maze_jax.training.request import Request
 from maze_jax.training.stored import StoredRun
 
 _USUAL_STAGE = "stage:CLASSIC/MEDIUM/rivers+pits/5x5"
@@ -24,7 +24,7 @@ def game_scene(
     source: StoredRun | Player | str | os.PathLike[str] | None,
     maze: Maze | None,
     actions: Sequence[int] | None,
-    request: Request,
+    options: RecordOptions,
     *,
     trust_code: bool,
 ) -> Scene:
@@ -36,9 +36,9 @@ def game_scene(
     else:
         player = cast(Player, source)
     if maze is None:
-        maze = choose_mazes(family=request.family or _USUAL_STAGE, count=1, seed=request.seed)[0].maze
+        maze = choose_mazes(family=options.family or _USUAL_STAGE, count=1, seed=options.seed)[0].maze
     if actions is None:
-        report = play(maze, player, seed=request.seed)
+        report = play(maze, player, seed=options.seed)
         [game] = report.games
         if game.is_unfinished:
             raise RunError(f"the game ended after {game.steps} actions: {game.cause}")

@@ -1,10 +1,13 @@
 """Flags that do not go together, and flags and keys that have no effect."""
 
 import argparse
-from collections.abc import Sequence
+import functools
+import typing
+from collections.abc import Callable, Iterable, Sequence
 
 from absl import logging
 
+from maze_jax.config.options import Option, is_given
 from maze_jax.errors import InputError
 
 # A flag does nothing without one of these, in the verbs that have them.
@@ -21,10 +24,31 @@ _NEEDS = {
 }
 
 
+def add_option_flags(add_flag: Callable[..., argparse.Action], options: Iterable[Option]) -> None:
+    """Declares a flag for each of these evaluation options."""
+    for option in options:
+        if not option.has_flag:
+            continue
+        if option.kind is bool:
+            add_flag(f"--{option.name}", action="store_true", help=option.help)
+            continue
+        # The type is `X | None`. If X is a Literal, its members are the choices.
+        kind = typing.get_args(option.kind)[0]
+        choices = typing.get_args(kind) if typing.get_origin(kind) is typing.Literal else None
+        add_flag(f"--{option.name}", type=functools.partial(_convert, option), choices=choices, help=option.help)
+
+
+def _convert(option: Option, text: str) -> object:
+    try:
+        return option.convert(text, "its value")
+    except InputError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None  # Of a ValueError, argparse drops the message.
+
+
 def given_flags(arguments: argparse.Namespace, flags: Sequence[str]) -> list[str]:
     """Those that are on the command line. A zero counts."""
     values = {flag: getattr(arguments, flag, None) for flag in flags}
-    return [flag for flag, value in values.items() if value is not None and value is not False]
+    return [flag for flag, value in values.items() if is_given(value)]
 
 
 def refuse_flags(arguments: argparse.Namespace, flags: Sequence[str], subject: str) -> None:

@@ -10,7 +10,9 @@ from absl import logging
 
 import maze_jax
 from maze_jax.commands import game
+from maze_jax.commands.flags import add_option_flags
 from maze_jax.config.loading import bundled_presets
+from maze_jax.config.options import options_of
 from maze_jax.errors import InputError
 
 _OVERRIDE, _NEGATED = "--config.", "--noconfig."
@@ -92,20 +94,6 @@ def _make_parser() -> _Parser:
         flag("--checkpoint", choices=["best", "last", "first"], help="default: config.select; first is before training")
         trust_flag(flag)
 
-    def walk_flags(flag: Callable[..., argparse.Action], *, count: int | None = None) -> None:
-        flag("--family", help="generate test mazes of these families, such as 16x16-rivers")
-        flag("--horizon", type=_whole(1), help="actions in each generated walk")
-        flag("--count", type=_whole(1), default=count, help="how many records to generate")
-        flag("--seed", type=_whole(0, 2**32 - 1), help="the generated records' seed (default: the run's data.seed)")
-
-    def answer_flags(flag: Callable[..., argparse.Action], *, needs_run: bool = True) -> None:
-        run_flags(flag, required=needs_run)
-        flag("--max_tokens", type=_whole(1), help="AlphaMaze: the longest completion")
-        flag("--temperature", type=float, help="AlphaMaze: instead of the run's data.temperature; 0 is greedy")
-        flag("--depth", type=_whole(1), help="traces: use only the first actions (eval's default: data.depth)")
-        flag("--context", choices=["map", "start"], help="traces: instead of the run's data.context")
-        flag("--free_running", action="store_true", help="traces: the model reads its own earlier sentences")
-
     flag = verb("train", "Train a model, or resume its run.", joins=True)
     flag("--config", required=True, metavar="FILE[:preset]", help="override any key with --config.KEY=VALUE")
     flag("--workdir", metavar="DIR", help="the run's folder (default: under runs/)")
@@ -133,28 +121,19 @@ def _make_parser() -> _Parser:
     trust_flag(flag)
 
     flag = verb("eval", "Score a run on files, or on its own test split.", function="evaluate", joins=True)
-    answer_flags(flag, needs_run=False)
+    run_flags(flag, required=False)
     flag("--data", nargs="+", action="extend", metavar="FILE", help="files, globs or folders of records")
     flag("--suite", action="store_true", help="score the fixed suite")
     flag("--predictions", metavar="FILE", help="score these answers to --data, as `predict` writes them, not a run")
-    walk_flags(flag)
-    flag("--policy", choices=["random", "goal"], help="how the generated walks choose their actions")
-    flag("--split", choices=["valid", "test"], help="the split to score (default: test)")
+    flag("--foreign", action="store_true", help="with --predictions: the records are another simulator's")
     flag("--errors", metavar="FILE", help="write each wrong record there")
     flag("--overwrite", action="store_true", help="replace an existing --errors file")
-    flag("--any_level", action="store_true", help="AlphaMaze: take mazes as they come, not in MazeBench's shares")
-    flag("--samples", type=_whole(1), metavar="K", help="AlphaMaze: also sample K completions a maze, for pass@K")
-    flag("--foreign", action="store_true", help="with --predictions: the records are another simulator's")
-    flag("--certify", action="store_true", help="check every cell and action of each maze")
-    flag(
-        "--questions",
-        action="store_true",
-        help="lm_memory: also ask each kind that it learned, in seen and unseen words",
-    )
-    flag("--other_maze", action="store_true", help="lm_memory: as a control, give the memory another record's maze")
+    options = options_of("eval")
+    add_option_flags(flag, options.values())
 
     flag = verb("predict", "Decode an answer for each record: one JSON line each, in order.", joins=True)
-    answer_flags(flag)
+    run_flags(flag)
+    add_option_flags(flag, options_of("predict").values())
     flag("--data", nargs="+", action="extend", required=True, metavar="FILE", help="records; targets may be absent")
     flag("--json", action="store_true", help="print one JSON object that holds all the lines")
 
@@ -188,12 +167,11 @@ def _make_parser() -> _Parser:
 
     flag = verb("probe", "Fit linear probes to each frame of a model's memory.")
     run_flags(flag)
-    walk_flags(flag, count=2000)
-    flag("--depth", type=_whole(1), help="traces: instead of the run's data.depth")
+    add_option_flags(flag, [options[name] for name in ("family", "horizon", "count", "seed", "depth")])
 
     flag = verb("intervene", "Transplant or silence part of a model's memory, and see what its answer follows.")
     run_flags(flag)
-    walk_flags(flag, count=1000)
+    add_option_flags(flag, [options[name] for name in ("family", "horizon", "count", "seed")])
     flag("--at", type=_whole(1), metavar="N", help="edit after this many actions (default: half)")
     flag("--cells", help="all, players, others, or cells such as 0,1/1,1 (default: each of the first three)")
     flag("--channels", metavar="0,2-5", help="default: all")
@@ -223,7 +201,7 @@ def _make_parser() -> _Parser:
     run_flags(flag)
     flag("maze", nargs="?", metavar="FILE", help="a grid, a prompt or one record; - for standard input")
     flag("--seed", type=_whole(0, 2**32 - 1), help="picks the generated maze, if no file is given, and the samples")
-    flag("--temperature", type=float, help="instead of the run's data.temperature; 0 is greedy")
+    add_option_flags(flag, [options["temperature"]])
     flag("--animate", metavar="FILE.gif", help="draw the walk, move by move")
     flag("--overwrite", action="store_true", help="replace an existing animation")
 

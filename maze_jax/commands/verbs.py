@@ -15,15 +15,13 @@ from maze_jax.commands.flags import given_flags, refuse_flags, warn_of_flags
 from maze_jax.commands.output import ANIMATIONS, STILLS, output_file, picture_file, print_report, write
 from maze_jax.commands.process import start_jax
 from maze_jax.config.loading import read_config
+from maze_jax.config.options import options_of
 from maze_jax.errors import InputError, RunError
 from maze_jax.experiments.plan import plan_sweep
 from maze_jax.io.storage import json_lines
 from maze_jax.reporting.tables import printable_lines
 
-_ANSWERING = "depth context free_running temperature max_tokens"
-_OF_A_MODEL = "certify samples questions other_maze"
 _GENERATING = "family horizon count seed"
-_CHOOSING_RECORDS = f"{_GENERATING} policy split any_level"
 
 
 def train(flags: Namespace) -> None:
@@ -57,31 +55,35 @@ def sweep(flags: Namespace) -> int:
 
 
 def evaluate(flags: Namespace) -> None:
+    names = list(options_of("eval"))
     if flags.predictions:
-        of_models = f"workdir checkpoint temperature max_tokens context free_running suite {_OF_A_MODEL}"
-        refuse_flags(flags, f"{of_models} {_CHOOSING_RECORDS}".split(), "--predictions, which need no model")
+        need_a_model = [name for name in names if name not in ("data", "depth")]
+        refuse_flags(flags, ["workdir", "checkpoint", "suite", *need_a_model], "--predictions, which need no model")
         if not flags.data:
             raise InputError("--predictions needs --data=FILE, the records that they answer")
     elif not flags.workdir:
         raise InputError("eval needs --workdir=DIR, or --predictions=FILE")
+
     if flags.suite:
-        refuse_flags(flags, f"{_CHOOSING_RECORDS} data depth errors {_OF_A_MODEL}".split(), "--suite, which is fixed")
-        print_report(flags, open_run(flags).evaluate_suite(**given_options(flags, _ANSWERING)))
+        of_suite = options_of("suite")
+        refuse_flags(flags, ["errors", *(name for name in names if name not in of_suite)], "--suite, which is fixed")
+        print_report(flags, open_run(flags).evaluate_suite(**given_options(flags, " ".join(of_suite))))
         return
+
     errors = output_file(flags, "errors")
     if flags.predictions:
         start_jax(flags)
         options = given_options(flags, "depth foreign")
         scores = maze_jax.score_predictions(flags.predictions, flags.data, **options, mistakes=bool(errors))
     else:
-        options = given_options(flags, f"data {_OF_A_MODEL} {_ANSWERING} {_CHOOSING_RECORDS}")
-        scores = open_run(flags).evaluate(**options, mistakes=bool(errors))
+        scores = open_run(flags).evaluate(**given_options(flags, " ".join(names)), mistakes=bool(errors))
     write(errors, lambda: json_lines(each.to_dict() for each in scores.mistakes or ()))
     print_report(flags, scores)
 
 
 def predict(flags: Namespace) -> None:
-    print_report(flags, open_run(flags).predictions(flags.data, **given_options(flags, _ANSWERING)))
+    options = given_options(flags, " ".join(options_of("predict")))
+    print_report(flags, open_run(flags).predictions(flags.data, **options))
 
 
 def generate(flags: Namespace) -> None:

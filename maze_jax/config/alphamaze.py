@@ -6,6 +6,7 @@ from typing import Literal
 
 from maze_jax.config.families import Family
 from maze_jax.config.fields import MAX_LAYERS, MAX_ROWS, WIDEST, bounded
+from maze_jax.config.options import RecordOptions, option
 from maze_jax.config.schema import Config, without_effect
 from maze_jax.errors import InputError, about
 
@@ -154,6 +155,26 @@ class GrpoConfig(AlphaMazeConfig):
                 f"config.grpo.reward: {self.grpo.reward} reads the answer after </think>, "
                 "which a direct reply lacks; use judge, or another config.data.reply"
             )
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class AlphaMazeOptions(RecordOptions):
+    """The evaluation options of both tasks."""
+
+    temperature: float | None = option(
+        None,
+        "AlphaMaze: the sampling temperature, where 0 is greedy (default: the run's data.temperature)",
+        least=0,
+        verbs=("eval", "suite", "predict"),
+    )
+    max_tokens: int | None = option(
+        None, "AlphaMaze: the longest completion", least=1, verbs=("eval", "suite", "predict")
+    )
+    any_level: bool = option(False, "AlphaMaze: take mazes as they come, not in MazeBench's shares", generates=True)
+    samples: int | None = option(
+        None, "AlphaMaze: also sample this many completions of each maze, for pass@k", least=1, below=1025
+    )
+    mistakes: bool = option(False, "also list the unsolved mazes, in the report's `mistakes`", has_flag=False)
 
 
 def puzzle_board(family: str) -> tuple[int, int]:

@@ -8,8 +8,9 @@ from typing import Literal
 
 from maze_jax.config.fields import WIDEST, bounded, build
 from maze_jax.config.models import ModelConfig
+from maze_jax.config.options import option
 from maze_jax.config.schema import Config, without_effect
-from maze_jax.config.world import DataConfig, WorldConfig
+from maze_jax.config.world import DataConfig, WalkOptions, WorldConfig
 from maze_jax.errors import InputError
 
 Kind = Literal["where", "beside", "blocked"]
@@ -115,6 +116,14 @@ class LmMemoryConfig(Config):
                 "config.model.control=map_in_prompt has nothing to train without config.model.lora_rank. "
                 "To score the untrained model, give `eval` such a run and --checkpoint=first"
             )
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class LmMemoryOptions(WalkOptions):
+    """The evaluation options of a language model with a memory."""
+
+    questions: bool = option(False, "lm_memory: also ask each kind that it learned, in seen and unseen words")
+    other_maze: bool = option(False, "lm_memory: as a control, give the memory another record's maze")
 
 
 @contextlib.contextmanager

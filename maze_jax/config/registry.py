@@ -4,24 +4,43 @@ from typing import NamedTuple
 
 
 class TaskEntry(NamedTuple):
-    """A `Task` and the `Config` that holds its keys, each as `module:Class`."""
+    """A `Task`, the `Config` that holds its keys, and its `EvalOptions`, each as `module:Class`."""
 
     task: str
     schema: str = "maze_jax.config.schema:Config"
+    options: str = "maze_jax.config.options:EvalOptions"
 
 
-_WORLD = TaskEntry("maze_jax.world.task:WorldTask", "maze_jax.config.world:WorldConfig")
+_WORLD = TaskEntry(
+    "maze_jax.world.task:WorldTask", "maze_jax.config.world:WorldConfig", "maze_jax.config.world:WorldOptions"
+)
 TASKS = {
     "per_step": _WORLD,
     "seq": _WORLD,
     "text": _WORLD,
-    "alphamaze_sft": TaskEntry("maze_jax.alphamaze.sft:SftTask", "maze_jax.config.alphamaze:AlphaMazeConfig"),
-    "alphamaze_grpo": TaskEntry("maze_jax.alphamaze.grpo:GrpoTask", "maze_jax.config.alphamaze:GrpoConfig"),
-    "lm_memory": TaskEntry("maze_jax.lm_memory.task:LmMemoryTask", "maze_jax.config.lm_memory:LmMemoryConfig"),
-    "explorer": TaskEntry(
-        "maze_jax.agents.explorer.training.task:ExplorerTask", "maze_jax.config.players:ExplorerConfig"
+    "alphamaze_sft": TaskEntry(
+        "maze_jax.alphamaze.sft:SftTask",
+        "maze_jax.config.alphamaze:AlphaMazeConfig",
+        "maze_jax.config.alphamaze:AlphaMazeOptions",
     ),
-    "ppo": TaskEntry("maze_jax.agents.ppo.task:PpoTask", "maze_jax.config.players:PpoConfig"),
+    "alphamaze_grpo": TaskEntry(
+        "maze_jax.alphamaze.grpo:GrpoTask",
+        "maze_jax.config.alphamaze:GrpoConfig",
+        "maze_jax.config.alphamaze:AlphaMazeOptions",
+    ),
+    "lm_memory": TaskEntry(
+        "maze_jax.lm_memory.task:LmMemoryTask",
+        "maze_jax.config.lm_memory:LmMemoryConfig",
+        "maze_jax.config.lm_memory:LmMemoryOptions",
+    ),
+    "explorer": TaskEntry(
+        "maze_jax.agents.explorer.training.task:ExplorerTask",
+        "maze_jax.config.players:ExplorerConfig",
+        "maze_jax.config.options:RecordOptions",
+    ),
+    "ppo": TaskEntry(
+        "maze_jax.agents.ppo.task:PpoTask", "maze_jax.config.players:PpoConfig", "maze_jax.config.options:RecordOptions"
+    ),
 }
 MODELS = {
     "byte": "maze_jax.models.paper.byte:ByteTransformer",

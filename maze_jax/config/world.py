@@ -2,12 +2,13 @@
 
 import dataclasses
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Literal
 
 from maze_jax.config.families import MAX_ACTIONS, Family
 from maze_jax.config.fields import bounded
 from maze_jax.config.models import GATED_MEMORY, OWN_KEYS, CommonKeys, ModelConfig, SpatialKeys, check_width, keys_of
+from maze_jax.config.options import RecordOptions, option
 from maze_jax.config.registry import MODELS
 from maze_jax.config.schema import Config, Rule, without_effect
 from maze_jax.errors import InputError, about
@@ -69,9 +70,9 @@ class WorldConfig(Config):
         return dataclasses.replace(self.model, readout=self.readout)  # type: ignore[arg-type]
 
     @property
-    def is_blind(self) -> bool:
-        """Whether the model is never given a map in training or scoring. The byte model has no frame to draw one in."""
-        return self.data.context == "start" and not (self.data.reveal_map and self.model.name != "byte")
+    def reveals_map(self) -> bool:
+        """Whether the model's frame shows the map even where its text has none. The byte model has no frame."""
+        return self.data.reveal_map and self.model.name != "byte"
 
     @property
     def has_own_model(self) -> bool:
@@ -89,16 +90,20 @@ class WorldConfig(Config):
 
     def sets(self, key: Literal["families", "eval_families"]) -> list[Family]:
         """The families under a key, each with a horizon. The same entry twice has twice the weight."""
-        horizons = {"per_step": (1,), "text": (self.data.depth,)}.get(self.task, self.data.horizons)
-        sets = []
-        for name in getattr(self.data, key) or self.data.families:
-            with about(f"config.data.{key}"):
-                family = Family.parse(name)
+        with about(f"config.data.{key}"):
+            return self.with_horizons(getattr(self.data, key) or self.data.families)
+
+    def with_horizons(self, names: Iterable[str]) -> list[Family]:
+        """Returns each named family with its own horizon or, if it names none, once for each of the run's."""
+        run_horizons = {"per_step": (1,), "text": (self.data.depth,)}.get(self.task, self.data.horizons)
+        families = []
+        for name in names:
+            family = Family.parse(name)
             if family.horizon and self.task != "seq":
-                raise InputError(f"config.data.{key}: {name!r} names a horizon, which only the seq task takes")
-            own = (family.horizon,) if family.horizon else horizons
-            sets += [dataclasses.replace(family, horizon=horizon) for horizon in own]
-        return sets
+                raise InputError(f"{name!r} names a horizon, which only the seq task takes")
+            horizons = (family.horizon,) if family.horizon else run_horizons
+            families += [dataclasses.replace(family, horizon=horizon) for horizon in horizons]
+        return families
 
     def canvas_problem(self, rows: int, columns: int) -> str | None:
         return keys_of(self.model).board_problem(self.model, rows, columns)
@@ -180,3 +185,38 @@ class WorldConfig(Config):
         yield "depth", not self.is_text, "only traces have a depth"
         yield "reveal_map", data.context == "map", "config.data.context gives the map anyway"
         yield "reveal_map", self.model.name == "byte", "the byte model has no frame"
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class WalkOptions(RecordOptions):
+    """The evaluation options of every task whose records are walks."""
+
+    horizon: int | None = option(None, "actions in each generated walk", least=1, below=MAX_ACTIONS + 1, generates=True)
+    policy: Literal["random", "goal"] | None = option(
+        None, "how the generated walks choose their actions", generates=True
+    )
+    mistakes: bool = option(False, "also list the wrong records, in the report's `mistakes`", has_flag=False)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class WorldOptions(WalkOptions):
+    """The evaluation options of the three prediction tasks."""
+
+    certify: bool = option(False, "check every cell and action of each maze")
+    depth: int | None = option(
+        None,
+        "traces: use only the first actions (default: the run's data.depth, and for predict all)",
+        least=1,
+        below=MAX_ACTIONS + 1,
+        verbs=("eval", "predict"),
+        tasks=("text",),
+    )
+    context: Literal["map", "start"] | None = option(
+        None,
+        "traces: show the map, or only the start (default: the run's data.context)",
+        verbs=("eval", "suite", "predict"),
+        tasks=("text",),
+    )
+    free_running: bool = option(
+        False, "traces: the model reads its own earlier sentences", verbs=("eval", "suite", "predict"), tasks=("text",)
+    )

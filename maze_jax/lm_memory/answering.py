@@ -7,8 +7,8 @@ import numpy as np
 
 from maze_jax.aliases import Tree
 from maze_jax.config.lm_memory import LmMemoryConfig
+from maze_jax.devices.batching import Group, map_batches
 from maze_jax.devices.parallel import RowMap
-from maze_jax.devices.progress import progress_bar
 from maze_jax.errors import InputError
 from maze_jax.lm.hub import Files, architecture_in
 from maze_jax.lm_memory.model import ExampleMetrics, MemoryLanguageModel
@@ -16,7 +16,7 @@ from maze_jax.lm_memory.prompts import Prompt, Prompter, Rows
 from maze_jax.nn.spec import ModuleSpec, in_precision
 from maze_jax.text.maps import characters_to_text
 from maze_jax.training.objective import Weights
-from maze_jax.trees import join_rows, take
+from maze_jax.trees import take
 from maze_jax.world.analysis.memory import frame_shape
 from maze_jax.world.data.buckets import bucket_walks
 from maze_jax.world.data.dataset import WalkDataset
@@ -84,19 +84,18 @@ class Answerer:
         answers: Sequence[str],
         answer_width: int,
     ) -> Tree:
-        """In buckets of like walks. The results come in order."""
+        """Runs a program over the records, in buckets of like walks, and returns the results in order."""
         prompts = self.prompts(dataset.walks, questions)
         lengths = self.prompter.lengths(prompts)
         self.check_length(dataset.source(int(lengths.argmax())), int(lengths.max()) + answer_width)
         buckets = bucket_walks(dataset.walks, self._config.data.length_groups, self._memory.answers)
-        results = []
-        with progress_bar(len(dataset), "record", delay=30) as bar:
-            for shape, members in buckets:
-                width = int(lengths[members].max())
-                own = [prompts[row] for row in members], [answers[row] for row in members]
-                table: tuple[Walk, Rows] = (
-                    crop(take(dataset.walks, members), shape._replace(actions=max(shape.actions, 1))),
-                    self.prompter.rows(*own, width, answer_width),
-                )
-                results.append(program(weights, table, max(1, _TOKENS_AT_ONCE // (width + answer_width)), bar.update))
-        return take(join_rows(results), np.argsort(np.concatenate([bucket.members for bucket in buckets])))
+
+        def group(shape: Shape, rows: np.ndarray) -> Group:
+            width = int(lengths[rows].max())
+            walks = crop(take(dataset.walks, rows), shape._replace(actions=max(shape.actions, 1)))
+            texts = self.prompter.rows(
+                [prompts[row] for row in rows], [answers[row] for row in rows], width, answer_width
+            )
+            return Group(rows, (walks, texts), program, max(1, _TOKENS_AT_ONCE // (width + answer_width)))
+
+        return map_batches(weights, (group(*bucket) for bucket in buckets), len(dataset))

@@ -13,7 +13,7 @@ MAX_QUESTION_CHARACTERS = 1000
 class Walks(WorldTask):
     """The walks of a run that asks its own questions."""
 
-    def records_in(self, sources: Sequence[Source]) -> Objects:
+    def read_objects(self, sources: Sequence[Source]) -> Objects:
         def without_question(fields: Fields) -> Fields:
             if _question_in(fields):
                 raise InputError("it has a question, which only predict takes; training and eval ask their own")

@@ -10,10 +10,11 @@ import jax
 import numpy as np
 
 from maze_jax.aliases import Json
-from maze_jax.config.lm_memory import LmMemoryConfig, naming_memory_keys
+from maze_jax.config.lm_memory import LmMemoryConfig, LmMemoryOptions, naming_memory_keys
 from maze_jax.devices.memory import check_weights_fit
 from maze_jax.env.maze import cell_grid
 from maze_jax.errors import InputError, about
+from maze_jax.io.reader import Source
 from maze_jax.lm.weights import is_adapter
 from maze_jax.lm_memory import parts
 from maze_jax.lm_memory.answering import Answerer
@@ -30,23 +31,22 @@ from maze_jax.runs.folder import RunFolder
 from maze_jax.scoring.suite import SuiteReport, score_sets
 from maze_jax.text.sentences import parse_actions
 from maze_jax.training.objective import Weights
-from maze_jax.training.request import GENERATOR_OPTIONS, Request
 from maze_jax.training.task import HeldOut, Task, make_task
 from maze_jax.trees import take
 from maze_jax.world.answers import POSITION
 from maze_jax.world.code_probe import WorldProbe
 from maze_jax.world.data.dataset import WalkDataset
 from maze_jax.world.scores.seen import TrainedLayouts
+from maze_jax.world.splits import EvalSet
 from maze_jax.world.suite import walk_sets
-from maze_jax.world.task import Asked, WorldTask
+from maze_jax.world.task import WorldTask
 
-_OPTIONS = (*GENERATOR_OPTIONS, "data", "split", "mistakes", "questions", "other_maze")
 _MAPS_SAMPLED = 1024
 _OTHER_MAZE = "This is a control: the model was given the maze of another record."
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class LmMemoryTask(Task):
+class LmMemoryTask(Task[LmMemoryOptions]):
     """The names of its weights begin with `lm.`, `memory.`, `bridge.` or `probe.`."""
 
     config: LmMemoryConfig
@@ -102,7 +102,7 @@ class LmMemoryTask(Task):
     def code_probe(self) -> WorldProbe | None:
         if not (self.config.model.has_memory and self.world.config.has_own_model):
             return None
-        return WorldProbe(self.world.predictor, lambda: self.world.held_out("valid"), as_memory=True)
+        return WorldProbe(self.world.predictor, lambda: self.world.splits.held_out("valid"), as_memory=True)
 
     def shapes(self) -> Shapes:
         return self.answerer.spec.shapes
@@ -134,7 +134,7 @@ class LmMemoryTask(Task):
         check_weights_fit(self.config, self.shapes(), filter(self._trains, self.shapes()))
         with naming_memory_keys():
             walks, has_map = self.world.objective(), config.model.control == "map_in_prompt"
-        sample = self.world.training_sample(_MAPS_SAMPLED) if has_map else None
+        sample = self.world.splits.training_sample(_MAPS_SAMPLED) if has_map else None
         widths = widths_for(config.data, self.answerer.prompter, walks.source.shapes, sample)
         self.answerer.check_length("the longest training walk", max(widths.prompts) + widths.answer)
         return QuestionObjective(config, self.answerer, walks, widths)
@@ -143,36 +143,31 @@ class LmMemoryTask(Task):
         return self.world.training_note(provenance)
 
     def evaluate(self, weights: Weights, split: HeldOut) -> AnswerScores:
-        return self._evaluator(weights, self.world.own_split(split)).positions().replace(split=split)
+        return self._evaluator(weights, self.world.splits.eval_set(split)).positions().replace(split=split)
 
-    def score(self, weights: Weights, request: Request) -> AnswerScores:
-        request.allow(_OPTIONS, self.config.task)
-        if request.other_maze and self.config.model.control == "constant":
+    def score(self, weights: Weights, options: LmMemoryOptions) -> AnswerScores:
+        if options.other_maze and self.config.model.control == "constant":
             raise InputError("--other_maze does not apply to this run, whose constant soft tokens are of no maze")
-        of_walks = dataclasses.replace(request, questions=False, other_maze=False)
         with naming_memory_keys():
-            asked = self.world.for_request(of_walks).asked_for(of_walks)
-        evaluator = dataclasses.replace(self._evaluator(weights, asked), other_maze=request.other_maze)
-        return evaluator.positions(len(asked.dataset) * request.mistakes).replace(
-            split=asked.split,
-            by_question=evaluator.questions(self.config.data.questions) if request.questions else None,
-            note=_OTHER_MAZE if request.other_maze else None,
+            records = self.world.splits.choose(options)
+        evaluator = dataclasses.replace(self._evaluator(weights, records), other_maze=options.other_maze)
+        return evaluator.positions(len(records.dataset) if options.mistakes else 0).replace(
+            split=records.split,
+            by_question=evaluator.questions(self.config.data.questions) if options.questions else None,
+            note=_OTHER_MAZE if options.other_maze else None,
         )
 
-    def score_suite(self, weights: Weights, request: Request) -> SuiteReport:
-        request.allow((), self.config.task)
-
+    def score_suite(self, weights: Weights, options: LmMemoryOptions) -> SuiteReport:
         def score(dataset: WalkDataset) -> AnswerScores:
             with naming_memory_keys():
                 self.world.predictor.check_dataset(dataset)
-            return self._evaluator(weights, Asked(dataset, "test", is_generated=True)).positions()
+            return self._evaluator(weights, EvalSet(dataset, "test", is_generated=True)).positions()
 
         return score_sets(walk_sets("seq"), score)
 
-    def predict(self, weights: Weights, request: Request) -> list[Prediction]:
-        request.allow(["data"], self.config.task)
+    def predict(self, weights: Weights, sources: Sequence[Source], options: LmMemoryOptions) -> list[Prediction]:
         with naming_memory_keys():
-            dataset, questions = self.world.with_questions(request.data or ())
+            dataset, questions = self.world.with_questions(sources)
         answers = self.answerer.answer(weights, dataset, [question or WHERE for question in questions])
         return [
             Prediction(prediction=answer if question else as_position(answer), source=dataset.source(row))
@@ -180,7 +175,9 @@ class LmMemoryTask(Task):
         ]
 
     def mistakes(self, weights: Weights, most: int) -> Sequence[Mistake]:
-        return cast(Sequence[Mistake], self._evaluator(weights, self.world.own_split("test")).positions(most).mistakes)
+        return cast(
+            Sequence[Mistake], self._evaluator(weights, self.world.splits.eval_set("test")).positions(most).mistakes
+        )
 
     def answers_along(self, weights: Weights, scene: Scene) -> np.ndarray:
         """At the start and after each action, the cell that the model names holds that answer's probability."""
@@ -212,7 +209,7 @@ class LmMemoryTask(Task):
             return self.config.has_new_memory or self.config.model.tune
         return not name.startswith("lm.") or is_adapter(name)
 
-    def _evaluator(self, weights: Weights, asked: Asked) -> Evaluator:
+    def _evaluator(self, weights: Weights, records: EvalSet) -> Evaluator:
         trained = self.trained_layouts
-        seen_R = trained.contains(asked.dataset.walks, held_out=asked.is_generated) if trained else None
-        return Evaluator(self.answerer, weights, asked.dataset, self.config.data.tagged, seen_R)
+        seen_R = trained.contains(records.dataset.walks, held_out=records.is_generated) if trained else None
+        return Evaluator(self.answerer, weights, records.dataset, self.config.data.tagged, seen_R)

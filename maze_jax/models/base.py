@@ -54,6 +54,8 @@ class WorldModel(nnx.Module):
     A subclass may take keyword arguments after `config` and `rngs`: they are `config.model.options`.
     """
 
+    reads_map_as_text = True  # If not, a MAP block takes no room in the model's context.
+
     def __init__(self, config: WorldConfig, rngs: nnx.Rngs) -> None:
         self.config = config
 

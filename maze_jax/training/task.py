@@ -3,25 +3,26 @@
 import dataclasses
 import pkgutil
 from collections.abc import Mapping, Sequence
-from typing import Literal, Protocol, Self
+from typing import Generic, Protocol, TypeVar
 
 import jax
 from flax import nnx
 
 from maze_jax.aliases import Json
-from maze_jax.config.loading import freeze
+from maze_jax.config.options import EvalOptions
+from maze_jax.config.options import HeldOut as HeldOut
 from maze_jax.config.registry import TASKS
 from maze_jax.config.schema import Config
 from maze_jax.errors import InputError
+from maze_jax.io.reader import Source
 from maze_jax.nn.spec import Parameters, Shapes
 from maze_jax.reporting.reports import Prediction, Scores
 from maze_jax.reporting.scene import Mistake
 from maze_jax.runs.checkpoints import Arrays
 from maze_jax.scoring.suite import SuiteReport
 from maze_jax.training.objective import Objective, Weights
-from maze_jax.training.request import Request
 
-HeldOut = Literal["valid", "test"]
+Options = TypeVar("Options", bound=EvalOptions)
 
 
 class CodeProbe(Protocol):
@@ -35,10 +36,11 @@ class CodeProbe(Protocol):
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Task:
+class Task(Generic[Options]):
     """Data, a model and a score. Making one is cheap and reads no data, and its methods may be called in any order.
 
-    A subclass needs `init`, `objective` and `evaluate`.
+    A subclass needs `init`, `objective` and `evaluate`. `Options` is the class of its evaluation options, which its
+    entry in config/registry.py names.
 
     Attributes:
         stored_assets: what `assets` gave when the run began.
@@ -50,36 +52,37 @@ class Task:
     provenance: Json | None = None
 
     def init(self, key: jax.Array) -> Weights:
+        """Returns the weights that training starts from."""
         raise NotImplementedError
 
     def objective(self) -> Objective:
-        """Reads and checks the training data."""
+        """Reads and checks the training data, and returns the batches and the loss to train with."""
         raise NotImplementedError
 
     def evaluate(self, weights: Weights, split: HeldOut) -> Scores:
-        """The best checkpoint has the highest `accuracy`, then the lowest `loss`."""
+        """Scores a held-out split. The best checkpoint has the highest `accuracy`, then the lowest `loss`."""
         raise NotImplementedError
 
     @property
     def scores_type(self) -> type[Scores]:
-        """What `evaluate` gives, so that stored scores can be read back."""
+        """The class that `evaluate` returns, by which stored scores are read back."""
         return Scores
 
     def resolved_config(self) -> Config:
-        """The config as a run stores it, with all that only the model's code can settle."""
+        """Returns the config as a run stores it, with all that only the model's code can settle."""
         return self.config
 
     @property
     def code_probe(self) -> CodeProbe | None:
-        """If the model is a user's own: the means to tell that its code has changed."""
+        """For a user's own model, the means to tell that its code has changed."""
         return None
 
     def shapes(self) -> Shapes:
-        """The shape of each of the model's weights, which stored ones must have."""
+        """Returns the shape of each of the model's weights, which stored ones must have."""
         return {}
 
     def assets(self) -> Mapping[str, bytes]:
-        """Files that the run keeps, such as a tokenizer."""
+        """Returns the files that the run keeps, such as a tokenizer."""
         return {}
 
     @property
@@ -88,39 +91,36 @@ class Task:
         return False
 
     def stored_start(self, frozen: Parameters) -> Weights | None:
-        """The weights that the run began with, if the frozen ones hold them."""
+        """Returns the weights that the run began with, if the frozen ones hold them."""
         return None
 
     def training_note(self, provenance: Json) -> str | None:
-        """What a reader must know before trusting the result of training."""
+        """Returns what a reader must know before trusting the result of training."""
         return None
 
     def bind(self, weights: Weights) -> nnx.Module:
+        """Returns the Flax module with these weights."""
         raise self.refusal("Run.model")
 
-    def score(self, weights: Weights, request: Request) -> Scores:
-        request.allow(["split"], self.config.task)
-        split = request.split or "test"
+    def score(self, weights: Weights, options: Options) -> Scores:
+        """Scores the records that the options ask for, for `eval`."""
+        split = options.split or "test"
         return self.evaluate(weights, split).replace(split=split)
 
-    def score_suite(self, weights: Weights, request: Request) -> SuiteReport:
+    def score_suite(self, weights: Weights, options: Options) -> SuiteReport:
+        """Scores each set of the fixed suite, for `eval --suite`."""
         raise self.refusal("the suite")
 
-    def predict(self, weights: Weights, request: Request) -> Sequence[Prediction]:
+    def predict(self, weights: Weights, sources: Sequence[Source], options: Options) -> Sequence[Prediction]:
+        """Returns an answer to each record, in order. The records may lack their targets."""
         raise self.refusal("predict")
 
     def mistakes(self, weights: Weights, most: int) -> Sequence[Mistake]:
-        """The first wrong answers of the test split."""
+        """Returns the first wrong answers of the test split."""
         raise self.refusal("the gallery")
 
     def refusal(self, verb: str) -> InputError:
         return InputError(f"{verb} does not take a run of the {self.config.task} task")
-
-    def with_data(self, **changes: object) -> Self:
-        """The same task with other keys of `config.data`. None leaves a key as it is."""
-        values = dataclasses.asdict(self.config)
-        values["data"] |= {key: value for key, value in changes.items() if value is not None}
-        return self if (config := freeze(values)) == self.config else dataclasses.replace(self, config=config)
 
 
 def make_task(config: Config, stored_assets: Mapping[str, bytes] | None = None, provenance: Json | None = None) -> Task:

@@ -14,8 +14,8 @@ from maze_jax.aliases import Tree
 from maze_jax.config.families import Family
 from maze_jax.config.models import OWN_KEYS
 from maze_jax.config.world import WorldConfig
+from maze_jax.devices.batching import Group, map_batches
 from maze_jax.devices.parallel import RowMap
-from maze_jax.devices.progress import progress_bar
 from maze_jax.errors import InputError
 from maze_jax.models import PointerModel, WorldModel, model_class
 from maze_jax.models.loading import model_spec
@@ -41,8 +41,10 @@ _NEAR_TIES = 2  # Of those, in bfloat16, where two programs may round a close ch
 
 
 class Predictor:
-    def __init__(self, config: WorldConfig) -> None:
-        self.config, self.answers = config, format_for(config.task, foreign=config.data.foreign)
+    def __init__(self, config: WorldConfig, context: str | None = None) -> None:
+        self.config = config
+        self.context = context or config.data.context
+        self.answers = format_for(config.task, foreign=config.data.foreign)
         self._kind = model_class(config.model.name)
         self.spec = model_spec(config)
         self._outline = self.spec.bind(self.spec.shapes)  # Without arrays, for what it says of its sizes.
@@ -50,11 +52,16 @@ class Predictor:
         self._chooses = self._points or issubclass(self._kind, SentenceModel)  # One prediction, not one a byte.
         self._programs: dict[tuple, RowMap] = {}
 
+    @property
+    def is_blind(self) -> bool:
+        """Whether the model is given no map at all."""
+        return self.context == "start" and not self.config.reveals_map
+
     def encode(self, walk: Walk, budget: int = 0, has_map: jax.Array | None = None) -> Example:
         """Unless `has_map` says otherwise, a run on mixed contexts gets the harder one, without the map."""
         data = self.config.data
         walk = self._within_reach(walk)
-        return self.answers.encode(walk, budget, data.context == "map" if has_map is None else has_map, data.reveal_map)
+        return self.answers.encode(walk, budget, self.context == "map" if has_map is None else has_map, data.reveal_map)
 
     def _within_reach(self, walks: Walk) -> Walk:
         """A pointer cannot name the cell beyond the exit, so its answer to a win is the exit's cell."""
@@ -132,22 +139,11 @@ class Predictor:
     def apply(self, function: PerWalk, parameters: Parameters, walks: Walk, fill: int = 0) -> Tree:
         """Maps a function over walks in buckets of like shape. Results come in order, padded with `fill`."""
         buckets = bucket_walks(walks, self.config.data.length_groups, self.answers)
-        with progress_bar(len(walks.length), "record", delay=30) as bar:
-            results = [
-                self._program(function, shape)(
-                    parameters, (crop(take(walks, members), shape),), self._rows_per_device(shape), bar.update
-                )
-                for shape, members in buckets
-            ]
-
-        def in_order(*parts: np.ndarray) -> np.ndarray:
-            whole = np.full((len(walks.length), *np.max([part.shape for part in parts], 0)[1:]), fill, parts[0].dtype)
-            for part, bucket in zip(parts, buckets, strict=True):
-                corner: Tree = (bucket.members, *map(slice, part.shape[1:]))
-                whole[corner] = part
-            return whole
-
-        return jax.tree.map(in_order, *results)
+        groups = (
+            Group(rows, (crop(take(walks, rows), shape),), self._program(function, shape), self._rows_per_device(shape))
+            for shape, rows in buckets
+        )
+        return map_batches(parameters, groups, len(walks.length), fill=fill)
 
     def apply_whole(self, function: PerWalk, parameters: Parameters, walks: Walk, *more: Array) -> Tree:
         """As `apply`, with every walk padded to the same shape."""
@@ -207,7 +203,12 @@ class Predictor:
         return self._context_needed(text) <= self.config.model.context_length
 
     def _context_needed(self, text: lengths.TextLengths) -> np.ndarray:
-        opening = {"map": text.map, "start": text.start}.get(self.config.data.context, np.maximum(text.map, text.start))
+        if self.context == "map":
+            opening = text.map if self._outline.reads_map_as_text else np.zeros_like(text.map)
+        elif self.context == "start":
+            opening = text.start
+        else:
+            opening = np.maximum(text.map, text.start)
         return self._outline.context_needed(opening, text.steps, text.actions)
 
     def _context_problem(self, text: lengths.TextLengths) -> tuple[int, str | None]:

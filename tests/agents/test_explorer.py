@@ -1,3 +1,5 @@
+import dataclasses
+
 import chex
 import jax
 import numpy as np
@@ -44,7 +46,7 @@ def test_the_builtin_explorer_keeps_its_score():
 @pytest.mark.slow
 def test_play_builds_the_memory_that_training_does():
     run = open_builtin(BUILTIN)
-    config = run.task.with_data(walk_steps=80).config
+    config = dataclasses.replace(run.task.config, data=dataclasses.replace(run.task.config.data, walk_steps=80))
     maze = pad_maze(with_fields(take(stage_mazes("EXTENDED/grenades/STAGE-08-7x7", 1), 0)), (8, 8))
 
     @jax.jit

@@ -59,7 +59,7 @@ def task_of(settings, preset="", **changes):
 
 
 def table_of(task, count=4):
-    walks = take(task.world.held_out("test").walks, slice(count))
+    walks = take(task.world.splits.held_out("test").walks, slice(count))
     return walks, task.answerer.prompter.rows(task.answerer.prompts(walks, [WHERE] * count), ["(1, 2)"] * count, 48, 9)
 
 
@@ -177,7 +177,9 @@ def test_without_soft_tokens_it_is_the_base_model_and_with_them_as_transformers_
         else:
             assert "+---+" in task.answerer.prompter.text(rows.prompts_BP[0])
             logits = their_logits(tiny_qwen, prompt + answer[:-1])
-        ours = task.answerer.evaluate(held, task.world.held_out("test").subset(np.arange(1)), [WHERE], ["(1, 2)"])
+        ours = task.answerer.evaluate(
+            held, task.world.splits.held_out("test").subset(np.arange(1)), [WHERE], ["(1, 2)"]
+        )
         np.testing.assert_allclose(ours.nll[0], nll_of(logits, answer), rtol=1e-5)
 
 

@@ -80,12 +80,12 @@ def test_of_a_pool_only_its_own_training_layouts_are_seen(tmp_path):
 
 
 @pytest.mark.slow
-def test_a_fixed_generated_set_is_seen_whatever_seed_is_asked_for():
+def test_a_fixed_generated_set_is_seen_and_the_rest_of_its_stream_is_not():
     task = make_task(config_for("seq", {"data.families": FAMILIES, "data.size": 8}))
-    walks = Stream(task.families("families"), "seq").first(40, 0, Split.TRAIN)
+    walks = Stream(task.splits.families("families"), "seq").first(40, 0, Split.TRAIN)
     expected = np.isin(walk_layouts(walks), walk_layouts(take(walks, slice(8))))
     assert 8 <= expected.sum() < 20
-    assert task.with_data(seed=5).mark_seen(walks, is_generated=False).tolist() == expected.tolist()
+    assert task.seen_mask(walks, is_generated=False).tolist() == expected.tolist()
 
 
 @pytest.fixture(scope="module")
@@ -130,10 +130,10 @@ def test_a_run_without_a_record_of_its_layouts_reads_them_from_unchanged_files_o
     config = config_for("seq", {"data.train_files": train})
     facts = {"data": "files", "data_digest": load_dataset([train], POSITION).digest() + ", generator 1"}
     walks = walks_of([corridor(0), corridor(1)])
-    assert make_task(config, {}, facts).mark_seen(walks, is_generated=False).tolist() == [True, False]
-    assert make_task(config, {}, {"imported_from": "model.pt"}).mark_seen(walks, is_generated=False) is None
+    assert make_task(config, {}, facts).seen_mask(walks, is_generated=False).tolist() == [True, False]
+    assert make_task(config, {}, {"imported_from": "model.pt"}).seen_mask(walks, is_generated=False) is None
     write_lines(train, [corridor(1)])
-    assert make_task(config, {}, facts).mark_seen(walks, is_generated=False) is None
+    assert make_task(config, {}, facts).seen_mask(walks, is_generated=False) is None
 
 
 @pytest.mark.parametrize("content", [b"", b"[]", b'{"labels": "AAAA"}', b'{"boards": [{"size": [1]}]}'])

@@ -95,7 +95,7 @@ def test_no_walk_fails_on_a_certified_maze(learnt):
     from maze_jax.world.data.dataset import WalkDataset
 
     run = open_run(learnt)
-    predictor, mazes, outcomes = run.task.predictor, run.task.held_out("valid"), set()
+    predictor, mazes, outcomes = run.task.predictor, run.task.splits.held_out("valid"), set()
     actions = np.random.default_rng(0).integers(0, 4, (512, 12)).astype(np.int8)
     lengths = np.arange(512, dtype=np.int32) % 12 + 1
     answer = jax.jit(jax.vmap(lambda walk: POSITION.replay(walk)[0]))

@@ -67,7 +67,7 @@ def test_flax_s_dropout_draws_anew_at_each_step_and_is_off_in_scoring(cli):
     assert train(cli, "run", "Dropping", **still).json["ignored"] == ["model.layers"]
     assert len({row["loss"] for row in logged("run")}) == 3
     run = open_run("run")
-    example = run.task.predictor.encode(jax.tree.map(lambda x: x[0], run.task.held_out("test").walks))
+    example = run.task.predictor.encode(jax.tree.map(lambda x: x[0], run.task.splits.held_out("test").walks))
     model = run.task.predictor.spec.bind(run.weights.trainable)
     assert (model.features(example) != 0).all()
 

@@ -26,6 +26,8 @@ from maze_jax.nn.layers import NO_DROPOUT, Block, Dropout, LayerFactory, Read, b
 class SpatialTransformer(ByteModel):
     """All frames of a trace come from one scan, and every answer is written from its own frame."""
 
+    reads_map_as_text = False
+
     def __init__(self, config: WorldConfig, rngs: nnx.Rngs) -> None:
         super().__init__(config, rngs)
         model, factory = config.model, LayerFactory.for_transformer(config, rngs)
@@ -41,7 +43,7 @@ class SpatialTransformer(ByteModel):
             self.positions = factory.positions(model.context_length, model.width)
 
     def context_needed(self, opening: np.ndarray, steps: np.ndarray, actions: np.ndarray) -> np.ndarray:
-        return steps + opening * (self.config.data.context != "map")
+        return opening + steps
 
     def frames(self, example: Example) -> Frames:
         frames_FCD = self._remember(example, NO_DROPOUT, unchanged)[0]

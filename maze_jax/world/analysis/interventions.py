@@ -12,6 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from maze_jax.config.world import WalkOptions
 from maze_jax.env.maze import best_cell, only
 from maze_jax.env.splits import Split
 from maze_jax.errors import InputError
@@ -86,11 +87,17 @@ class InterventionReport(Report, frozen=True):
 
 
 def intervene(
-    task: WorldTask, parameters: Parameters, step: int, at: int | None, cells: str | None, channels: str | None
+    task: WorldTask,
+    parameters: Parameters,
+    step: int,
+    options: WalkOptions,
+    at: int | None,
+    cells: str | None,
+    channels: str | None,
 ) -> InterventionReport:
     if task.config.is_text:
         raise InputError("intervene follows a predicted position, so it needs a run of the seq or per_step task")
-    walks = task.longest_walks(Split.TEST)
+    walks = task.splits.longest_walks(Split.TEST, options)
     width, horizon = frame_shape(task.predictor, walks)[-1], walks.actions.shape[1]
     if (at := at or -(-horizon // 2)) > horizon:
         raise InputError(f"--at is {at}, but the walks have {horizon} actions")

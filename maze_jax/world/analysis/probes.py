@@ -13,6 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
+from maze_jax.config.world import WorldOptions
 from maze_jax.env.cells import Side
 from maze_jax.env.maze import cell_grid, on_board
 from maze_jax.env.splits import Split
@@ -85,8 +86,12 @@ class Sample(NamedTuple):
     carried_R2: jax.Array
 
 
-def probe(task: WorldTask, trained: Parameters, step: int) -> ProbeReport:
-    predictor, train, test = task.predictor, task.longest_walks(Split.TRAIN), task.longest_walks(Split.TEST)
+def probe(task: WorldTask, trained: Parameters, step: int, options: WorldOptions) -> ProbeReport:
+    """Fits probes on walks of the training split, and scores them on walks of the test split."""
+    predictor = task.predictor
+    splits = task.splits_for(options)
+    train = splits.longest_walks(Split.TRAIN, options)
+    test = splits.longest_walks(Split.TEST, options)
     (rows, columns), channels = train.maze.canvas, frame_shape(predictor, train)[-1]
     if len(train.length) * (train.actions.shape[1] + 1) * rows * columns * channels > _MAX_VALUES:
         raise InputError("the frames of these walks would take over 1 GiB: lower --count, the board or the horizon")

@@ -6,6 +6,7 @@ import jax
 import numpy as np
 
 from maze_jax.config.families import Family
+from maze_jax.config.world import WalkOptions
 from maze_jax.env.cells import Action
 from maze_jax.env.maze import Maze, plain_maze
 from maze_jax.env.splits import Split
@@ -16,7 +17,6 @@ from maze_jax.reporting.scene import Scene
 from maze_jax.text.map_parser import parse_maps
 from maze_jax.text.maps import parse_map
 from maze_jax.text.sentences import parse_actions
-from maze_jax.training.request import Request
 from maze_jax.trees import take
 from maze_jax.world.analysis.memory import beliefs_along, frames_along
 from maze_jax.world.data.dataset import WalkDataset
@@ -29,21 +29,21 @@ from maze_jax.world.predictor import Predictor
 from maze_jax.world.task import WorldTask
 
 
-def generated_walk(task: WorldTask | None, request: Request) -> tuple[Maze, Sequence[int]]:
-    """Of the request's family, or else of the run's."""
+def generated_walk(task: WorldTask | None, options: WalkOptions) -> tuple[Maze, Sequence[int]]:
+    """Returns a test maze and a walk in it, of the family that the options name or else of the run's."""
     config = task.config if task else None
     own = max(config.sets("eval_families"), key=lambda each: each.horizon or 0) if config else Family(3, 4, "rivers", 8)
-    family = Family.parse(",".join(request.family)) if request.family else own
-    sized = Family.parse(f"{family.name}-{request.horizon or family.horizon or own.horizon}step")
+    family = Family.parse(",".join(options.family)) if options.family else own
+    sized = Family.parse(f"{family.name}-{options.horizon or family.horizon or own.horizon}step")
     if sized.is_stage and task is None:  # Only a model needs a maze without a boat or grenades.
-        seed = request.seed or 0
+        seed = options.seed or 0
         mazes = family_mazes(open_whole([sized.name], Split.TEST), 1, Split.TEST, seed).mazes
         return take(mazes, 0), np.random.default_rng(seed).integers(len(Action), size=sized.horizon).tolist()
     stream = Stream(
-        open_families([sized], Split.TEST, task.open_world if task else None),
+        open_families([sized], Split.TEST, task.splits.open_world if task else None),
         "text" if config and config.is_text else "seq",
     )
-    walk = jax.device_get(jax.jit(stream.numbered, static_argnums=1)(np.uint32(request.seed or 0), Split.TEST, 0))
+    walk = jax.device_get(jax.jit(stream.numbered, static_argnums=1)(np.uint32(options.seed or 0), Split.TEST, 0))
     return walk.maze, walk.actions[: walk.length].tolist()
 
 

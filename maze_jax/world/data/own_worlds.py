@@ -12,7 +12,7 @@ from absl import logging
 
 from maze_jax.aliases import Json, Tree
 from maze_jax.config.families import POOL_PREFIX, Family
-from maze_jax.data.splits import FileDigest, find_pinned, pin
+from maze_jax.data.splits import FileDigest
 from maze_jax.env.arguments import check_type
 from maze_jax.env.cells import MAX_PITS, Side, Tile
 from maze_jax.env.generate import redraw_until
@@ -89,7 +89,7 @@ def open_families(
 def pins_of(families: Iterable[Family]) -> dict[str, Json]:
     """What `run.json` keeps of each world."""
     own = (family for family in families if isinstance(family, OwnFamily))
-    return {each.name: pin([each.path] if each.path else [], each.digest) for each in own}
+    return {each.name: FileDigest.of([each.path] if each.path else [], each.digest)._asdict() for each in own}
 
 
 def open_pinned_world(pins: Mapping[str, Json], source: str) -> OwnFamily:
@@ -105,7 +105,7 @@ def open_pinned_world(pins: Mapping[str, Json], source: str) -> OwnFamily:
     kind, _, path = source.partition(":")
     advice = "To score other mazes, give them in --family under another name"
     with about(f"the run's {'pool' if source.startswith(POOL_PREFIX) else 'stage'} {source}"):
-        [place] = find_pinned(pinned, lambda: [path], lambda files: opened(f"{kind}:{files[0]}").digest, advice)
+        [place] = pinned.locate(lambda: [path], lambda files: opened(f"{kind}:{files[0]}").digest, advice)
     return dataclasses.replace(opened(f"{kind}:{place}"), source=source)
 
 

@@ -1,11 +1,14 @@
 """Playing a model's plans in the real game. Shapes are those of imagining.py."""
 
+import dataclasses
 from collections.abc import Iterable, Sequence
 
 import jax
 import numpy as np
 from absl import logging
 
+from maze_jax.config.families import Family
+from maze_jax.config.options import RecordOptions
 from maze_jax.env.cells import ACTION_WORDS
 from maze_jax.env.hidden import budget_of
 from maze_jax.env.maze import Maze, plain_maze
@@ -18,7 +21,6 @@ from maze_jax.io.reader import Source, as_sources
 from maze_jax.nn.spec import Parameters
 from maze_jax.reporting.reports import GIVEN, Scores
 from maze_jax.scoring.intervals import mean_interval
-from maze_jax.training.request import Request
 from maze_jax.trees import take
 from maze_jax.world.answers import POSITION
 from maze_jax.world.data.dataset import WalkDataset, check_set_fits
@@ -38,12 +40,12 @@ def play(
     task: WorldTask,
     parameters: Parameters,
     given: Maze | Source | Iterable[Maze | Source] | None,
-    request: Request,
+    options: RecordOptions,
     max_steps: int | None,
 ) -> PlayReport:
     check_can_plan(task.predictor)
     task.check_knows_rules("play")
-    found = _test_mazes(task, request) if given is None else find_mazes(_listed(given))
+    found = _test_mazes(task, options) if given is None else find_mazes(_listed(given))
     mazes = stack_mazes(list(map(_plain, found)))
     first_moves = as_walks(mazes, [[0]] * len(found))
     task.predictor.check_dataset(WalkDataset(first_moves, lambda row: found[row].source, np.zeros(0), POSITION))
@@ -59,7 +61,7 @@ def play(
         _judge(each, take(mazes, row), plans[row], budgets[row], wins[row], (imagined[row], true[row]))
         for row, each in enumerate(found)
     ]
-    seen_N = task.mark_seen(walks, is_generated=given is None)
+    seen_N = task.seen_mask(walks, is_generated=given is None)
     return _summarise(games, walks, "test" if given is None else GIVEN, seen_N)
 
 
@@ -106,12 +108,17 @@ def _listed(given: Maze | Source | Iterable[Maze | Source]) -> Sequence[Maze | S
     return [given] if hasattr(given, "keys") else as_sources(given)  # type: ignore[arg-type, list-item]
 
 
-def _test_mazes(task: WorldTask, request: Request) -> list[FoundMaze]:
-    names = request.family or tuple(dict.fromkeys(family.name for family in task.config.sets("eval_families")))
-    task = task.with_data(eval_families=names, eval_size=request.count or _USUAL_COUNT, seed=request.seed, horizons=1)
-    families = task.families("eval_families", Split.TEST)
-    check_set_fits("--count", task.config.data.eval_size, families)
-    dataset = generated_dataset(Stream(families, "seq"), task.config.data.eval_size, task.config.data.seed, Split.TEST)
+def _test_mazes(task: WorldTask, options: RecordOptions) -> list[FoundMaze]:
+    names = options.family or tuple(dict.fromkeys(family.name for family in task.config.sets("eval_families")))
+    count = options.count or _USUAL_COUNT
+    seed = task.config.data.seed if options.seed is None else options.seed
+    with about("--family"):
+        # Only the mazes are used, so the walks are as short as can be.
+        named = [dataclasses.replace(Family.parse(name), horizon=1) for name in names]
+    families = task.splits.open_families(named, Split.TEST)
+    task.predictor.check_families(families)
+    check_set_fits("--count", count, families)
+    dataset = generated_dataset(Stream(families, "seq"), count, seed, Split.TEST)
     firsts = first_on_each_map(dataset.walks)
     if len(firsts) < len(dataset):
         logging.warning("Only %d of the %d test mazes differ, and each is played once.", len(firsts), len(dataset))
