@@ -27,12 +27,13 @@ def choose(patterns: list[str]) -> list[str]:
 def is_done(folder: RunFolder, config: Config) -> bool:
     """A run with other settings is not this run: training will refuse its folder and say why."""
     try:
-        folder.check_usable(config)
+        state = folder.read_for_training()
+        state.check_config(config)
     except InputError:
         return False
-    if folder.finished(config) and not folder.saved_steps():
+    if state.has_result_for(config) and not state.saved_steps:
         print(f"reproduce.sh: {folder.path} has lost its checkpoints, so only its scores remain", file=sys.stderr)
-    return folder.finished(config)
+    return state.has_result_for(config)
 
 
 def plan(out: str, seed_list: str, *words: str) -> Iterator[str]:

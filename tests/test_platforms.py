@@ -27,7 +27,7 @@ from maze_jax.nn import fused
 from maze_jax.nn.attention import KVCache, attend, causal, long_causal_attention
 from maze_jax.nn.layers import NO_DROPOUT
 from maze_jax.training.objective import Weights
-from maze_jax.training.step import Stepper, placed_state
+from maze_jax.training.step import Learner, initial_state
 from maze_jax.training.task import make_task
 from maze_jax.training.weights import first_weights
 from maze_jax.world.data.buckets import cheap_cover
@@ -100,8 +100,8 @@ def test_training_as_on_an_accelerator_gives_the_cpu_s_losses(preset):
     trainable = jax.device_get(first_weights(make_task(config)).trainable)
 
     def metrics():
-        stepper = Stepper(config, make_task(config).objective(), {})
-        return stepper(placed_state(config, trainable), stepper.host_batch(range(5)), 5)[1]
+        learner = Learner(config, make_task(config).objective(), {})
+        return learner.advance(initial_state(config, trainable), [()] * 5, 5).metrics
 
     with platforms.as_on("tpu"):
         theirs = metrics()

@@ -25,7 +25,7 @@ from maze_jax.lm.hub import CONFIG
 from maze_jax.nn.spec import Shapes
 from maze_jax.training.objective import Objective
 from maze_jax.training.optimizer import make_optimizer
-from maze_jax.training.step import State, Stepper
+from maze_jax.training.step import Learner, State
 from maze_jax.training.task import make_task
 from maze_jax.training.weights import first_weights
 
@@ -36,12 +36,12 @@ _PROMPT_TOKENS = 612  # Of a 5x5 maze, in that model's tokens.
 
 
 class Step(NamedTuple):
-    stepper: Stepper
+    learner: Learner
     arguments: tuple
     steps_a_block: int
 
     def program(self, devices: Sequence[Any] | None = None) -> Tree:
-        return self.stepper.program(self.arguments[0], devices)
+        return self.learner.program(self.arguments[0], devices)
 
 
 class _R1Distill(Policy):
@@ -65,12 +65,13 @@ class _R1Distill(Policy):
 def abstract_step(config: Config) -> Step:
     objective, trainable, frozen = _parts(config)
     zeros: Tree = {name: np.zeros(like.shape, like.dtype) for name, like in frozen.items()}
-    stepper = Stepper(config, objective, zeros)
+    learner = make_task(config).learner(objective, zeros)
     held: Tree = {name: _as_shard(like) if config.shard_weights else like for name, like in trainable.items()}
     state = State(jnp.int32(0), held, jax.eval_shape(make_optimizer(config).init, held))
-    arguments = stepper.arguments(state, stepper.host_batch(range(1)), 1)
+    dataset = objective.dataset(learner.host_rows)
+    arguments = learner.arguments(state, [() if dataset is None else dataset[0]], 1)
     shapes = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype), arguments)
-    return Step(stepper, shapes, min(objective.prefetch_steps, stepper.max_steps))
+    return Step(learner, shapes, learner.block_size)
 
 
 def _parts(config: Config) -> tuple[Objective, Shapes, Shapes]:

@@ -1,5 +1,6 @@
 """Training and scoring, through the same classes as `train` and `eval`."""
 
+import itertools
 import time
 from collections.abc import Callable
 from typing import Any
@@ -10,12 +11,13 @@ import numpy as np
 
 from benchmarks.timing import Result, measure
 from maze_jax.config import load_config
+from maze_jax.data.epochs import read_ahead
 from maze_jax.devices import parallel
 from maze_jax.devices.cores import lay_out_cpu
 from maze_jax.models.tokens import transcribe
 from maze_jax.nn.spec import without_rounding
 from maze_jax.training.objective import BatchInputs, Weights
-from maze_jax.training.step import Stepper, placed_state
+from maze_jax.training.step import Learner, initial_state
 from maze_jax.training.weights import first_weights
 from maze_jax.trees import take
 from maze_jax.world.data.sources import StreamSource
@@ -29,12 +31,15 @@ class _Trainer:
         self.objective = task.objective()
         self.data = self.objective.provenance()["data"]
         self.step = 0
-        self.state = placed_state(task.config, first_weights(task).trainable)
-        self._stepper = Stepper(task.config, self.objective, {})
+        self.state = initial_state(task.config, first_weights(task).trainable)
+        self._learner = Learner(task.config, self.objective, {})
+        self._dataset = self.objective.dataset(self._learner.host_rows)
 
     def advance(self, steps: int) -> int:
-        host_batch = self._stepper.host_batch(range(self.step, self.step + steps))
-        self.state, metrics = self._stepper(self.state, host_batch, steps)
+        with read_ahead(self._dataset, self.step, steps) as host_batches:
+            self.state, metrics, *_ = self._learner.advance(
+                self.state, list(itertools.islice(host_batches, steps)), steps
+            )
         if not np.isfinite(metrics).all():
             raise FloatingPointError("the loss is not finite")
         self.step += steps

@@ -104,4 +104,4 @@ def _from_run(config: AlphaMazeConfig) -> InitSource:
             logging.warning("%s is unfinished: this run starts from its step %d.", folder.path, run.step)
         return Policy(cast(AlphaMazeConfig, run.task.config), run.task.assets()).plain(run.weights)
 
-    return InitSource(without_record(folder.assets()), load)
+    return InitSource(without_record(folder.read().assets), load)

@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
+import grain
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -36,10 +37,15 @@ Batch = TypeVar("Batch", bound=ReplyBatch)
 class ReplyObjective(Objective[Batch]):
     def __init__(self, policy: Policy, files: TrainingSet | None, provenance: Json, prefetch_steps: int = 1) -> None:
         """Refuses a run that cannot fit, or can learn no reply. Without `files`, the mazes are generated."""
-        self.files, self._provenance = files, provenance
-        self.policy, self.config, self.prefetch_steps = policy, (config := policy.config), prefetch_steps
-        policy.problems(config.board)
+        config = policy.config
+        self.config = config
+        self.policy = policy
+        self.files = files
+        self.prefetch_steps = prefetch_steps
+        self._provenance = provenance
+        policy.problems(config.board)  # This refuses a board that the vocabulary cannot spell.
         self.stream = policy.problems(config.board, 0 if files else config.data.max_moves)
+
         check_weights_fit(config, policy.spec.shapes, filter(policy.trains, policy.spec.shapes))
         tokens = policy.vocabulary.prompt_width(config.board)
         check_batch_fits(config, 4 * tokens * max(prefetch_steps, policy.architecture.width // config.microbatches))
@@ -63,13 +69,14 @@ class ReplyObjective(Objective[Batch]):
     def gathers(self, trainable_name: str) -> bool:
         return trainable_name.startswith("layers.") and not self.config.model.lora_rank
 
-    def host_batch(self, steps: range, rows: range) -> object:
-        """Where the set is fixed, the numbers of its problems; or their columns, if it is from files."""
-        if not (size := len(self.files) if self.files else self.config.data.size):
-            return ()
+    def dataset(self, rows: range) -> grain.MapDataset | None:
+        """Returns the columns of a file's records, or the numbers of a fixed set's problems."""
+        size = len(self.files) if self.files else self.config.data.size
+        if not size:
+            return None
         plan = batch_plan([np.arange(size)], self.config.batch_size, self.config.seed, rows)
-        index = plan[steps.start : steps.stop].batch(len(steps))[0]["index"]
-        return self.columns(self.files, index) if self.files else index
+        indices = plan.map(lambda batch: batch["index"])
+        return indices.map(functools.partial(self.columns, self.files)) if self.files else indices
 
     def columns(self, files: TrainingSet, index: np.ndarray) -> dict[str, object]:
         return {"puzzle": take(files.puzzles, index)}
@@ -78,9 +85,8 @@ class ReplyObjective(Objective[Batch]):
         if self.files:
             return jax.vmap(self.stream.pose)(inputs.host_batch["puzzle"])
         if self.config.data.size:
-            return jax.vmap(functools.partial(self.stream.numbered, self.config.data.seed, Split.TRAIN))(
-                inputs.host_batch
-            )
+            numbered = functools.partial(self.stream.numbered, self.config.data.seed, Split.TRAIN)
+            return jax.vmap(numbered)(inputs.host_batch)
         return jax.vmap(lambda key: self.stream.draw(key, Split.TRAIN))(inputs.row_keys)
 
     def losses(self, batch: Batch) -> tuple[jax.Array, Sequence[Callable[[Weights, Batch, jax.Array], Loss]]]:

@@ -2,6 +2,7 @@
 
 import dataclasses
 
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -46,6 +47,7 @@ class SftObjective(ReplyObjective[ReplyBatch]):
     def loss(self, weights: Weights, batch: ReplyBatch, row_keys: jax.Array) -> Loss:
         model = self.policy.bind(weights)
         log_probabilities, likeliest = model.log_probabilities(model.prefill(batch.prompts_BP), batch.replies_BGT)
+        chex.assert_equal_shape([log_probabilities, batch.replies_BGT])
         counted = batch.replies_BGT != PAD_ID
         kept = counted.any(-1)
         metrics = {

@@ -112,8 +112,8 @@ class AlphaMazeTask(Task[AlphaMazeOptions]):
             return self._own_layouts()
         if self.stored_assets:  # The earlier run may have been replaced since.
             return None
-        folder = RunFolder(self.config.model.from_run)
-        earlier = cast(AlphaMazeTask, make_task(folder.config(), folder.assets(), folder.provenance()))
+        state = RunFolder(self.config.model.from_run).read()
+        earlier = cast(AlphaMazeTask, make_task(state.config, state.assets, state.provenance))
         own = self._own_layouts()
         return earlier.trained_layouts | own if earlier.trained_layouts and own else None
 

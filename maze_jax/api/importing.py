@@ -9,7 +9,6 @@ from maze_jax.config.reference import model_settings
 from maze_jax.config.world import WorldConfig
 from maze_jax.env.arguments import in_32_bits
 from maze_jax.errors import InputError, about
-from maze_jax.io import locks
 from maze_jax.io.storage import as_path
 from maze_jax.models.loading import model_spec
 from maze_jax.models.paper.checkpoint import ReferenceCheckpoint, read_reference
@@ -47,11 +46,10 @@ def import_run(
         saved = read_reference(str(file))
         config = _config(saved, convert("task", Literal["seq", "per_step", "text"] | None, task), file.name)
         parameters = convert_weights(saved.arrays, config, model_spec(config).shapes)
-    with locks.exclusive(folder.path):
-        if folder.exists():
+    with folder.held() as state:
+        if state.description:
             raise InputError(f"{folder.path} holds a run already. Choose another --workdir")
-        folder.check_usable(config)
-        folder.begin(config, {"data": "imported", "imported_from": file.name})
+        folder.begin(config, {"data": "imported", "imported_from": file.name}, earlier=state)
         Checkpoints(folder.path).save(Checkpoint(0, {"last": parameters}, {}))
     return Imported(config.model.name, config.task, sum(array.size for array in parameters.values()), str(folder.path))
 

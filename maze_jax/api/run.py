@@ -51,7 +51,7 @@ class Run:
         self._folder = folder if is_remote(folder.path) else RunFolder(Path(folder.path).absolute())
         self._stored = stored
         self._config = stored.task.config
-        self._inputs = folder.inputs()
+        self._inputs = folder.read().inputs
         self._history = _read_now(folder.metrics)
         self._samples = _read_now(folder.samples)
         self._result = _read_now(lambda: result or self._read_result())
@@ -60,8 +60,7 @@ class Run:
         return self._stored
 
     def _read_result(self) -> Result | None:
-        stored = self._folder.current_result()
-        return Result.read(stored, self._stored.task, self._folder) if stored else None
+        return Result.read(self._folder.read(), self._stored.task)
 
     def __repr__(self) -> str:
         return f"<Run {self.workdir!r}: {self._config.model_name} on {self._config.task}>"

@@ -16,6 +16,7 @@ from maze_jax.experiments.report import Comparison, choose, compare_runs
 from maze_jax.io.storage import as_path
 from maze_jax.runs.folder import RunFolder
 from maze_jax.runs.ownership import trusting
+from maze_jax.runs.state import Stage
 
 
 def sweep(
@@ -65,23 +66,26 @@ def _train_each(
     planned: Mapping[str, PlannedRun], folders: Mapping[str, RunFolder]
 ) -> tuple[dict[str, str], dict[str, Sequence[str]]]:
     """Checks every folder, and then trains. Returns why runs failed, and the keys that each run ignored."""
-    configs = {}
+    stages = {}
     for name, folder in folders.items():
         with about(name):
-            configs[name] = config_to_train(planned[name].file, planned[name].overrides, folder)
-            folder.check_usable(configs[name])
+            state = folder.read_for_training()
+            config = config_to_train(planned[name].file, planned[name].overrides, state)
+            state.check_config(config)
+            stages[name] = state.has_result_for(config), state.stage(config)
 
     failures = {}
     ignored = {}
     for number, (name, folder) in enumerate(folders.items(), 1):
-        done = folder.finished(configs[name])
+        done, stage = stages[name]
         print(f"Run {number} of {len(folders)}, {name}: {'done already' if done else 'training'}", file=sys.stderr)
-        if done and not folder.saved_steps():
+        if done and stage == Stage.LOST:
             logging.warning("%s: its checkpoint is gone, so only its scores remain.", name)
             continue
         try:
             with about(name):  # A run that is done is still held to its data.
-                ignored[name] = train_in_folder(planned[name].file, folder.path, planned[name].overrides).result.ignored
+                result = train_in_folder(planned[name].file, folder.path, planned[name].overrides).result
+            ignored[name] = result.ignored if result else ()
         except RunError as error:  # A model that diverges is a finding, and no reason to lose the night.
             failures[name] = str(error)
             logging.warning("%s: %s.", name, error)

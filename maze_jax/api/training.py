@@ -11,22 +11,27 @@ from maze_jax.config.resuming import keys_added_since, without_newer_options
 from maze_jax.config.schema import Config
 from maze_jax.devices import cluster
 from maze_jax.env.arguments import in_32_bits
+from maze_jax.errors import InputError
 from maze_jax.experiments.plan import default_workdir
 from maze_jax.io.guard import outputs_guarded
 from maze_jax.io.storage import as_path
 from maze_jax.runs.folder import RunFolder
 from maze_jax.runs.ownership import trusting
-from maze_jax.training import loop
+from maze_jax.runs.state import RunState
+from maze_jax.training import job
 from maze_jax.training.estimate import Estimate, estimate
+from maze_jax.training.loop import OnLog
 from maze_jax.training.result import Result
 from maze_jax.training.stored import with_weights
 from maze_jax.training.task import Task, make_task
 
 
 class Trained(NamedTuple):
-    folder: RunFolder
+    """A run after training. It has no `result` if `on_log` stopped it."""
+
+    state: RunState
     task: Task
-    result: Result
+    result: Result | None
 
 
 @in_32_bits
@@ -35,6 +40,7 @@ def train(
     workdir: str | os.PathLike[str] | None = None,
     overrides: Overrides | None = None,
     *,
+    on_log: OnLog | None = None,
     profile: bool = False,
     trust_code: bool = False,
 ) -> Run:
@@ -44,11 +50,15 @@ def train(
         config: `FILE.py`, `FILE.py:PRESET`, or one of the reference implementation's TOML files.
         workdir: the run's folder. The default lies under `runs/`, and is the same for the same settings.
         overrides: dotted keys with their values, such as `{"model.width": 64}`.
+        on_log: a function that is called with each row of `metrics.jsonl`, as a dictionary. If it returns true, the
+            run is saved and stops at that step. Its model can be used, and the same call without the stop resumes it.
         profile: trace a few warm steps into the run's `profile/`.
         trust_code: import code that the config does not name: that of a `model.from_run` which you did not train.
     """
-    folder, task, result = train_in_folder(config, workdir, overrides, profile=profile, trust_code=trust_code)
-    return Run(folder, with_weights(task, folder), result)
+    state, task, result = train_in_folder(
+        config, workdir, overrides, on_log=on_log, profile=profile, trust_code=trust_code
+    )
+    return Run(RunFolder(state.path), with_weights(task, state), result)
 
 
 @in_32_bits
@@ -58,28 +68,32 @@ def train_in_folder(
     workdir: str | os.PathLike[str] | None,
     overrides: Overrides | None,
     *,
+    on_log: OnLog | None = None,
     profile: bool = False,
     trust_code: bool = False,
 ) -> Trained:
-    """As `train`, without reading the weights back, which for a large model takes time and memory."""
+    """Is `train` without reading the weights back, which for a large model takes time and memory."""
+    if on_log is not None and not callable(on_log):
+        raise InputError(f"on_log must be a function of one row of the log, not a {type(on_log).__name__}")
     overrides = {} if overrides is None else overrides
     file = read_config(config)
     if workdir in (None, ""):
         workdir = default_workdir(file, overrides)
     folder = RunFolder(as_path("the run's folder", workdir))
     folder.declare_outputs()
-    with trusting(trust_code):
-        task = make_task(config_to_train(file, overrides, folder))
+    with trusting(trust_code), folder.held() as state:
+        task = make_task(config_to_train(file, overrides, state))
         foreign = _warn_of_foreign_keys(file)
-        stored = loop.train(task, folder, profile=profile, chosen=file.chosen_keys(overrides))
-    task = make_task(task.config, folder.assets(), folder.provenance())  # What the run borrowed may be gone.
-    result = Result.read(stored | {"ignored": stored["ignored"] + foreign}, task, folder)
-    return Trained(folder, task, result)
+        chosen = file.chosen_keys(overrides)
+        state, ignored = job.train(task, folder, state, chosen=chosen, on_log=on_log, profile=profile)
+    task = make_task(task.config, state.assets, state.provenance)  # What the run borrowed may be gone.
+    result = Result.read(state, task)
+    return Trained(state, task, result and result.replace(ignored=ignored + foreign))
 
 
 @in_32_bits
 def dry_run(config: Spec, overrides: Overrides | None = None, *, trust_code: bool = False) -> Estimate:
-    """The resolved config, and its cost on this machine. It compiles, times a few steps, and writes nothing.
+    """Returns the resolved config and its cost on this machine. It compiles, times a few steps, and writes nothing.
 
     Args:
         config: as in `train`.
@@ -90,20 +104,22 @@ def dry_run(config: Spec, overrides: Overrides | None = None, *, trust_code: boo
     with trusting(trust_code):
         task = make_task(make_task(file.load(overrides)).resolved_config())
         foreign = _warn_of_foreign_keys(file)
-        objective, ignored = loop.prepare(task, file.chosen_keys(overrides or {}))
+        objective, ignored = job.prepare(task, file.chosen_keys(overrides or {}))
         return estimate(task, objective, ignored + foreign)
 
 
-def config_to_train(spec: Spec, overrides: Overrides, folder: RunFolder) -> Config:
-    """Resolved. Where a preset has gained a key since a run began, or its model an option, the run goes on without."""
+def config_to_train(spec: Spec, overrides: Overrides, state: RunState) -> Config:
+    """Returns the resolved config. A run goes on without a key that its preset or model has gained since it began."""
     file = read_config(spec)
     config = file.load(overrides)
-    if not folder.holds_work() or folder.config().task != config.task:
+    if not state.holds_work or state.config.task != config.task:
         return make_task(config).resolved_config()
-    chosen, stored = file.chosen_keys(overrides), folder.description()["config"]
-    if kept := {key: value for key, value in keys_added_since(stored, config).items() if key not in chosen}:
-        config = file.load(kept | {"steps": folder.config().steps} | dict(overrides))
-    return without_newer_options(make_task(config).resolved_config(), config, folder.config())
+    chosen = file.chosen_keys(overrides)
+    added = keys_added_since(state.description["config"], config)
+    defaults = {key: default for key, default in added.items() if key not in chosen}
+    if defaults:
+        config = file.load(defaults | {"steps": state.config.steps} | dict(overrides))
+    return without_newer_options(make_task(config).resolved_config(), config, state.config)
 
 
 def _warn_of_foreign_keys(file: ConfigFile) -> list[str]:

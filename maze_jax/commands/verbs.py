@@ -164,7 +164,7 @@ def report(flags: Namespace) -> None:
         flags.folders, extrapolate=mechanics, **given_options(flags, "against split count trust_code")
     )
     for run in compared.runs:
-        RunFolder(run.workdir).inputs().check()
+        RunFolder(run.workdir).read().inputs.check()
     text = {"csv": compared.csv, "latex": compared.latex}.get(flags.format, lambda: None)()
     write(plot, lambda: compared.plot)
     write(page, lambda: compared.page(trust_code=flags.trust_code).encode())

@@ -45,7 +45,7 @@ class Config:
     checkpoint_every: int = bounded(1000, 1)
     select: Literal["best", "last"] = "best"
     optimizer: OptimizerConfig = OptimizerConfig()
-    shard_weights: bool = dataclasses.field(default=False, kw_only=True)
+    shard_weights: bool = False
 
     @property
     def runs_best_on_each_core(self) -> bool:

@@ -1,50 +1,72 @@
-"""The order in which a fixed set is trained on, as a Grain dataset that any step can index."""
+"""Training on a fixed set, through Grain: the order of its records, each host's share, and reading ahead."""
 
+import contextlib
 import functools
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterator, Sequence
 
 import grain
 import numpy as np
 
-_ENDLESS = 2**40
+from maze_jax.aliases import Tree
+
+ENDLESS = 2**40
 
 
 def batch_plan(buckets: Sequence[np.ndarray], batch_size: int, seed: int, rows: range) -> grain.MapDataset:
-    """For each step, the `bucket` and the table `index` of this host's `rows` of the batch. `buckets` holds
-    each bucket's indices.
+    """Returns a dataset whose element N holds the `bucket` and the record `index` of this host's rows of step N.
 
-    The plan depends on the step alone, so a run resumes on any number of hosts without iterator state.
+    An element depends on the step alone, so the step is all that a run needs to resume, on any number of hosts.
+
+    Args:
+        buckets: the indices of the records of each bucket. A batch is from one bucket.
+        rows: this host's share of a batch.
     """
-    datasets = [
-        grain.MapDataset.source(_ShuffledBatches(members, batch_size, (seed, number))).map(
-            lambda batch, number=number: {
-                "bucket": np.full(len(rows), number, np.int32),
-                "index": batch[rows.start : rows.stop],
-            }
-        )
-        for number, members in enumerate(buckets)
-    ]
-    return grain.MapDataset.mix(datasets, list(map(len, buckets)))
+
+    def shard(bucket: int, index: np.ndarray) -> dict[str, np.ndarray]:
+        return {"bucket": np.full(len(rows), bucket, np.int32), "index": index[rows.start : rows.stop]}
+
+    datasets = []
+    for bucket, members in enumerate(buckets):
+        batches = grain.MapDataset.source(_ShuffledBatches(members, batch_size, (seed, bucket)))
+        datasets.append(batches.map(functools.partial(shard, bucket)))
+    return grain.MapDataset.mix(datasets, weights=[len(members) for members in buckets])
+
+
+@contextlib.contextmanager
+def read_ahead(dataset: grain.MapDataset | None, step: int, buffer_size: int) -> Iterator[Iterator[Tree]]:
+    """Gives the host's batches from a step on. A thread prepares them while the devices work."""
+    if dataset is None:
+        yield itertools.repeat(())
+        return
+    options = grain.ReadOptions(num_threads=1, prefetch_buffer_size=buffer_size)
+    with contextlib.closing(iter(dataset.to_iter_dataset(options))) as batches:
+        batches.set_state({"next_index": step})
+        yield batches
 
 
 class _ShuffledBatches:
-    """Endless batches, shuffled anew for each epoch. A batch may span two epochs, so none is short.
+    """An index map from a batch's number to its records. A batch may span two epochs, so that none is short.
 
     Grain's own shuffle works a record at a time in Python, which takes longer than a step on a GPU.
     """
 
     def __init__(self, members: np.ndarray, batch_size: int, seed: tuple[int, int]) -> None:
-        self._size, self._batch_size = len(members), batch_size
-        self._epoch = functools.lru_cache(maxsize=2)(
-            lambda epoch: np.random.default_rng([*seed, epoch]).permutation(members).astype(np.int32)
-        )
+        self._members = members
+        self._batch_size = batch_size
+        self._seed = seed
+        self._order = functools.lru_cache(maxsize=2)(self._shuffle)
 
     def __len__(self) -> int:
-        return _ENDLESS
+        return ENDLESS
 
     def __getitem__(self, number: int) -> np.ndarray:
-        begin, end = number * self._batch_size, (number + 1) * self._batch_size
-        epochs = range(begin // self._size, (end - 1) // self._size + 1)
-        return np.concatenate(
-            [self._epoch(epoch)[max(begin - epoch * self._size, 0) : end - epoch * self._size] for epoch in epochs]
-        )
+        size = len(self._members)
+        begin = number * self._batch_size
+        end = begin + self._batch_size
+        epochs = range(begin // size, (end - 1) // size + 1)
+        parts = [self._order(epoch)[max(begin - epoch * size, 0) : end - epoch * size] for epoch in epochs]
+        return np.concatenate(parts)
+
+    def _shuffle(self, epoch: int) -> np.ndarray:
+        return np.random.default_rng([*self._seed, epoch]).permutation(self._members).astype(np.int32)

@@ -1,7 +1,7 @@
-"""Every use of `jax.pmap`. A value is either the same on all devices, or split over them by rows."""
+"""Placing values on devices, and mapping over them. A value is the same on all devices, or split by rows."""
 
-from collections.abc import Callable, Sequence
-from typing import ParamSpec, TypeVar
+from collections.abc import Callable
+from typing import TypeVar
 
 import jax
 import numpy as np
@@ -11,7 +11,6 @@ from maze_jax.aliases import Tree
 from maze_jax.errors import InputError
 from maze_jax.trees import join_rows, take
 
-P = ParamSpec("P")
 T = TypeVar("T")
 AXIS = "devices"
 
@@ -44,17 +43,6 @@ def check_batch(batch_size: int, microbatches: int) -> None:
         raise InputError(
             f"config.batch_size is {batch_size}, which {parts} do not divide; use {' or '.join(map(str, nearest))}"
         )
-
-
-def pmap_update(
-    update: Callable[P, T], state_axes: Tree = None, out_axes: Tree = None, devices: Sequence[Tree] | None = None
-) -> Callable[P, T]:
-    """Compiles `update(state, shared, own)`. The state is donated; `own` is distributed.
-
-    A result without an axis must be the same on every device, which nothing checks: pass all that differs through
-    `total`.
-    """
-    return jax.pmap(update, AXIS, in_axes=(state_axes, None, 0), out_axes=out_axes, devices=devices, donate_argnums=0)
 
 
 def total(tree: T) -> T:

@@ -139,8 +139,9 @@ def _published_figures(preset: str) -> list[float]:
 def _as_saved(folder: RunFolder) -> tuple[Json, list[str]]:
     """The scores of weights in an unfinished run's newest checkpoint, and remarks. The log may run ahead of that."""
     config = folder.config()
-    saved = Checkpoints(folder.path).progress()
-    if not saved and folder.saved_steps():
+    store = Checkpoints(folder.path)
+    saved = store.progress()
+    if not saved and store.steps():
         return {}, ["unfinished: its checkpoints cannot be read"]
     step, progress = (saved.step, saved.progress) if saved else (0, {})
     notes = [f"unfinished: step {step:,} of {config.steps:,}"]

@@ -20,8 +20,19 @@ _LEASE_SECONDS = 30.0  # A job that has given no sign of life for so long is dea
 
 @contextlib.contextmanager
 def exclusive(folder: epath.Path) -> Iterator[None]:
-    with held_by_heartbeat(folder) if is_remote(folder) else _held(Path(folder, ".lock"), folder):
-        yield
+    """Holds a folder. One that was made for the lock, and is still empty at the end, is removed again."""
+    if is_remote(folder):
+        with held_by_heartbeat(folder):
+            yield
+        return
+    new_folders = [path for path in (Path(folder), *Path(folder).parents) if not path.exists()]
+    try:
+        with _held(Path(folder, ".lock"), folder):
+            yield
+    finally:
+        for path in new_folders:
+            with contextlib.suppress(OSError):
+                path.rmdir()
 
 
 @contextlib.contextmanager
@@ -31,18 +42,14 @@ def exclusive_file(file: epath.Path) -> Iterator[None]:
     if is_remote(file) or (Path(file).exists() and not path.is_file()):
         yield
         return
-    lock = path.with_name(f".{path.name}.lock")
-    with _held(lock, file):
-        try:
-            yield
-        finally:
-            lock.unlink(missing_ok=True)
+    with _held(path.with_name(f".{path.name}.lock"), file):
+        yield
 
 
 @contextlib.contextmanager
 def _held(lock: Path, subject: epath.Path) -> Iterator[None]:
-    """The system's lock answers at once, but some file systems have none, or hold it on one node alone, as Lustre
-    does with `localflock`. The lease holds on all of them, and takes a while to tell a live job from a dead one.
+    """Takes two locks. The system's answers at once, but some file systems have none, or hold it on one node alone,
+    as Lustre does with `localflock`. The lease holds on all, and takes a while to tell a live job from a dead one.
     """
     native = filelock.FileLock(lock, timeout=0, fallback_to_soft=False, preserve_lock_file=True)
     lease = filelock.SoftFileLease(f"{lock}.lease", lease_duration=_LEASE_SECONDS)
@@ -59,30 +66,31 @@ def _held(lock: Path, subject: epath.Path) -> Iterator[None]:
             raise _in_use(subject) from None
         except OSError as error:
             raise InputError(f"cannot write in {lock.parent}: {error.strerror or error}") from None
+        stack.callback(lock.unlink, missing_ok=True)
         yield
 
 
 @contextlib.contextmanager
 def held_by_heartbeat(folder: epath.Path, seconds: float = _LEASE_SECONDS) -> Iterator[None]:
-    """For a bucket, which filelock cannot reach. Each job keeps rewriting a file of its own.
+    """Holds a folder in a bucket, which filelock cannot reach. Each job keeps rewriting a file of its own.
 
     It writes that before it looks for others, so of two jobs that start together at least one sees the other.
     """
-    own = folder / f".heartbeat-{uuid.uuid4().hex}"
+    heartbeat = folder / f".heartbeat-{uuid.uuid4().hex}"
     done = threading.Event()
 
     def beat() -> None:
         for count in itertools.count(1):
             if done.wait(seconds / 3):
                 return
-            with contextlib.suppress(MazeJaxError):  # The job's own next write reports a lasting fault.
-                write_whole(own, str(count).encode())
+            with contextlib.suppress(MazeJaxError):  # The job's heartbeat next write reports a lasting fault.
+                write_whole(heartbeat, str(count).encode())
 
-    write_whole(own, b"0")
+    write_whole(heartbeat, b"0")
     thread = threading.Thread(target=beat, daemon=True)
     thread.start()
     try:
-        others = {file: _read(file) for file in folder.glob(".heartbeat-*") if file.name != own.name}
+        others = {file: _read(file) for file in folder.glob(".heartbeat-*") if file.name != heartbeat.name}
         if others:
             time.sleep(seconds)
         for file, before in others.items():
@@ -93,7 +101,7 @@ def held_by_heartbeat(folder: epath.Path, seconds: float = _LEASE_SECONDS) -> It
     finally:
         done.set()
         thread.join()
-        own.unlink(missing_ok=True)
+        heartbeat.unlink(missing_ok=True)
 
 
 def _read(file: epath.Path) -> bytes | None:

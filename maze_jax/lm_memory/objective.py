@@ -5,6 +5,8 @@ import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
+import chex
+import grain
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -58,8 +60,8 @@ class QuestionObjective(Objective[QuestionBatch]):
     def constants(self) -> object:
         return self.walks.constants()
 
-    def host_batch(self, steps: range, rows: range) -> object:
-        return self.walks.host_batch(steps, rows)
+    def dataset(self, rows: range) -> grain.MapDataset | None:
+        return self.walks.dataset(rows)
 
     def draw(self, inputs: BatchInputs) -> QuestionBatch:
         walks, bucket = self.walks.draw(inputs)
@@ -82,24 +84,32 @@ class QuestionObjective(Objective[QuestionBatch]):
         return "some maps take more tokens than the prompts hold, and are left out" if logged["too_long"] else None
 
     def _loss(self, shape: Shape, width: int, weights: Weights, batch: QuestionBatch, row_keys: jax.Array) -> Loss:
-        model, walks, group = self.answerer.bind(weights), crop(batch.walks, shape), self.config.data.walks_per_question
+        model = self.answerer.bind(weights)
+        walks = crop(batch.walks, shape)
+        group = self.config.data.walks_per_question
         (prompts_BP, question_BP, answers_BN), kinds, directions = take(batch[2:], slice(None, None, group))
+        chex.assert_equal_shape([prompts_BP, question_BP])
+        # Prompts are padded on the left. One that is longer than this bucket's width is left out of the loss.
         fits = jnp.all(prompts_BP[:, :-width] == PAD_ID, 1) & (answers_BN[:, 0] != PAD_ID)
         rows = Rows(prompts_BP[:, -width:], question_BP[:, -width:], jnp.where(fits[:, None], answers_BN, PAD_ID))
-        heard = model.listen(read := model.read(walks), rows)
-        marks = model.evaluate(heard, rows)
-        total = jnp.sum(marks.nll)
-        chosen = {"accuracy": fits} | {kind: fits & (kinds == index) for index, kind in enumerate(KINDS)}
-        metrics = {name: (jnp.sum(marks.correct & own), own.sum()) for name, own in chosen.items()}
-        if read is not None and model.probe:
-            asked = heard.asked if self.config.model.reads_question else None
-            losses, right = jax.vmap(model.probe)(read, asked, walks, kinds.repeat(group), directions.repeat(group))
+        memory = model.read(walks)
+        encoding = model.listen(memory, rows)
+        answers = model.evaluate(encoding, rows)
+        total = jnp.sum(answers.nll)
+
+        masks = {"accuracy": fits} | {kind: fits & (kinds == KINDS.index(kind)) for kind in self.config.data.questions}
+        metrics = {name: (jnp.sum(answers.correct & mask), mask.sum()) for name, mask in masks.items()}
+        metrics["too_long"] = jnp.sum(~fits), jnp.int32(len(fits))
+        if memory is not None and model.probe:
+            asked = encoding.asked if self.config.model.reads_question else None
+            losses, hits = jax.vmap(model.probe)(memory, asked, walks, kinds.repeat(group), directions.repeat(group))
             total += self.config.model.probe_weight * losses.sum() / group
-            metrics |= {f"probe/{name}": (own.sum(), jnp.int32(len(own))) for name, own in right.items()}
-        return Loss(total, fits.sum(), metrics | {"too_long": (jnp.sum(~fits), jnp.int32(len(fits)))})
+            probes = {f"probe/{name}": (hit.sum(), jnp.int32(len(hit))) for name, hit in hits.items()}
+            metrics |= {name: pair for name, pair in probes.items() if name in self.metric_names}
+        return Loss(total, fits.sum(), metrics)
 
     def _write(self, columns: tuple) -> Rows:
-        """On the host, since a tokenizer joins a map's characters in ways that no table holds."""
+        """Writes prompts and answers on the host, since a tokenizer joins a map's characters as no table can."""
         walks, characters, facts, kinds, numbers = jax.tree.map(np.asarray, columns)
         questions = [numbered(KINDS[kind], SEEN, number) for kind, number in zip(kinds, numbers, strict=True)]
         prompts = self.answerer.prompts(walks, [each.text for each in questions], characters)

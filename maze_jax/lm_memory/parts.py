@@ -74,7 +74,7 @@ def _memory_files(workdir: str) -> dict[str, bytes]:
             )
         if earlier.data.foreign:
             raise InputError(f"{folder.path} learned another simulator's rules (data.foreign)")
-        folder.check_code()
+        folder.read().check_code()
     stored = {"model": dataclasses.asdict(earlier.model), "trained_on": folder.provenance().get("data")}
     return {BORROWED_MEMORY: json.dumps(stored).encode()}
 

@@ -85,8 +85,8 @@ class LmMemoryTask(Task[LmMemoryOptions]):
             return self.world.trained_layouts
         if self.stored_assets:  # The memory's run may have been replaced since.
             return None
-        folder = RunFolder(self.config.model.from_run)
-        memory = make_task(folder.config(), folder.assets(), folder.provenance())
+        state = RunFolder(self.config.model.from_run).read()
+        memory = make_task(state.config, state.assets, state.provenance)
         assert isinstance(memory, WorldTask)
         if not (memory.trained_layouts and self.world.trained_layouts):
             return None

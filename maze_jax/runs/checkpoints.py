@@ -1,8 +1,9 @@
 """Orbax checkpoints. Each holds the last state and the best model so far, so the two can never disagree."""
 
+import contextlib
+import enum
 import functools
 import math
-import re
 import tempfile
 import time
 import zlib
@@ -18,21 +19,16 @@ from etils import epath
 from orbax.checkpoint import checkpoint_managers as policies
 
 from maze_jax.aliases import Json, Tree
-from maze_jax.errors import InputError, Interrupted, RunError
-from maze_jax.io.storage import is_remote
 from maze_jax.devices import cluster
+from maze_jax.errors import InputError, RunError
+from maze_jax.io.storage import is_remote
 
 T = TypeVar("T")
 Arrays = dict[str, Tree]
-_KEPT = 2  # One to fall back on.
-_IN_PLACE = ".written-in-place"
-_READ_ATTEMPTS = 2  # Shared storage fails in passing.
-# What bytes that were read, but are wrong or missing, raise deep in Orbax or TensorStore.
-_OF_CONTENT = (ValueError, LookupError, TypeError, AssertionError, FileNotFoundError, EOFError)
-_OF_STORAGE = re.compile(
-    "UNAVAILABLE|DEADLINE_EXCEEDED|PERMISSION_DENIED|UNAUTHENTICATED|RESOURCE_EXHAUSTED|ABORTED|os_error_code='(?!2')"
-)
-_WHOLE, _DAMAGED, _UNREADABLE = range(3)
+_KEPT = 2  # The older one is there to fall back on.
+_COMMIT_FILE = "commit_success.txt"  # Orbax writes it last.
+# Orbax and TensorStore raise these for bytes that are wrong or missing.
+_CONTENT_ERRORS = (ValueError, LookupError, TypeError, AssertionError, FileNotFoundError, EOFError)
 
 
 class Checkpoint(NamedTuple):
@@ -43,144 +39,168 @@ class Checkpoint(NamedTuple):
     progress: Json
 
 
+class _Status(enum.IntEnum):
+    WHOLE = 0
+    DAMAGED = 1
+    UNREADABLE = 2
+
+
 class Checkpoints:
-    """Every process must make the same calls. The state is the same on every host, so process 0 alone writes it,
-    each process reads it for itself, and any set of devices can resume.
+    """One folder of checkpoints. Every process must make the same calls, unless a method says otherwise.
+
+    The state is the same on every host. So process 0 alone writes it, each process reads it for itself, and any set
+    of devices can resume.
+
+    Args:
+        keeping: steps that stay when newer ones are saved.
+        cleans_up: remove what a killed save has left. Only the job that holds the run's folder may ask for that.
     """
 
-    def __init__(self, folder: epath.Path, name: str = "checkpoints") -> None:
+    def __init__(
+        self, folder: epath.Path, name: str = "checkpoints", *, keeping: Sequence[int] = (), cleans_up: bool = False
+    ) -> None:
         self._entry = folder / name
-        self._path = folder / name if is_remote(folder) else (folder / name).resolve()
+        self._path = self._entry if is_remote(folder) else self._entry.resolve()
+        self._keeping = keeping
+        self._cleans_up = cleans_up
 
-    def save(self, checkpoint: Checkpoint, keeping: Sequence[int] = ()) -> None:
-        """Older steps go, except for `keeping`. A step that is stored already is left as it is."""
-        cluster.on_leader(lambda: self._write(checkpoint, keeping))
+    def save(self, checkpoint: Checkpoint) -> None:
+        """Writes a checkpoint and removes older ones. A step that is stored already is left as it is."""
+        cluster.on_leader(lambda: self._write(checkpoint))
 
     def replace(self, checkpoint: Checkpoint | None) -> None:
-        """Makes it the only checkpoint."""
-        is_link = not is_remote(self._entry) and Path(self._entry).is_symlink()
-        if cluster.on_leader(lambda: is_link):
-            raise InputError(f"{self._entry} is a link, and what it leads to would be replaced; remove the link")
-        cluster.on_leader(lambda: self._path.rmtree() if self._path.exists() else None)
+        """Makes this the only checkpoint."""
+        cluster.on_leader(self._remove_all)
         if checkpoint:
             self.save(checkpoint)
 
     def newest(
         self, groups: Sequence[str] | None = None, *, up_to: float = math.inf, resuming: bool = False
     ) -> Checkpoint | None:
-        """The newest whole checkpoint, with the given groups or all. `resuming` sets damaged newer ones aside."""
+        """Returns the newest whole checkpoint, with the given groups or all. `resuming` sets damaged ones aside."""
         steps = [step for step in cluster.on_leader(self.steps) if step <= up_to]
-        for damaged, step in enumerate(steps):
-            state, checkpoint, cause = self._read(step, groups)
-            states = cluster.gather(state)
+        for index, step in enumerate(steps):
+            status, checkpoint, cause = self._try_restore(step, groups)
+            statuses = set(cluster.gather(status).ravel())
             # What another host has read whole is not damaged.
-            if states.max() == _UNREADABLE or states.min() != states.max():
+            if _Status.UNREADABLE in statuses or len(statuses) > 1:
                 raise RunError(
                     f"cannot read {self._path / str(step)} ({cause or 'on another host'}). It is left as it is: "
                     "try again or, if the fault lasts, move it away to go on from the one before"
                 )
-            if checkpoint is None:
-                logging.warning("The checkpoint of step %d is damaged (%s); trying the one before.", step, cause)
-            else:
-                if resuming:
-                    cluster.on_leader(functools.partial(self._set_aside, steps[:damaged]))
+            if checkpoint is not None:
+                if resuming and index:
+                    cluster.on_leader(functools.partial(self._set_aside, steps[:index]))
                 return checkpoint
+            logging.warning("The checkpoint of step %d is damaged (%s); trying the one before.", step, cause)
         if steps:
             raise InputError(f"every checkpoint in {self._path} is damaged; move it away to start again")
         return None
 
     def progress(self) -> Checkpoint | None:
-        """The newest checkpoint whose record can be read, without its arrays. Any one process may ask."""
-        return next(filter(None, (self._read(step, ())[1] for step in self.steps())), None)
+        """Returns the newest checkpoint whose record can be read, without its arrays. Any one process may ask."""
+        for step in self.steps():
+            _, checkpoint, _ = self._try_restore(step, ())
+            if checkpoint:
+                return checkpoint
+        return None
 
     def steps(self) -> list[int]:
-        """Newest first. Any one process may ask."""
+        """Returns the steps that were saved to the end, newest first. Any one process may ask."""
         if not self._path.exists():
             return []
-        with self._manager(writes=False) as manager:
-            return sorted(map(int, manager.all_steps()), reverse=True)
+        folders = [entry for entry in self._path.iterdir() if entry.name.isdecimal()]
+        return sorted((int(folder.name) for folder in folders if (folder / _COMMIT_FILE).exists()), reverse=True)
 
-    def _write(self, checkpoint: Checkpoint, keeping: Sequence[int]) -> None:
-        groups = {name: jax.device_get(arrays) for name, arrays in checkpoint.groups.items()}
-        record = {"progress": checkpoint.progress, "checksums": {n: _checksum(a) for n, a in groups.items()}}
+    def close(self) -> None:
+        if "_manager" in vars(self):
+            self._manager.close()
+
+    @functools.cached_property
+    def _manager(self) -> ocp.CheckpointManager:
+        # It waits for no other process, so that a fault on one host cannot leave the rest at a barrier.
+        alone = ocp.options.MultiprocessingOptions(
+            primary_host=jax.process_index(), active_processes={jax.process_index()}
+        )
+        handlers = ocp.handlers.DefaultCheckpointHandlerRegistry()
+        arrays = ocp.StandardCheckpointHandler(multiprocessing_options=alone)
+        record = ocp.JsonCheckpointHandler(multiprocessing_options=alone)
+        handlers.add(None, ocp.args.StandardSave, arrays)
+        handlers.add(None, ocp.args.StandardRestore, arrays)
+        handlers.add("record", ocp.args.JsonSave, record)
+        handlers.add("record", ocp.args.JsonRestore, record)
+        kept = [policies.LatestN(_KEPT), policies.CustomSteps(list(self._keeping))]
+        options = ocp.CheckpointManagerOptions(
+            preservation_policy=policies.AnyPreservationPolicy(kept),
+            cleanup_tmp_directories=self._cleans_up and cluster.is_leader(),
+            create=False,
+            # A commit file works everywhere, whereas a bucket cannot rename a folder, even one that is mounted.
+            atomicity_options=ocp.options.AtomicityOptions(ocp.options.AtomicityMode.COMMIT_FILE),
+            enable_async_checkpointing=False,
+            multiprocessing_options=alone,
+        )
+        return ocp.CheckpointManager(self._path, options=options, handler_registry=handlers)
+
+    def _write(self, checkpoint: Checkpoint) -> None:
+        groups = jax.device_get(checkpoint.groups)
+        checksums = {name: _checksum(arrays) for name, arrays in groups.items()}
+        record = ocp.args.JsonSave({"progress": checkpoint.progress, "checksums": checksums})
         items = {name: ocp.args.StandardSave(arrays) for name, arrays in groups.items()}
         try:
             self._path.mkdir(parents=True, exist_ok=True)
-            if not self._is_in_place() and not _can_move_folders(self._path):
-                (self._path / _IN_PLACE).touch()
-            with self._manager(writes=True, groups=list(groups), keeping=keeping) as manager:
-                manager.save(checkpoint.step, args=ocp.args.Composite(record=ocp.args.JsonSave(record), **items))
+            self._manager.save(checkpoint.step, args=ocp.args.Composite(record=record, **items))
         except (OSError, ValueError) as error:  # TensorStore raises ValueError for a fault of the disk.
             raise RunError(
                 f"cannot save step {checkpoint.step} in {self._path}: {_cause(error)}. Earlier checkpoints are intact"
             ) from None
 
-    def _read(self, step: int, wanted: Sequence[str] | None) -> tuple[int, Checkpoint | None, str]:
-        """Its state, itself if it is whole, and else the cause."""
-        failures = []
-        for attempt in range(_READ_ATTEMPTS):
-            time.sleep(attempt / 2)
+    def _try_restore(self, step: int, groups: Sequence[str] | None) -> tuple[_Status, Checkpoint | None, str]:
+        """Tries to restore one step. Returns the status, the checkpoint or None, and an error message."""
+        with contextlib.suppress(OSError, RuntimeError, *_CONTENT_ERRORS):
+            return _Status.WHOLE, self._restore(step, groups), ""
+        # TensorStore raises the same type for bad storage and for bad bytes, and only bad bytes may be set aside.
+        # A local copy tells them apart: bad storage fails while it is made, and bad bytes fail in it too.
+        with tempfile.TemporaryDirectory() as scratch, contextlib.closing(Checkpoints(epath.Path(scratch))) as copy:
             try:
-                return _WHOLE, self._restore(step, wanted), ""
-            except (MemoryError, Interrupted):
-                raise
-            except Exception as error:
-                failures.append((_DAMAGED if _is_damage(error) else _UNREADABLE, _cause(error)))
-        state, cause = max(failures)
-        return state, None, cause
+                _copy_tree(self._path / str(step), copy._path / str(step))
+            except OSError as error:
+                return _Status.UNREADABLE, None, _cause(error)
+            try:
+                return _Status.WHOLE, copy._restore(step, groups), ""
+            except _CONTENT_ERRORS as error:
+                return _Status.DAMAGED, None, _cause(error)
+            except (OSError, RuntimeError) as error:
+                return _Status.UNREADABLE, None, _cause(error)
 
     def _restore(self, step: int, wanted: Sequence[str] | None) -> Checkpoint:
-        with self._manager(writes=False) as manager:
-            record = manager.restore(step, args=ocp.args.Composite(record=ocp.args.JsonRestore()))["record"]
+        record = self._manager.restore(step, args=ocp.args.Composite(record=ocp.args.JsonRestore()))["record"]
+        # A name becomes a path, and somebody else may have written it.
         names = [name for name in record["checksums"] if name.isidentifier() and (wanted is None or name in wanted)]
         if not names:
             return Checkpoint(step, {}, record["progress"])
-        with self._manager(writes=False, groups=names) as manager:
-            restored = manager.restore(
-                step, args=ocp.args.Composite(**dict.fromkeys(names, ocp.args.StandardRestore()))
-            )
+        items = dict.fromkeys(names, ocp.args.StandardRestore())
+        restored = self._manager.restore(step, args=ocp.args.Composite(**items))
         groups = {name: dict(restored[name]) for name in names}
         if any(_checksum(groups[name]) != record["checksums"][name] for name in names):
             raise ValueError("its checksum is wrong")
         return Checkpoint(step, groups, record["progress"])
 
+    def _remove_all(self) -> None:
+        if not is_remote(self._entry) and Path(self._entry).is_symlink():
+            raise InputError(f"{self._entry} is a link, and what it leads to would be replaced; remove the link")
+        if self._path.exists():
+            self._path.rmtree()
+
     def _set_aside(self, steps: Sequence[int]) -> None:
-        """Frees their numbers for the resumed run. An object store cannot move a folder, so there it is copied."""
+        """Frees these steps' numbers for the resumed run. They are copied, since a bucket cannot move a folder."""
         for step in steps:
-            source, target = self._path / str(step), self._path.with_name(f"damaged-{step}-{time.time_ns()}")
-            if self._is_in_place():
-                _copy_tree(source, target)
-                source.rmtree()
-            else:
-                source.rename(target)
-
-    def _is_in_place(self) -> bool:
-        """Whether a checkpoint is written under its own name, and a last small file says that it is whole."""
-        return is_remote(self._path) or (self._path / _IN_PLACE).exists()
-
-    def _manager(
-        self, *, writes: bool, groups: Sequence[str] = (), keeping: Sequence[int] = ()
-    ) -> ocp.CheckpointManager:
-        """A manager that waits for no other process, so that a fault on one host cannot leave the rest at a barrier."""
-        me = jax.process_index()
-        alone = ocp.options.MultiprocessingOptions(primary_host=me, active_processes={me})
-        handlers = {name: ocp.StandardCheckpointHandler(multiprocessing_options=alone) for name in groups}
-        modes = ocp.options.AtomicityMode
-        kept = [policies.LatestN(_KEPT), policies.CustomSteps(list(keeping))]
-        options = ocp.CheckpointManagerOptions(
-            preservation_policy=policies.AnyPreservationPolicy(kept) if writes else None,
-            cleanup_tmp_directories=writes,
-            create=False,
-            atomicity_options=ocp.options.AtomicityOptions(modes.COMMIT_FILE if self._is_in_place() else modes.AUTO),
-            enable_async_checkpointing=False,
-            multiprocessing_options=alone,
-        )
-        record = ocp.JsonCheckpointHandler(multiprocessing_options=alone)
-        return ocp.CheckpointManager(self._path, options=options, item_handlers={"record": record, **handlers})
+            _copy_tree(self._path / str(step), self._path.with_name(f"damaged-{step}-{time.time_ns()}"))
+            (self._path / str(step)).rmtree()
+        self._manager.reload()
 
 
 def flatten(tree: object) -> Arrays:
-    """Any pytree as named arrays, so that what is stored does not depend on a library's classes."""
+    """Returns any pytree as named arrays, so that a checkpoint does not depend on a library's classes."""
     return {jax.tree_util.keystr(path, simple=True, separator="."): x for path, x in jax.tree.leaves_with_path(tree)}
 
 
@@ -190,34 +210,13 @@ def unflatten(like: T, arrays: Arrays) -> T:
     return jax.tree.unflatten(jax.tree.structure(like), [arrays[name] for name in flatten(like)])
 
 
-def _can_move_folders(parent: epath.Path) -> bool:
-    """A bucket that gcsfuse has mounted refuses to, for a folder that holds a file."""
-    with tempfile.TemporaryDirectory(prefix=".", dir=parent) as scratch:
-        (folder := Path(scratch, "before")).mkdir()
-        (folder / "file").touch()
-        try:
-            folder.rename(folder.with_name("after"))
-        except OSError:
-            return False
-    return True
-
-
 def _copy_tree(source: epath.Path, target: epath.Path) -> None:
     target.mkdir(parents=True)
     for entry in source.iterdir():
-        (_copy_tree if entry.is_dir() else type(entry).copy)(entry, target / entry.name)
-
-
-def _is_damage(error: BaseException) -> bool:
-    """Orbax wraps a failure in others, so all of its causes count."""
-    chain = [error]
-    while (earlier := chain[-1].__cause__) and earlier not in chain:
-        chain.append(earlier)
-    of_storage = (
-        _OF_STORAGE.search(str(each)) or (isinstance(each, OSError) and not isinstance(each, FileNotFoundError))
-        for each in chain
-    )
-    return not any(of_storage) and isinstance(chain[-1], _OF_CONTENT)
+        if entry.is_dir():
+            _copy_tree(entry, target / entry.name)
+        else:
+            entry.copy(target / entry.name)
 
 
 def _checksum(arrays: Arrays) -> int:
@@ -228,5 +227,6 @@ def _checksum(arrays: Arrays) -> int:
 
 
 def _cause(error: BaseException) -> str:
-    known = re.search(r"No space left on device|Disk quota exceeded|File too large", str(error))
-    return known[0] if known else f"{type(error).__name__}: {str(error).splitlines()[0][:160] if str(error) else ''}"
+    """Returns the first line of an error. TensorStore puts its notes on source code in brackets at the end."""
+    line = str(error).partition("\n")[0].partition(" [source locations")[0]
+    return f"{type(error).__name__}: {line}"

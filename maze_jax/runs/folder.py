@@ -1,158 +1,114 @@
 """The folder that describes a run. docs/runs.md gives its format."""
 
+import contextlib
 import dataclasses
 import importlib.metadata
 import json
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
-from absl import logging
 from etils import epath
 
 from maze_jax.aliases import Json
-from maze_jax.config.loading import freeze
-from maze_jax.config.resuming import differences, without_newer_keys
+from maze_jax.config.resuming import without_newer_keys
 from maze_jax.config.schema import Config
+from maze_jax.devices import cluster
 from maze_jax.errors import InputError, about
+from maze_jax.io import locks
 from maze_jax.io.guard import declare_output
 from maze_jax.io.storage import is_remote, named_in, read_versioned, write_json, write_whole
-from maze_jax.devices import cluster
 from maze_jax.runs import ownership
 from maze_jax.runs.checkpoints import Checkpoints
 from maze_jax.runs.inputs import RunInputs
+from maze_jax.runs.logs import METRICS, SAMPLES, read_log
+from maze_jax.runs.state import RunState, upgrade
 from maze_jax.version import __version__
 
 FORMAT_VERSION = 1
 _ASSETS = "model_files"
-_FILES = ("run.json", "metrics.jsonl", "samples.jsonl", "result.json")
-_WORK = ("checkpoints", "first", "frozen", "metrics.jsonl", "samples.jsonl", "result.json", "tensorboard")
+_FILES = ("run.json", METRICS, SAMPLES, "result.json")
+_WORK = ("checkpoints", "first", "frozen", METRICS, SAMPLES, "result.json", "tensorboard")
 ENTRIES = {_ASSETS, *_FILES, *_WORK}
 _LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "grain", "numpy")
 
 
 class RunFolder:
+    """Reads and writes a run's files. To decide anything about the run, `read` it once and ask the `RunState`."""
+
     def __init__(self, path: epath.PathLike) -> None:
         self.path = epath.Path(path).expanduser()
-        self._description, self._result = self.path / "run.json", self.path / "result.json"
+        self._description = self.path / "run.json"
+        self._result = self.path / "result.json"
 
     def exists(self) -> bool:
         return self._description.exists()
+
+    def read(self) -> RunState:
+        """Returns the state of the run, which must exist."""
+        description = self.description()
+        assets = self._read_assets(description["assets"])
+        return RunState(self.path, description, assets, self.result(), Checkpoints(self.path).steps())
+
+    def read_for_training(self) -> RunState:
+        """Returns the state of the run or of a new folder, and refuses a folder that is not safe to write in."""
+        if self.exists():
+            self._check_inside(self.path / name for name in _FILES)
+            return self.read()
+        for name in (*_WORK, _ASSETS):
+            if (self.path / name).exists():
+                raise InputError(f"{self.path} has a {name} that is not from a run of ours. Choose another --workdir")
+        return RunState(self.path)
+
+    @contextlib.contextmanager
+    def held(self) -> Iterator[RunState]:
+        """Keeps other jobs out of the folder, and gives its state, which therefore stays true."""
+        with contextlib.ExitStack() as stack:
+            self._check_inside([self.path / ".lock"])
+            cluster.on_leader(lambda: stack.enter_context(locks.exclusive(self.path)))
+            yield self.read_for_training()
+
+    def begin(
+        self,
+        config: Config,
+        provenance: Json,
+        assets: Mapping[str, bytes] | None = None,
+        *,
+        earlier: RunState | None = None,
+    ) -> RunState:
+        """Writes the run's description and assets, and returns the new state. `earlier` is the state before."""
+        earlier = earlier or self.read_for_training()
+        assets = assets or {}
+        description = cluster.on_leader(lambda: self._write_description(config, provenance, assets, earlier))
+        return dataclasses.replace(earlier, description=upgrade(description), assets=assets)
+
+    def finish(self, result: Mapping[str, object]) -> None:
+        cluster.on_leader(lambda: write_json(self._result, result))
+
+    def declare_outputs(self) -> None:
+        """Declares those of the files that training writes which could be taken for records."""
+        for name in (METRICS, SAMPLES):
+            declare_output(self.path / name)
+
+    # Each of the following reads only what it returns, which suits a report on many runs.
 
     def description(self) -> Json:
         if not self.exists():
             raise InputError(f"{self.path} is not a run folder: it has no run.json")
         description = read_versioned(self._description, FORMAT_VERSION)
         for key, kind in (("config", dict), ("facts", dict), ("assets", list)):
-            if not isinstance(description.setdefault(key, kind()), kind):
+            if not isinstance(description.get(key, kind()), kind):
                 raise InputError(f"{self._description} is damaged: its {key!r} is not a JSON {kind.__name__}")
-        return description
+        return upgrade(description)
 
     def config(self) -> Config:
-        values = self.description()["config"]
-        with about(self._description):
-            return freeze(values)
+        return RunState(self.path, self.description()).config
 
     def provenance(self) -> Json:
         return self.description()["facts"]
 
-    def assets(self) -> dict[str, bytes]:
-        with about(self._description):
-            files = [
-                named_in(self.path / _ASSETS, name) for name in (self.description()["assets"] if self.exists() else [])
-            ]
-        self._check_inside(files)
-        try:
-            return {file.name: file.read_bytes() for file in files}
-        except OSError as error:
-            raise InputError(f"{self.path} is damaged: {error}") from None
-
-    def saved_steps(self) -> list[int]:
-        return Checkpoints(self.path).steps()
-
-    def holds_work(self) -> bool:
-        """A run that ended before its first checkpoint has nothing to keep, and any other may take its folder."""
-        return self.exists() and bool(self.result() or self.saved_steps())
-
-    def check_code(self, *, trust_code: bool = False) -> None:
-        """Refuses a run that names code, unless this user trained it here with that code, or trusts it."""
-        names = self.config().user_code(self.assets())
-        if not names:
-            return
-        doubt = cluster.on_leader(lambda: ownership.doubt(self.path, self.description().get("id"), names))
-        if not doubt:
-            return
-        code = ", ".join(map(ownership.describe, names))
-        if not (trust_code or ownership.is_code_trusted()):
-            raise InputError(
-                f"{self.path} would run the code of {code}, but {doubt}. "
-                "Read the code and, if you trust it, add --trust_code (in Python, trust_code=True)"
-            )
-        logging.warning("Running the code of %s.", code)
-
-    def inputs(self) -> RunInputs:
-        began_in = str(self.description().get("began_in", ""))
-        return RunInputs.of(self.config(), self.provenance(), self.assets(), began_in)
-
-    def declare_outputs(self) -> None:
-        """Declares those of the files that training writes which could be taken for records."""
-        for name in ("metrics.jsonl", "samples.jsonl"):
-            declare_output(self.path / name)
-
-    def check_usable(self, config: Config, provenance: Json | None = None) -> None:
-        """Refuses a folder that holds anything but this run, or an earlier part of it."""
-        if not self.exists():
-            if taken := next((name for name in (*_WORK, _ASSETS) if (self.path / name).exists()), None):
-                raise InputError(f"{self.path} has a {taken} that is not from a run of ours. Choose another --workdir")
-            return
-        stored = self.provenance()
-        self._check_inside([self.path / name for name in (*_FILES, ".lock")])
-        if "imported_from" in stored:
-            raise InputError(f"{self.path} holds an imported model, which cannot be trained further")
-        if not self.holds_work():
-            return
-        earlier = self.config()
-        # A finished run's steps stay good while an extension is unfinished.
-        steps = config.steps if self.finished(config) else max(earlier.steps, *self.saved_steps(), 0)
-        if changes := differences(dataclasses.replace(earlier, steps=steps), config):
-            raise InputError(
-                f"{self.path} holds a run with another config: {'; '.join(changes)}. Choose another --workdir"
-            )
-        if provenance is not None and stored.get("data_digest") != provenance.get("data_digest"):
-            raise InputError(
-                f"{self.path} holds a run on other data: its files or the generator changed. Choose another --workdir"
-            )
-        if provenance is not None and "held_out" in stored and digest_of_tests(stored) != digest_of_tests(provenance):
-            raise InputError(
-                f"{self.path} holds a run on other data: its test files changed. Score them with `eval --data`, "
-                "or choose another --workdir"
-            )
-
-    def begin(self, config: Config, provenance: Json, assets: Mapping[str, bytes] | None = None) -> None:
-        versions = {"maze-jax": __version__} | {name: importlib.metadata.version(name) for name in _LIBRARIES}
-        assets = assets or {}
-        self._check_inside(self.path / _ASSETS / name for name in assets)
-        description: Json = {"config": dataclasses.asdict(config), "facts": provenance, "versions": versions}
-        description = {"format_version": FORMAT_VERSION, **description}
-        inputs = RunInputs.of(config, provenance, assets, "")
-        if inputs.data or inputs.models:
-            description["began_in"] = str(Path.cwd())
-        if self.holds_work():
-            earlier = self.description()
-            description["config"] = without_newer_keys(description["config"], earlier["config"])
-            if "began_in" in earlier:
-                description["began_in"] = earlier["began_in"]
-        if not self.exists():  # First, so that a job that dies here leaves a folder that is known to be ours.
-            write_json(self._description, description)
-        for name, content in assets.items():
-            write_whole(self.path / _ASSETS / name, content)
-        description["assets"] = sorted(assets)
-        if names := config.user_code(assets):
-            description["id"] = ownership.claim(self.path, names)
-        write_json(self._description, description)
-
     def result(self) -> Json | None:
-        """The final scores, once the run has finished. While it is extended, they are those of its earlier end."""
+        """Returns the final scores, once the run has finished. While it is extended, they are of its earlier end."""
         try:
             result = json.loads(self._result.read_text())
         except (FileNotFoundError, ValueError):
@@ -160,38 +116,59 @@ class RunFolder:
         return result if isinstance(result, dict) and isinstance(result.get("steps"), int) else None
 
     def current_result(self) -> Json | None:
-        """The result, unless an extension has saved newer weights."""
-        result = self.result()
-        is_extended = result and result["steps"] < self.config().steps
-        return None if is_extended and result and self.saved_steps()[:1] != [result["steps"]] else result
-
-    def finished(self, config: Config) -> bool:
-        return (self.result() or {}).get("steps") == config.steps
+        """Returns the result, unless an extension has saved newer weights."""
+        return RunState(self.path, self.description(), {}, self.result(), Checkpoints(self.path).steps()).current_result
 
     def metrics(self) -> list[Json]:
-        return self._lines(self.path / "metrics.jsonl")
+        return read_log(self.path / METRICS)
 
     def samples(self) -> list[Json]:
-        return self._lines(self.path / "samples.jsonl")
+        return read_log(self.path / SAMPLES)
 
-    def _lines(self, file: epath.Path) -> list[Json]:
+    def _read_assets(self, names: Iterable[object]) -> dict[str, bytes]:
+        with about(self._description):
+            files = [named_in(self.path / _ASSETS, name) for name in names]
+        self._check_inside(files)
         try:
-            return [dict(json.loads(line)) for line in file.read_text().splitlines()] if file.exists() else []
-        except (ValueError, TypeError) as error:
-            raise InputError(f"{file} is damaged: {error}") from None
+            return {file.name: file.read_bytes() for file in files}
+        except OSError as error:
+            raise InputError(f"{self.path} is damaged: {error}") from None
 
-    def finish(self, result: Mapping[str, object]) -> None:
-        write_json(self._result, result)
+    def _write_description(
+        self, config: Config, provenance: Json, assets: Mapping[str, bytes], earlier: RunState
+    ) -> Json:
+        self._check_inside(self.path / _ASSETS / name for name in assets)
+        versions = {"maze-jax": __version__} | {name: importlib.metadata.version(name) for name in _LIBRARIES}
+        description: Json = {
+            "format_version": FORMAT_VERSION,
+            "config": dataclasses.asdict(config),
+            "facts": provenance,
+            "versions": versions,
+        }
+        inputs = RunInputs.of(config, provenance, assets, "")
+        if inputs.data or inputs.models:
+            description["began_in"] = str(Path.cwd())
+        if earlier.holds_work:
+            description["config"] = without_newer_keys(description["config"], earlier.description["config"])
+            if "began_in" in earlier.description:
+                description["began_in"] = earlier.description["began_in"]
+
+        # This comes first, so that a job that dies here leaves a folder that is known to be ours.
+        if not earlier.description:
+            write_json(self._description, description)
+        for name, content in assets.items():
+            write_whole(self.path / _ASSETS / name, content)
+        description["assets"] = sorted(assets)
+        code = config.user_code(assets)
+        if code:
+            description["id"] = ownership.claim(self.path, code)
+        write_json(self._description, description)
+        return description
 
     def _check_inside(self, files: Iterable[epath.Path]) -> None:
-        """Through a link, somebody else's run could have us copy or replace any file."""
-        for file in () if is_remote(self.path) else files:
+        """Refuses a link out of the folder, through which somebody else's run could have us copy or replace a file."""
+        if is_remote(self.path):
+            return
+        for file in files:
             if not Path(os.path.realpath(file)).is_relative_to(os.path.realpath(self.path)):
                 raise InputError(f"{file} is a link that leads out of the run folder; put the file itself there")
-
-
-def digest_of_tests(provenance: Json) -> str | None:
-    try:
-        return provenance["held_out"]["test"]["digest"]
-    except (KeyError, TypeError):
-        return None

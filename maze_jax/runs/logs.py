@@ -2,64 +2,100 @@
 
 import contextlib
 import json
+import os
 import tempfile
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Self
+from typing import IO, Self
 
 from etils import epath
-from tensorboardX.event_file_writer import EventsWriter
-from tensorboardX.proto.event_pb2 import Event, SessionLog
-from tensorboardX.summary import scalar
 
 from maze_jax.aliases import Json
 from maze_jax.io.storage import is_remote, write_whole
 
-_SECONDS_BETWEEN_WRITES = 10
+METRICS = "metrics.jsonl"
+SAMPLES = "samples.jsonl"
+_SECONDS_BETWEEN_FLUSHES = 10
 
 
-class MetricLog(contextlib.AbstractContextManager):
-    """One line for each logged step. Entering it drops whatever came after the step that the run resumes from."""
+class MetricLog(contextlib.ExitStack):
+    """Appends a line for each logged step. Entering it drops the lines after the step that the run resumes from."""
 
-    def __init__(self, folder: epath.Path, step: int) -> None:
-        self._metrics, self._samples = folder / "metrics.jsonl", folder / "samples.jsonl"
-        self._board, self._step = folder / "tensorboard", step
+    def __init__(self, folder: epath.Path, step: int, *, enabled: bool = True) -> None:
+        super().__init__()
+        self._folder = folder
+        self._step = step
+        self._enabled = enabled
+        self._files: dict[str, IO[str]] = {}
 
     def __enter__(self) -> Self:
-        self._lines = {self._metrics: list[bytes]()}
-        for file in filter(lambda file: file.exists(), (self._metrics, self._samples)):
-            lines = file.read_bytes().splitlines()
-            self._lines[file] = [line + b"\n" for line in lines if _step_of(line) in range(self._step + 1)]
-        # A bucket gets a copy at each flush, through the same client as all other files.
-        self._scratch = tempfile.TemporaryDirectory() if is_remote(self._board) else None
-        (local := Path(self._scratch.name if self._scratch else self._board)).mkdir(exist_ok=True)
-        self._events = EventsWriter(f"{local}/events", f".{self._step:010d}")
+        if not self._enabled:
+            return self
+        # This import is late, because tensorboardX imports PyTorch where it finds it.
+        from tensorboardX.event_file_writer import EventsWriter
+        from tensorboardX.proto.event_pb2 import Event, SessionLog
+
+        # A bucket cannot be appended to, so its log is kept on the disk and copied at each flush.
+        is_bucket = is_remote(self._folder)
+        self._local = Path(self.enter_context(tempfile.TemporaryDirectory()) if is_bucket else self._folder)
+        for name in (METRICS, SAMPLES):
+            if (self._folder / name).exists():
+                lines = (self._folder / name).read_bytes().splitlines(keepends=True)
+                kept = [line for line in lines if line.endswith(b"\n") and 0 <= _step_of(line) <= self._step]
+                write_whole(epath.Path(self._local / name), b"".join(kept))
+
+        (self._local / "tensorboard").mkdir(exist_ok=True)
+        self._events = EventsWriter(f"{self._local}/tensorboard/events", f".{self._step:010d}")
+        self.callback(self._events.close)
         # At this event, TensorBoard forgets what earlier files hold from its step on.
         self._events.write_event(Event(step=self._step + 1, session_log=SessionLog(status=SessionLog.START)))
         self.flush()
         return self
 
-    def __exit__(self, *failure: object) -> None:
-        self._events.close()
-        if self._scratch:
-            self._scratch.cleanup()
+    def add(self, row: Json, samples: Iterable[Json] = ()) -> None:
+        if not self._enabled:
+            return
+        from tensorboardX.proto.event_pb2 import Event
+        from tensorboardX.summary import scalar
 
-    def add(self, row: Mapping[str, float | None], samples: Iterable[Json] = ()) -> None:
-        for file, line in [(self._metrics, row), *((self._samples, {"step": row["step"]} | each) for each in samples)]:
-            self._lines.setdefault(file, []).append(json.dumps(line).encode() + b"\n")
-        for tag in (tag for tag in row if tag != "step" and row[tag] is not None):
-            self._events.write_event(Event(wall_time=time.time(), step=row["step"], summary=scalar(tag, row[tag])))
-        if time.monotonic() > self._written_at + _SECONDS_BETWEEN_WRITES:
+        step = row["step"]
+        self._append(METRICS, row)
+        for sample in samples:
+            self._append(SAMPLES, {"step": step} | sample)
+        for tag, value in row.items():
+            if tag != "step" and value is not None:
+                self._events.write_event(Event(wall_time=time.time(), step=step, summary=scalar(tag, value)))
+        if time.monotonic() > self._flushed_at + _SECONDS_BETWEEN_FLUSHES:
             self.flush()
 
     def flush(self) -> None:
-        for file, lines in self._lines.items():
-            write_whole(file, b"".join(lines))
+        """Makes all that was added outlast the machine."""
         self._events.flush()
-        for file in Path(self._scratch.name).iterdir() if self._scratch else ():
-            write_whole(self._board / file.name, file.read_bytes())
-        self._written_at = time.monotonic()
+        for file in self._files.values():
+            os.fsync(file.fileno())
+        if is_remote(self._folder):
+            for path in filter(Path.is_file, self._local.rglob("*")):
+                write_whole(self._folder / path.relative_to(self._local), path.read_bytes())
+        self._flushed_at = time.monotonic()
+
+    def _append(self, name: str, line: Json) -> None:
+        if name not in self._files:
+            self._files[name] = self.enter_context((self._local / name).open("a", buffering=1))
+        self._files[name].write(json.dumps(line) + "\n")
+
+
+def read_log(file: epath.Path) -> list[Json]:
+    """Returns the rows of a log. A last line without its end is still being written, or was cut off by a kill."""
+    if not file.exists():
+        return []
+    try:
+        *lines, last = file.read_text().split("\n")
+        if _step_of(last.encode()) >= 0:
+            lines.append(last)
+        return [dict(json.loads(line)) for line in lines]
+    except (ValueError, TypeError) as error:
+        raise InputError(f"{file} is damaged: {error}") from None
 
 
 def _step_of(line: bytes) -> int:

@@ -5,11 +5,11 @@ covers every module that the model calls, and lets comments, renamings and refac
 """
 
 import numpy as np
+from etils import epath
 
 from maze_jax import platforms
 from maze_jax.errors import InputError
 from maze_jax.runs.checkpoints import Arrays
-from maze_jax.runs.folder import RunFolder
 from maze_jax.training.objective import Weights
 from maze_jax.training.task import Task
 
@@ -30,7 +30,7 @@ def take_fingerprint(task: Task, weights: Weights) -> Arrays:
     return arrays | {_PLATFORM + platforms.backend_name(): np.ones(1, np.int32)}
 
 
-def check_fingerprint(task: Task, weights: Weights, fingerprint: Arrays | None, folder: RunFolder) -> None:
+def check_fingerprint(task: Task, weights: Weights, fingerprint: Arrays | None, folder: epath.Path) -> None:
     """`weights` are the last ones of the checkpoint that holds the fingerprint, which an older one lacks."""
     probe = task.code_probe if fingerprint else None
     if probe is None or fingerprint is None:
@@ -41,7 +41,7 @@ def check_fingerprint(task: Task, weights: Weights, fingerprint: Arrays | None, 
         has_shape = name in now and now[name].shape == then.shape
         if not (has_shape and np.allclose(now[name], then, rtol=tolerance, atol=tolerance, equal_nan=True)):
             raise InputError(
-                f"the code of {probe.name} has changed since {folder.path} was trained: with the same weights and "
+                f"the code of {probe.name} has changed since {folder} was trained: with the same weights and "
                 "inputs, it now computes something else. Restore the code, or train a new run with it"
             )
 

@@ -3,10 +3,13 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Generic, NamedTuple, TypeVar
 
+import grain
 import jax
 
 from maze_jax.aliases import Json, Tree
+from maze_jax.data.epochs import ENDLESS
 from maze_jax.nn.spec import Parameters
+from maze_jax.trees import take
 
 Batch = TypeVar("Batch")
 
@@ -29,6 +32,9 @@ class Loss(NamedTuple):
     metrics: Mapping[str, tuple[jax.Array, jax.Array]]
 
 
+LossFn = Callable[[Weights, Tree, jax.Array], Loss]
+
+
 class BatchInputs(NamedTuple):
     """What one device has from which to make its rows of a step's batch.
 
@@ -36,7 +42,7 @@ class BatchInputs(NamedTuple):
         step_key: the same on every device.
         rows: the rows' indices in the global batch.
         row_keys: a key for each row, which depends on the seed, the step and that index alone.
-        host_batch: these rows of what `Objective.host_batch` gave for the step.
+        host_batch: these rows of the step's element of `Objective.dataset`.
         constants: what `Objective.constants` gave.
     """
 
@@ -49,77 +55,67 @@ class BatchInputs(NamedTuple):
 
 
 class Objective(Generic[Batch]):
-    """Training data that has been read and checked, with its loss. A subclass needs `draw` and `loss`."""
+    """Training data that has been read and checked, with its loss. A subclass needs `draw` and `loss`.
+
+    Attributes:
+        metric_names: the keys of `Loss.metrics`. Each is logged as its sum over its weight.
+        shown: the metrics on the progress bar.
+        prefetch_steps: how many steps' batches are drawn at once. `draw` sees weights up to that many steps old.
+        max_steps_per_call: lower it where the host's batches are large.
+        max_rows_on_cpu: the size of a microbatch on a CPU. By default it is as many rows as fit the cache.
+        host_batch: optionally a method `(steps, rows)` that returns NumPy arrays of shape [steps, rows, ...].
+            It is the short way to a `dataset`.
+    """
 
     metric_names: tuple[str, ...] = ()
-    # How many steps' batches are drawn at once. Above 1, `draw` sees weights up to that many steps old.
+    shown: tuple[str, ...] = ("loss", "accuracy")
     prefetch_steps: int = 1
-    updates_per_batch: int = 1  # Of the optimiser. Together they are one step, at one learning rate.
-    max_steps_per_call: int = 2**31  # Lower it where `host_batch` is large.
-    max_rows_on_cpu: int | None = None  # Of a microbatch. Otherwise as many as fit the cache.
-    shown: tuple[str, ...] = ("loss", "accuracy")  # On the progress bar.
-    can_fail: bool = False  # See `failure`.
-
-    def provenance(self) -> Json:
-        """Where the data came from. A run resumes only while `data_digest`, and each digest under `held_out`, holds."""
-        return {}
-
-    def unused_keys(self) -> dict[str, str]:
-        """The config keys without effect, each with the reason, where it knows more of them than the config does."""
-        return {}
-
-    def flops_per_example(self) -> float | None:
-        """The mean cost of one example's gradient, if it can be counted."""
-        return None
-
-    def constants(self) -> object:
-        """Arrays that stay on every device, such as a small training set."""
-        return ()
-
-    def needs(self, frozen_name: str) -> bool:
-        """Whether the step reads this frozen array. The others stay on the host."""
-        return True
-
-    def gathers(self, trainable_name: str) -> bool:
-        """Whether the loss takes this array as a `Shard`, under `config.shard_weights`. It gets the others whole."""
-        return False
-
-    def host_batch(self, steps: range, rows: range) -> object:
-        """What the host adds to its rows of these steps: NumPy arrays of shape [steps, rows, ...]."""
-        return ()
+    max_steps_per_call: int = 2**31
+    max_rows_on_cpu: int | None = None
+    host_batch: Callable[..., Tree] | None = None
 
     def draw(self, inputs: BatchInputs) -> Batch:
-        """A batch, with a row axis in front of every array. It runs inside the compiled call."""
+        """Returns a batch, with a row axis in front of every array. It runs inside the compiled call."""
         raise NotImplementedError
 
-    def losses(self, batch: Batch) -> tuple[jax.Array | int, Sequence[Callable[[Weights, Batch, jax.Array], Loss]]]:
-        """Which of several compiled losses fits this microbatch, where they differ in shape.
+    def loss(self, weights: Weights, batch: Batch, row_keys: jax.Array) -> Loss:
+        """Returns the loss and the metrics, summed over the rows. `row_keys` are for dropout and the like."""
+        raise NotImplementedError
+
+    def losses(self, batch: Batch) -> tuple[jax.Array | int, Sequence[LossFn]]:
+        """Returns a loss for each width of batch, after the index of the one that fits this batch.
 
         Under `config.shard_weights` all devices take the highest index, so each loss must serve the earlier ones' rows.
         """
         return 0, [self.loss]
 
-    def loss(self, weights: Weights, batch: Batch, row_keys: jax.Array) -> Loss:
-        raise NotImplementedError
+    def dataset(self, rows: range) -> grain.MapDataset | None:
+        """Returns a dataset whose element N is this host's `rows` of step N, or None if the devices need nothing."""
+        read = self.host_batch
+        if read is None:
+            return None
+        return grain.MapDataset.range(ENDLESS).map(lambda step: take(read(range(step, step + 1), rows), 0))
 
-    def blank_sample(self) -> Tree:
-        """Zeros in the shapes of `sample`."""
+    def constants(self) -> object:
+        """Returns arrays that stay on every device, such as a small training set."""
         return ()
 
-    def sample(self, batch: Batch) -> Tree:
-        """A few arrays from the first row, which `describe` turns into lines of `samples.jsonl`."""
-        return ()
+    def provenance(self) -> Json:
+        """Says where the data came from. A run resumes only while `data_digest` and the `held_out` digests hold."""
+        return {}
 
-    def describe(self, sample: Tree) -> list[Json]:
-        return []
+    def unused_keys(self) -> dict[str, str]:
+        """Returns the config keys without effect, each with the reason, if it knows more than the config does."""
+        return {}
 
-    def advice(self, logged: Mapping[str, float | None]) -> str | None:
-        """A warning, if these means show that training cannot work. A run gives each one once."""
+    def flops_per_example(self) -> float | None:
+        """Returns the mean cost of one example's gradient, if it can be counted."""
         return None
 
-    def failure(self) -> str | None:
-        """What went wrong in a call to this host. From then on the loss must be NaN.
+    def gathers(self, trainable_name: str) -> bool:
+        """Returns whether the loss takes this array as a `Shard` under `config.shard_weights`, and not whole."""
+        return False
 
-        With `can_fail`, such a step changes nothing, so that the run can be saved as it was before.
-        """
+    def advice(self, logged: Mapping[str, float | None]) -> str | None:
+        """Returns a warning if a row of the log shows that training cannot work. A run gives each warning once."""
         return None

@@ -8,7 +8,7 @@ from maze_jax.aliases import Json
 from maze_jax.errors import InputError
 from maze_jax.reporting.reports import Report, Scores, Section
 from maze_jax.reporting.tables import printable, share
-from maze_jax.runs.folder import RunFolder, digest_of_tests
+from maze_jax.runs.state import RunState, digest_of_tests
 from maze_jax.training.task import HeldOut, Task
 
 
@@ -38,10 +38,13 @@ class Result(Report, frozen=True, kw_only=True):
     note: str | None = None
 
     @classmethod
-    def read(cls, stored: Json, task: Task, folder: RunFolder) -> "Result":
-        """From what `result.json` holds."""
-        provenance = folder.provenance()
-        added = {"data": provenance.get("data"), "workdir": str(folder.path), "note": task.training_note(provenance)}
+    def read(cls, state: RunState, task: Task) -> "Result | None":
+        """Returns the result of a run, if it has finished."""
+        stored = state.current_result
+        if stored is None:
+            return None
+        provenance = state.provenance
+        added = {"data": provenance.get("data"), "workdir": str(state.path), "note": task.training_note(provenance)}
         try:
             valid = msgspec.convert(stored, task.scores_type).replace(split="valid")
             test = None
@@ -50,7 +53,7 @@ class Result(Report, frozen=True, kw_only=True):
             result = msgspec.convert(stored | added | {"valid": stored, "test": None}, cls)
             return result.replace(valid=valid, test=test)
         except msgspec.ValidationError as error:
-            raise InputError(f"the result.json of {folder.path} is damaged: {error}") from None
+            raise InputError(f"the result.json of {state.path} is damaged: {error}") from None
 
     def to_dict(self) -> Json:
         return self.valid.to_dict() | super().to_dict()

@@ -1,30 +1,31 @@
-"""The compiled call: many optimiser steps, each on a batch that it draws itself."""
+"""The training step, and the compiled call that takes many of them on every device."""
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
 
 from maze_jax import platforms
-from maze_jax.aliases import Tree
+from maze_jax.aliases import Json, Tree
 from maze_jax.config.schema import Config
 from maze_jax.devices import parallel, shards
-from maze_jax.nn.cost import product_flops
+from maze_jax.devices.parallel import AXIS
+from maze_jax.errors import InputError
 from maze_jax.nn.spec import Parameters, count_values, in_precision
 from maze_jax.training import packing
 from maze_jax.training.objective import BatchInputs, Loss, Objective, Weights
 from maze_jax.training.optimizer import make_optimizer
-from maze_jax.trees import take
 
-T = TypeVar("T")
-INIT_STREAM, _STEP_STREAM = 0, 1
+INIT_STREAM = 0  # Each use of the seed has a random stream of its own.
+_STEP_STREAM = 1
 STEPS_SCOPE = "steps"  # Names the loop over one block of drawn batches, in a profile or a compiled program.
-_MAX_PACKED = 1 << 25
-_FLOPS_IN_CACHE = 1.5e9  # Of a gradient whose activations still fit the cache of a CPU.
+_MAX_PACKED = 1 << 25  # A larger model cannot spare a second copy of its parameters.
+_FLOPS_IN_CACHE = 1.5e9  # The cost of the largest gradient whose activations still fit the cache of a CPU.
 
 
 class State(NamedTuple):
@@ -33,209 +34,254 @@ class State(NamedTuple):
     optimizer: optax.OptState
 
 
-_Carry = tuple[State, jax.Array, Tree]  # With each step's metrics, and the last one's sample.
+class Steps(NamedTuple):
+    """The outcome of one compiled call.
+
+    Attributes:
+        metrics: [steps, metrics, 2], a sum and a weight for each of `Learner.metric_names`.
+        samples: lines for `samples.jsonl`, from the last step.
+        failure: why the call took fewer steps than it was asked to. The state is still good.
+    """
+
+    state: State
+    metrics: np.ndarray
+    samples: Sequence[Json] = ()
+    failure: str | None = None
 
 
-class Stepper:
-    """Advances a state. The result does not depend on how the steps are cut into calls, or on the devices."""
+class Learner:
+    """Minimises an objective. The result does not depend on how the steps are cut into calls, or on the devices.
 
-    def __init__(self, config: Config, objective: Objective, frozen: Parameters) -> None:
-        self._objective = objective
-        self._optimizer = make_optimizer(config, objective.updates_per_batch, in_pmap=True)
+    Read it from the top: `train_step` is one step, and `advance` takes many. A subclass can replace the step.
+    """
+
+    def __init__(self, config: Config, objective: Objective, frozen: Parameters, updates_per_step: int = 1) -> None:
+        self.config = config
+        self.objective = objective
+        self.optimizer = make_optimizer(config, updates_per_step, in_pmap=True)
         self.metric_names = ("loss", "grad_norm", *objective.metric_names)
         self.max_steps = min(config.steps_per_call, objective.max_steps_per_call)
-        self._block = min(objective.prefetch_steps, self.max_steps)
-        self._capacity = -(-self.max_steps // self._block) * self._block
-        self._rows = parallel.host_rows(config.batch_size)
-        self._device_rows = parallel.distribute(np.array(self._rows, np.int32).reshape(jax.local_device_count(), -1))
-        needed = {name: array for name, array in frozen.items() if objective.needs(name)}
-        self._needed, self._constants = parallel.replicate((needed, objective.constants()))
-        self.frozen = frozen | self._needed
-        self.sample: Tree = ()  # Of the last step taken.
-        self._seed = parallel.replicate(np.uint32(config.seed))  # An argument, so that seeds share a program.
-        self._parts = _parts(config, objective, self._device_rows.shape[1])
-        self._config = config
-        self._call: Tree = None  # Made for the first state, whose structure says what is sharded.
+        self.block_size = min(objective.prefetch_steps, self.max_steps)
+        # The arrays of a call have room for whole blocks, however many steps it takes.
+        self._capacity = -(-self.max_steps // self.block_size) * self.block_size
 
-    def host_batch(self, steps: range) -> object:
-        """The host's part of these steps' batches, on the devices."""
+        self.host_rows = parallel.host_rows(config.batch_size)
+        rows = np.array(self.host_rows, np.int32).reshape(jax.local_device_count(), -1)
+        self._microbatches = _count_microbatches(config, objective, rows.shape[1])
+        self._replicated = parallel.local_sharding(split=False)
+        self._distributed = parallel.local_sharding(split=True)
+        self._rows = jax.device_put(rows, self._distributed)
+        # The seed is an argument of the program, so that all seeds share one compilation.
+        inputs = frozen, objective.constants(), np.uint32(config.seed)
+        self._frozen, self._constants, self._seed = jax.device_put(inputs, self._replicated)
+        self.frozen = self._frozen
+        self._program: Tree = None
 
-        def by_device(column: np.ndarray) -> np.ndarray:
-            column = column[np.minimum(np.arange(self._capacity), len(steps) - 1)]
-            return column.reshape(self._capacity, *self._device_rows.shape, *column.shape[2:]).swapaxes(0, 1)
+    def train_step(
+        self, state: State, frozen: Parameters, batch: Tree, row_keys: jax.Array
+    ) -> tuple[State, jax.Array, Tree]:
+        """Takes one step on this device's rows. Returns the next state, the metrics and any `aux` arrays."""
+        gradients, sums = self.compute_gradients(Weights(state.trainable, frozen), batch, row_keys)
+        state, metrics = self.apply_gradients(state, gradients, sums)
+        return state._replace(step=state.step + 1), metrics, ()
 
-        host_batch = self._objective.host_batch(steps, self._rows)
-        return parallel.distribute(jax.tree.map(by_device, host_batch))
+    def compute_gradients(self, weights: Weights, batch: Tree, row_keys: jax.Array) -> tuple[Parameters, jax.Array]:
+        """Returns the gradients and the metrics, summed over this device's rows."""
 
-    def __call__(self, state: State, host_batch: object, count: int) -> tuple[State, np.ndarray]:
-        """Takes `count` steps, and gives each step's (sum, weight) of each metric: [count, metrics, 2]."""
-        self._call = self._call or self.program(state)
-        with jax.transfer_guard("disallow"):
-            arrays, metrics, self.sample = self._call(*self.arguments(state, host_batch, count))
-            return jax.tree.unflatten(jax.tree.structure(state), arrays), jax.device_get(metrics)[:count]
+        def loss_fn(loss: Callable[..., Loss], batch: Tree, row_keys: jax.Array, trainable: Tree) -> Tree:
+            result = loss(Weights(self._for_loss(trainable), weights.frozen), batch, row_keys)
+            return result.total, self._stack_metrics(result)
 
-    def arguments(self, state: State, host_batch: object, count: int) -> tuple:
-        """Of `program`."""
-        shared = self._needed, self._constants, self._seed, parallel.replicate(np.int32(count))
-        return state, shared, (self._device_rows, host_batch)
+        def gradients_of(batch: Tree, row_keys: jax.Array) -> tuple[Parameters, jax.Array]:
+            # Batches of different widths have a loss each, so that a narrow one does not pay for the widest.
+            index, losses = self.objective.losses(batch)
+            if self.config.shard_weights:  # The devices gather weights together, so all take the same branch.
+                index = jax.lax.pmax(index, AXIS)
+            branches = [jax.grad(functools.partial(loss_fn, loss, batch, row_keys), has_aux=True) for loss in losses]
+            return jax.lax.switch(index, branches, weights.trainable)
 
-    def program(self, state: State, devices: Sequence[Tree] | None = None) -> Tree:
-        """The pmapped call, which gives the next state's leaves. `devices` may be such as can only be compiled for."""
+        if self._microbatches == 1:
+            return gradients_of(batch, row_keys)
 
-        @in_precision(self._config)
-        def advance(state: State, *arguments: Tree) -> tuple:
-            after, *rest = self._advance(packing.pack(state) if _packs(self._config, state) else state, *arguments)
-            # Across hosts, pmap must hash its results' axes, and a dictionary has no hash.
-            return tuple(jax.tree.leaves(packing.unpack(after))), *rest
+        def accumulate(totals: Tree, microbatch: Tree) -> tuple[Tree, None]:
+            return jax.tree.map(jnp.add, totals, gradients_of(*microbatch)), None
 
-        axes = shards.axes(state)
-        flat_axes = tuple(jax.tree.leaves(axes, lambda axis: axis is None))
-        return parallel.pmap_update(advance, axes, (flat_axes, None, None), devices)
+        microbatches = jax.tree.map(lambda x: x.reshape(self._microbatches, -1, *x.shape[1:]), (batch, row_keys))
+        zeros = optax.tree.zeros_like(weights.trainable), jnp.zeros((len(self.metric_names), 2))
+        return jax.lax.scan(accumulate, zeros, microbatches)[0]
 
-    def device_bytes(self, state: State, host_batch: object) -> int:
-        """What XLA plans for one call on each device: its arguments, its results and its working memory."""
-        self._call = self._call or self.program(state)
-        plan = self._call.lower(*self.arguments(state, host_batch, 0)).compile().memory_analysis()
-        return (
-            plan.argument_size_in_bytes + plan.output_size_in_bytes - plan.alias_size_in_bytes + plan.temp_size_in_bytes
-        )
+    def apply_gradients(self, state: State, gradients: Tree, sums: jax.Array) -> tuple[State, jax.Array]:
+        """Averages over all devices, and updates the weights. Returns the state and the metrics."""
+        if self.config.shard_weights:  # The gradient of a gathered array is summed over the devices already.
+            sums = jax.lax.psum(sums, AXIS)
+        else:
+            gradients, sums = jax.lax.psum((gradients, sums), AXIS)
+        loss_weight = jnp.maximum(sums[0, 1], 1e-30)
+        gradients = jax.tree.map(lambda x: x / loss_weight, gradients)
 
-    def widest_flops(self, state: State, host_batch: object) -> float:
-        """Of one example's gradient under the last of the losses, for an objective that cannot count its own."""
+        updates, optimizer_state = self.optimizer.update(gradients, state.optimizer, state.trainable)
+        trainable: Tree = optax.apply_updates(state.trainable, updates)
 
-        def draw(weights: Weights, constants: object, host_batch: object) -> tuple[object, jax.Array]:
-            key, rows = jax.random.key(0), jnp.arange(self._device_rows.shape[1])
-            keys = jax.random.split(key, len(rows))
-            return self._objective.draw(
-                BatchInputs(key, rows, keys, take(host_batch, (0, 0)), constants, weights)
-            ), keys
+        grad_norm = shards.norm(gradients) if self.config.shard_weights else optax.tree.norm(gradients)
+        metrics = sums.at[1].set(jnp.stack([grad_norm, 1.0]))
+        return State(state.step, trainable, optimizer_state), metrics
 
-        def total(trainable: Parameters, frozen: Parameters, batch: object, keys: jax.Array) -> jax.Array:
-            return self._objective.losses(batch)[1][-1](Weights(trainable, frozen), batch, keys).total
-
-        trainable = shards.shapes(state.trainable)
-        batch, keys = jax.eval_shape(draw, Weights(trainable, self.frozen), self._constants, host_batch)
-        return product_flops(jax.make_jaxpr(jax.grad(total))(trainable, self.frozen, batch, keys).jaxpr) / len(keys)
-
-    def _advance(self, state: State, shared: tuple, own: tuple) -> _Carry:
-        (frozen, constants, seed, count), (rows, host_batch) = shared, own
+    def draw_batch(
+        self, seed: jax.Array, rows: jax.Array, constants: Tree, weights: Weights, step: jax.Array, host_batch: Tree
+    ) -> tuple[Tree, jax.Array]:
+        """Returns a step's batch and its keys for the loss. A key depends on the seed, the step and the row alone."""
         stream = jax.random.fold_in(jax.random.key(seed), _STEP_STREAM)
+        step_key, draw_key, loss_key = jax.random.split(jax.random.fold_in(stream, step), 3)
+        key_for_each_row = jax.vmap(jax.random.fold_in, (None, 0))
+        inputs = BatchInputs(step_key, rows, key_for_each_row(draw_key, rows), host_batch, constants, weights)
+        return self.objective.draw(inputs), key_for_each_row(loss_key, rows)
 
-        def run_block(block: jax.Array, carry: _Carry) -> _Carry:
-            begin, weights = block * self._block, Weights(shards.whole(packing.unpack(carry[0].trainable)), frozen)
+    def train_steps(self, state: State, shared: Tree, per_device: Tree) -> tuple[State, jax.Array, Tree]:
+        """Takes `count` steps on one device. The batches of a block of steps are drawn together, which is faster."""
+        frozen, constants, seed, count = shared
+        rows, host_batches = per_device
 
-            def draw(step: jax.Array, host_batch: object) -> tuple[object, jax.Array]:
-                step_key, draw_key, loss_key = jax.random.split(jax.random.fold_in(stream, step), 3)
-                for_rows = jax.vmap(jax.random.fold_in, (None, 0))
-                batch = self._objective.draw(
-                    BatchInputs(step_key, rows, for_rows(draw_key, rows), host_batch, constants, weights)
-                )
-                return batch, for_rows(loss_key, rows)
+        def run_block(block: jax.Array, carry: Tree) -> Tree:
+            state = carry[0]
+            begin = block * self.block_size
+            draw = functools.partial(self.draw_batch, seed, rows, constants, self._for_drawing(state, frozen))
+            steps = state.step + jnp.arange(self.block_size)
+            from_host = jax.tree.map(lambda x: jax.lax.dynamic_slice_in_dim(x, begin, self.block_size), host_batches)
+            batches = _map_steps(draw, steps, from_host)
 
-            block_batch = jax.tree.map(lambda x: jax.lax.dynamic_slice_in_dim(x, begin, self._block), host_batch)
-            drawn = _map_steps(draw, carry[0].step + jnp.arange(self._block), block_batch)
-
-            def run_step(offset: jax.Array, carry: _Carry) -> _Carry:
-                batch, row_keys = jax.tree.map(lambda x: x[offset], drawn)
-                state, metrics = self._step(carry[0], frozen, batch, row_keys)
-                return state, carry[1].at[begin + offset].set(metrics), self._objective.sample(batch)
+            def run_step(offset: jax.Array, carry: Tree) -> Tree:
+                state, all_metrics, _ = carry
+                batch, row_keys = jax.tree.map(lambda x: x[offset], batches)
+                state, metrics, aux = self.train_step(state, frozen, batch, row_keys)
+                return state, all_metrics.at[begin + offset].set(metrics), aux
 
             with jax.named_scope(STEPS_SCOPE):
-                return jax.lax.fori_loop(0, jnp.minimum(count - begin, self._block), run_step, carry)
+                return jax.lax.fori_loop(0, jnp.minimum(count - begin, self.block_size), run_step, carry)
 
-        metrics = jnp.zeros((self._capacity, len(self.metric_names), 2))
-        start = state, metrics, self._objective.blank_sample()
-        state, metrics, sample = jax.lax.fori_loop(0, -(-count // self._block), run_block, start)
-        return state, metrics, parallel.total(jax.tree.map(lambda x: jnp.where(rows[0] == 0, x, 0), sample))
+        blocks = -(-count // self.block_size)
+        no_metrics = jnp.zeros((self._capacity, len(self.metric_names), 2))
+        state, metrics, aux = jax.lax.fori_loop(0, blocks, run_block, (state, no_metrics, self.blank_aux()))
+        # pmap does not check that an unmapped result is the same everywhere, so all devices take the first one's.
+        aux = jax.lax.psum(jax.tree.map(lambda x: jnp.where(rows[0] == 0, x, 0), aux), AXIS)
+        return state, metrics, aux
 
-    def _step(self, state: State, frozen: Parameters, batch: object, row_keys: jax.Array) -> tuple[State, jax.Array]:
-        if self._objective.updates_per_batch == 1:
-            after, metrics = self._update(state, frozen, batch, row_keys)
-        else:
-            after, each = jax.lax.scan(
-                lambda state, _: self._update(state, frozen, batch, row_keys),
-                state,
-                length=self._objective.updates_per_batch,
-            )
-            metrics = each.sum(0)
-        after = after._replace(step=state.step + 1)
-        return optax.tree.where(
-            jnp.isfinite(metrics[0, 0]), after, state
-        ) if self._objective.can_fail else after, metrics
+    def advance(self, state: State, host_batches: Sequence[Tree], count: int) -> Steps:
+        """Takes `count` steps in one compiled call. `host_batches` has an entry for each, and `state` is donated."""
+        arguments = self.arguments(state, host_batches, count)
+        with jax.transfer_guard("disallow"):
+            leaves, metrics, aux = self.program(state)(*arguments)
+            metrics, aux = jax.device_get((metrics, aux))
+        state = jax.tree.unflatten(jax.tree.structure(state), leaves)
+        return self.finish_call(state, metrics[:count], aux)
 
-    def _update(self, state: State, frozen: Parameters, batch: object, row_keys: jax.Array) -> tuple[State, jax.Array]:
-        gradient, sums = self._accumulate(Weights(state.trainable, frozen), batch, row_keys)
-        gradient, sums = (
-            (gradient, parallel.total(sums)) if shards.any_in(gradient) else parallel.total((gradient, sums))
+    def blank_aux(self) -> Tree:
+        """Returns zeros in the shapes of the `aux` result of `train_step`."""
+        return ()
+
+    def finish_call(self, state: State, metrics: np.ndarray, aux: Tree) -> Steps:
+        """Runs on the host after each compiled call, with the `aux` result of its last step."""
+        return Steps(state, metrics)
+
+    def arguments(self, state: State, host_batches: Sequence[Tree], count: int) -> tuple:
+        """Returns the arguments for the compiled call."""
+
+        def by_device(*arrays: np.ndarray) -> np.ndarray:
+            padded = np.stack(arrays)[np.minimum(np.arange(self._capacity), len(arrays) - 1)]
+            return padded.reshape(self._capacity, *self._rows.shape, *padded.shape[2:]).swapaxes(0, 1)
+
+        from_host = jax.device_put(jax.tree.map(by_device, *host_batches), self._distributed)
+        shared = self._frozen, self._constants, self._seed, jax.device_put(np.int32(count), self._replicated)
+        return state, shared, (self._rows, from_host)
+
+    def program(self, state: State, devices: Sequence[Tree] | None = None) -> Tree:
+        """Returns `train_steps` under pmap, made at the first call. `devices` need not be able to run it."""
+        if self._program is not None and devices is None:
+            return self._program
+        packs = _packs_parameters(self.config, state)
+
+        @in_precision(self.config)
+        def advance(state: State, shared: Tree, per_device: Tree) -> tuple:
+            state, metrics, aux = self.train_steps(packing.pack(state) if packs else state, shared, per_device)
+            # Across hosts, pmap must hash its results' axes, and a dictionary has no hash.
+            leaves = tuple(jax.tree.leaves(packing.unpack(state) if packs else state))
+            return leaves, metrics, aux
+
+        state_axes = shards.axes(state) if self.config.shard_weights else jax.tree.map(lambda _: None, state)
+        leaf_axes = tuple(jax.tree.leaves(state_axes, lambda axis: axis is None))
+        program = jax.pmap(
+            advance,
+            AXIS,
+            in_axes=(state_axes, None, 0),
+            out_axes=(leaf_axes, None, None),
+            devices=devices,
+            donate_argnums=0,
         )
-        gradient = jax.tree.map(lambda x: x / jnp.maximum(sums[0, 1], 1e-30), gradient)
-        updates, optimizer = self._optimizer.update(gradient, state.optimizer, state.trainable)
-        trainable: Tree = optax.apply_updates(state.trainable, updates)
-        metrics = sums.at[1].set(jnp.stack([shards.norm(gradient), 1.0]))
-        return State(state.step, trainable, optimizer), metrics
+        if devices is None:
+            self._program = program
+        return program
 
-    def _accumulate(self, weights: Weights, batch: object, row_keys: jax.Array) -> tuple[Parameters, jax.Array]:
-        """The gradient and the metrics, summed over this device's rows."""
-        if self._parts == 1:
-            return self._gradient(weights, batch, row_keys)
+    def _for_loss(self, trainable: Tree) -> Parameters:
+        """Returns the weights as the loss takes them: by name, and whole unless it gathers them itself."""
+        if isinstance(trainable, packing.Packed):
+            return packing.unpack(trainable)
+        if self.config.shard_weights:
+            return {name: x if self.objective.gathers(name) else shards.whole(x) for name, x in trainable.items()}
+        return trainable
 
-        def add(sums: tuple, part: tuple) -> tuple[tuple, None]:
-            return jax.tree.map(jnp.add, sums, self._gradient(weights, *part)), None
+    def _for_drawing(self, state: State, frozen: Parameters) -> Weights:
+        trainable = shards.whole(state.trainable) if self.config.shard_weights else self._for_loss(state.trainable)
+        return Weights(trainable, frozen)
 
-        parts = jax.tree.map(lambda x: x.reshape(self._parts, -1, *x.shape[1:]), (batch, row_keys))
-        zeros = jax.tree.map(jnp.zeros_like, weights.trainable), jnp.zeros((len(self.metric_names), 2))
-        return jax.lax.scan(add, zeros, parts)[0]
-
-    def _gradient(self, weights: Weights, batch: object, row_keys: jax.Array) -> tuple[Parameters, jax.Array]:
-        def total(loss: Callable[..., Loss], trainable: Parameters) -> tuple[jax.Array, jax.Array]:
-            trainable = packing.unpack(trainable)
-            trainable = {name: x if self._objective.gathers(name) else shards.whole(x) for name, x in trainable.items()}
-            result = loss(Weights(trainable, weights.frozen), batch, row_keys)
-            pairs = [(result.total, result.weight), (0, 0), *(result.metrics[n] for n in self._objective.metric_names)]
-            return result.total, jnp.array(pairs, jnp.float32)
-
-        index, losses = self._objective.losses(batch)
-        if shards.any_in(weights.trainable):  # The devices gather together, so all take the widest one's loss.
-            index = jax.lax.pmax(index, parallel.AXIS)
-        branches = [jax.grad(functools.partial(total, loss), has_aux=True) for loss in losses]
-        return jax.lax.switch(index, branches, weights.trainable)
+    def _stack_metrics(self, loss: Loss) -> jax.Array:
+        """Returns [metrics, 2], in the order of `metric_names`. `apply_gradients` fills in the gradient's norm."""
+        if set(loss.metrics) != set(self.objective.metric_names):
+            raise InputError(
+                f"the loss of {type(self.objective).__name__} has the metrics {sorted(loss.metrics)}, "
+                f"but its metric_names are {sorted(self.objective.metric_names)}"
+            )
+        pairs = [(loss.total, loss.weight), (0, 0), *(loss.metrics[name] for name in self.objective.metric_names)]
+        for name, pair in zip(self.metric_names, pairs, strict=True):
+            chex.assert_rank(list(pair), 0, custom_message=f"{name} must be two scalars: a sum and a weight")
+        return jnp.array(pairs, jnp.float32)
 
 
-def _parts(config: Config, objective: Objective, rows: int) -> int:
-    """In how many parts a device takes its rows: `microbatches` or, where that is faster on a CPU, a multiple."""
-    parts = config.microbatches
-    if not platforms.choices().fits_cache:
-        return parts
-    flops = objective.flops_per_example()
-    most = objective.max_rows_on_cpu or (_FLOPS_IN_CACHE / flops if flops else rows)
-    return next((count for count in range(parts, rows, parts) if rows % count == 0 and rows // count <= most), rows)
-
-
-def _packs(config: Config, state: State) -> bool:
-    """Muon needs its matrices apart, and a large model cannot spare the second copy."""
-    if not platforms.choices().saves_launches or config.optimizer.name != "adamw" or shards.any_in(state):
-        return False
-    return {x.dtype.name for x in state.trainable.values()} == {"float32"} and count_values(
-        state.trainable
-    ) <= _MAX_PACKED
-
-
-def _map_steps(draw: Callable[[jax.Array, object], T], steps: jax.Array, host_batch: object) -> T:
-    """`vmap`, except for one step: under `vmap`, a sampler's loop would copy its whole cache for every token."""
-    if len(steps) > 1:
-        return jax.vmap(draw)(steps, host_batch)
-    return jax.tree.map(lambda x: x[None], draw(steps[0], jax.tree.map(lambda x: x[0], host_batch)))
-
-
-def placed_state(
-    config: Config, trainable: Parameters, step: int = 0, optimizer: optax.OptState | None = None
+def initial_state(
+    config: Config, trainable: Parameters, step: int = 0, optimizer_state: optax.OptState | None = None
 ) -> State:
-    """A state on the devices. Without the optimiser's, that is made there, so that no device holds all of it."""
+    """Puts a state on the devices. A new optimiser state is made there, so that no device holds all of it."""
     place = shards.scatter if config.shard_weights else parallel.replicate
-    count: Tree = np.int32(step)
-    state = place(State(count, trainable, optimizer or ()))
-    if optimizer is not None:
+    step_array: Tree = np.int32(step)
+    state = place(State(step_array, trainable, optimizer_state or ()))
+    if optimizer_state is not None:
         return state
     init = make_optimizer(config).init
-    places = shards.shardings(jax.eval_shape(init, state.trainable))
-    return state._replace(optimizer=jax.jit(init, out_shardings=places)(state.trainable))
+    shardings = shards.shardings(jax.eval_shape(init, state.trainable))
+    return state._replace(optimizer=jax.jit(init, out_shardings=shardings)(state.trainable))
+
+
+def _count_microbatches(config: Config, objective: Objective, rows: int) -> int:
+    """Returns `config.microbatches` or, on a CPU, its smallest multiple whose microbatches fit the cache."""
+    if not platforms.choices().fits_cache:
+        return config.microbatches
+    flops = objective.flops_per_example()
+    max_rows = objective.max_rows_on_cpu or (_FLOPS_IN_CACHE / flops if flops else rows)
+    for count in range(config.microbatches, rows, config.microbatches):
+        if rows % count == 0 and rows // count <= max_rows:
+            return count
+    return rows
+
+
+def _packs_parameters(config: Config, state: State) -> bool:
+    """Returns whether the optimiser should see one vector, which saves kernels. Muon needs its matrices apart."""
+    if config.optimizer.name != "adamw" or config.shard_weights or not platforms.choices().saves_launches:
+        return False
+    is_float32 = all(array.dtype == jnp.float32 for array in state.trainable.values())
+    return is_float32 and count_values(state.trainable) <= _MAX_PACKED
+
+
+def _map_steps(draw: Callable[[jax.Array, Tree], Tree], steps: jax.Array, host_batches: Tree) -> Tree:
+    """Is `vmap`, except for one step: under `vmap`, a sampler's loop would copy its whole cache for every token."""
+    if len(steps) > 1:
+        return jax.vmap(draw)(steps, host_batches)
+    drawn = draw(steps[0], jax.tree.map(lambda x: x[0], host_batches))
+    return jax.tree.map(lambda x: x[None], drawn)

@@ -21,6 +21,7 @@ from maze_jax.reporting.scene import Mistake
 from maze_jax.runs.checkpoints import Arrays
 from maze_jax.scoring.suite import SuiteReport
 from maze_jax.training.objective import Objective, Weights
+from maze_jax.training.step import Learner
 
 Options = TypeVar("Options", bound=EvalOptions)
 
@@ -67,6 +68,10 @@ class Task(Generic[Options]):
     def scores_type(self) -> type[Scores]:
         """The class that `evaluate` returns, by which stored scores are read back."""
         return Scores
+
+    def learner(self, objective: Objective, frozen: Parameters) -> Learner:
+        """Returns what takes the steps. A task whose step is not one update on one batch has a learner of its own."""
+        return Learner(self.config, objective, frozen)
 
     def resolved_config(self) -> Config:
         """Returns the config as a run stores it, with all that only the model's code can settle."""

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 from collections.abc import Callable, Collection, Sequence
 
+import grain
 import jax
 import jax.numpy as jnp
 
@@ -52,8 +53,8 @@ class WorldObjective(Objective[WalkBatch]):
     def constants(self) -> object:
         return self.source.constants()
 
-    def host_batch(self, steps: range, rows: range) -> object:
-        return self.source.host_batch(steps, rows)
+    def dataset(self, rows: range) -> grain.MapDataset | None:
+        return self.source.dataset(rows)
 
     def draw(self, inputs: BatchInputs) -> WalkBatch:
         return self.source.draw(inputs)

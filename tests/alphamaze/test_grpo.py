@@ -10,7 +10,7 @@ import pytest
 
 import maze_jax
 from examples.progress_reward import progress
-from maze_jax.alphamaze.grpo_loss import LogProbabilities, advantages, grpo_loss
+from maze_jax.alphamaze.grpo_loss import PerTokenLogps, advantages, grpo_loss
 from maze_jax.alphamaze.own_reward import OwnReward
 from maze_jax.alphamaze.reports import pass_at
 from maze_jax.config.alphamaze import GrpoSettings
@@ -29,7 +29,7 @@ COUNTED, REWARDS = np.array([[[True, True], [True, False]]]), np.array([[3.0, 1.
 
 def loss_and_gradient(settings, **others):
     def mean(own):
-        loss = grpo_loss(LogProbabilities(own, **others), COUNTED, REWARDS, GrpoSettings(**settings))
+        loss = grpo_loss(PerTokenLogps(own, **others), COUNTED, REWARDS, GrpoSettings(**settings))
         return loss.total / loss.weight, loss
 
     (value, loss), gradient = jax.value_and_grad(mean, has_aux=True)(OWN)
@@ -135,7 +135,7 @@ def test_a_reward_that_fails_leaves_a_run_that_resumes_as_if_it_had_not(half_tra
     for steps, saved in ((0, 0), (6, 6)):
         with pytest.raises(RunError, match=f"my_rewards:pay raised ZeroDivisionError.* saved at step {saved} "):
             train("broken", 16 * steps + 3)
-        assert RunFolder(tmp_path / "broken").saved_steps()[0] == saved
+        assert RunFolder(tmp_path / "broken").read().saved_steps[0] == saved
     chex.assert_trees_all_equal(train("broken", math.inf).weights, whole.weights)
 
 

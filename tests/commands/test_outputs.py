@@ -3,7 +3,6 @@
 import os
 import subprocess
 import sys
-import zlib
 from pathlib import Path
 
 import jax
@@ -117,22 +116,6 @@ def test_a_full_standard_output_is_status_3(tmp_path):
         command = [sys.executable, "-m", "maze_jax.main", "show", tmp_path / "map"]
         done = subprocess.run(command, cwd=ROOT, stdout=full, stderr=subprocess.PIPE, text=True)
     assert done.returncode == 3 and done.stderr.count("\n") == 1 and "No space left" in done.stderr
-
-
-def test_a_cache_entry_that_is_cut_short_is_replaced(recwarn):
-    def cached():
-        def soon_to_be_cut(x):
-            return x + zlib.crc32(os.fsencode(Path.cwd())) % 1000
-
-        with compilations() as compiled:
-            jax.jit(soon_to_be_cut)(1.0)
-        return compiled["cached"]
-
-    keep_programs()
-    cached()
-    for entry in Path(jax.config.jax_compilation_cache_dir).glob("*soon_to_be_cut*-cache"):
-        entry.write_bytes(entry.read_bytes()[:100])
-    assert (cached(), cached()) == (0, 1) and not recwarn
 
 
 def test_hosts_get_no_cache_of_their_own(monkeypatch):

@@ -92,7 +92,7 @@ def test_what_a_run_was_made_from_is_an_input_from_any_folder(task, keys, out):
     with outputs_guarded():
         new_file("../errors.jsonl", overwrite=True)
         output_folder("../base/export", "*.safetensors")
-        folder.inputs().check()
+        folder.read().inputs.check()
         new_file(f"../{out}", overwrite=True)
         with pytest.raises(maze_jax.InputError, match="is an input"):
-            folder.inputs().check()
+            folder.read().inputs.check()

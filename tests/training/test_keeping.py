@@ -18,10 +18,9 @@ from maze_jax.runs.checkpoints import Checkpoints
 from maze_jax.runs.folder import RunFolder
 from maze_jax.runs.logs import MetricLog
 from maze_jax.signals import stop_at_once
-from maze_jax.training.loop import train
 from tests.support import ROOT
 from tests.training.test_loop import assert_same_run, empty_every_file, interrupt
-from tests.training.toy import Toy
+from tests.training.toy import Toy, train
 
 pytestmark = pytest.mark.usefixtures("unoptimised_module")
 ONE_BY_ONE = {"steps_per_call": 1}
@@ -37,7 +36,7 @@ def test_a_result_and_its_weights_outlast_a_failed_extension(tmp_path):
     assert described.figures[0].value == 0.5 and described.notes[0] == "unfinished: step 4 of 20"
 
     interrupt(folder.path, 19)
-    assert folder.result() == result and folder.current_result() is None and folder.saved_steps() == [19, 18, 4]
+    assert folder.result() == result and folder.current_result() is None and folder.read().saved_steps == [19, 18, 4]
     assert train(Toy(short), folder) == result == folder.current_result()
     with pytest.raises(InputError, match="steps was 19, now 10"):
         train(Toy({"steps": 10}), folder)
@@ -54,19 +53,24 @@ def test_a_report_gives_the_step_of_the_checkpoint_and_a_score_of_weights_in_it(
     assert late.figures[0].value == 0.25 and late.notes == ["unfinished: step 6 of 20", "scored at step 5"]
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize(
-    "fault", [OSError(errno.EIO, "Input/output error"), ValueError("UNAVAILABLE: try later"), RuntimeError("reset")]
-)
-def test_a_read_error_is_not_damage(fault, tmp_path, monkeypatch):
-    def restore(self, step, wanted):
-        raise ValueError("cannot restore") from fault
+def test_a_read_error_is_not_damage(tmp_path, monkeypatch):
+    restore = Checkpoints._restore
+
+    def restore_elsewhere(self, step, wanted):
+        if str(tmp_path) in str(self._path):
+            raise ValueError("UNAVAILABLE: try later")  # TensorStore has this type for every fault.
+        return restore(self, step, wanted)
+
+    def copy(source, target):
+        raise OSError(errno.EIO, "Input/output error")
 
     interrupt(tmp_path, 7)
-    monkeypatch.setattr(Checkpoints, "_restore", restore)
+    monkeypatch.setattr(Checkpoints, "_restore", restore_elsewhere)
+    assert Checkpoints(RunFolder(tmp_path).path).newest(resuming=True).step == 7  # The second attempt succeeds.
+    monkeypatch.setattr(checkpoints, "_copy_tree", copy)
     with pytest.raises(RunError, match="It is left as it is"):
         train(Toy(), RunFolder(tmp_path))
-    assert RunFolder(tmp_path).saved_steps() == [7, 6] and not list(tmp_path.glob("damaged*"))
+    assert RunFolder(tmp_path).read().saved_steps == [7, 6] and not list(tmp_path.glob("damaged*"))
 
 
 def test_a_damaged_checkpoint_is_kept_in_a_bucket_too(tmp_path, monkeypatch):
@@ -130,9 +134,9 @@ def test_a_stop_that_a_library_catches_still_stops():
 def test_a_signal_does_not_wait_for_a_call_that_holds_the_thread():
     program = """
 import hashlib
-from maze_jax.signals import MAY_END_PROCESS, stop_at_once
+from maze_jax.signals import MAY_END_PROCESS, exit_on_signal
 MAY_END_PROCESS.set()
-with stop_at_once("in a long call"):
+with exit_on_signal():
     print(flush=True)
     hashlib.pbkdf2_hmac("sha512", b"", b"", 2**31 - 1)
 """
@@ -141,8 +145,8 @@ with stop_at_once("in a long call"):
             process.stdout.readline()
             with pytest.raises(subprocess.TimeoutExpired):
                 process.wait(0.3)
-            process.terminate()
-            assert process.wait(120) == 128 + signal.SIGTERM
+            process.send_signal(signal.SIGINT)
+            assert process.wait(120) == -signal.SIGINT
         finally:
             process.kill()
 
@@ -153,6 +157,7 @@ def test_a_bucket_gets_the_events_that_a_disk_gets(tmp_path, monkeypatch):
         with MetricLog(RunFolder(tmp_path / name).path, 0) as log:
             log.add({"step": 4, "loss": 0.5})
             log.flush()
+        assert RunFolder(tmp_path / name).metrics() == [{"step": 4, "loss": 0.5}]
         (file,) = (tmp_path / name / "tensorboard").iterdir()
         return file.read_bytes()
 
@@ -176,7 +181,7 @@ def test_a_mounted_bucket_that_cannot_move_a_folder_saves_and_resumes(tmp_path, 
     folder = RunFolder(tmp_path / "mounted")
     train(Toy({"steps": 10}), folder)
     (tmp_path / "mounted/checkpoints/12/last").mkdir(parents=True)  # As a kill during a save leaves it.
-    assert folder.saved_steps() == [10, 6]
+    assert folder.read().saved_steps == [10, 6]
     train(Toy(), folder)
     ours, theirs = (Checkpoints(RunFolder(tmp_path / name).path).newest() for name in ("mounted", "unbroken"))
     chex.assert_trees_all_equal(ours.groups, theirs.groups)

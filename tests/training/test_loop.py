@@ -17,9 +17,9 @@ from maze_jax.errors import InputError, Interrupted, RunError
 from maze_jax.io import locks
 from maze_jax.runs.checkpoints import Checkpoints
 from maze_jax.runs.folder import RunFolder
-from maze_jax.training.loop import train
+from maze_jax.training.step import Learner
 from tests.support import logged
-from tests.training.toy import Line, Toy
+from tests.training.toy import Line, Toy, train
 
 pytestmark = pytest.mark.usefixtures("unoptimised_module")
 
@@ -34,14 +34,16 @@ def assert_same_run(path, other):
 
 
 def interrupt(path, step, changes=(), number=signal.SIGTERM):
-    class Signalled(Line):
-        def host_batch(self, steps, rows):
-            if step - 1 in steps:
+    class Signalled(Learner):
+        def finish_call(self, state, metrics, aux):
+            if state.step == step:
                 os.kill(os.getpid(), number)
-            return super().host_batch(steps, rows)
+            return super().finish_call(state, metrics, aux)
 
+    toy = Toy({"steps_per_call": 1, **dict(changes)})
+    toy.learner = lambda objective, frozen: Signalled(toy.config, objective, frozen)
     with pytest.raises(Interrupted, match="run the same command to resume") as stopped:
-        train(Toy({"steps_per_call": 1, **dict(changes)}, objective=Signalled()), RunFolder(path))
+        train(toy, RunFolder(path))
     assert stopped.value.exit_status == 128 + number
 
 
@@ -106,6 +108,30 @@ def test_a_signal_saves_and_the_run_resumes_exactly(number, unbroken, tmp_path):
     assert stored(tmp_path).step == 7
     train(Toy({"steps_per_call": 1}), RunFolder(tmp_path))
     assert_same_run(tmp_path, unbroken)
+
+
+def test_on_log_gets_each_row_and_stops_a_run_that_then_resumes_exactly(unbroken, tmp_path):
+    rows = []
+
+    def stop_at_8(row):
+        rows.append(row)
+        return row["step"] == 8
+
+    assert train(Toy({"steps_per_call": 1}), RunFolder(tmp_path), on_log=stop_at_8) is None
+    assert stored(tmp_path).step == 8 and rows == RunFolder(tmp_path).metrics()
+
+    with pytest.raises(ZeroDivisionError):
+        train(Toy({"steps_per_call": 1}), RunFolder(tmp_path), on_log=lambda row: 1 / 0)
+    assert stored(tmp_path).step == 10
+    train(Toy({"steps_per_call": 1}), RunFolder(tmp_path))
+    assert_same_run(tmp_path, unbroken)
+
+
+def test_a_metric_that_is_not_declared_is_named(tmp_path):
+    line = Line()
+    line.metric_names = ()
+    with pytest.raises(InputError, match=r"has the metrics \['accuracy'\], but its metric_names are \[\]"):
+        train(Toy(objective=line), RunFolder(tmp_path))
 
 
 def flip_a_bit(step):

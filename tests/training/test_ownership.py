@@ -111,7 +111,7 @@ def test_one_s_own_run_does_not_import_another_file_of_the_same_name(run, tmp_pa
 def test_a_generator_and_a_memory_are_code_too(task, keys, assets, as_stranger):
     folder = RunFolder("run")
     folder.begin(config_for(task, keys), {}, assets)
-    folder.check_code()
+    folder.read().check_code()
     as_stranger()
     assert_refused("run", "no record")
 

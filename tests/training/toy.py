@@ -5,9 +5,15 @@ import jax.numpy as jnp
 import numpy as np
 
 from maze_jax.reporting.reports import Scores
+from maze_jax.training import job
 from maze_jax.training.objective import Loss, Objective, Weights
 from maze_jax.training.task import Task
 from tests.support import config_for
+
+
+def train(task, folder, **options):
+    with folder.held() as state:
+        return job.train(task, folder, state, **options).state.result
 
 
 class Line(Objective):

@@ -133,7 +133,7 @@ def test_a_subclass_has_the_options_that_it_passes_on_and_an_older_run_needs_non
     with pytest.raises(InputError, match="its options are rate, sizes, label, norm, more, gaps"):
         typed_options(load_config("configs/seq.py", settings | {"model.options.gap": 1}))
     older = load_config("configs/seq.py", own := {"model.name": "examples.conv_gru:ConvGru"})
-    assert config_to_train("configs/seq.py", own, RunFolder(untrained_run(tmp_path, older))) == older
+    assert config_to_train("configs/seq.py", own, RunFolder(untrained_run(tmp_path, older)).read()) == older
 
 
 @pytest.mark.slow

@@ -9,7 +9,7 @@ import pytest
 
 from maze_jax.devices import parallel
 from maze_jax.training.optimizer import make_optimizer
-from maze_jax.training.step import State, Stepper
+from maze_jax.training.step import Learner, State
 from maze_jax.training.stored import open_run
 from maze_jax.training.task import make_task
 from maze_jax.world.answers import POSITION
@@ -158,14 +158,13 @@ def test_the_generated_loop_compiles_once_and_moves_nothing_from_the_host(caplog
     monkeypatch.setattr(type(objective), "losses", chex.assert_max_traces(type(objective).losses, n=1))
     trainable, frozen = task.init(jax.random.key(0))
     state = parallel.replicate(State(np.int32(0), trainable, make_optimizer(task.config).init(trainable)))
-    stepper = Stepper(task.config, objective, frozen)
+    learner = Learner(task.config, objective, frozen)
     compilations = []
     with jax.transfer_guard("disallow"), jax.log_compiles():
         for count in (1, 5, 20):
             caplog.clear()
-            host_batch = stepper.host_batch(range(count))
-            state, metrics = stepper(state, host_batch, count)
-            assert not jax.tree.leaves(host_batch) and len(metrics) == count and np.isfinite(metrics).all()
+            state, metrics, *_ = learner.advance(state, [()] * count, count)
+            assert objective.dataset(learner.host_rows) is None and len(metrics) == count and np.isfinite(metrics).all()
             compilations.append(caplog.text.count("Finished XLA compilation"))
     assert state.step == 26 and compilations[0] > 0 and compilations[1:] == [0, 0]
 

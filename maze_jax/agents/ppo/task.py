@@ -19,8 +19,9 @@ from maze_jax.config.players import PpoConfig, PpoSettings
 from maze_jax.env.maze import Maze
 from maze_jax.env.rules import initial_state
 from maze_jax.env.variants import RULES
-from maze_jax.nn.spec import ModuleSpec
+from maze_jax.nn.spec import ModuleSpec, Parameters
 from maze_jax.training.objective import BatchInputs, Loss, Objective, Weights
+from maze_jax.training.on_policy import OnPolicyLearner
 from maze_jax.trees import take
 
 
@@ -48,7 +49,6 @@ class PpoObjective(Objective[Episode]):
     spec: ModuleSpec[PolicyNetwork]
     pool: Maze
     origin: Json
-    updates_per_batch: int
 
     metric_names = ("wins", "reward", "entropy")
     shown = ("wins", "reward")
@@ -147,7 +147,10 @@ class PpoTask(PlayerTask):
     network_base = PolicyNetwork
 
     def objective(self) -> PpoObjective:
-        return PpoObjective(self.config, self.spec, self.pool, self.pool_provenance(), self.config.ppo.updates)
+        return PpoObjective(self.config, self.spec, self.pool, self.pool_provenance())
+
+    def learner(self, objective: Objective, frozen: Parameters) -> OnPolicyLearner:
+        return OnPolicyLearner(self.config, objective, frozen, self.config.ppo.updates)
 
     def player(self, weights: Weights) -> PolicyPlayer:
         return PolicyPlayer(self.spec, weights.trainable)

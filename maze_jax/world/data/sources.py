@@ -1,9 +1,9 @@
 """Where a world task's batches and held-out sets come from: the stream, a fixed generated set, or files."""
 
-import functools
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
+import grain
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -49,8 +49,8 @@ class StreamSource:
     def constants(self) -> object:
         return ()
 
-    def host_batch(self, steps: range, rows: range) -> object:
-        return ()
+    def dataset(self, rows: range) -> None:
+        return None
 
     def draw(self, inputs: BatchInputs) -> WalkBatch:
         bucket = jax.random.choice(inputs.step_key, len(self.shapes), p=self._members.sum(1))
@@ -72,15 +72,17 @@ class DatasetSource:
         self.shapes = [bucket.shape for bucket in self._buckets]
         self.shares = np.array([len(bucket.members) for bucket in self._buckets]) / len(dataset)
         self._resident = sum(x.nbytes for x in jax.tree.leaves(dataset.walks)) <= config.data.device_megabytes << 20
-        members = [bucket.members for bucket in self._buckets]
-        self._plan = functools.cache(functools.partial(batch_plan, members, config.batch_size, config.seed))
+        self._config = config
 
     def constants(self) -> object:
         return self._walks if self._resident else ()
 
-    def host_batch(self, steps: range, rows: range) -> object:
-        planned = self._plan(rows)[steps.start : steps.stop].batch(len(steps))[0]
-        return planned if self._resident else planned | {"walks": take(self._walks, planned["index"])}
+    def dataset(self, rows: range) -> grain.MapDataset:
+        members = [bucket.members for bucket in self._buckets]
+        plan = batch_plan(members, self._config.batch_size, self._config.seed, rows)
+        if self._resident:
+            return plan
+        return plan.map(lambda batch: batch | {"walks": take(self._walks, batch["index"])})
 
     def draw(self, inputs: BatchInputs) -> WalkBatch:
         walks = take(inputs.constants, inputs.host_batch["index"]) if self._resident else inputs.host_batch["walks"]
