@@ -31,11 +31,25 @@ PRESETS: dict[str, dict[str, Any]] = {
         "data.eval_families": ("5x5-pits-8step",),
         "data.eval_size": 2000,
     },
+    # No stage of the game has a 6x5 board, so the model trains on none of the game's layouts.
+    "classic": CELLULAR
+    | {
+        "steps": 8000,
+        "batch_size": 64,
+        "eval_every": 1000,
+        "checkpoint_every": 1000,
+        "select": "last",
+        "model.jump_width": 16,
+        "data.families": ("6x5-varied", "6x5-crowded"),
+        "data.horizons": (2, 6, 12),
+        "data.eval_size": 1200,
+    },
 } | {name: model | _SMALL_BOARDS | {"steps": 100_000} for name, model in PAPER_MODELS.items()}
 DESCRIPTIONS = {
     "": "The main job: cellular on small boards, in a few minutes",
     "extrapolate": "cellular on 5x5 boards, trained long enough to hold on any size",
     "pits": "cellular with jumps, on boards with pits",
+    "classic": "cellular for the classic game, with long rivers, pits and the exit key: builtin:cellular",
 } | {name: f"{text}, at the paper's size: for a GPU" for name, text in PAPER_DESCRIPTIONS.items()}
 
 

@@ -12,14 +12,14 @@ from absl import logging
 
 from maze_jax.errors import InputError
 
-MECHANICS = ("keys", "rivers", "pits", "varied", "mixed")
+MECHANICS = ("keys", "rivers", "pits", "varied", "mixed", "crowded")
 MAX_GENERATED_SIDE = 64
 MAX_WINNABLE_SIDE = 12  # Beyond this, too few mazes are without a trap.
 MAX_ACTIONS = 100_000
 POOL_PREFIX = "files:"
 STAGE_PREFIX = "stage:"
 DEFAULT_HORIZONS = {"seq": 8, "per_step": 1, "text": 50}
-_MIN_MIXED_CELLS = 12
+_MIN_CELLS = {"mixed": 12, "crowded": 16}
 _GENERATED = re.compile(r"([0-9]{1,6})x([0-9]{1,6})-([a-z]+)(-winnable)?(?:-([0-9]{1,9})step)?")
 _OWN = re.compile(rf"({POOL_PREFIX}.+?|{STAGE_PREFIX}.*?|\w+(?:\.\w+)*:\w+)(?:-([0-9]{{1,9}})step)?")
 
@@ -100,8 +100,9 @@ class Family:
             raise InputError(f"{text!r} is too small: boards start at 2x3, below which a split could be empty")
         if max(family.rows, family.columns) > MAX_GENERATED_SIDE:
             raise InputError(f"{text!r} is too large: boards go up to {MAX_GENERATED_SIDE} cells a side")
-        if family.mechanics == "mixed" and cells < _MIN_MIXED_CELLS:
-            raise InputError(f"{text!r} is too small: all the mechanics together need {_MIN_MIXED_CELLS} cells")
+        min_cells = _MIN_CELLS.get(family.mechanics, 0)
+        if cells < min_cells:
+            raise InputError(f"{text!r} is too small: all the mechanics together need {min_cells} cells")
         if family.winnable and family.mechanics != "keys" and max(family.rows, family.columns) > MAX_WINNABLE_SIDE:
             raise InputError(
                 f"{text!r} is too large: above {MAX_WINNABLE_SIDE} cells a side, nearly every maze has a trap"
