@@ -48,7 +48,7 @@ def write(file: epath.Path | None, make: Callable[[], object], what: str = "") -
     if file is None:
         return ""
     from maze_jax.devices.cluster import on_leader
-    from maze_jax.env.picture import encoded
+    from maze_jax.plot_style import encoded
 
     content: Any = make()
     on_leader(

@@ -99,9 +99,10 @@ class Maze(struct.PyTreeNode):
 
     def _repr_png_(self) -> bytes | None:
         """For a notebook. A stack of mazes has no picture."""
-        from maze_jax.env import picture  # Late, since Matplotlib is slow to import.
+        from maze_jax.env.picture import maze_figure  # Late, since Matplotlib is slow to import.
+        from maze_jax.plot_style import encoded
 
-        return picture.encoded(picture.maze_figure(self), "png") if self.tiles.ndim == 2 else None
+        return encoded(maze_figure(self), "png") if self.tiles.ndim == 2 else None
 
 
 def pad_maze(maze: Maze, canvas: tuple[int, int]) -> Maze:

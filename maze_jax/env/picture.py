@@ -1,6 +1,5 @@
 """A maze as a picture. Cell (row, column) is centred on x = column, y = row."""
 
-import io
 import string
 from collections.abc import Sequence
 from typing import Protocol
@@ -15,12 +14,11 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Circle, Patch
 from matplotlib.ticker import MaxNLocator
 
+from maze_jax import plot_style
 from maze_jax.aliases import Tree
 from maze_jax.env.cells import MAX_PITS, MOVES, Action, Side, Tile
 
-PLAYER_COLOUR = "#d1495b"
-PAGE_INCHES = 10.0  # No figure is wider, so that its text can be read where a page shows it whole.
-DPI = 100
+PLAYER_COLOUR = plot_style.VERMILION
 
 _SYMBOLS = " KTE~↑↓←→123456789"  # Indexed by Tile.
 _OBJECT = (1, 0.95, 0.75)
@@ -36,7 +34,7 @@ _NAMES = {
     Tile.PIT: "pit, to the next",
 }
 _FULL_SIZE_CELL = 0.8  # Inches. In a smaller cell, symbols and lines shrink with it.
-_LEGEND_COLUMN = 1.9  # Inches.
+_LEGEND_COLUMN = 1.6  # Inches.
 
 
 class Board(Protocol):
@@ -62,12 +60,19 @@ def symbol_scale(cell_inches: float) -> float:
     return min(1.0, cell_inches / _FULL_SIZE_CELL)
 
 
+def _symbol_points(scale: float) -> float:
+    """Returns the type size of a cell's symbol. It is smaller than other text only where the cell cannot hold more."""
+    cell_points = 72 * _FULL_SIZE_CELL * scale
+    return min(max(15 * scale**0.8, plot_style.TEXT_POINTS), 0.8 * cell_points)
+
+
 def label_axes(axes: Axes, maze: Board) -> None:
     """Numbers the rows and columns, and leaves room for a move through the exit."""
     rows, columns = np.asarray(maze.size).tolist()
     axes.set(xlim=(-0.8, columns - 0.2), ylim=(rows - 0.2, -0.8), aspect="equal", xlabel="Column", ylabel="Row")
     axes.xaxis.set_ticks(_ticks(columns))
     axes.yaxis.set_ticks(_ticks(rows))
+    plot_style.size_labels(axes)
     axes.tick_params(length=0, pad=0)
     axes.set_frame_on(False)
 
@@ -107,7 +112,7 @@ def draw_maze(axes: Axes, maze: Board, scale: float) -> None:
     walls = wall_segments(np.argwhere((sides == Side.WALL) | (sides == Side.MONOLITH)))
     axes.add_collection(LineCollection(walls, color="black", linewidth=3 * scale, capstyle="round"), autolim=False)
     for (row, column), symbol in symbols.items():
-        axes.text(column, row, symbol, ha="center", va="center", size=15 * scale**0.8)
+        axes.text(column, row, symbol, ha="center", va="center", size=_symbol_points(scale))
     row, column = np.asarray(maze.start).tolist()
     axes.add_patch(Circle((column, row), 0.21, edgecolor=PLAYER_COLOUR, fill=False, linewidth=1.3 * scale))
 
@@ -125,7 +130,7 @@ def draw_believed_map(axes: Axes, shut_HW4: np.ndarray, symbols_HW: np.ndarray, 
     colours[:, 3] = np.clip(shut[*walls.T], 0, 1) ** 2  # Squared, since the eye takes half opacity for more.
     axes.add_collection(LineCollection(wall_segments(walls), colors=colours, linewidth=3 * scale), autolim=False)
     for row, column in np.argwhere(symbols_HW != " ").tolist():
-        axes.text(column, row, symbols_HW[row, column], ha="center", va="center", size=15 * scale**0.8)
+        axes.text(column, row, symbols_HW[row, column], ha="center", va="center", size=_symbol_points(scale))
 
 
 def _pit_symbols(maze: Board) -> dict[tuple[int, int], str]:
@@ -159,7 +164,7 @@ def legend_handles(maze: Board) -> list[Artist]:
         names[Tile.CHEST] = "T: target"
     if "b1" in _pit_symbols(maze).values():
         names[Tile.PIT] = "pit, to the next of its letter"
-    start = Line2D([], [], color=PLAYER_COLOUR, marker="o", markersize=9, fillstyle="none", ls="", label="start")
+    start = Line2D([], [], color=PLAYER_COLOUR, marker="o", markersize=6, fillstyle="none", ls="", label="start")
     tiles = [Patch(color=_GROUND[tile], label=name) for tile, name in names.items() if tile in np.asarray(maze.tiles)]
     gear = [Patch(color=_GEAR, label=f"{symbol}: {name}") for symbol, name in _gear_on_board(maze).values()]
     return [start, *tiles, *gear]
@@ -170,22 +175,24 @@ def legend_columns(figure_inches: float) -> int:
 
 
 def add_legend(figure: Figure, handles: Sequence[Artist]) -> None:
-    columns = legend_columns(figure.get_figwidth())
-    figure.legend(handles=handles, loc="outside lower center", ncols=columns, frameon=False, fontsize=9)
+    """Puts the legend below everything else in the figure."""
+    figure.legend(
+        handles=handles,
+        loc="outside lower center",
+        ncols=legend_columns(figure.get_figwidth()),
+        frameon=False,
+        fontsize=plot_style.TEXT_POINTS,
+        handlelength=1.6,
+        columnspacing=1,
+    )
 
 
 def maze_figure(maze: Board) -> Figure:
-    longest = int(np.max(maze.size))
-    side = float(np.clip(0.3 * longest, 4, PAGE_INCHES - 0.5))
-    figure = Figure(figsize=(side + 0.5, side + 1), dpi=DPI, layout="constrained")
+    """Draws the maze alone."""
+    side = plot_style.COLUMN_INCHES - 0.4
+    figure = plot_style.new_figure(side + 1)
     axes = figure.add_subplot()
     label_axes(axes, maze)
-    draw_maze(axes, maze, symbol_scale(side / (longest + 0.6)))
+    draw_maze(axes, maze, symbol_scale(side / (int(np.max(maze.size)) + 0.6)))
     add_legend(figure, legend_handles(maze))
     return figure
-
-
-def encoded(figure: Figure, file_format: str) -> bytes:
-    file = io.BytesIO()
-    figure.savefig(file, format=file_format)
-    return file.getvalue()

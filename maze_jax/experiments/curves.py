@@ -1,23 +1,24 @@
-"""Learning curves: a colour for each arm, and a line for each of its seeds."""
+"""Learning curves: a style for each arm, and a line for each of its seeds."""
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.ticker import LogFormatter
 
+from maze_jax import plot_style
 from maze_jax.aliases import Json
 from maze_jax.config.models import OWN_KEYS
 from maze_jax.config.schema import Config
 from maze_jax.config.world import WorldConfig
-from maze_jax.env.picture import DPI, PAGE_INCHES
 from maze_jax.experiments.comparison import Arm
 from maze_jax.reporting.pictures import legend
 from maze_jax.reporting.tables import printable
 
-_COLUMNS = 2
+_PANEL_INCHES = 1.5
+_MARKERS_PER_LINE = 6
 _BY_TASK = {
     "alphamaze_grpo": "GRPO's objective",
     "lm_memory": "nats an answer",
@@ -37,18 +38,17 @@ def learning_curves(arms: Sequence[Arm]) -> Figure:
     by_examples = len({arm.settings["batch_size"] for arm in arms}) > 1
     logs = [[folder.metrics() for folder in arm.runs.values()] for arm in arms]
     panels = _panels(arms, logs)
-    rows = math.ceil(len(panels) / _COLUMNS)
-    figure = Figure(figsize=(PAGE_INCHES, 3 * rows), dpi=DPI, layout="constrained")
+    figure = plot_style.new_figure(_PANEL_INCHES * len(panels))
     for place, (title, keys) in enumerate(panels.items(), 1):
-        axes = figure.add_subplot(rows, _COLUMNS, place)
+        axes = figure.add_subplot(len(panels), 1, place)
         for number, key in keys.items():
             settings = arms[number].settings
             for log in logs[number]:
                 logged = [row for row in log if row.get(key) is not None and row["step"] <= settings["steps"]]
                 steps = np.array([row["step"] for row in logged])
                 seen = steps * settings["batch_size"] if by_examples else steps
-                marker = "o" if key.startswith("valid/") or len(logged) == 1 else ""
-                axes.plot(seen, [row[key] for row in logged], **_style(number), marker=marker, ms=3, lw=1.2, alpha=0.8)
+                spacing = max(1, len(logged) // _MARKERS_PER_LINE)
+                axes.plot(seen, [row[key] for row in logged], **_style(number), markevery=spacing)
         _label(axes, title, "Examples seen" if by_examples else "Step")
     legend(figure, [Line2D([], [], **_style(number)) for number in range(len(arms))], [arm.name for arm in arms])
     return figure
@@ -80,13 +80,16 @@ def _loss_unit(config: Config) -> str:
 
 
 def _style(number: int) -> Json:
-    return {"color": f"C{number}", "linestyle": ["-", "--", ":", "-."][number // 10 % 4]}
+    return plot_style.line_style(number)._asdict()
 
 
 def _label(axes: Axes, title: str, across: str) -> None:
     is_positive = all(np.all(np.asarray(line.get_ydata()) > 0) for line in axes.lines)
-    axes.set_title(title, parse_math=False)
+    axes.set_title(title, size=plot_style.TITLE_POINTS, pad=3, parse_math=False, wrap=True)
     axes.set(xlabel=across, yscale="linear" if title in _RATES or not is_positive else "log")
+    if axes.get_yscale() == "log":  # The default writes powers of ten, whose exponents are too small to read.
+        axes.yaxis.set_major_formatter("{x:g}")
+        axes.yaxis.set_minor_formatter(LogFormatter())
     axes.set_xlim(left=0)
-    axes.locator_params("x", nbins=5)
-    axes.grid(alpha=0.3)
+    axes.locator_params("x", nbins=4)
+    plot_style.style_chart(axes)

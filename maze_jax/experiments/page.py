@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from maze_jax.errors import InputError
 from maze_jax.experiments.comparison import Arm
 from maze_jax.experiments.curves import learning_curves
-from maze_jax.reporting.pictures import html_image
+from maze_jax.plot_style import html_image
 from maze_jax.reporting.scene import Mistake
 from maze_jax.reporting.tables import Table, as_html, printable
 from maze_jax.runs.folder import RunFolder

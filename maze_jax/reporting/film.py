@@ -20,9 +20,11 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Circle, Rectangle
 from PIL import Image
 
+from maze_jax import plot_style
 from maze_jax.aliases import Tree
 from maze_jax.env import picture
 from maze_jax.env.maze import Maze
+from maze_jax.plot_style import COLUMN_INCHES, TEXT_POINTS, TITLE_POINTS
 from maze_jax.reporting import marks
 from maze_jax.reporting.marks import Cell, Kind, Mark
 
@@ -33,15 +35,21 @@ _COLOUR_BARS = {
     _FRAME: ("gray", "Brightness: change from the usual state\n(hue: principal components)"),
     _BELIEF: ("Oranges", "Probability"),
 }
-_PREDICTED_COLOUR = "#00868b"
+_PREDICTED_COLOUR = plot_style.GREEN
 
 _MAX_STRIP_FRAMES = 20
-_MAX_STRIP_COLUMNS = 5
+_MAX_STRIP_COLUMNS = 3  # With more, the frames' titles would run into each other.
+_MIN_STRIP_CELL = 0.125  # Inches. A smaller cell cannot hold a legible symbol.
+_AXIS_INCHES = 0.4  # What an axis takes with its ticks and its label.
 _MAX_ANIMATION_PIXELS = 600_000_000  # Over all frames, which Pillow holds at a byte a pixel while it writes a GIF.
+_ANIMATION_DPI = 150
+_MIN_ANIMATION_CELL = 24  # Pixels, as far as the width allows.
+_MAX_ANIMATION_WIDTH = 1000  # Pixels.
+_VIDEO_DPI = 128  # A power of two, so that no pixel is lost to rounding.
 _VIDEO_BLOCK = 16  # Pixels. Video encoders want sides that are a multiple of this.
 _PALETTE_FRAMES = 8
 # Beyond these, the numbers of the actions would hide the arrows.
-_SMALLEST_NUMBERED_CELL = 0.45  # Inches.
+_MIN_NUMBERED_CELL = 0.33  # Inches.
 _MAX_NUMBERED_ACTIONS = 99
 _MARGIN_CELLS = 0.6  # What `label_axes` adds to the board's rows and columns.
 
@@ -84,7 +92,10 @@ class Film:
 
     @functools.cached_property
     def colours_FHW3(self) -> np.ndarray:
-        """The hue is the first three principal components. A place is bright where it departs from its usual state."""
+        """The frames as colours. The hue is the first three principal components.
+
+        A place is bright where it departs from its usual state.
+        """
         frames_FHWD = self.frames_FHWD
         assert frames_FHWD is not None
         rows = frames_FHWD.reshape(-1, frames_FHWD.shape[-1])
@@ -98,16 +109,17 @@ class Film:
 
 def whole_walk(film: Film) -> Figure:
     """Draws every action on one board, which has its objects where they lay at the start."""
-    first, last = film.mazes[0], film.mazes[-1]
-    cell = _cell_inches(film, 0.9, picture.PAGE_INCHES - 0.6)
+    first = film.mazes[0]
+    last = film.mazes[-1]
+    cell = _cell_inches(film, COLUMN_INCHES - _AXIS_INCHES)
     scale = picture.symbol_scale(cell)
-    is_numbered = cell >= _SMALLEST_NUMBERED_CELL and len(film.steps) <= _MAX_NUMBERED_ACTIONS
+    numbers = marks.numbers_of(film.steps) if len(film.steps) <= _MAX_NUMBERED_ACTIONS else []
+    is_numbered = numbers and cell >= _MIN_NUMBERED_CELL and not marks.numbers_overlap(numbers, cell)
     handles = _legend_handles(film, "end", {Kind.MOVE: "move n (n+: also later)"} if is_numbered else {})
     if film.predicted is not None:
         handles.append(_predicted_handle(film.predicted, first))
 
-    height, width = film.extent * cell
-    figure = _figure(height + 0.55, width + 0.55, handles)
+    figure = _figure(film.extent[0] * cell + _AXIS_INCHES, COLUMN_INCHES, handles)
     axes = figure.add_subplot()
     picture.label_axes(axes, first)
     picture.draw_maze(axes, first.replace(sides=last.sides), scale)
@@ -116,46 +128,48 @@ def whole_walk(film: Film) -> Figure:
         marks.draw_marks(axes, _distinct(film.steps), scale)
         _draw_player(axes, film.cells[-1])
     if is_numbered:
-        marks.draw_numbers(axes, film.steps, scale)
+        marks.draw_numbers(axes, numbers)
     if film.predicted is not None and _is_on_board(film.predicted, first):
         corner = film.predicted[1] - 0.42, film.predicted[0] - 0.42
         axes.add_patch(Rectangle(corner, 0.84, 0.84, fill=False, edgecolor=_PREDICTED_COLOUR, linewidth=3 * scale))
-    figure.suptitle(film.ending or _count_actions(len(film.steps)), parse_math=False, wrap=True)
+    figure.suptitle(film.ending or _count_actions(len(film.steps)), size=TITLE_POINTS, parse_math=False, wrap=True)
     return figure
 
 
 def strip(film: Film) -> Figure:
-    """Draws the frames side by side, in rows that fit a page. Of a long walk, it draws evenly spaced frames."""
+    """Draws the frames side by side, in rows that fit a column. Of a long walk, it draws evenly spaced frames."""
     last = len(film.steps)
     frames = _evenly_spaced(film, _MAX_STRIP_FRAMES)
     views = film.views
     # A wide board needs a wide panel, so fewer of them share a row.
-    columns = min(len(frames), int(np.clip(30 / film.extent[1], 2, _MAX_STRIP_COLUMNS)))
+    room = COLUMN_INCHES - _AXIS_INCHES - 0.1
+    fitting = int(room / (_MIN_STRIP_CELL * film.extent[1]))
+    columns = min(len(frames), max(2, min(fitting, _MAX_STRIP_COLUMNS)))
     bands = math.ceil(len(frames) / columns)
-    cell = _cell_inches(film, 0.6, (picture.PAGE_INCHES - 0.8) / columns - 0.1)
+    cell = _cell_inches(film, room / columns - 0.05)
     scale = picture.symbol_scale(cell)
-    height, width = film.extent * cell
 
-    handles = _legend_handles(film, "player", {})
-    figure = _figure(bands * (len(views) * (height + 0.1) + 0.7) + 0.7, columns * (width + 0.1) + 0.8, handles)
+    band_height = len(views) * (film.extent[0] * cell + 0.08) + 0.3  # With the titles above and the ticks below.
+    colour_bars_height = 0.5 * (len(views) - 1)
+    figure = _figure(bands * band_height + colour_bars_height, COLUMN_INCHES, _legend_handles(film, "player", {}))
     grid = figure.add_gridspec(bands * len(views), columns)
     for number, frame in enumerate(frames):
         band, column = divmod(number, columns)
         panels = {view: figure.add_subplot(grid[band * len(views) + row, column]) for row, view in enumerate(views)}
         for view, axes in panels.items():
             _label_panel(film, view, axes)
-            axes.set_ylabel(f"{view}\n{axes.get_ylabel()}", size=9)
+            axes.set_ylabel(f"{view}\n{axes.get_ylabel()}")
             axes.yaxis.set_visible(column == 0)
             axes.xaxis.set_visible(view == views[-1])
             axes.xaxis.label.set_visible(band == bands - 1)
-        panels[_WALK].set_title(film.titles[frame], size=10, weight="bold", pad=0, parse_math=False)
+        panels[_WALK].set_title(film.titles[frame], size=TEXT_POINTS, pad=0, parse_math=False)
         _draw_board(film, panels[_WALK], frame, scale)
         _draw_frame(film, panels, frame, scale)
     every_panel = list(figure.axes)
     for view in views[1:]:
-        _add_colour_bar(figure, view, every_panel, shrink=0.4, fraction=0.03, pad=0.01)
+        _add_colour_bar(figure, view, every_panel, shrink=0.8, pad=0.05 / figure.get_figheight())
     if len(frames) <= last:
-        figure.suptitle(f"{len(frames)} of the walk's {last + 1:,} frames")
+        figure.suptitle(f"{len(frames)} of the walk's {last + 1:,} frames", size=TITLE_POINTS)
     return figure
 
 
@@ -176,23 +190,23 @@ def animation_frames(film: Film) -> Iterator[Image.Image]:
 def _shoot(film: Film, shots: Sequence[tuple[int, str]]) -> Iterator[Image.Image]:
     """Yields a picture for each frame and title, with the views in a row."""
     views = film.views
-    cell = _cell_inches(film, 0.7, (picture.PAGE_INCHES - 0.2) / len(views) - 0.5)
+    # An animation is for a screen, which has room for two columns.
+    width = COLUMN_INCHES if len(views) == 1 else 2 * COLUMN_INCHES
+    cell = _cell_inches(film, width / len(views) - _AXIS_INCHES)
     scale = picture.symbol_scale(cell)
-    height, width = film.extent * cell
-    above_and_below = 0.55 if len(views) == 1 else 1.7  # The views' names and colour bars need room.
-    figure = _figure(height + above_and_below, len(views) * (width + 0.5), _legend_handles(film, "player", {}))
-    area = figure.get_figwidth() * figure.get_figheight()
-    figure.set_dpi(min(picture.DPI, math.sqrt(_MAX_ANIMATION_PIXELS / len(film.cells) / area)))
+    above_and_below = _AXIS_INCHES if len(views) == 1 else 1.1  # The views' names and colour bars need room.
+    figure = _figure(film.extent[0] * cell + above_and_below, width, _legend_handles(film, "player", {}))
+    figure.set_dpi(_animation_dpi(figure, cell, len(film.cells)))
     panels = dict(zip(views, figure.subplots(1, len(views), squeeze=False)[0], strict=True))
     for view, axes in panels.items():
         _label_panel(film, view, axes)
-        axes.set_title(view if len(views) > 1 else "")
+        axes.set_title(view if len(views) > 1 else "", size=TITLE_POINTS, pad=0)
         if view in _COLOUR_BARS:
             _add_colour_bar(figure, view, [axes], shrink=0.8, fraction=0.05, pad=0.02)
 
     # To draw a whole figure takes ten times as long as to add what has changed to a copy of its pixels.
     canvas = FigureCanvasAgg(figure)
-    title = figure.suptitle(film.ending or film.titles[0], parse_math=False, wrap=True, color="none")
+    title = figure.suptitle(film.ending or film.titles[0], size=TITLE_POINTS, parse_math=False, wrap=True, color="none")
     canvas.draw()
     title.set_color("black")
     blank = canvas.copy_from_bbox(figure.bbox)
@@ -213,55 +227,63 @@ def _shoot(film: Film, shots: Sequence[tuple[int, str]]) -> Iterator[Image.Image
         yield Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
 
 
+def _animation_dpi(figure: Figure, cell: float, frames: int) -> float:
+    """Returns a resolution at which cells of that many inches are clear, unless the frames would not fit in memory."""
+    width, height = figure.get_size_inches()
+    wanted = max(_ANIMATION_DPI, _MIN_ANIMATION_CELL / cell)
+    return min(wanted, _MAX_ANIMATION_WIDTH / width, math.sqrt(_MAX_ANIMATION_PIXELS / (frames * width * height)))
+
+
 def last_frame(film: Film) -> np.ndarray:
     """Returns the walk's last frame as pixels. Their shape depends on the maze's canvas alone, which a pool shares."""
     maze = film.mazes[0]
     side = _VIDEO_BLOCK * int(np.clip(2 * max(maze.canvas), 26, 56))
     legend_height = _VIDEO_BLOCK * 8
     height = side + legend_height
-    figure = Figure(figsize=(side / 64, height / 64), dpi=64)  # A power of two, so that no pixel is lost to rounding.
+    figure = Figure(figsize=(side / _VIDEO_DPI, height / _VIDEO_DPI), dpi=_VIDEO_DPI)
     axes = figure.add_axes((0.1, (legend_height + 0.08 * side) / height, 0.85, 0.85 * side / height))
-    scale = picture.symbol_scale(0.85 * figure.get_figwidth() / film.extent.max()) * 1.3
+    scale = picture.symbol_scale(0.85 * figure.get_figwidth() / film.extent.max())
 
     frame = len(film.steps)
     picture.label_axes(axes, maze)
     _draw_board(film, axes, frame, scale)
     _draw_frame(film, {_WALK: axes}, frame, scale)
-    figure.suptitle(film.titles[frame], size=16, parse_math=False)
-    figure.legend(handles=_legend_handles(film, "player", {}), loc="lower center", ncols=3, frameon=False, fontsize=11)
+    figure.suptitle(film.titles[frame], size=TITLE_POINTS, parse_math=False)
+    handles = _legend_handles(film, "player", {})
+    figure.legend(handles=handles, loc="lower center", ncols=2, frameon=False, fontsize=TEXT_POINTS, labelspacing=0.1)
     canvas = FigureCanvasAgg(figure)
     canvas.draw()
     return np.array(canvas.buffer_rgba())[..., :3].copy()
 
 
-def _evenly_spaced(film: Film, most: int) -> list[int]:
+def _evenly_spaced(film: Film, max_frames: int) -> list[int]:
     """Returns the numbers of all frames, or of that many from the first to the last."""
-    return np.linspace(0, len(film.steps), min(len(film.cells), most)).round().astype(int).tolist()
+    return np.linspace(0, len(film.steps), min(len(film.cells), max_frames)).round().astype(int).tolist()
 
 
-def _cell_inches(film: Film, preferred: float, longest_side: float) -> float:
-    """Returns the size of a cell at which the board is no larger than that, and at least 3 inches if it may be."""
-    cells = float(film.extent.max())
-    return min(max(preferred, 3 / cells), longest_side / cells)
+def _cell_inches(film: Film, width: float) -> float:
+    """Returns the size of a cell at which the board fills that many inches, unless it would then be too tall."""
+    rows, columns = film.extent
+    return float(min(width / columns, 1.5 * width / rows))
 
 
 def _figure(height: float, width: float, handles: Sequence[Artist]) -> Figure:
     """Returns a figure with a legend, and that many inches for the rest, besides a line for the title."""
-    width = float(np.clip(width, 4.2, picture.PAGE_INCHES))
     legend_rows = math.ceil(len(handles) / picture.legend_columns(width))
-    figure = Figure(figsize=(width, height + 0.45 + 0.2 * legend_rows), dpi=picture.DPI, layout="constrained")
+    figure = plot_style.new_figure(height + 0.35 + 0.15 * legend_rows, width)
     picture.add_legend(figure, handles)
     return figure
 
 
 def _legend_handles(film: Film, player: str, labels: dict[Kind, str]) -> list[Artist]:
-    first, last = film.mazes[0], film.mazes[-1]
+    first = film.mazes[0]
+    last = film.mazes[-1]
     handles = picture.legend_handles(first)
     if film.steps or player != "end":
-        handles.insert(1, Line2D([], [], color=picture.PLAYER_COLOUR, marker="o", ms=9, alpha=0.6, ls="", label=player))
+        handles.insert(1, Line2D([], [], color=picture.PLAYER_COLOUR, marker="o", ms=6, alpha=0.6, ls="", label=player))
     has_blown_walls = not np.array_equal(first.sides, last.sides)
     if film.believed_walls is not None:
-        handles.append(Line2D([], [], color="black", alpha=0.35, linewidth=3, label="belief: fainter is less sure"))
+        handles.append(Line2D([], [], color="black", alpha=0.35, linewidth=2, label="belief: fainter is less sure"))
         handles.append(Line2D([], [], linestyle="", label="belief: ~ river, O pit"))
     return handles + marks.legend_handles(film.steps, labels, has_blown_walls=has_blown_walls)
 
@@ -269,7 +291,7 @@ def _legend_handles(film: Film, player: str, labels: dict[Kind, str]) -> list[Ar
 def _predicted_handle(cell: Cell, maze: Maze) -> Artist:
     if not _is_on_board(cell, maze):
         return Line2D([], [], linestyle="", label="predicted: off the board")
-    return Line2D([], [], color=_PREDICTED_COLOUR, marker="s", ms=10, mew=2, mfc="none", ls="", label="predicted end")
+    return Line2D([], [], color=_PREDICTED_COLOUR, marker="s", ms=7, mew=1.5, mfc="none", ls="", label="predicted end")
 
 
 def _is_on_board(cell: Cell, maze: Maze) -> bool:
@@ -290,8 +312,8 @@ def _add_colour_bar(figure: Figure, view: str, panels: list[Axes], **placing: Tr
     colour_map, label = _COLOUR_BARS[view]
     colours = ScalarMappable(Normalize(0, 1), colour_map)
     bar = figure.colorbar(colours, ax=panels, location="bottom", aspect=35, panchor=False, **placing)
-    bar.set_label(label, size=9)
-    bar.ax.tick_params(labelsize=8)
+    bar.set_label(label, size=TEXT_POINTS)
+    plot_style.size_labels(bar.ax)
 
 
 def _draw_board(film: Film, axes: Axes, frame: int, scale: float) -> None:

@@ -12,6 +12,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.lines import Line2D
 from matplotlib.patches import FancyArrowPatch
 
+from maze_jax import plot_style
 from maze_jax.aliases import Json
 from maze_jax.env import picture
 from maze_jax.env.cells import BOMB, LOOK, MOVES, Side, Tile, is_arrow
@@ -19,21 +20,24 @@ from maze_jax.env.maze import Maze
 
 Cell = tuple[int, int]
 
-_LONGEST_DRIFT = 2
+_MAX_DRIFT = 2
 # A mark keeps to the right of its way, so that the way back has room beside it. Both are in cells.
 _LANE = 0.11
 _NUMBER_LANE = 0.31
-_BLOWN_COLOUR = "#e07b00"
+# These two are shares of the type size.
+_DIGIT_WIDTH = 0.64
+_DIGIT_HEIGHT = 0.75
+_BLOWN_COLOUR = plot_style.PURPLE
 
 
 class Kind(enum.Enum):
-    """Each value is the mark's name in a legend, its colour and its Matplotlib marker."""
+    """Each value is the mark's name in a legend, its colour and its marker. No two kinds differ in colour alone."""
 
     MOVE = "move", picture.PLAYER_COLOUR, ">"
-    DRIFT = "carried by the river", "#1f6fb2", ">"
-    JUMP = "through a pit", "#7a4fa3", ">"
+    DRIFT = "carried by the river", plot_style.BLUE, ">"
+    JUMP = "through a pit", plot_style.BLACK, ">"
     BLOCKED = "blocked move", picture.PLAYER_COLOUR, "x"
-    LOOK = "look", "#c9a400", "D"
+    LOOK = "look", plot_style.GREEN, "D"
     BOMB = "bomb", _BLOWN_COLOUR, "*"
 
     def __init__(self, label: str, colour: str, marker: str) -> None:
@@ -48,6 +52,17 @@ class Mark(NamedTuple):
     towards: Cell
 
 
+class _Sign(NamedTuple):
+    """Where a marker stands, in cells ahead of its cell's centre and to the right, and its full size in points."""
+
+    ahead: float
+    right: float
+    size: float
+
+
+_SIGNS = {Kind.BLOCKED: _Sign(0.39, _LANE, 6), Kind.LOOK: _Sign(0.36, 0, 4), Kind.BOMB: _Sign(0.5, 0, 13)}
+
+
 def marks_of(maze: Maze, start: Cell, action: int, end: Cell, *, wins: bool) -> list[Mark]:
     """Returns the marks of an action that the rules say led from `start` to `end`, in the maze as it then was."""
     ahead = _beside(start, action % 4)
@@ -59,7 +74,7 @@ def marks_of(maze: Maze, start: Cell, action: int, end: Cell, *, wins: bool) -> 
     is_open = maze.sides[*start, action] == Side.OPEN
     marks = [Mark(Kind.MOVE if is_open else Kind.BLOCKED, start, ahead)]
     cell = ahead if is_open else start
-    for _ in range(_LONGEST_DRIFT):
+    for _ in range(_MAX_DRIFT):
         tile = int(maze.tiles[cell])
         if cell != end and is_arrow(tile):
             marks.append(Mark(Kind.DRIFT, cell, _beside(cell, tile - Tile.RIVER)))
@@ -75,24 +90,39 @@ def _beside(cell: Cell, direction: int) -> Cell:
 
 
 def draw_marks(axes: Axes, marks: Collection[Mark], scale: float, alpha: float = 1.0) -> None:
+    """Draws the marks, one kind at a time. `scale` is the board's `symbol_scale`."""
     for kind in Kind:
         chosen = [mark for mark in marks if mark.kind is kind]
         if not chosen:
             continue
         if kind is Kind.JUMP:
             _draw_jumps(axes, chosen, scale, alpha)
-        elif kind in (Kind.MOVE, Kind.DRIFT):
-            # The current keeps to the middle, between the lanes of the player's own moves.
-            tails = _points(chosen, 0.26, _LANE if kind is Kind.MOVE else 0)
-            arrows = _points(chosen, 0.48, 0) - _points(chosen, 0, 0)
-            shape: Json = {"units": "xy", "width": 0.035, "headwidth": 3.5, "headlength": 4, "headaxislength": 3.6}
-            axes.quiver(*tails.T, *arrows.T, angles="xy", scale=1, color=kind.colour, alpha=alpha, zorder=3, **shape)
+        elif kind in _SIGNS:
+            _draw_signs(axes, chosen, scale, alpha)
         else:
-            ahead, right, size = {Kind.BLOCKED: (0.39, _LANE, 6), Kind.LOOK: (0.36, 0, 4), Kind.BOMB: (0.5, 0, 13)}[
-                kind
-            ]
-            style: Json = {"markersize": size * scale, "markeredgewidth": 1.3 * scale, "alpha": alpha, "zorder": 4}
-            axes.plot(*_points(chosen, ahead, right).T, kind.marker, color=kind.colour, **style)
+            _draw_arrows(axes, chosen, scale, alpha)
+
+
+def _draw_signs(axes: Axes, marks: Sequence[Mark], scale: float, alpha: float) -> None:
+    kind = marks[0].kind
+    sign = _SIGNS[kind]
+    scale = scale**0.6  # A sign that shrank with its cell would vanish in print.
+    style: Json = {"markersize": sign.size * scale, "markeredgewidth": 1.3 * scale, "alpha": alpha, "zorder": 4}
+    axes.plot(*_points(marks, sign.ahead, sign.right).T, kind.marker, color=kind.colour, **style)
+
+
+def _draw_arrows(axes: Axes, marks: Sequence[Mark], scale: float, alpha: float) -> None:
+    kind = marks[0].kind
+    style: Json = {"units": "xy", "width": 0.035, "headwidth": 3.5, "headlength": 4, "headaxislength": 3.6}
+    if kind is Kind.MOVE:
+        lane = _LANE
+        style |= {"color": kind.colour}
+    else:  # The current is hollow, and keeps to the middle, between the lanes of the player's own moves.
+        lane = 0
+        style |= {"width": 0.06, "headwidth": 3, "facecolor": "white", "edgecolor": kind.colour, "linewidth": scale}
+    tails = _points(marks, 0.26, lane)
+    arrows = _points(marks, 0.48, 0) - _points(marks, 0, 0)
+    axes.quiver(*tails.T, *arrows.T, angles="xy", scale=1, alpha=alpha, zorder=3, **style)
 
 
 def _draw_jumps(axes: Axes, jumps: Sequence[Mark], scale: float, alpha: float) -> None:
@@ -120,20 +150,44 @@ def _points(marks: Sequence[Mark], ahead: float, right: float) -> np.ndarray:
     return cells + ahead * forward + right * forward[:, ::-1] * (-1, 1)
 
 
-def draw_numbers(axes: Axes, marks_by_step: Sequence[Sequence[Mark]], scale: float) -> None:
-    """Writes beside each move the number of the action that first made it, with a plus if others did later."""
-    steps: dict[Mark, list[int]] = {}
+class Number(NamedTuple):
+    """The text beside a move, and its centre in cells."""
+
+    text: str
+    x: float
+    y: float
+
+
+def numbers_of(marks_by_step: Sequence[Sequence[Mark]]) -> list[Number]:
+    """Returns for each move the number of the action that first made it, with a plus if others did later."""
+    steps_by_mark: dict[Mark, list[int]] = {}
     for step, marks in enumerate(marks_by_step, 1):
         if marks and marks[0].kind in (Kind.MOVE, Kind.BLOCKED):
-            steps.setdefault(marks[0], []).append(step)
-    for mark, numbers in steps.items():
+            steps_by_mark.setdefault(marks[0], []).append(step)
+    numbers = []
+    for mark, steps in steps_by_mark.items():
         [(x, y)] = _points([mark], 0.5 if mark.kind is Kind.MOVE else 0.36, _NUMBER_LANE)
-        text = f"{numbers[0]}+" if len(numbers) > 1 else str(numbers[0])
-        size = (9 if len(text) < 3 else 7) * scale**0.5
-        axes.annotate(text, (x, y), ha="center", va="center", size=size, color="#8c2333", zorder=5)
+        numbers.append(Number(f"{steps[0]}+" if len(steps) > 1 else str(steps[0]), x, y))
+    return numbers
+
+
+def numbers_overlap(numbers: Sequence[Number], cell_inches: float) -> bool:
+    """Returns whether any two numbers would run into each other, in cells of that size."""
+    em = plot_style.TEXT_POINTS / 72 / cell_inches
+    for first, second in itertools.combinations(numbers, 2):
+        mean_length = (len(first.text) + len(second.text)) / 2
+        if abs(first.x - second.x) < _DIGIT_WIDTH * em * mean_length and abs(first.y - second.y) < _DIGIT_HEIGHT * em:
+            return True
+    return False
+
+
+def draw_numbers(axes: Axes, numbers: Sequence[Number]) -> None:
+    for text, x, y in numbers:
+        axes.annotate(text, (x, y), ha="center", va="center", size=plot_style.TEXT_POINTS, color="#7a3000", zorder=5)
 
 
 def draw_blown_walls(axes: Axes, before: Maze, after: Maze, scale: float) -> None:
+    """Dots the walls that stood in the first maze and are gone in the second."""
     walls = np.argwhere(np.asarray(before.sides) != np.asarray(after.sides))
     # A wall is a side of two cells. Drawn from both, its dashes would fill each other's gaps.
     walls = walls[walls[:, 2] % 2 == 1]
@@ -146,14 +200,15 @@ def legend_handles(
 ) -> list[Artist]:
     """Names the kinds of mark that occur. `labels` replaces some of their names."""
     kinds = {mark.kind for mark in itertools.chain.from_iterable(marks_by_step)}
-    lines = {Kind.MOVE: "-", Kind.DRIFT: "-", Kind.JUMP: ":"}
-    handles: list[Artist] = [
-        Line2D(
-            [], [], color=kind.colour, marker=kind.marker, ls=lines.get(kind, ""), label=labels.get(kind, kind.label)
-        )
-        for kind in Kind
-        if kind in kinds
-    ]
+    handles = [_legend_handle(kind, labels.get(kind, kind.label)) for kind in Kind if kind in kinds]
     if has_blown_walls:
-        handles.append(Line2D([], [], color=_BLOWN_COLOUR, linewidth=3, linestyle=":", label="blown wall"))
+        handles.append(Line2D([], [], color=_BLOWN_COLOUR, linewidth=2, linestyle=":", label="blown wall"))
     return handles
+
+
+def _legend_handle(kind: Kind, label: str) -> Artist:
+    lines = {Kind.MOVE: "-", Kind.DRIFT: "-", Kind.JUMP: ":"}
+    handle = Line2D([], [], color=kind.colour, marker=kind.marker, ms=4.5, ls=lines.get(kind, ""), lw=1, label=label)
+    if kind is Kind.DRIFT:
+        handle.set_markerfacecolor("white")
+    return handle

@@ -1,7 +1,5 @@
-"""Figures as files, and the legend of a chart."""
+"""Animations as files, and the legend of a chart."""
 
-import base64
-import html
 import io
 import textwrap
 from collections.abc import Iterator, Sequence
@@ -10,7 +8,7 @@ from matplotlib.artist import Artist
 from matplotlib.figure import Figure
 from PIL import Image
 
-from maze_jax.env.picture import encoded
+from maze_jax import plot_style
 from maze_jax.reporting.tables import printable
 
 # In milliseconds. A long animation runs faster, so that it lasts about a minute.
@@ -18,8 +16,8 @@ _SLOWEST_FRAME = 700
 _FASTEST_FRAME = 100
 _MINUTE = 60_000
 
-_LEGEND_CHARACTERS = 120  # In a line across a page.
-_LEGEND_LINE = 0.22  # Inches.
+_LEGEND_CHARACTERS = 50  # In a line across the figure.
+_LEGEND_LINE = 0.15  # Inches.
 
 
 def animation(frames: Iterator[Image.Image], count: int) -> bytes:
@@ -37,10 +35,14 @@ def legend(figure: Figure, handles: Sequence[Artist], names: Sequence[str]) -> N
     columns = max(1, _LEGEND_CHARACTERS // (max(map(len, texts)) + 10))
     lines = sum(text.count("\n") + 1 for text in texts)
     figure.set_figheight(figure.get_figheight() + _LEGEND_LINE * (1 + lines / columns))
-    for text in figure.legend(handles, texts, loc="outside lower center", ncols=columns, frameon=False).get_texts():
+    drawn = figure.legend(
+        handles,
+        texts,
+        loc="outside lower center",
+        ncols=columns,
+        frameon=False,
+        fontsize=plot_style.TEXT_POINTS,
+        handlelength=3.2,  # Long enough to show the dashes on both sides of the marker.
+    )
+    for text in drawn.get_texts():
         text.set_parse_math(False)  # A run's name is text, whatever dollar signs it has.
-
-
-def html_image(figure: Figure, description: str) -> str:
-    content = base64.b64encode(encoded(figure, "png")).decode()
-    return f'<img alt="{html.escape(description)}" src="data:image/png;base64,{content}">'

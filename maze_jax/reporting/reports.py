@@ -17,32 +17,34 @@ GIVEN = "given"  # The split of records or mazes that the caller names.
 
 
 class Report(msgspec.Struct, frozen=True):
+    """A result. Its fields make the JSON, and `blocks` makes the text and the HTML."""
+
     NOT_IN_JSON: ClassVar[tuple[str, ...]] = ()
     INTERVAL: ClassVar[str] = ""  # A field that is None where there are too few layouts, which the JSON then says.
 
     def to_dict(self) -> Json:
-        """What the verb prints with `--json`. An optional field that is None is left out."""
-        values = ((name, getattr(self, name), is_required) for name, is_required in _json_fields(type(self)))
-        fields = {name: _plain(value) for name, value, is_required in values if is_required or value is not None}
+        """Returns what the verb prints with `--json`. An optional field that is None is left out."""
+        fields = {}
+        for name, is_required in _json_fields(type(self)):
+            value = getattr(self, name)
+            if is_required or value is not None:
+                fields[name] = _plain(value)
         if self.INTERVAL and getattr(self, self.INTERVAL) is None:
             fields |= {self.INTERVAL: None, "no_interval": TOO_FEW_LAYOUTS}
         return fields
 
     def blocks(self) -> list[Section]:
-        """The report for people."""
+        """Returns the paragraphs and tables that people read."""
         return [Table(["Name", "Value"], [[name, str(value)] for name, value in self.to_dict().items()])]
 
     def replace(self, **changes: object) -> Self:
         return msgspec.structs.replace(self, **changes)
 
     def __repr__(self) -> str:
-        shown = filter(None, self.blocks())
-        return "\n\n".join(each.markdown() if isinstance(each, Table) else printable_lines(each) for each in shown)
+        return "\n\n".join(_as_text(block) for block in self.blocks() if block)
 
     def _repr_html_(self) -> str:
-        paragraph = '<pre style="white-space: pre-wrap">{}</pre>'.format
-        shown = filter(None, self.blocks())
-        return "\n".join(each.html() if isinstance(each, Table) else paragraph(as_html(each)) for each in shown)
+        return "\n".join(_as_html(block) for block in self.blocks() if block)
 
 
 class Prediction(Report, frozen=True, kw_only=True):
@@ -53,6 +55,8 @@ class Prediction(Report, frozen=True, kw_only=True):
 
 
 class Predictions(Report, frozen=True):
+    """A model's answers, in the order of the records."""
+
     records: int
     predictions: Sequence[Prediction]
 
@@ -105,10 +109,11 @@ class Scores(Report, frozen=True, kw_only=True):
         )
 
     def headline(self) -> list[Section]:
-        """The part that is shown at the end of training."""
+        """Returns the part that is shown at the end of training."""
         return self.blocks()
 
     def best_baseline(self) -> str:
+        """Returns a table's cell for the strongest baseline, or a dash if the task has none."""
         return "-"
 
 
@@ -129,12 +134,22 @@ class Written(Report, frozen=True, kw_only=True):
         return [self.message]
 
 
+def _as_text(block: str | Table) -> str:
+    return block.markdown() if isinstance(block, Table) else printable_lines(block)
+
+
+def _as_html(block: str | Table) -> str:
+    return block.html() if isinstance(block, Table) else f'<pre style="white-space: pre-wrap">{as_html(block)}</pre>'
+
+
 @functools.cache
 def _json_fields(kind: type[Report]) -> list[tuple[str, bool]]:
+    """Returns the name of each field that the JSON has, and whether it is required."""
     return [(each.name, each.required) for each in msgspec.structs.fields(kind) if each.name not in kind.NOT_IN_JSON]
 
 
 def _plain(value: object) -> object:
+    """Turns reports and arrays, at any depth, into dictionaries and lists."""
     if isinstance(value, Report):
         return value.to_dict()
     if isinstance(value, dict):

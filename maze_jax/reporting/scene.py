@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
     from maze_jax.reporting.film import Film
 
-MAX_FRAMES = 2000  # The actions of an animation.
+MAX_FRAMES = 2000  # The most actions that an animation shows.
 _PICKED_UP = {EventKind.KEY: Tile.KEY, EventKind.CHEST_OPENED: Tile.CHEST, EventKind.EXIT_KEY: Tile.EXIT_KEY}
 _ACTIONS_AT_ONCE = 256
 
@@ -55,7 +55,7 @@ class Scene(Report, frozen=True, kw_only=True):
 
     @classmethod
     def of(cls, maze: Maze, actions: Sequence[int] = ()) -> "Scene":
-        """The walk of these `Action`s. A maze with gear takes any indices into `ALL_ACTIONS`."""
+        """Returns the walk of these `Action`s. A maze with gear takes any indices into `ALL_ACTIONS`."""
         maze = jax.device_get(maze)
         numbers = np.asarray(as_actions(list(actions), 1, ALL_ACTIONS if maze.has_gear else ACTION_WORDS))
         # Padded, so that a game that is drawn after each of its actions does not compile each time.
@@ -78,8 +78,11 @@ class Scene(Report, frozen=True, kw_only=True):
         if self.beliefs is not None:
             header += ["Model's likeliest cell", "Probability"]
             for row, belief in zip(rows, self.beliefs, strict=True):
-                likeliest = str(divmod(int(belief.argmax()), belief.shape[1]))
-                row += [likeliest, share(belief.max())] if belief.any() else ["none on the board", "-"]
+                if belief.any():
+                    likeliest = divmod(int(belief.argmax()), belief.shape[1])
+                    row += [str(likeliest), share(belief.max())]
+                else:
+                    row += ["none on the board", "-"]
         return [self.map, Table(header, rows)]
 
     def maze_after(self, actions: int) -> Maze:
@@ -87,15 +90,15 @@ class Scene(Report, frozen=True, kw_only=True):
         return self._mazes()[actions]
 
     def figure(self) -> "Figure":
-        """The whole walk on one board or, with a model, its frames side by side."""
+        """Draws the whole walk on one board or, with a model, its frames side by side."""
         from maze_jax.reporting import film
 
         has_model = self.frames_FHWD is not None or self.beliefs is not None
         return film.strip(self._film()) if has_model else film.whole_walk(self._film())
 
     def picture(self, file_format: str) -> bytes:
-        """As `png`, `svg` or `pdf`, or as a `gif` with a frame for each action."""
-        from maze_jax.env.picture import encoded
+        """Returns the contents of a `png`, `svg` or `pdf` file, or of a `gif` with a frame for each action."""
+        from maze_jax.plot_style import encoded
         from maze_jax.reporting import film, pictures
 
         if convert("the format", Literal["png", "svg", "pdf", "gif"], file_format) != "gif":
@@ -105,16 +108,17 @@ class Scene(Report, frozen=True, kw_only=True):
                 f"the walk has {len(self.actions):,} actions, but an animation takes {MAX_FRAMES:,}; "
                 "a .png, .svg or .pdf takes any number"
             )
-        return pictures.animation(film.animation_frames(self._film()), len(self.cells) + bool(self.ending))
+        count = len(self.cells) + 1 if self.ending else len(self.cells)
+        return pictures.animation(film.animation_frames(self._film()), count)
 
     def pixels(self) -> np.ndarray:
-        """The last frame, as uint8 [height, width, 3]. Mazes with the same canvas give the same shape."""
+        """Returns the last frame, as uint8 [height, width, 3]. Mazes with the same canvas give the same shape."""
         from maze_jax.reporting import film
 
         return film.last_frame(self._film())
 
     def _repr_html_(self) -> str:
-        from maze_jax.reporting.pictures import html_image
+        from maze_jax.plot_style import html_image
 
         return html_image(self.figure(), "The maze and the walk")
 
@@ -153,14 +157,16 @@ class Mistake(Prediction, frozen=True, kw_only=True):
     """A wrong answer."""
 
     def card(self) -> tuple[Scene, dict[str, str]]:
-        """The true walk with the predicted end, if the answer names one, and the texts to show under it."""
+        """Returns the true walk, with the predicted end if the answer names one, and the texts to show under it."""
         raise NotImplementedError
 
 
 def _after_event(maze: Maze, cell: np.ndarray, direction: int, kind: int) -> Maze:
     """Returns the maze as it looks after an action from that cell."""
     if kind in _PICKED_UP:
-        return maze.replace(tiles=maze.tiles * (maze.tiles != _PICKED_UP[EventKind(kind)]))
+        tiles = np.array(maze.tiles)
+        tiles[tiles == _PICKED_UP[EventKind(kind)]] = Tile.EMPTY
+        return maze.replace(tiles=tiles)
     # The pack of grenades stays, since it fills the player's stock at each visit.
     if kind == EventKind.BOAT and maze.boat is not None:
         return maze.replace(boat=maze.boat.replace(cell=np.array(NOWHERE, np.int32)))

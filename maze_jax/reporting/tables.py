@@ -22,23 +22,24 @@ _LATEX = {character: "\\" + character for character in "&%$#_{}"} | {
 
 
 class Table(NamedTuple):
+    """Rows of text under a header. Each format escapes the cells in its own way."""
+
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
     title: str = ""
 
     def markdown(self) -> str:
-        lines = [[_MARKUP.sub(r"\\\g<0>", printable(cell)) for cell in line] for line in [self.header, *self.rows]]
+        """Returns the table with its columns padded to one width, so that they line up in a terminal."""
+        lines = [list(map(_as_markdown, line)) for line in [self.header, *self.rows]]
         widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
         lines.insert(1, ["-" * width for width in widths])
         table = "\n".join("| " + " | ".join(map(str.ljust, line, widths)) + " |" for line in lines)
         return f"{printable(self.title)}\n\n{table}" if self.title else table
 
     def latex(self) -> str:
-        """A `tabular` that needs no package."""
-        escaped = (
-            [printable(cell).translate(str.maketrans(_LATEX)) for cell in row] for row in [self.header, *self.rows]
-        )
-        header, *rows = (" & ".join(row) + r" \\" for row in escaped)
+        """Returns a `tabular` that needs no package."""
+        header = _latex_row(self.header)
+        rows = map(_latex_row, self.rows)
         opening = [f"% {printable(self.title)}", r"\begin{tabular}{" + "l" * len(self.header) + "}", r"\hline"]
         return "\n".join([*opening, header, r"\hline", *rows, r"\hline", r"\end{tabular}"])
 
@@ -47,7 +48,17 @@ class Table(NamedTuple):
             return "<tr>" + "".join(f"<{tag}>{as_html(cell)}</{tag}>" for cell in cells) + "</tr>"
 
         rows = "\n".join([row("th", self.header), *(row("td", cells) for cells in self.rows)])
-        return f"<h3>{as_html(self.title)}</h3>\n" * bool(self.title) + f'<div class="wide"><table>{rows}</table></div>'
+        table = f'<div class="wide"><table>{rows}</table></div>'
+        return f"<h3>{as_html(self.title)}</h3>\n{table}" if self.title else table
+
+
+def _as_markdown(cell: str) -> str:
+    return _MARKUP.sub(r"\\\g<0>", printable(cell))
+
+
+def _latex_row(cells: Sequence[str]) -> str:
+    escapes = str.maketrans(_LATEX)
+    return " & ".join(printable(cell).translate(escapes) for cell in cells) + r" \\"
 
 
 def printable(text: str) -> str:
@@ -56,6 +67,7 @@ def printable(text: str) -> str:
 
 
 def printable_lines(text: str) -> str:
+    """Does as `printable`, but keeps the line breaks."""
     return "\n".join(map(printable, text.split("\n")))
 
 
@@ -64,20 +76,28 @@ def as_html(text: str) -> str:
 
 
 def as_csv(header: Sequence[str], rows: Sequence[Sequence[str | float | None]]) -> str:
-    """Text that a spreadsheet would run as a formula gets a quote in front."""
+    """Returns the rows as CSV. Text that a spreadsheet would run as a formula gets a quote in front."""
 
     def inert(cell: str | float | None) -> str | float | None:
         if not isinstance(cell, str):
             return cell
-        return "'" * cell.lstrip().startswith(("=", "+", "-", "@")) + printable(cell)
+        if cell.lstrip().startswith(("=", "+", "-", "@")):
+            return "'" + printable(cell)
+        return printable(cell)
 
     file = io.StringIO()
-    csv.writer(file, lineterminator="\n").writerows([header, *(map(inert, row) for row in rows)])
+    writer = csv.writer(file, lineterminator="\n")
+    writer.writerow(header)
+    writer.writerows(map(inert, row) for row in rows)
     return file.getvalue().removesuffix("\n")
 
 
 def share(value: float, interval: Sequence[float] | None = None) -> str:
-    return f"{value:.4f}" + (" ({:.4f} to {:.4f})".format(*interval) if interval else "")
+    """Formats a share to four places, with its interval in brackets if it has one."""
+    if not interval:
+        return f"{value:.4f}"
+    low, high = interval
+    return f"{value:.4f} ({low:.4f} to {high:.4f})"
 
 
 def spaced(name: str) -> str:

@@ -12,6 +12,7 @@ import maze_jax
 from maze_jax import InputError, show
 from maze_jax.env import Gear, Side, Tile
 from maze_jax.trees import stack
+from tests.figures import assert_printable
 from tests.support import RIVER_MAP, SNAKE, position_record, write_lines
 
 
@@ -95,9 +96,22 @@ def test_a_long_walk_with_a_model_fits_a_page():
     scene = show(RIVER_MAP, [0] * 40).replace(beliefs=np.zeros((41, 3, 4)))
     figure = scene.figure()
     titles = [axes.get_title() for axes in figure.axes if axes.get_title()]
-    assert figure.get_figwidth() * figure.dpi <= 1000
+    assert_printable(figure)
     assert (len(titles), titles[0], titles[-1]) == (20, "Start", "Action 40: up")
     assert figure.get_suptitle() == "20 of the walk's 41 frames"
+
+
+def test_a_still_is_printable():
+    scene = show(GEARED, "look_right,down,right,right,right,up,bomb_left,left").replace(predicted=(0, 0))
+    assert_printable(scene.figure())
+    assert b"/Type3" not in scene.picture("pdf")
+
+
+def test_numbers_that_would_run_into_each_other_are_left_out():
+    corridor = "+---+---+---+---+---+---+---+---+\n| S                   K   T      \n+---+---+---+---+---+---+---+---+"
+    assert {"1", "2"} < symbols(show(corridor, "right,right").figure().axes[0])
+    pacing = ["right", "left"] * 5 + ["right", "right", "up", "left", "right", "up", "right", "up", "left", "left"]
+    assert symbols(show(corridor, pacing + ["up", "down", "right", "down"] * 2).figure().axes[0]) == {"K", "T"}
 
 
 def test_the_predicted_cell_is_marked():

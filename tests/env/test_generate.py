@@ -57,6 +57,16 @@ def test_small_mazes_are_valid(name):
 
 
 @pytest.mark.slow
+def test_crowded_mazes_are_valid_and_have_every_mechanic():
+    families = tuple(Family.parse(f"{size}-crowded-1step") for size in ("4x4", "2x8", "6x5"))
+    texts = map_texts(Stream(families, "seq").first(300, 0, Split.TRAIN))
+    for text in texts:
+        assert_valid(text)
+        assert {*"SKTEm12"} <= set(text)
+    assert any("7" in text for text in texts)
+
+
+@pytest.mark.slow
 def test_the_largest_mazes_are_valid_and_as_dense_as_small_ones():
     names = ("64x64-rivers", "64x64-pits", "2x64-keys", "64x3-rivers")
     texts = map_texts(Stream(tuple(Family.parse(f"{name}-1step") for name in names), "seq").first(8, 0, Split.TEST))

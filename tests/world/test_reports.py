@@ -21,6 +21,7 @@ from maze_jax.training.objective import Weights
 from maze_jax.training.task import make_task
 from maze_jax.world.analysis import extrapolation
 from maze_jax.world.predictor import Predictor
+from tests.figures import assert_printable
 from tests.support import as_flags
 
 HOSTILE = '=cmd|"<script>x</script>" $a_b$ \\ %'
@@ -85,7 +86,7 @@ def test_no_panel_of_the_curves_mixes_units(tmp_path):
         "Training loss (nats an answer)": [2],
         "Validation loss (nats a byte)": [0.25, 0.25],
     }
-    assert figure.get_figwidth() * figure.dpi <= 1000
+    assert_printable(figure)
 
 
 def test_the_plot_has_a_line_for_each_model_on_boards_that_it_takes(tmp_path, monkeypatch):
@@ -114,6 +115,7 @@ def test_the_plot_has_a_line_for_each_model_on_boards_that_it_takes(tmp_path, mo
     assert len(by_length.collections) == 2 and list(by_size.lines[2].get_xdata()) == [3]
     names = [text.get_text() for text in figure.legends[0].get_texts()]
     assert names == ["compare-byte (3 seeds)", "compare-spatial (3 seeds)", "stay put"]
+    assert_printable(figure)
 
 
 def without_training(monkeypatch, accuracy_of, facts):

@@ -10,8 +10,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from maze_jax import plot_style
 from maze_jax.config.families import Family
-from maze_jax.env.picture import DPI, PAGE_INCHES
 from maze_jax.env.splits import Split
 from maze_jax.errors import InputError
 from maze_jax.reporting.pictures import legend
@@ -27,6 +27,7 @@ from maze_jax.world.task import WorldTask
 SIDES = (3, 4, 6, 8, 16, 32)
 LENGTHS = (1, 2, 4, 8, 16, 64, 256)
 STAY_PUT = "stay put"
+_STAY_PUT_STYLE = plot_style.LineStyle("0.45", ":", marker="")._asdict()
 # What each axis holds fixed is the first of these that the most models can take.
 _FIXED_LENGTHS = (8, 4, 2, 1)
 _FIXED_BOARDS = ((3, 4), (3, 3))
@@ -96,52 +97,49 @@ def measure_curves(runs: Mapping[str, StoredRun], axes: Mapping[str, PlotAxis], 
 
 def draw_curves(curves: Curves, axes: Mapping[str, PlotAxis], models: Sequence[Model], title: str) -> Figure:
     """Draws a line for each model, through the means over its seeds."""
-    figure = Figure(figsize=(PAGE_INCHES, 3.8), dpi=DPI, layout="constrained")
-    panels = dict(zip(axes, figure.subplots(1, len(axes), sharey=True), strict=True))
+    figure = plot_style.new_figure(1.55 * len(axes) + 0.5)
+    panels = dict(zip(axes, figure.subplots(len(axes), 1), strict=True))
     for axis, panel in panels.items():
         ticks = list(axes[axis].families)
         panel.set_xscale("log")
         panel.set_xticks(ticks, list(map(str, ticks)))
         panel.minorticks_off()
-        panel.set(xlabel=axes[axis].label, ylim=(0, 1.03))
-        panel.grid(alpha=0.3)
+        panel.set(xlabel=axes[axis].label, ylabel="Accuracy", ylim=(0, 1.05))
+        plot_style.style_chart(panel)
         stay_put = curves[axis][STAY_PUT]
-        panel.plot([point.at for point in stay_put], [point.accuracy for point in stay_put], ":", color="grey")
+        panel.plot([point.at for point in stay_put], [point.accuracy for point in stay_put], **_STAY_PUT_STYLE)
 
     handles: list[Artist] = []
     names = []
     for number, (name, runs) in enumerate(models):
-        colour = f"C{number}"
-        marker = "os^vDPX"[number % 7]
+        style = plot_style.line_style(number)
         for axis, panel in panels.items():
-            _draw_model(panel, [curves[axis][run] for run in runs], colour, marker)
+            _draw_model(panel, [curves[axis][run] for run in runs], style)
         missing = [axis for axis in axes if not any(curves[axis][run] for run in runs)]
         is_drawn = len(missing) < len(axes)
-        handles.append(Line2D([], [], color=colour if is_drawn else "none", marker=marker, fillstyle="none"))
+        handles.append(Line2D([], [], **style._asdict(), visible=is_drawn))
         names.append(name + _remarks(len(runs), missing))
-    legend(figure, [*handles, Line2D([], [], color="grey", linestyle=":")], [*names, STAY_PUT])
-    figure.axes[0].set_ylabel("Accuracy")
-    key = "A band spans a model's seeds, around their mean. A bar is the 95 % interval of a single run."
-    figure.suptitle(f"{title}\n{key}", size=10)
+    legend(figure, [*handles, Line2D([], [], **_STAY_PUT_STYLE)], [*names, STAY_PUT])
+    key = "A band spans a model's seeds, around their mean.\nA bar is the 95 % interval of a single run."
+    figure.suptitle(f"{title}\n{key}", size=plot_style.TEXT_POINTS, wrap=True)
     return figure
 
 
-def _draw_model(panel: Axes, seeds: Sequence[Sequence[Point]], colour: str, marker: str) -> None:
+def _draw_model(panel: Axes, seeds: Sequence[Sequence[Point]], style: plot_style.LineStyle) -> None:
     """The seeds of a model take the same records, so they have their points at the same places."""
     at = [point.at for point in seeds[0]]
     if not at:
         return
     accuracies_SP = np.array([[point.accuracy for point in points] for points in seeds])
-    # Hollow, so that models with the same score do not hide each other.
-    panel.plot(at, accuracies_SP.mean(0), color=colour, marker=marker, fillstyle="none")
+    panel.plot(at, accuracies_SP.mean(0), **style._asdict())
     if len(seeds) > 1:
         # With an edge, so that the band of a single point shows as a line.
-        panel.fill_between(at, accuracies_SP.min(0), accuracies_SP.max(0), color=colour, alpha=0.2, linewidth=3)
+        panel.fill_between(at, accuracies_SP.min(0), accuracies_SP.max(0), color=style.color, alpha=0.2, linewidth=2)
         return
     for point in seeds[0]:
         if point.interval:
             low, high = point.interval
-            panel.vlines(point.at, low, high, color=colour, linewidth=1)
+            panel.vlines(point.at, low, high, color=style.color, linewidth=0.7)
 
 
 def _remarks(seeds: int, missing: Sequence[str]) -> str:
