@@ -1,68 +1,98 @@
-import contextlib
 import gc
 import importlib.metadata
 import json
 import os
 from pathlib import Path
 
+import filelock
 import jax
 import pytest
 
-jax.config.update("jax_platforms", "cpu")
+from maze_jax.main import main
+from tests.support import Outcome, as_flags, compilations, optimised
 
-# Most of the suite's time is compiling, which these flags halve. Set XLA_FLAGS, even to nothing, to do without them.
-OLD_EMITTERS = " --xla_cpu_use_fusion_emitters=false" * (importlib.metadata.version("jaxlib") == "0.10.2")
-os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=1" + OLD_EMITTERS)
-os.environ.setdefault("PJRT_NPROC", "1")  # The suite's processes have a core each.
+# Most programs here compile for longer than they run, so XLA does not optimise them, which compiles three times as
+# fast. A test that computes much asks for the `optimised` fixture, and gets level 1.
+XLA_FLAGS = "--xla_backend_optimization_level=1 --xla_cpu_parallel_codegen_split_count=1"
+if importlib.metadata.version("jaxlib") == "0.10.2":
+    XLA_FLAGS += " --xla_cpu_use_fusion_emitters=false"
+os.environ.setdefault("XLA_FLAGS", XLA_FLAGS)
+
+# Each of the suite's processes has one core.
+os.environ.setdefault("PJRT_NPROC", "1")
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 gc.set_threshold(50_000, 20, 100)  # Tracing makes millions of objects, and few cycles.
+
+MAPPINGS = Path("/proc/self/maps")
+MAX_MAPPINGS = 35_000  # Linux gives a process 65,530.
+
+
+def configure_jax(name, value):
+    """Sets an option in this process and in those that it starts."""
+    jax.config.update(name, value)
+    os.environ[name.upper()] = str(value)
+
+
+configure_jax("jax_platforms", "cpu")
+configure_jax("jax_disable_most_optimizations", True)
+configure_jax("jax_persistent_cache_min_compile_time_secs", 0.0)
+configure_jax("jax_traceback_in_locations_limit", 0)
 
 
 @pytest.fixture(scope="session", autouse=True)
 def compilation_cache(request, tmp_path_factory):
-    """One cache for this process and those that it starts."""
+    """Gives all workers, and the processes that they start, one cache of compiled programs."""
     cache = getattr(request.config, "cache", None)
     folder = os.environ.get("JAX_COMPILATION_CACHE_DIR")
     if not folder:
         folder = cache.mkdir("jax") if cache else tmp_path_factory.mktemp("jax")
-    os.environ |= {"JAX_COMPILATION_CACHE_DIR": str(folder), "JAX_PLATFORMS": "cpu"}
+    configure_jax("jax_compilation_cache_dir", str(folder))
     os.environ["XDG_STATE_HOME"] = str(tmp_path_factory.mktemp("state"))  # Where a user's own runs are recorded.
-    jax.config.update("jax_compilation_cache_dir", str(folder))
-    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.0)
     jax.devices()  # Else the first verb that a test calls would choose their number.
+    gc.freeze()  # The modules that were imported need no further collecting.
 
 
-@pytest.fixture(scope="module", autouse=True)
+@pytest.fixture(autouse=True)
 def unload_programs():
-    """Each compiled kernel takes memory mappings, of which Linux gives a process 65,530."""
-    yield
-    jax.clear_caches()
-    gc.collect()
+    """Keeps traced and compiled programs for later tests, until their kernels hold too many memory mappings."""
+    with compilations() as compiled:
+        yield
+    if compiled["requests"] and MAPPINGS.exists() and MAPPINGS.read_bytes().count(b"\n") > MAX_MAPPINGS:
+        jax.clear_caches()
+        gc.collect()
 
 
-@contextlib.contextmanager
-def without_optimisation():
-    """Compiles in 40 % less time, here and in the processes that we start, programs that run more slowly."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
-        jax.config.update("jax_disable_most_optimizations", True)
-        try:
-            yield
-        finally:
-            jax.config.update("jax_disable_most_optimizations", False)
+@pytest.fixture(name="optimised")
+def optimised_test():
+    with optimised():
+        yield
 
 
 @pytest.fixture
 def unoptimised():
-    """For a test that compiles much and computes little."""
-    with without_optimisation():
-        yield
+    pass
 
 
 @pytest.fixture(scope="module")
 def unoptimised_module():
-    """The same for a whole file, so that its fixtures round as its tests do."""
-    with without_optimisation():
-        yield
+    pass
+
+
+@pytest.fixture(scope="session")
+def trained_once(tmp_path_factory):
+    """Returns a function that trains a named run once for all workers, and returns its folder. Tests only read it."""
+    root = tmp_path_factory.getbasetemp()
+    if "PYTEST_XDIST_WORKER" in os.environ:
+        root = root.parent
+
+    def train(name, config, changes):
+        workdir = root / name
+        with filelock.FileLock(root / f"{name}.lock"), optimised():
+            if not (workdir / "result.json").exists():
+                assert main([f"--config={config}", f"--workdir={workdir}", *as_flags(changes)]) == 0
+        return workdir
+
+    return train
 
 
 @pytest.fixture(scope="session")
@@ -76,12 +106,8 @@ def shared():
 
 
 @pytest.fixture(scope="session")
-def learnt(tmp_path_factory):
+def learnt(trained_once):
     """A short run of the main job, which is right more often than not."""
-    from maze_jax.main import main
-    from tests.support import as_flags
-
-    workdir = tmp_path_factory.mktemp("learnt")
     changes = {
         "steps": 1200,
         "model.width": 32,
@@ -89,8 +115,7 @@ def learnt(tmp_path_factory):
         "data.horizons": "1,2",
         "data.eval_size": 300,
     }
-    assert main(["--config=configs/seq.py", f"--workdir={workdir}", *as_flags(changes)]) == 0
-    return workdir
+    return trained_once("learnt", "configs/seq.py", changes)
 
 
 @pytest.fixture(scope="session")
@@ -125,8 +150,6 @@ def tiny_qwen(tmp_path_factory):
 @pytest.fixture
 def cli(capsys):
     """Runs the command line in this process."""
-    from maze_jax.main import main
-    from tests.support import Outcome
 
     def run(*words):
         capsys.readouterr()

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import jax
 import numpy as np
+import pytest
 
 from maze_jax.config.loading import freeze, new_config
 from maze_jax.runs.checkpoints import Checkpoint, Checkpoints
@@ -59,6 +60,19 @@ def compilations():
         yield counts
     finally:
         jax.monitoring.unregister_event_listener(count)
+
+
+@contextlib.contextmanager
+def optimised():
+    """Lets XLA optimise what is compiled in the block, here and in the processes that it starts."""
+    was_disabled = jax.config.read("jax_disable_most_optimizations")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("JAX_DISABLE_MOST_OPTIMIZATIONS", "0")
+        jax.config.update("jax_disable_most_optimizations", False)
+        try:
+            yield
+        finally:
+            jax.config.update("jax_disable_most_optimizations", was_disabled)
 
 
 def config_for(task, *changes):

@@ -32,6 +32,7 @@ SEALED = """\
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("optimised")
 def test_the_builtin_explorer_keeps_its_score():
     assert builtin_file(BUILTIN).stat().st_size < 3_000_000
     stages = [

@@ -1,7 +1,6 @@
 import pytest
 
-from maze_jax.main import main
-from tests.alphamaze.jobs import MODEL, words_for
+from tests.alphamaze.jobs import MODEL, SMALL
 from tests.support import read_lines
 
 
@@ -11,7 +10,5 @@ def golden(shared):
 
 
 @pytest.fixture(scope="session")
-def half_trained(tmp_path_factory):
-    workdir = tmp_path_factory.mktemp("sft")
-    assert main(words_for("sft", workdir, MODEL, {"steps": 500})) == 0
-    return workdir
+def half_trained(trained_once):
+    return trained_once("half_trained", "configs/alphamaze_sft.py", SMALL | MODEL | {"steps": 500})

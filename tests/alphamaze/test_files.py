@@ -93,6 +93,7 @@ def test_grpo_needs_only_the_mazes(tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("optimised")
 def test_sft_learns_a_files_own_replies_and_grpo_goes_on_from_there(cli, half_trained, tmp_path, caplog):
     records, said = generated("direct")[2], "Go, and quickly now please: <|left|> <|left|>"
     own = [{"Prompt": strings.instruction("bars") + SNAKE, "Response": said}]

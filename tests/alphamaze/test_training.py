@@ -72,6 +72,7 @@ def test_what_a_run_cannot_take_is_refused(half_trained, cli, tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("optimised")
 def test_grpo_gains_and_resumes_on_other_devices_without_its_origin(half_trained, cli, tmp_path):
     origin = shutil.copytree(half_trained, tmp_path / "origin")
     job = {"model.from_run": origin, "optimizer.name": "adamw", "grpo.beta": 0.004}

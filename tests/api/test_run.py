@@ -61,6 +61,7 @@ def test_a_wrong_argument_is_named(call, cause, run):
         call(run)
 
 
+@pytest.mark.usefixtures("optimised")
 def test_the_notebook_runs(tmp_path):
     import nbclient
     import nbformat

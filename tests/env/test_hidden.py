@@ -109,6 +109,7 @@ def test_a_family_that_cannot_be_drawn_is_refused(family, cause):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("optimised")
 def test_the_ppo_example_beats_a_random_player():
     words = ["examples/recurrent_ppo.py", "--family=2x3-keys", "--updates=60", "--width=16", "--games=500"]
     done = subprocess.run([sys.executable, *words], cwd=ROOT, capture_output=True, text=True)

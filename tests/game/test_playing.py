@@ -134,6 +134,7 @@ def test_the_random_player_is_uniform_and_follows_the_seed():
 
 
 @pytest.mark.parametrize(("stage", "success", "good"), [("03", 2.52, 0.29), ("06", 1.29, 0.16)])
+@pytest.mark.usefixtures("optimised")
 def test_random_play_wins_at_the_games_exact_rates(shared, stage, success, good):
     mazes = maze_jax.read_mazes(shared / f"game/packs/TRAINING/S3-full/STAGE-{stage}")
     env = maze_jax.HiddenEnv.create(mazes, auto_reset=False)

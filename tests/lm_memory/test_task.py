@@ -25,7 +25,16 @@ from maze_jax.training.task import make_task
 from maze_jax.training.weights import first_weights
 from maze_jax.trees import take
 from maze_jax.world.data.walks import Shape, blank_walks
-from tests.support import as_flags, config_for, logged, position_record, their_logits, untrained_run, write_lines
+from tests.support import (
+    as_flags,
+    config_for,
+    logged,
+    optimised,
+    position_record,
+    their_logits,
+    untrained_run,
+    write_lines,
+)
 
 CONFIG = "configs/lm_memory.py"
 SMALL = {"data.families": "3x4-rivers", "data.horizons": "1,2", "data.eval_families": "3x4-rivers-2step"}
@@ -50,7 +59,8 @@ def adapted(settings, tmp_path_factory):
         "checkpoint_every": 500,
         "log_every": 100,
     }
-    return maze_jax.train(CONFIG, tmp_path_factory.mktemp("adapted"), settings | changes)
+    with optimised():
+        return maze_jax.train(CONFIG, tmp_path_factory.mktemp("adapted"), settings | changes)
 
 
 def task_of(settings, preset="", **changes):

@@ -313,6 +313,7 @@ def test_a_transformer_trains_on_foreign_records_with_a_holdout(doors, cli, tmp_
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("optimised")
 def test_the_example_learns_its_doors_and_nothing_falls_back_on_our_rules(tmp_path, cli, caplog):
     run = one_way_doors.main(tmp_path, steps=500, training_records=4000)
     scores = run.result.test
