@@ -19,7 +19,7 @@ else:
 
 
 class MazeGymEnv(gymnasium.Env):
-    """The observation is `HiddenObservation.features`, and an action is an index into `actions`.
+    """The hidden game. The observation is `HiddenObservation.features`, and an action is an index into `actions`.
 
     `info` has the game's `text`; `success`, also as `is_success`, and `good`; the `maze`'s index in the pool and its
     `split`; and an `action_mask` of the actions that the game lists for this maze.
@@ -86,6 +86,7 @@ class MazeGymEnv(gymnasium.Env):
     def _open(self) -> None:
         self._process_id = os.getpid()
         self._has_begun = False
+        # JAX hangs after a fork, so a forked worker of a vector environment plays in a fresh process.
         is_forked = multiprocessing.parent_process() is not None and multiprocessing.get_start_method() == "fork"
         self._episodes = cast(Episodes, InOwnProcess(Episodes, *self._pool)) if is_forked else Episodes(*self._pool)
 

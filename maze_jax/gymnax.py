@@ -14,7 +14,8 @@ from maze_jax.errors import optional_module
 if TYPE_CHECKING:
     from gymnax.environments import environment, spaces
 else:
-    environment, spaces = (optional_module(f"gymnax.environments.{x}", "gymnax") for x in ("environment", "spaces"))
+    environment = optional_module("gymnax.environments.environment", "gymnax")
+    spaces = optional_module("gymnax.environments.spaces", "gymnax")
 
 
 @struct.dataclass
@@ -26,7 +27,7 @@ class MazeState(environment.EnvState):
 
 
 class MazeGymnax(environment.Environment):
-    """The observation is `HiddenObservation.features`, and an action is an index into `actions`.
+    """The hidden game. The observation is `HiddenObservation.features`, and an action is an index into `actions`.
 
     `info` has the game's `success` and `good`, the `maze`'s index in the pool, and its `split` as a `Split`'s number.
 
@@ -65,12 +66,12 @@ class MazeGymnax(environment.Environment):
         return len(self.actions)
 
     def reset_env(self, key: jax.Array, params: Tree) -> tuple[jax.Array, MazeState]:
-        game, first = self._under(params).reset(key)
+        game, first = self._game_for(params).reset(key)
         features = first.observation.features()
         return features, MazeState(game.steps, game, features, first.terminated)
 
     def step_env(self, key: jax.Array, state: MazeState, action: jax.Array, params: Tree) -> tuple:
-        game, outcome = self._under(params).step(state.game, action)
+        game, outcome = self._game_for(params).step(state.game, action)
         state = MazeState(game.steps, game, outcome.observation.features(), outcome.terminated)
         info = {
             "success": outcome.success,
@@ -88,7 +89,7 @@ class MazeGymnax(environment.Environment):
         return state.won
 
     def is_truncated(self, state: MazeState, params: Tree) -> jax.Array:
-        return (state.time >= self._under(params).budgets_N[state.game.level]) & ~state.won
+        return (state.time >= self._game_for(params).budgets_N[state.game.level]) & ~state.won
 
     def action_space(self, params: Tree = None) -> Tree:
         return spaces.Discrete(self.num_actions)
@@ -97,10 +98,10 @@ class MazeGymnax(environment.Environment):
         return spaces.Box(0.0, 1.0, (self._game.num_features,), jnp.float32)
 
     def state_space(self, params: Tree = None) -> Tree:
-        """Of all but the packed `game`."""
+        """Returns the space of all the state's fields but the packed `game`."""
         time = spaces.Discrete((params or self.default_params).max_steps_in_episode + 1)
         return spaces.Dict({"time": time, "features": self.observation_space(), "won": spaces.Discrete(2)})
 
-    def _under(self, params: Tree) -> HiddenEnv:
+    def _game_for(self, params: Tree) -> HiddenEnv:
         steps = params.max_steps_in_episode
         return self._game.replace(budgets_N=jnp.where(steps == self._max_steps, self._game.budgets_N, steps))

@@ -9,7 +9,7 @@ import numpy as np
 from flax import struct
 from jax.typing import ArrayLike
 
-from maze_jax.env.arguments import as_actions, check_key, check_single, check_type, in_32_bits
+from maze_jax.env.arguments import as_actions, check_key, check_shapes, check_single, check_type, in_32_bits
 from maze_jax.env.cells import ACTION_WORDS, ALL_ACTIONS
 from maze_jax.env.maze import Maze
 from maze_jax.env.paths import all_moves
@@ -29,10 +29,23 @@ from maze_jax.env.splits import scramble
 from maze_jax.errors import InputError
 from maze_jax.trees import take
 
-_HAS = ("has_key", "has_treasure", "has_exit_key", "won")
 MAX_STEPS = 2**31 - 1
-_WON = 1 << _HAS.index("won")
 _NO_EVENT = Event(np.int32(EventKind.EMPTY), np.int32(Drift.NONE))  # type: ignore[arg-type]
+
+# A step of the classic rules is one lookup and a few operations on two int32s. From the highest bit to the lowest:
+#
+#   a player         | cell | flags: 4 |
+#   a table's entry  | next cell | flags given: 4 | flags needed for that: 4 | event's kind: 4 | drift: 2 |
+_FLAGS = ("has_key", "has_treasure", "has_exit_key", "won")
+_WON = 1 << _FLAGS.index("won")
+_FLAG_BITS = len(_FLAGS)
+_FLAG_MASK = (1 << _FLAG_BITS) - 1
+_DRIFT_MASK = 0b11
+_KIND_MASK = 0b1111
+_KIND_SHIFT = 2
+_NEEDS_SHIFT = 6
+_GIVES_SHIFT = _NEEDS_SHIFT + _FLAG_BITS
+_CELL_SHIFT = _GIVES_SHIFT + _FLAG_BITS
 
 
 class Observation(struct.PyTreeNode):
@@ -65,7 +78,7 @@ class TimeStep(struct.PyTreeNode):
 
 
 class EnvState(struct.PyTreeNode):
-    """`player` packs a cell's index and four flags, `level` picks the maze, and `seed` the next one.
+    """The state of an episode. `player` packs a cell and flags, `level` picks the maze, and `seed` the next one.
 
     Only a pool with a boat, grenades or a flashlight has a `kit`.
     """
@@ -95,7 +108,7 @@ class MazeEnv(struct.PyTreeNode):
     @classmethod
     @in_32_bits
     def create(cls, mazes: Maze, *, max_steps: int = 200, auto_reset: bool = True) -> "MazeEnv":
-        """An environment on a pool of mazes. It works under `jit`.
+        """Returns an environment on a pool of mazes. It works under `jit`.
 
         Args:
             mazes: one maze or a stack of them, as `jax.vmap` makes it.
@@ -112,6 +125,8 @@ class MazeEnv(struct.PyTreeNode):
             mazes = jax.tree.map(lambda array: array[None], mazes)
         if mazes.tiles.ndim != 3 or not len(mazes.tiles):
             raise InputError(f"the pool has shape {mazes.tiles.shape[:-2]}, but must be one row of mazes, at least one")
+        check_shapes(mazes)
+        # The table of moves is indexed with one int32.
         if 4 * mazes.tiles.size >= 1 << 31:
             raise InputError(f"the pool has {mazes.tiles.size:,} cells, but must have fewer than {1 << 29:,}")
         moves, starts = _fold_rules(mazes)
@@ -132,7 +147,7 @@ class MazeEnv(struct.PyTreeNode):
 
     @in_32_bits
     def step(self, state: EnvState, action: ArrayLike) -> tuple[EnvState, TimeStep]:
-        """The next state and the outcome. Without `auto_reset`, a game that is won stands still.
+        """Returns the next state and the outcome. Without `auto_reset`, a game that is won stands still.
 
         Args:
             state: from `reset`, or from an earlier step.
@@ -142,17 +157,18 @@ class MazeEnv(struct.PyTreeNode):
         check_single("the state", state.player, 0)
         advance = self._apply_rules if self.mazes.has_gear else self._look_up
         after, event = advance(state, self.action_number(action))
-        won = after.player & _WON > 0
-        wins = (after.player ^ state.player) & _WON > 0
+        won = (after.player & _WON) > 0
+        wins = ((after.player ^ state.player) & _WON) > 0  # Only the winning step is rewarded.
         state = dataclasses.replace(after, steps=state.steps + 1)
 
-        final = observation = self._observe(state, event)
+        final_observation = self._observe(state, event)
+        observation = final_observation
         truncated = (state.steps >= self.max_steps) & ~won
         if self.auto_reset:
             fresh = self.begin(state.seed), _NO_EVENT
-            state, shown = jax.tree.map(lambda a, b: jnp.where(won | truncated, a, b), fresh, (state, event))
-            observation = self._observe(state, shown)
-        return state, TimeStep(observation, final, jnp.float32(wins), won, truncated)
+            state, event = jax.tree.map(lambda a, b: jnp.where(won | truncated, a, b), fresh, (state, event))
+            observation = self._observe(state, event)
+        return state, TimeStep(observation, final_observation, jnp.float32(wins), won, truncated)
 
     def action_number(self, action: ArrayLike) -> jax.Array:
         """Returns an action's index in `ALL_ACTIONS`, which is what `maze_jax.step` takes.
@@ -167,15 +183,21 @@ class MazeEnv(struct.PyTreeNode):
 
     def _look_up(self, state: EnvState, action: jax.Array) -> tuple[EnvState, Event]:
         """Steps through the table into which `create` folded the classic rules."""
-        index = (state.level * self.moves_NC4.shape[1] + (state.player >> 4)) * 4 + action
+        cell = state.player >> _FLAG_BITS
+        flags = state.player & _FLAG_MASK
+        index = (state.level * self.moves_NC4.shape[1] + cell) * 4 + action
         entry = self.moves_NC4.ravel().at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
-        has = state.player & 15
-        needs = entry >> 6 & 15
-        gives = entry >> 10 & 15
-        moved = entry >> 14 << 4 | has | jnp.where(has & needs == needs, gives, 0)
+
+        next_cell = entry >> _CELL_SHIFT
+        needs = (entry >> _NEEDS_SHIFT) & _FLAG_MASK
+        gives = (entry >> _GIVES_SHIFT) & _FLAG_MASK
+        gained = jnp.where((flags & needs) == needs, gives, 0)
+        moved = (next_cell << _FLAG_BITS) | flags | gained
+
         # Only an agent that reads the event pays for this.
-        event = meet(_unpack_player(has, 1), Event(kind=entry >> 2 & 15, drift=entry & 3))[1]
-        return dataclasses.replace(state, player=jnp.where(has & _WON, state.player, moved)), event
+        empty_handed = Event(kind=(entry >> _KIND_SHIFT) & _KIND_MASK, drift=entry & _DRIFT_MASK)
+        _, event = meet(_unpack_player(flags, columns=1), empty_handed)
+        return dataclasses.replace(state, player=jnp.where(flags & _WON, state.player, moved)), event
 
     def _apply_rules(self, state: EnvState, action: jax.Array) -> tuple[EnvState, Event]:
         """Steps a maze with gear, whose moves depend on too much of the state to fit a table."""
@@ -185,7 +207,7 @@ class MazeEnv(struct.PyTreeNode):
         return dataclasses.replace(state, player=_pack_player(cell, player), kit=player.kit), event
 
     def begin(self, seed: jax.Array) -> EnvState:
-        """The first state of the episode that follows another.
+        """Returns the first state of the episode that follows another.
 
         Args:
             seed: the `seed` of that one's state.
@@ -201,7 +223,7 @@ class MazeEnv(struct.PyTreeNode):
 
 
 def as_budget(max_steps: float) -> int:
-    """Infinity becomes the most steps that a state can count."""
+    """Returns `max_steps` as an int. Infinity becomes the most steps that a state can count."""
     if isinstance(max_steps, bool) or not isinstance(max_steps, numbers.Real) or not max_steps >= 1:
         raise InputError(f"max_steps is {max_steps!r}, but must be a number, at least 1")
     if max_steps < MAX_STEPS and max_steps % 1:
@@ -210,26 +232,39 @@ def as_budget(max_steps: float) -> int:
 
 
 def _pack_player(cell: jax.Array | int, state: State) -> jax.Array:
-    return sum((getattr(state, name).astype(jnp.int32) << bit for bit, name in enumerate(_HAS)), jnp.int32(cell << 4))
+    player = jnp.int32(cell << _FLAG_BITS)
+    for bit, name in enumerate(_FLAGS):
+        player += getattr(state, name).astype(jnp.int32) << bit
+    return player
 
 
 def _unpack_player(player: jax.Array, columns: int, kit: Kit | None = None) -> State:
-    position = jnp.stack(jnp.divmod(player >> 4, columns))
-    return State(position, kit=kit, **{name: player >> bit & 1 == 1 for bit, name in enumerate(_HAS)})
+    position = jnp.stack(jnp.divmod(player >> _FLAG_BITS, columns))
+    flags = {name: ((player >> bit) & 1) == 1 for bit, name in enumerate(_FLAGS)}
+    return State(position, kit=kit, **flags)
 
 
 @jax.jit
 @jax.vmap
 def _fold_rules(maze: Maze) -> tuple[jax.Array, jax.Array]:
-    """For each cell and action, the next cell, the `_trade` and the event in one number; and the first player."""
+    """Returns the table with an entry for each cell and action, and the packed player at the start."""
     ends_C4, events = all_moves(maze)
-    trades = jax.vmap(_trade)(jnp.arange(CLASSIC_KINDS))
-    first = _pack_player(maze.start[0] * maze.canvas[1] + maze.start[1], initial_state(maze))
-    return ends_C4 << 14 | trades[events.kind] << 6 | events.kind << 2 | events.drift, first
+    gives, needs = jax.vmap(_flags_of_event)(jnp.arange(CLASSIC_KINDS))
+    entries_C4 = (
+        (ends_C4 << _CELL_SHIFT)
+        | (gives[events.kind] << _GIVES_SHIFT)
+        | (needs[events.kind] << _NEEDS_SHIFT)
+        | (events.kind << _KIND_SHIFT)
+        | events.drift
+    )
+    start_cell = maze.start[0] * maze.canvas[1] + maze.start[1]
+    return entries_C4, _pack_player(start_cell, initial_state(maze))
 
 
-def _trade(kind: jax.Array) -> jax.Array:
-    """The flags that an event gives, above the fewest with which it gives them, found by trying each inventory."""
-    has = jnp.arange(_WON)
-    gained = _pack_player(0, meet(_unpack_player(has, 1), Event(kind, jnp.int32(0)))[0]) & ~has
-    return gained.max() << 4 | gained.argmax()
+def _flags_of_event(kind: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """Returns the flags that an event gives, and the fewest with which it gives them."""
+    # Trying every inventory on `meet` keeps the rules in one place.
+    inventories = jnp.arange(_WON)
+    after, _ = meet(_unpack_player(inventories, columns=1), Event(kind, jnp.int32(0)))
+    gained = _pack_player(0, after) & ~inventories
+    return gained.max(), gained.argmax()

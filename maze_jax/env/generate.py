@@ -20,7 +20,7 @@ _TOO_CLOSE = -100.0  # A log-weight that loses to any cell far enough away, and 
 
 @in_32_bits
 def generate(key: jax.Array, recipe: Recipe, split: Split | jax.Array = Split.TRAIN) -> Maze:
-    """A connected maze with one exit.
+    """Returns a connected maze with one exit.
 
     Args:
         key: a JAX random key.
@@ -38,14 +38,16 @@ def generate(key: jax.Array, recipe: Recipe, split: Split | jax.Array = Split.TR
 
 
 def redraw_until(key: jax.Array, draw: Callable[[jax.Array], Maze], suits: Callable[[Maze], jax.Array]) -> Maze:
-    """The first maze that suits. The caller must know that some do."""
+    """Returns the first maze that suits. The caller must know that some do, or this never ends."""
 
     def again(carry: tuple[jax.Array, Maze, jax.Array]) -> tuple[jax.Array, Maze, jax.Array]:
-        maze = draw(jax.random.fold_in(key, carry[0]))
-        return carry[0] + 1, maze, suits(maze)
+        attempt, _, _ = carry
+        maze = draw(jax.random.fold_in(key, attempt))
+        return attempt + 1, maze, suits(maze)
 
     blank = jax.tree.map(jnp.zeros_like, jax.eval_shape(draw, key))
-    return jax.lax.while_loop(lambda carry: ~carry[2], again, (jnp.int32(0), blank, jnp.bool_(False)))[1]
+    _, maze, _ = jax.lax.while_loop(lambda carry: ~carry[2], again, (jnp.int32(0), blank, jnp.bool_(False)))
+    return maze
 
 
 def _draw(key: jax.Array, recipe: Recipe, split: Split | jax.Array) -> Maze:
@@ -53,6 +55,7 @@ def _draw(key: jax.Array, recipe: Recipe, split: Split | jax.Array) -> Maze:
     tiles, pits = dig_pits(pit_key, recipe, lay_rivers(river_key, recipe))
     sides = build_walls(wall_key, tiles, recipe.size, jax.random.choice(count_key, recipe.walls))
 
+    # The exit's place decides the split, so it is drawn among the places that give the wanted one.
     border = on_board(recipe.size, recipe.canvas)[..., None] & (sides == Side.MONOLITH)
     suitable = border & (split_by_exit(sides, tiles, recipe.size) == split)
     chosen = jax.random.randint(exit_key, (), 0, suitable.sum())
@@ -66,6 +69,8 @@ def _draw(key: jax.Array, recipe: Recipe, split: Split | jax.Array) -> Maze:
 def _place_objects(
     key: jax.Array, recipe: Recipe, sides: jax.Array, tiles: jax.Array, exit_cell: jax.Array
 ) -> tuple[jax.Array, jax.Array]:
+    """Returns the tiles with the key, the chest and any exit key, and the start."""
+    # The best of log-weights plus Gumbel noise is a draw in proportion to the weights.
     noise = jax.random.gumbel(key, (4 * tiles.size,)).reshape(4, *tiles.shape)  # A CPU vectorises only a long axis.
     free = on_board(recipe.size, recipe.canvas) & (tiles == Tile.EMPTY)
 

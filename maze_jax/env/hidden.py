@@ -50,7 +50,7 @@ class HiddenObservation(struct.PyTreeNode):
     charges: jax.Array | None = None
 
     def features(self) -> jax.Array:
-        """The same as float32 [..., 31], from 0 to 1, for a network.
+        """Returns the observation as float32 [..., 31], from 0 to 1, for a network.
 
         In order: the action, the event's kind and its drift, each one-hot; the three things carried; the share of the
         budget that is left; the start as shares of the size; and 1 over the size. With gear there are 62: the
@@ -62,7 +62,7 @@ class HiddenObservation(struct.PyTreeNode):
         drift = jax.nn.one_hot(self.event.drift, len(Drift))
         # As bits of one number: a stack of the three would take a quarter of a step's time on a CPU.
         held = self.has_key + 2 * self.has_treasure + 4 * self.has_exit_key
-        carried = held[..., None] >> np.arange(3, dtype=np.int32) & 1
+        carried = (held[..., None] >> np.arange(3, dtype=np.int32)) & 1
         left = jnp.maximum(1 - self.steps / self.budget, 0)[..., None]
         parts = [action, kind, drift, carried, left, self.start / self.size, 1 / self.size]
         if self.has_boat is not None and self.grenades is not None and self.charges is not None:
@@ -119,7 +119,7 @@ class HiddenEnv(struct.PyTreeNode):
     def create(
         cls, mazes: Maze, *, max_steps: int | Sequence[int] | None = None, auto_reset: bool = True
     ) -> "HiddenEnv":
-        """An environment on a pool of mazes. It works under `jit`.
+        """Returns an environment on a pool of mazes. It works under `jit`.
 
         Args:
             mazes: one maze or a stack of them, as `jax.vmap` makes it.
@@ -134,8 +134,10 @@ class HiddenEnv(struct.PyTreeNode):
             budgets = jnp.broadcast_to(max_steps, count).astype(jnp.int32)
         elif not np.ndim(max_steps):
             budgets = jnp.full(count, as_budget(max_steps))  # type: ignore[arg-type]
-        elif len(budgets := jnp.array(list(map(as_budget, np.ravel(max_steps).tolist())))) != count:
-            raise InputError(f"max_steps has {len(budgets):,} budgets, but the pool has {count:,} mazes")
+        else:
+            budgets = jnp.array([as_budget(steps) for steps in np.ravel(max_steps).tolist()])
+            if len(budgets) != count:
+                raise InputError(f"max_steps has {len(budgets):,} budgets, but the pool has {count:,} mazes")
         has_exit_key = jnp.any(shown.mazes.tiles == Tile.EXIT_KEY, (1, 2))
         return cls(shown.replace(auto_reset=False), budgets, has_exit_key, shown.auto_reset, shown.num_actions)
 
@@ -146,14 +148,16 @@ class HiddenEnv(struct.PyTreeNode):
         Args:
             key: a JAX random key, which also picks the mazes of later episodes.
         """
-        state = self.shown.reset(key)[0]
+        state, _ = self.shown.reset(key)
         no = jnp.bool_(False)
-        told = self._opening(state)
-        return state, HiddenTimeStep(told, told, jnp.float32(0), no, no, no, no)
+        observation = self._opening(state)
+        return state, HiddenTimeStep(observation, observation, jnp.float32(0), no, no, no, no)
 
     @in_32_bits
     def step(self, state: EnvState, action: ArrayLike) -> tuple[EnvState, HiddenTimeStep]:
-        """The next state and the outcome. The state shows where the player is, so it is not for an agent to read.
+        """Returns the next state and the outcome.
+
+        The state shows where the player is, so it is not for an agent to read.
 
         Args:
             state: from `reset`, or from an earlier step.
@@ -161,7 +165,7 @@ class HiddenEnv(struct.PyTreeNode):
         """
         state, outcome = self.shown.step(state, action)
         player = outcome.observation.player
-        told = final = dataclasses.replace(
+        final = dataclasses.replace(
             self._opening(state),
             action=self.shown.action_number(action),
             event=outcome.observation.event,
@@ -170,22 +174,36 @@ class HiddenEnv(struct.PyTreeNode):
             # Where no exit key is needed, the rules count one as carried, which would give the maze away.
             has_exit_key=player.has_exit_key & self.has_exit_key_N[state.level],
         )
-        success, good = ((outcome.reward > 0) & (state.steps <= most) for most in (final.budget, final.budget // 2))
+        success = (outcome.reward > 0) & (state.steps <= final.budget)
+        good = (outcome.reward > 0) & (state.steps <= final.budget // 2)
         truncated = (state.steps >= final.budget) & ~player.won
+        observation = final
         if self.auto_reset:
-            fresh = (first := self.shown.begin(state.seed)), self._opening(first)
-            state, told = jax.tree.map(lambda a, b: jnp.where(player.won | truncated, a, b), fresh, (state, final))
-        return state, HiddenTimeStep(told, final, outcome.reward, player.won, truncated, success, good)
+            first = self.shown.begin(state.seed)
+            fresh = first, self._opening(first)
+            done = player.won | truncated
+            state, observation = jax.tree.map(lambda a, b: jnp.where(done, a, b), fresh, (state, final))
+        return state, HiddenTimeStep(observation, final, outcome.reward, player.won, truncated, success, good)
 
     def _opening(self, state: EnvState) -> HiddenObservation:
+        """Returns the observation of a player who has not acted yet."""
         mazes = self.shown.mazes
         none = jnp.int32(NOTHING_YET)
         no = jnp.bool_(False)
-        size, start, budget = (column[state.level] for column in (mazes.size, mazes.start, self.budgets_N))
-        told = HiddenObservation(size, start, budget, state.steps, none, Event(none, none), no, no, no)
+        opening = HiddenObservation(
+            size=mazes.size[state.level],
+            start=mazes.start[state.level],
+            budget=self.budgets_N[state.level],
+            steps=state.steps,
+            action=none,
+            event=Event(none, none),
+            has_key=no,
+            has_treasure=no,
+            has_exit_key=no,
+        )
         if state.kit is None:
-            return told
-        return told.replace(has_boat=state.kit.has_boat, grenades=state.kit.grenades, charges=state.kit.charges)
+            return opening
+        return opening.replace(has_boat=state.kit.has_boat, grenades=state.kit.grenades, charges=state.kit.charges)
 
 
 def terrain_counts(maze: Maze) -> jax.Array:

@@ -90,15 +90,16 @@ class Maze(struct.PyTreeNode):
         return self.tiles.shape[-2], self.tiles.shape[-1]
 
     def drawn_tiles(self) -> jax.Array:
-        """The tiles as a map shows them, on which each cycle numbers its pits from the start."""
+        """Returns the tiles as a map shows them, on which each cycle numbers its pits from the start."""
         tiles = jnp.asarray(self.tiles)
         numbers = np.arange(MAX_PITS, dtype=np.int8)
+        # A pit that leads back to one with a number no higher closes a cycle, and later pits count from there.
         closes = tiles[*jnp.roll(self.pits, -1, 0).T] - int(Tile.PIT) <= numbers
         earlier = closes & (tiles[..., None] - int(Tile.PIT) > numbers)
         return tiles - jnp.max(earlier * (numbers + 1), -1)
 
     def _repr_png_(self) -> bytes | None:
-        """For a notebook. A stack of mazes has no picture."""
+        """Returns a picture for a notebook. A stack of mazes has none."""
         from maze_jax.env.picture import maze_figure  # Late, since Matplotlib is slow to import.
         from maze_jax.plot_style import encoded
 
@@ -113,7 +114,7 @@ def pad_maze(maze: Maze, canvas: tuple[int, int]) -> Maze:
 
 
 def may_use(gear: Gear | None) -> bool:
-    """Whether a maze, or any maze of a stack, has the mechanic. Under `jit`, whether it could."""
+    """Returns whether a maze, or any maze of a stack, has the mechanic. Under `jit`, whether it could."""
     if gear is None:
         return False
     return isinstance(gear.enabled, jax.core.Tracer) or bool(np.any(gear.enabled))
@@ -143,23 +144,23 @@ def on_board(size: jax.Array, canvas: tuple[int, int]) -> jax.Array:
 
 
 def cell_grid(canvas: tuple[int, int]) -> np.ndarray:
-    """Each cell's own (row, column), as [H, W, 2]."""
+    """Returns each cell's own (row, column), as [H, W, 2]."""
     return np.moveaxis(np.indices(canvas, np.int32), 0, -1)
 
 
 def best_cell(score_HW: jax.Array) -> jax.Array:
-    """The (row, column) with the highest score."""
+    """Returns the (row, column) with the highest score."""
     # Row by row: XLA vectorises a maximum on a CPU, but not an argmax.
     row = jnp.argmax(score_HW.max(1))
     return jnp.stack([row, jnp.argmax(score_HW[row])])
 
 
 def only(cell: jax.Array, canvas: tuple[int, int]) -> jax.Array:
-    """A mask of one cell."""
+    """Returns a mask of one cell."""
     return (jnp.arange(canvas[0])[:, None] == cell[0]) & (jnp.arange(canvas[1]) == cell[1])
 
 
 def neighbours(grid_HW: jax.Array, outside: int | bool) -> jax.Array:
-    """What lies beyond each side of each cell, as [H, W, 4]."""
+    """Returns what lies beyond each side of each cell, as [H, W, 4]."""
     padded = jnp.pad(grid_HW, 1, constant_values=outside)
     return jnp.stack([padded[:-2, 1:-1], padded[2:, 1:-1], padded[1:-1, :-2], padded[1:-1, 2:]], -1)

@@ -20,17 +20,22 @@ _MAX_UNROLLED = 32
 
 
 def distances(sides_HW4: jax.Array, origin: jax.Array) -> jax.Array:
-    """Moves from `origin` to every cell through open sides, ignoring currents and pits."""
-    canvas = rows, columns = sides_HW4.shape[0], sides_HW4.shape[1]
-    ways = [(bitboards.pack(sides_HW4[..., a] == Side.OPEN), by) for a, by in enumerate(bitboards.offsets(canvas))]
+    """Returns moves from `origin` to every cell through open sides, ignoring currents and pits."""
+    rows, columns, _ = sides_HW4.shape
+    canvas = rows, columns
+    ways = [
+        (bitboards.pack(sides_HW4[..., action] == Side.OPEN), offset)
+        for action, offset in enumerate(bitboards.offsets(canvas))
+    ]
 
     def widen(carry: tuple) -> tuple:
         front, seen, digits, moves = carry
-        front = functools.reduce(operator.or_, (bitboards.shifted(front & able, by) for able, by in ways)) & ~seen
-        digits = [jnp.where(moves >> place & 1, digit | front, digit) for place, digit in enumerate(digits)]
+        reached = (bitboards.shifted(front & is_open, offset) for is_open, offset in ways)
+        front = functools.reduce(operator.or_, reached) & ~seen
+        digits = [jnp.where((moves >> place) & 1, digit | front, digit) for place, digit in enumerate(digits)]
         return front, seen | front, digits, moves + 1
 
-    # Each binary digit of the distance is a set of cells too.
+    # A breadth-first search on bitboards. Each binary digit of the distance is a set of cells too.
     first = bitboards.single(origin[0] * columns + origin[1], canvas)
     start = first, first, [jnp.zeros_like(first)] * (rows * columns).bit_length(), jnp.int32(1)
     _, seen, digits, _ = repeat_while(lambda carry: carry[0].any(), widen, start, rows * columns - 1)
@@ -39,19 +44,19 @@ def distances(sides_HW4: jax.Array, origin: jax.Array) -> jax.Array:
 
 
 def transitions(maze: Maze) -> jax.Array:
-    """The cell where each action from each cell ends, as an index into C: [C, 4]."""
+    """Returns the cell where each action from each cell ends, as an index into C: [C, 4]."""
     return all_moves(maze)[0]
 
 
 def all_moves(maze: Maze) -> tuple[jax.Array, Event]:
-    """`transitions`, and the event of each for a player with empty hands."""
+    """Returns `transitions`, and the event of each for a player with empty hands."""
     cells = jnp.asarray(cell_grid(maze.canvas)).reshape(-1, 2)
     ends, events = jax.vmap(jax.vmap(move, (None, None, 0)), (None, 0, None))(maze, cells, jnp.arange(4))
     return ends[..., 0] * maze.canvas[1] + ends[..., 1], events
 
 
 def actions_to(goal_C: jax.Array, transitions_C4: jax.Array) -> jax.Array:
-    """The fewest actions from every cell to a goal cell, with currents and pits."""
+    """Returns the fewest actions from every cell to a goal cell, with currents and pits."""
     return until_settled(
         lambda needed_C: jnp.minimum(needed_C, needed_C[transitions_C4].min(-1) + 1),
         jnp.where(goal_C, 0, UNREACHABLE),
@@ -66,23 +71,23 @@ def reachable(maze: Maze, transitions_C4: jax.Array) -> jax.Array:
     )
 
 
-def until_settled(update: Callable[[jax.Array], jax.Array], value: jax.Array, most: float = math.inf) -> jax.Array:
-    """Applies `update` until it changes nothing, which the caller may know to happen within `most` times."""
+def until_settled(update: Callable[[jax.Array], jax.Array], value: jax.Array, max_trips: float = math.inf) -> jax.Array:
+    """Applies `update` until it changes nothing, which the caller may know to happen within `max_trips`."""
 
     def once(carry: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
         updated = update(carry[0])
         return updated, jnp.any(updated != carry[0])
 
-    return repeat_while(lambda carry: carry[1], once, (value, jnp.bool_(True)), most)[0]
+    return repeat_while(lambda carry: carry[1], once, (value, jnp.bool_(True)), max_trips)[0]
 
 
 def repeat_while(
-    goes_on: Callable[[Tree], jax.Array], update: Callable[[Tree], Tree], value: Tree, most: float
+    goes_on: Callable[[Tree], jax.Array], update: Callable[[Tree], Tree], value: Tree, max_trips: float
 ) -> Tree:
-    """A loop that is done within `most` trips, and whose result further trips would not change.
+    """Runs a loop that is done within `max_trips`, and whose result further trips would not change.
 
     A GPU asks the host after each trip of a loop of unknown length, so on a small board it takes all the trips.
     """
-    if most <= _MAX_UNROLLED and platforms.choices().saves_launches:
-        return jax.lax.fori_loop(0, int(most), lambda _, value: update(value), value, unroll=True)
+    if max_trips <= _MAX_UNROLLED and platforms.choices().saves_launches:
+        return jax.lax.fori_loop(0, int(max_trips), lambda _, value: update(value), value, unroll=True)
     return jax.lax.while_loop(goes_on, update, value)

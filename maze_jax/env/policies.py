@@ -25,8 +25,10 @@ def walk(
     def advance(state: State, choice: tuple[jax.Array, jax.Array]) -> tuple[State, tuple[jax.Array, Trajectory]]:
         preference, is_greedy = choice
         if costs is not None:
+            # The goal is the first thing that the player lacks, and at last the exit.
             goal = jnp.argmin(jnp.stack([state.has_key, state.has_treasure, state.has_exit_key, False]))
             cost = costs[goal, *state.position]
+            # Preferences lie below 1, so a best action then always wins, and chance only breaks ties.
             preference += is_greedy & (cost == cost.min())
         if not may_win:
             wins = (maze.sides[*state.position] == Side.EXIT) & state.has_treasure & state.has_exit_key
@@ -39,10 +41,11 @@ def walk(
 
 
 def _costs_to_goals(maze: Maze) -> jax.Array:
-    """For each goal, cell and action, the actions still needed afterwards: [4, H, W, 4]."""
+    """Returns for each goal, cell and action, the actions still needed afterwards: [4, H, W, 4]."""
     table = transitions(maze)
     is_exit = maze.sides == Side.EXIT
     goals = jnp.stack([*(maze.tiles == tile for tile in (Tile.KEY, Tile.CHEST, Tile.EXIT_KEY)), is_exit.any(-1)])
     needed = jax.vmap(actions_to, (0, None))(goals.reshape(4, -1), table)
     costs = jnp.minimum(needed[:, table], UNREACHABLE).reshape(4, *maze.sides.shape)
+    # Leaving by the exit does not change the cell, so the table cannot show that it is the best action there.
     return costs.at[3].set(jnp.where(is_exit, -1, costs[3]))

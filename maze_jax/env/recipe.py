@@ -64,7 +64,7 @@ class Recipe(struct.PyTreeNode):
 
 
 def recipe_for(family: str) -> Recipe:
-    """What `generate` needs to make mazes of a family.
+    """Returns what `generate` needs to make mazes of a family.
 
     Args:
         family: such as `3x4-rivers`.
@@ -76,7 +76,7 @@ def recipe_for(family: str) -> Recipe:
 
 
 def stack_recipes(families: Sequence[Family]) -> Recipe:
-    """Recipes along a first axis, on the smallest canvas that holds them all."""
+    """Returns recipes along a first axis, on the smallest canvas that holds them all."""
     rows = [_settings(family) for family in families]
     columns: dict[str, Any] = {name: np.array([row[name] for row in rows]) for name in rows[0]}
     height, width = columns["size"].max(0).tolist()
@@ -117,6 +117,7 @@ def _settings(family: Family) -> dict[str, np.ndarray]:
         settings |= {"apart": (1, 1, 0), "spread": (0.0, 0.0, 0.0)}
     settings |= _RELEASED.get(dataclasses.replace(family, winnable=False).name, {})
     walls = np.asarray(settings["walls"])
+    # Every family gets as many wall counts, so that recipes stack.
     settings["walls"] = walls[np.arange(_WALL_QUANTILES) * len(walls) // _WALL_QUANTILES]
     types = {"exit_key": np.bool_, "spread": np.float32}
     return {name: np.asarray(value, types.get(name, np.int32)) for name, value in settings.items()}

@@ -131,7 +131,7 @@ class Trajectory(struct.PyTreeNode):
 
 
 def initial_state(maze: Maze) -> State:
-    """The player on the maze's start, with empty hands.
+    """Returns the player on the maze's start, with empty hands.
 
     Args:
         maze: one maze.
@@ -157,7 +157,7 @@ def initial_kit(maze: Maze) -> Kit | None:
 
 
 def step(maze: Maze, state: State, action: ArrayLike) -> tuple[State, Event]:
-    """The next state, and what the player observes. The winning move stays on its cell; later ones do nothing.
+    """Returns the next state, and what the player observes. The winning move stays on its cell; later ones do nothing.
 
     Args:
         maze: one maze.
@@ -244,7 +244,7 @@ def _wall_bit(cell: jax.Array, direction: jax.Array, canvas: tuple[int, int]) ->
 def move(
     maze: Maze, cell: jax.Array, action: jax.Array, *, is_blown: ArrayLike = False, afloat: ArrayLike = False
 ) -> tuple[jax.Array, Event]:
-    """The half of a step that depends on the maze: the next cell, and the event for a player with empty hands.
+    """Returns the next cell, and the event for a player with empty hands: the half of a step that needs the maze.
 
     With `is_blown` the side ahead is open, and a player who is `afloat` does not drift.
     """
@@ -280,11 +280,11 @@ def move(
 
 
 def meet(state: State, event: Event) -> tuple[State, Event]:
-    """The half that depends on what the player carries: the new inventory, and what `move`'s event comes to."""
-    at_key, at_exit_key, at_chest, at_exit = (
-        event.kind == kind
-        for kind in (EventKind.KEY, EventKind.EXIT_KEY, EventKind.CHEST_LOCKED, EventKind.NEEDS_TREASURE)
-    )
+    """Returns the new inventory, and what `move`'s event comes to: the half of a step that needs the inventory."""
+    at_key = event.kind == EventKind.KEY
+    at_exit_key = event.kind == EventKind.EXIT_KEY
+    at_chest = event.kind == EventKind.CHEST_LOCKED
+    at_exit = event.kind == EventKind.NEEDS_TREASURE
     taken = (at_key & state.has_key) | (at_exit_key & state.has_exit_key) | (at_chest & state.has_treasure)
     kind = _first_that_holds(
         (state.won, EventKind.GAME_OVER),
@@ -304,7 +304,7 @@ def meet(state: State, event: Event) -> tuple[State, Event]:
 
 
 def rollout(maze: Maze, actions: ArrayLike | Sequence[int], state: State | None = None) -> Trajectory:
-    """The state and the event after each action.
+    """Returns the state and the event after each action.
 
     Args:
         maze: one maze.
@@ -330,7 +330,8 @@ def _check(maze: Maze, state: State) -> None:
         raise InputError("the maze has a boat, grenades or a flashlight, so its state must come from its initial_state")
     if isinstance(state.position, jax.core.Tracer) or isinstance(maze.size, jax.core.Tracer):
         return
-    if np.any((cell := np.asarray(state.position)) < 0) or np.any(cell >= np.asarray(maze.size)):
+    cell = np.asarray(state.position)
+    if np.any(cell < 0) or np.any(cell >= np.asarray(maze.size)):
         raise InputError(f"the state's position {tuple(cell.tolist())} is off this maze's board")
 
 
@@ -345,12 +346,13 @@ def _tile_at(maze: Maze, cell: jax.Array) -> jax.Array:
 
 
 def _is_fed(maze: Maze, cell: jax.Array) -> jax.Array:
-    """Whether an arrow points at the cell."""
+    """Returns whether an arrow points at the cell."""
     points_back = _tile_at(maze, cell + MOVES) == Tile.RIVER + OPPOSITE
     return jnp.any(points_back & (maze.sides[cell[0], cell[1]] == Side.OPEN))
 
 
 def _drift(maze: Maze, cell: jax.Array, flows: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """Returns the cell to which a current carries the player, at most two cells on, and the `Drift`."""
     cells = jnp.int32(0)
     for _ in range(2):
         tile = _tile_at(maze, cell)

@@ -28,7 +28,7 @@ class Split(enum.IntEnum):
 
     @classmethod
     def named(cls, name: str) -> "Split":
-        """The split of that name.
+        """Returns the split of that name.
 
         Args:
             name: `train`, `valid` or `test`.
@@ -51,7 +51,7 @@ def check_split(split: Split | jax.Array) -> None:
 
 @in_32_bits
 def split_of(maze: Maze) -> jax.Array:
-    """The `Split` of a maze's layout. The start, the objects and the canvas play no part.
+    """Returns the `Split` of a maze's layout. The start, the objects and the canvas play no part.
 
     Args:
         maze: one maze.
@@ -61,21 +61,22 @@ def split_of(maze: Maze) -> jax.Array:
 
 
 def split_by_exit(sides_HW4: jax.Array, tiles_HW: jax.Array, size: jax.Array) -> jax.Array:
-    """For each side on the border, the split that the layout has with its exit there."""
+    """Returns, for each side on the border, the split that the layout has with its exit there."""
     rows, columns = np.indices(tiles_HW.shape, np.int32)
     height, width = size
+    # For each `Action`, the place of a cell's side along the border, counted clockwise from the top left corner.
     clockwise = [columns, 2 * width + height - 1 - columns, 2 * (width + height) - 1 - rows, width + rows]
     bucket = (interior_hash(sides_HW4, tiles_HW, size) % 10).astype(jnp.int32) + jnp.stack(clockwise, -1)
     return jnp.asarray(SPLIT_OF_BUCKET)[bucket % 10]
 
 
 def split_by_walls(sides_HW4: jax.Array, size: jax.Array) -> jax.Array:
-    """The split of a maze that has nothing but walls, not even an exit. Its generator must reject."""
+    """Returns the split of a maze that has nothing but walls, not even an exit. Its generator must reject."""
     return _split_of_interior(sides_HW4, jnp.zeros(sides_HW4.shape[:2], jnp.int8), size)
 
 
 def split_by_interior(maze: Maze) -> jax.Array:
-    """The same for a maze that has rivers or pits too."""
+    """Returns the split of a maze by its walls, rivers and pits alone, whatever its exit."""
     return _split_of_interior(maze.sides, maze.tiles, maze.size)
 
 
@@ -84,17 +85,18 @@ def _split_of_interior(sides_HW4: jax.Array, tiles_HW: jax.Array, size: jax.Arra
 
 
 def interior_hash(sides_HW4: jax.Array, tiles_HW: jax.Array, size: jax.Array) -> jax.Array:
-    """A 32-bit hash of the board's size, inner walls, rivers and pits."""
+    """Returns a 32-bit hash of the board's size, inner walls, rivers and pits."""
     canvas = tiles_HW.shape[0], tiles_HW.shape[1]
     walls = jnp.sum((sides_HW4 == Side.WALL) << jnp.arange(4), -1)
     terrain = jnp.where(tiles_HW >= Tile.MOUTH, tiles_HW, 0).astype(jnp.int32)
+    # A cell's number holds, from the highest bits down: its row, its column, its terrain and its four walls.
     place = cell_grid(canvas) @ np.array([1 << 20, 1 << 10], np.int32)
     cells = scramble((place + (terrain << 4) + walls + 1).astype(jnp.uint32))
     return scramble(jnp.sum(jnp.where(on_board(size, canvas), cells, 0), dtype=jnp.uint32))
 
 
 def scramble(bits: jax.Array) -> jax.Array:
-    """MurmurHash3's finaliser."""
+    """Mixes the bits of a uint32, by MurmurHash3's finaliser."""
     bits = (bits ^ (bits >> 16)) * jnp.uint32(0x85EBCA6B)
     bits = (bits ^ (bits >> 13)) * jnp.uint32(0xC2B2AE35)
     return bits ^ (bits >> 16)

@@ -11,7 +11,7 @@ _DRY_CELLS = 3  # Room for the start, the key and the chest.
 
 
 def lay_rivers(key: jax.Array, recipe: Recipe) -> jax.Array:
-    """Tiles with rivers that never meet. One that runs out of room ends early, or is left out."""
+    """Returns tiles with rivers that never meet. One that runs out of room ends early, or is left out."""
     board = on_board(recipe.size, recipe.canvas)
     tiles = jnp.zeros(recipe.canvas, jnp.int8)
     if not recipe.max_rivers:
@@ -36,7 +36,7 @@ def lay_rivers(key: jax.Array, recipe: Recipe) -> jax.Array:
             direction = jnp.argmax(jnp.where(free, turn, -1))
             laid = jnp.where(flows & only(cell, recipe.canvas), (Tile.RIVER + direction).astype(jnp.int8), laid)
             cell = jnp.where(flows, ahead[direction], cell)
-            arrows = arrows + flows
+            arrows += flows
         laid = jnp.where(only(cell, recipe.canvas), int(Tile.MOUTH), laid)
         return jnp.where(arrows >= jnp.maximum(recipe.arrows[0], 1), laid, tiles), None
 
@@ -44,7 +44,7 @@ def lay_rivers(key: jax.Array, recipe: Recipe) -> jax.Array:
 
 
 def dig_pits(key: jax.Array, recipe: Recipe, tiles: jax.Array) -> tuple[jax.Array, jax.Array]:
-    """The tiles with pits added, and `Maze.pits`."""
+    """Returns the tiles with pits added, and `Maze.pits`."""
     cells = jnp.zeros((MAX_PITS, 2), jnp.int16)
     if not recipe.max_pits:
         return tiles, cells

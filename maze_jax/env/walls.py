@@ -17,7 +17,7 @@ _EDGE_SIDES = np.array([Action.DOWN, Action.RIGHT])
 
 
 def build_walls(key: jax.Array, tiles_HW: jax.Array, size: jax.Array, count: jax.Array) -> jax.Array:
-    """`Maze.sides` with `count` inner walls, none across a current, and no exit yet."""
+    """Returns `Maze.sides` with `count` inner walls, none across a current, and no exit yet."""
     canvas = tiles_HW.shape[0], tiles_HW.shape[1]
     board = on_board(size, canvas)
     inner = board[..., None] & neighbours(board, False)
@@ -34,6 +34,7 @@ def build_walls(key: jax.Array, tiles_HW: jax.Array, size: jax.Array, count: jax
     weights = jnp.where(flows, _edge_numbers(canvas), _distinct_weights(tree_key, canvas))
     tree = _lightest_tree(jnp.where(inner, _to_sides(weights, _NO_EDGE), _NO_EDGE))
 
+    # Only edges outside the tree become walls, so the board stays connected.
     spare = jnp.where((inner & ~tree)[..., _EDGE_SIDES], _distinct_weights(keep_key, canvas), _NO_EDGE)
     walls = _to_sides((spare < _nth_smallest(spare, count)), False)
     return jnp.where(inner, jnp.where(walls, Side.WALL, Side.OPEN), Side.MONOLITH).astype(jnp.int8)
@@ -44,10 +45,11 @@ def _edge_numbers(canvas: tuple[int, int]) -> np.ndarray:
 
 
 def _distinct_weights(key: jax.Array, canvas: tuple[int, int]) -> jax.Array:
-    """Random weights above every edge number, whose low bits break ties."""
+    """Returns random weights above every edge number, whose low bits break ties."""
     numbers = _edge_numbers(canvas)
     noise = (jax.random.bits(key, (numbers.size,)).reshape(numbers.shape) >> 3).astype(jnp.int32) | (1 << 29)
-    return (noise >> numbers.size.bit_length() << numbers.size.bit_length()) | numbers
+    tie_bits = numbers.size.bit_length()
+    return ((noise >> tie_bits) << tie_bits) | numbers
 
 
 def _to_sides(edges: jax.Array, outside: int | bool) -> jax.Array:
@@ -59,7 +61,7 @@ def _to_sides(edges: jax.Array, outside: int | bool) -> jax.Array:
 
 
 def _nth_smallest(values: jax.Array, n: jax.Array) -> jax.Array:
-    """Counted from zero. A CPU finds it bit by bit, since XLA sorts slowly there."""
+    """Returns the nth smallest value, counted from zero. A CPU finds it bit by bit, since XLA sorts slowly there."""
     if platforms.choices().saves_launches:
         return jnp.sort(values.ravel()).at[n].get(mode="fill", fill_value=_NO_EDGE)
 

@@ -36,7 +36,7 @@ class Goal(NamedTuple):
         return cls(maze.start[0] * maze.canvas[1] + maze.start[1], *objects, exit_C4)  # type: ignore[call-arg]
 
     def graph(self, transitions_C4: Tree) -> tuple[Tree, Tree]:
-        """The first state, and the state [S, 4] that each action leads to."""
+        """Returns the first state, and the state [S, 4] that each action leads to."""
         xp = transitions_C4.__array_namespace__()
         cells = len(transitions_C4)
         held = np.arange(_INVENTORIES, dtype=np.int32)[:, None, None]
@@ -46,12 +46,14 @@ class Goal(NamedTuple):
         wins = self.exit_C4 & (held >= _TREASURE + _EXIT_KEY)
         won = _INVENTORIES * cells
         after = xp.where(wins, won, (held | found * enters) * cells + transitions_C4).reshape(-1, 4)
-        return _EXIT_KEY * ~self.exit_key_C.any() * cells + self.start, xp.concatenate([after, xp.full((1, 4), won)])
+        first_inventory = _EXIT_KEY * ~self.exit_key_C.any()  # Where no exit key is needed, it counts as carried.
+        return first_inventory * cells + self.start, xp.concatenate([after, xp.full((1, 4), won)])
 
 
 def has_no_trap(maze: Maze) -> jax.Array:
-    """Whether the game can still be won, whatever the player has done."""
+    """Returns whether the game can still be won, whatever the player has done."""
     first, after_S4 = Goal.of(maze).graph(transitions(maze))
     states = jnp.arange(len(after_S4))
+    # A state is hopeful if it can reach the win, and risky if it can reach one that is not hopeful.
     hopeful_S = until_settled(lambda known_S: known_S | known_S[after_S4].any(1), states == len(states) - 1)
     return ~until_settled(lambda risky_S: risky_S | risky_S[after_S4].any(1), ~hopeful_S)[first]
