@@ -19,19 +19,19 @@ _MAX_WORK = 1 << 21
 def chunks(
     records: Iterable[tuple[Place, T]], verify: Callable[[list[Place], list[T]], object]
 ) -> Iterator[tuple[list[Place], list[T]]]:
-    """Of records that have a `work`. Before a record is refused, `verify` may refuse an earlier one of its chunk."""
+    """Groups records by their `work`. Before a record is refused, `verify` may refuse an earlier one of its chunk."""
     remaining = iter(records)
     while True:
-        places = list[Place]()
-        held = list[T]()
+        places: list[Place] = []
+        held: list[T] = []
         work = 0
         try:
             with collector_paused():
                 for place, record in itertools.islice(remaining, _MAX_RECORDS):
                     places.append(place)
                     held.append(record)
-                    work = work + record.work
-                    if work > _MAX_WORK:  # type: ignore[attr-defined]
+                    work += record.work  # type: ignore[attr-defined]
+                    if work > _MAX_WORK:
                         break
         except InputError:
             verify(places, held)
@@ -43,7 +43,10 @@ def chunks(
 
 @contextlib.contextmanager
 def collector_paused() -> Iterator[None]:
-    """Records have no cycles, but so many new objects would have Python search all of JAX's again and again."""
+    """Pauses the garbage collector.
+
+    Records have no cycles, but so many would have it search JAX's objects over and over.
+    """
     was_on = gc.isenabled()
     gc.disable()
     try:
@@ -54,6 +57,7 @@ def collector_paused() -> Iterator[None]:
 
 
 def rows_by(keys: Sequence[K]) -> Mapping[K, Sequence[int]]:
+    """Returns the indices at which each key occurs."""
     if len(set(keys)) == 1:
         return {keys[0]: range(len(keys))}
     rows = defaultdict(list)

@@ -10,7 +10,7 @@ from maze_jax.io.guard import check_input
 
 
 def import_named(name: str) -> object:
-    """What `package.module:name` names."""
+    """Returns what `package.module:name` names."""
     module, _, attribute = name.partition(":")
     for file in code_files(name):
         check_input(file)
@@ -23,7 +23,7 @@ def import_named(name: str) -> object:
 
 
 def code_files(name: str) -> list[Path]:
-    """The files that importing `package.module:name` runs, its packages first. Nothing is run to find them."""
+    """Returns the files that importing `package.module:name` runs, its packages first. Nothing is run to find them."""
     parts = name.partition(":")[0].split(".")
     places = [place or str(Path.cwd()) for place in (*sys.path, "")]
     files = []
@@ -31,10 +31,11 @@ def code_files(name: str) -> list[Path]:
         module = sys.modules.get(".".join(parts[:depth]))
         if module:
             origin = getattr(module, "__file__", None)
-        elif part and (spec := PathFinder.find_spec(part, places)):  # `importlib.util.find_spec` runs the packages.
-            origin = spec.origin
         else:
-            break
+            spec = PathFinder.find_spec(part, places) if part else None  # `importlib.util.find_spec` runs the packages.
+            if not spec:
+                break
+            origin = spec.origin
         if origin:
             files.append(Path(origin))
             places = [str(Path(origin).parent)]
@@ -44,5 +45,7 @@ def code_files(name: str) -> list[Path]:
 
 
 def _is_on_path(package: str) -> bool:
-    spec = None if package in sys.modules or not package else importlib.util.find_spec(package)
-    return package in sys.modules or bool(spec and spec.origin)
+    if package in sys.modules:
+        return True
+    spec = importlib.util.find_spec(package) if package else None
+    return bool(spec and spec.origin)

@@ -15,7 +15,7 @@ _OUTPUTS = contextvars.ContextVar[list[str] | None]("outputs", default=None)
 
 @contextlib.contextmanager
 def outputs_guarded() -> Iterator[None]:
-    """A context or a decorator. The outputs of the callers stay declared within it."""
+    """Opens a scope for declared outputs, as a context or a decorator. The callers' outputs stay declared within it."""
     token = _OUTPUTS.set(list(declared_outputs()))
     try:
         yield
@@ -34,7 +34,7 @@ def declare_output(path: str | os.PathLike[str]) -> None:
 
 
 def is_output(path: str | os.PathLike[str]) -> bool:
-    """Whether it is a declared output, by any name or link."""
+    """Returns whether it is a declared output, by any name or link."""
     return any(_is_same(os.fspath(path), output) for output in declared_outputs())
 
 

@@ -15,7 +15,7 @@ _BUFFER_BYTES = 1 << 20
 
 
 def read_rows(file: str, source: IO[bytes]) -> Iterator[dict[str, object]]:
-    """A null is left out, as JSON Lines would leave out its key."""
+    """Yields the rows of a Parquet file. A null is left out, as JSON Lines would leave out its key."""
     with about(file):
         arrow, parquet = _arrow()
         try:
@@ -30,7 +30,7 @@ def read_rows(file: str, source: IO[bytes]) -> Iterator[dict[str, object]]:
 
 
 def write_rows(file: IO[bytes], chunks: Iterable[bytes]) -> None:
-    """From chunks of JSON Lines, each of which becomes a row group."""
+    """Writes chunks of JSON Lines, each as one row group."""
     arrow, parquet = _arrow()
     decoder = msgspec.json.Decoder()
     writer = None

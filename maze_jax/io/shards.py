@@ -20,7 +20,10 @@ SHARD_PATTERNS = ("shard-*-of-*.jsonl", "shard-*-of-*.jsonl.gz")
 
 
 def write_records(path: epath.Path, chunks: Iterable[bytes]) -> None:
-    """Parquet or gzip if the name ends so. The gzip data holds no time or name, so the bytes repeat."""
+    """Writes JSON Lines, or Parquet or gzip if the name ends so.
+
+    The gzip data holds no time or name, so the bytes repeat.
+    """
     with contextlib.ExitStack() as stack:
         file: IO[bytes] | gzip.GzipFile = stack.enter_context(whole_file(path))
         if path.suffix.lower() == parquet.SUFFIX:
@@ -32,14 +35,14 @@ def write_records(path: epath.Path, chunks: Iterable[bytes]) -> None:
 
 
 def has_manifest(folder: epath.Path) -> bool:
-    """Whether it has one of ours. Other programs use the same name."""
+    """Returns whether the folder has a manifest of ours. Other programs use the same name."""
     if not (folder / MANIFEST).exists():
         return False
     return any(folder.glob(_SHARDS)) or b'"shard_size"' in (folder / MANIFEST).read_bytes()
 
 
 def listed_shards(folder: epath.Path) -> list[epath.Path]:
-    """The shards in a folder's manifest, if it has one. An unfinished or damaged set is refused."""
+    """Returns the shards in a folder's manifest, if it has one. An unfinished or damaged set is refused."""
     if not has_manifest(folder):
         return []
     shards = read_versioned(folder / MANIFEST, FORMAT_VERSION).get("shards")
@@ -62,7 +65,7 @@ def checksum(path: epath.Path) -> str:
 
 @dataclasses.dataclass(frozen=True)
 class ShardedSet:
-    """`settings` are whatever else decides the records."""
+    """A folder of shards. `settings` are whatever else decides the records."""
 
     folder: epath.Path
     records: int
@@ -74,13 +77,14 @@ class ShardedSet:
         return -(-self.records // self.shard_size)
 
     def path(self, shard: int) -> epath.Path:
-        return self.folder / f"shard-{shard:05d}-of-{len(self):05d}.jsonl{'.gz' * self.gzip}"
+        suffix = ".jsonl.gz" if self.gzip else ".jsonl"
+        return self.folder / f"shard-{shard:05d}-of-{len(self):05d}{suffix}"
 
     def numbers(self, shard: int) -> range:
         return range(self.records)[shard * self.shard_size : (shard + 1) * self.shard_size]
 
     def replacement(self) -> "ShardedSet":
-        """Where to write the set, so that one that is finished stays until this one is whole."""
+        """Returns where to write the set, so that one that is finished stays until this one is whole."""
         return dataclasses.replace(self, folder=self.folder / ".replacement")
 
     def is_taken(self) -> bool:

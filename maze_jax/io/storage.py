@@ -28,7 +28,10 @@ def is_remote(path: epath.PathLike) -> bool:
 
 
 def named_in(folder: epath.Path, name: object) -> epath.Path:
-    """The file that a stored name stands for. Somebody else may have written it, so it must stay in the folder."""
+    """Returns the file that a stored name stands for.
+
+    Somebody else may have written it, so it must stay in the folder.
+    """
     if not isinstance(name, str) or name in ("", ".", "..") or {"/", "\0"} & set(name):
         raise InputError(f"{name!r} is not the name of a file in {folder}")
     return folder / name
@@ -73,7 +76,7 @@ def write_json(path: epath.Path, value: Mapping[str, object]) -> None:
 
 
 def read_versioned(path: epath.Path, newest: int) -> Json:
-    """A JSON object of ours, refused if a later release wrote it."""
+    """Reads a JSON object of ours, and refuses it if a later release wrote it."""
     check_input(path)
     try:
         value = json.loads(path.read_text(encoding="utf-8-sig"))
@@ -88,7 +91,7 @@ def read_versioned(path: epath.Path, newest: int) -> Json:
 
 
 def json_lines(rows: Iterable[Mapping[str, object]]) -> bytes:
-    """Compact, as in the released files."""
+    """Encodes rows as JSON Lines without spaces, as in the released files."""
     return "".join(_ENCODER.encode(row) + "\n" for row in rows).encode()
 
 

@@ -115,11 +115,12 @@ def parse_bundle(fields: Fields) -> Maze:
     start = bundle.generated.start
     features = _features(board)
     _check_scope(bundle.generated, {feature.name for feature in features.values()})
-    under = features.get(_on(board, start.pos, "the start"))
+    under = features.get(_checked_cell(board, start.pos, "the start"))
     if under and under.name in _SINGLES:
         raise InputError(f"the player starts on the {under.name}, which a map could not show")
     tiles, pits = _tiles(board, features)
-    check_rivers(sides := _sides(board), tiles)
+    sides = _sides(board)
+    check_rivers(sides, tiles)
     arrays: list[Tree] = [sides, tiles, np.array([board.n, board.m], np.int32), np.array(start.pos, np.int32), pits]
     config = bundle.config or _Config()
     maze = _with_gear(Maze(*arrays), config.systems or _Systems(), features)
@@ -171,7 +172,8 @@ def _is_enabled(system: _System | None, name: str, *, needed: bool) -> bool:
     return enabled
 
 
-def _on(board: _Board, cell: Cell, subject: str) -> Cell:
+def _checked_cell(board: _Board, cell: Cell, subject: str) -> Cell:
+    """Returns the cell, or refuses one that is off the board."""
     if not (0 <= cell[0] < board.n and 0 <= cell[1] < board.m):
         raise InputError(f"{subject} is at {cell}, off the {board.n}x{board.m} board")
     return cell
@@ -187,14 +189,14 @@ def _features(board: _Board) -> dict[Cell, _Feature]:
         if not match:
             raise InputError(f"the features' key {key[:30]!r} is not a cell such as '1,2'")
         for feature in listed:
-            cell = _on(board, (int(match[1]), int(match[2])), f"the {feature.name}")
+            cell = _checked_cell(board, (int(match[1]), int(match[2])), f"the {feature.name}")
             other = features.setdefault(cell, feature)
             if other is not feature:
                 raise InputError(f"the cell {cell} has a {other.name} and a {feature.name}, but may hold one thing")
     names = [feature.name for feature in features.values()]
-    twice = next((name for name in _SINGLES if names.count(name) > 1), None)
-    if twice:
-        raise InputError(f"the maze has {names.count(twice)} of {twice}, but may have only one")
+    for name in _SINGLES:
+        if names.count(name) > 1:
+            raise InputError(f"the maze has {names.count(name)} of {name}, but may have only one")
     return features
 
 
@@ -202,16 +204,16 @@ def _check_scope(generated: _Generated, names: set[str]) -> None:
     start = generated.start
     goal = generated.goal
     has_exit_key = "exit_key" in names
-    mechanics = {
+    unsupported = {
         "a player who starts with a boat": start.has_boat,
         "a player who starts with grenades or blown walls": start.grenades or start.blown,
         "a flashlight outside config.systems": start.flashlight,
         "a player who starts with a key or the treasure": start.has_key or start.has_treasure or start.has_exit_key,
         "an exit key that the exit does not need": has_exit_key and goal.require_exit_key_to_leave is False,
     }
-    mechanic = next((name for name, is_used in mechanics.items() if is_used), None)
-    if mechanic:
-        raise _out_of_scope(mechanic)
+    for mechanic, is_used in unsupported.items():
+        if is_used:
+            raise _out_of_scope(mechanic)
     if goal.require_exit_key_to_leave and not has_exit_key:
         raise InputError("the exit needs an exit key, but the maze has none")
 
@@ -226,14 +228,14 @@ def _sides(board: _Board) -> np.ndarray:
     walls = set(board.walls)
     ways = {tuple(move): way for way, move in enumerate(MOVES.tolist())}
     for here, there in board.walls:
-        offset = np.subtract(_on(board, there, "a wall's side"), _on(board, here, "a wall's side"))
+        offset = np.subtract(_checked_cell(board, there, "a wall's side"), _checked_cell(board, here, "a wall's side"))
         way = ways.get(tuple(offset.tolist()))
         if way is None:
             raise InputError(f"a wall parts {here} from {there}, which are not neighbours")
         if (there, here) not in walls:
             raise _out_of_scope(f"a one-way wall, from {here} to {there}")
         sides[*here, way] = sides[*there, OPPOSITE[way]] = Side.WALL
-    way_out = *_on(board, board.exit_edge.cell, "the exit"), ACTION_WORDS.index(board.exit_edge.dir)
+    way_out = *_checked_cell(board, board.exit_edge.cell, "the exit"), ACTION_WORDS.index(board.exit_edge.dir)
     if sides[way_out] != Side.MONOLITH:
         raise InputError(f"the exit leads {board.exit_edge.dir} from {board.exit_edge.cell}, not off the board")
     sides[way_out] = Side.EXIT
@@ -267,7 +269,7 @@ def _river_tile(cell: Cell, river: _Feature) -> int:
 
 
 def _pits_in_order(features: dict[Cell, _Feature]) -> list[Cell]:
-    """Cycle after cycle, each from its first pit."""
+    """Returns the pits' cells, cycle after cycle, each from its first pit."""
     pits = {cell: feature for cell, feature in features.items() if feature.name == "pit"}
     if len(pits) > MAX_PITS:
         raise InputError(f"the maze has {len(pits):,} pits, above the limit of {MAX_PITS}")

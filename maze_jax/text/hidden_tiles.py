@@ -7,7 +7,7 @@ from maze_jax.env.maze import Maze
 
 
 def onward_arrows(maze: Maze) -> list[int]:
-    """For one NumPy maze that is read with the player on a mouth, the arrows that could lie there instead."""
+    """Returns the arrows that could lie under `S` instead of a mouth, in one NumPy maze."""
     tiles = np.asarray(maze.tiles)
     start = tuple(maze.start.tolist())
     if tiles[start] != Tile.MOUTH:
@@ -24,15 +24,20 @@ def onward_arrows(maze: Maze) -> list[int]:
     arrows = map(tuple, np.argwhere(is_arrow(tiles)).tolist())
     flows = {cell: beyond(cell, tiles[cell] - Tile.RIVER) for cell in arrows}
     sources = set(flows) - set(flows.values())
-    return [
-        Tile.RIVER + way
-        for way in range(4)
-        if maze.sides[start][way] == Side.OPEN and (cell := beyond(start, way)) in sources and mouth_of(cell) != start
-    ]
+    onward = []
+    for way in range(4):
+        cell = beyond(start, way)
+        # A river that comes back to the player would be a loop.
+        if maze.sides[start][way] == Side.OPEN and cell in sources and mouth_of(cell) != start:
+            onward.append(Tile.RIVER + way)
+    return onward
 
 
 def likeliest_tile(arrows: list[int]) -> int:
-    """The game keeps its rivers apart, so a source beside the player continues the river."""
+    """Returns the likeliest tile under `S`.
+
+    The game keeps its rivers apart, so a source beside it continues the river.
+    """
     return arrows[0] if len(arrows) == 1 else Tile.MOUTH
 
 

@@ -1,4 +1,4 @@
-"""Holding mazes that a program made to what a map may show. Shapes: N mazes on one canvas of H by W cells."""
+"""Checks that a map can show the mazes that a program made. Shapes: N mazes on one canvas of H by W cells."""
 
 import numpy as np
 
@@ -27,7 +27,7 @@ def check_mazes(mazes: Tree) -> None:
 
 
 def count_misread(mazes: Tree, characters_N: np.ndarray) -> int:
-    """How many of the mazes are not what their drawn maps are read as."""
+    """Returns how many of the mazes are not what their drawn maps are read as."""
 
     def is_misread(row: int) -> bool:
         rows, columns = mazes.size[row]
@@ -45,7 +45,8 @@ def count_misread(mazes: Tree, characters_N: np.ndarray) -> int:
 def _check_sides(sides_HW4: np.ndarray) -> None:
     up, down, left, right = np.moveaxis(sides_HW4, -1, 0)
     border = np.concatenate([up[0], down[-1], left[:, 0], right[:, -1]])
-    inner, facing = (np.append(*pair) for pair in ((down[:-1], right[:, :-1]), (up[1:], left[:, 1:])))
+    inner = np.append(down[:-1], right[:, :-1])
+    facing = np.append(up[1:], left[:, 1:])
     if np.any((border != Side.MONOLITH) & (border != Side.EXIT)) or np.sum(border == Side.EXIT) > 1:
         raise InputError("a maze's border must be Side.MONOLITH, with at most one Side.EXIT")
     if np.any((inner != Side.WALL) & (inner != Side.OPEN)) or np.any(inner != facing):

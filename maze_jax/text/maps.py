@@ -19,7 +19,7 @@ _SYMBOL_BYTES = np.frombuffer(SYMBOLS.encode(), np.uint8)
 
 
 def draw_map(maze: Maze) -> jax.Array:
-    """The map's characters as uint8 [2H+1, 4W+1], with spaces beyond the board."""
+    """Returns the map's characters as uint8 [2H+1, 4W+1], with spaces beyond the board."""
     height = maze.canvas[0]
     closed = (maze.sides == Side.WALL) | (maze.sides == Side.MONOLITH)
     above = jnp.concatenate([closed[:1, :, Action.UP], closed[:, :, Action.DOWN]], 0)
@@ -30,6 +30,7 @@ def draw_map(maze: Maze) -> jax.Array:
             symbols = jnp.where(only(gear.cell, maze.canvas), ord(symbol), symbols)
     symbols = jnp.where(only(maze.start, maze.canvas), ord(PLAYER), symbols)
 
+    # Each cell is two lines of four characters. A spare row and column supply the bottom and right walls.
     dash = jnp.pad(jnp.where(above, ord("-"), SPACE), ((0, 0), (0, 1)))
     wall_lines = jnp.stack([jnp.full_like(dash, ord("+")), dash, dash, dash], -1)
     bar = jnp.pad(jnp.where(beside, ord("|"), SPACE), ((0, 1), (0, 0)))
@@ -54,7 +55,7 @@ _draw_compiled = jax.jit(draw_map)
 
 
 def render_map(maze: Maze) -> str:
-    """A maze as map text, without a final newline. A boat is drawn as B, and a pack of grenades as G.
+    """Returns a maze as map text, without a final newline. A boat is drawn as B, and a pack of grenades as G.
 
     Args:
         maze: one maze.
@@ -64,7 +65,7 @@ def render_map(maze: Maze) -> str:
 
 
 def parse_map(text: str) -> Maze:
-    """A `Maze` of NumPy arrays.
+    """Returns a `Maze` of NumPy arrays.
 
     Args:
         text: a map. Indentation, stripped line ends and tags are repaired.
@@ -77,7 +78,8 @@ def parse_map(text: str) -> Maze:
         logging.warning("The text around the map is not read: %.60r.", " ".join(around))
     arrows = onward_arrows(maze)
     if arrows:
-        maze = with_hidden_tile(maze, tile := likeliest_tile(arrows))
+        tile = likeliest_tile(arrows)
+        maze = with_hidden_tile(maze, tile)
         others = " or ".join(SYMBOLS[other] for other in (Tile.MOUTH, *arrows) if other != tile)
         logging.warning(
             "The map has more than one reading: S is taken to hide %s, but may hide %s.", SYMBOLS[tile], others

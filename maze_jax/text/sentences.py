@@ -105,12 +105,15 @@ WIN_SENTENCE = _NUMBERS[_WORDING[EventKind.WIN]]
 
 
 def sentence_for(action: jax.Array, event: Event) -> jax.Array:
-    """An index into `SENTENCES`, or `ABSENT` after the win."""
+    """Returns an index into `SENTENCES`, or `ABSENT` after the win."""
     return jnp.asarray(_NUMBER_OF_EVENT)[action, event.kind, event.drift]
 
 
 def sentence_number(text: str) -> int:
-    return _NUMBERS[text] if text in _NUMBERS else _NUMBERS.get(" ".join(text.replace("\u2019", "'").split()), UNKNOWN)
+    """Returns a sentence's index into `SENTENCES`, or `UNKNOWN`. Spacing and curly apostrophes are repaired."""
+    if text not in _NUMBERS:
+        text = " ".join(text.replace("\u2019", "'").split())
+    return _NUMBERS.get(text, UNKNOWN)
 
 
 def position_text(position: Iterable[int]) -> str:
@@ -126,7 +129,7 @@ def action_text(action: int) -> str:
 
 
 def parse_actions(words: Sequence[str]) -> bytes:
-    """A list of words, or one string that parts them by commas or spaces."""
+    """Returns one byte for each action of a list of words, or of one string that parts them by commas or spaces."""
     if isinstance(words, str):
         words = words.replace(",", " ").split()
     if not 1 <= len(words) <= MAX_ACTIONS:
@@ -138,7 +141,7 @@ def parse_actions(words: Sequence[str]) -> bytes:
 
 
 def as_action_bytes(actions: Iterable[str | int]) -> bytes:
-    """From what a program passes: words, `Action`s or their numbers."""
+    """Returns one byte for each action that a program passes, as words, `Action`s or their numbers."""
     if not np.iterable(actions) or isinstance(actions, bytes | Mapping | Set):
         raise InputError(f"the actions must be a sequence, not a value of type {type(actions).__name__}")
     return parse_actions(actions if isinstance(actions, str) else list(map(_word, actions)))

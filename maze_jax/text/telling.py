@@ -9,7 +9,7 @@ from maze_jax.text.sentences import event_text
 
 
 def tell(observation: HiddenObservation) -> str:
-    """What the player reads: at first the board, the start and the budget, and then each action's sentence.
+    """Returns what the player reads: at first the board, the start and the budget, and then each action's sentence.
 
     Args:
         observation: one observation of a `HiddenEnv`. After the win it is told as an empty text.

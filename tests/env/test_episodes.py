@@ -77,3 +77,11 @@ def test_the_example_learns_to_win():
     learn = runpy.run_path(str(ROOT / "examples/q_learning.py"))["learn"]
     won, lost = learn(MazeEnv.create(maze_jax.parse_map(RIVER_MAP), max_steps=30), jax.random.key(0))
     assert won[:15].sum() < 10 and won[-100:].sum() > 2000 and lost[-100:].sum() < 20
+
+
+def test_a_maze_whose_arrays_do_not_fit_each_other_is_refused():
+    maze = maze_jax.parse_map(RIVER_MAP)
+    for wrong in (maze.replace(sides=maze.sides[:-1]), maze.replace(pits=maze.pits[:2])):
+        for enter in (maze_jax.initial_state, MazeEnv.create):
+            with pytest.raises(maze_jax.InputError, match="the maze's sides have shape"):
+                enter(wrong)

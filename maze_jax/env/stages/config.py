@@ -93,12 +93,13 @@ class _Bundle(Struct):
 
 
 def config_of_bundle(bundle: object) -> StageConfig:
-    """The stage that a bundle was generated from.
+    """Returns the stage that a bundle was generated from.
 
     Args:
         bundle: the parsed JSON of a `labyrinth.bundle.v1` file. Only its `config` is read.
     """
-    if not isinstance(bundle, dict) or not isinstance(config := bundle.get("config"), dict):
+    config = bundle.get("config") if isinstance(bundle, dict) else None
+    if not isinstance(config, dict):
         raise InputError("it has no `config`, so it names no settings to generate from")
     if isinstance(config.get("systems"), dict):
         config = config | {"systems": _spelled_out(config["systems"])}
@@ -111,7 +112,7 @@ def config_of_bundle(bundle: object) -> StageConfig:
 
 
 def _spelled_out(systems: dict[str, object]) -> dict[str, object]:
-    """The game also takes a bare true or false for a system, and `pits` for `pits_cfg`."""
+    """Writes out the game's short forms: a bare true or false for a system, and `pits` for `pits_cfg`."""
     systems = dict(systems)
     systems.setdefault("pits_cfg", systems.pop("pits", False))
     for name in ("walls", "rivers", "pits_cfg", "grenades", "boats", "flashlight"):

@@ -18,7 +18,7 @@ _OBJECT_TILES = np.array([Tile.KEY, Tile.CHEST, Tile.EXIT_KEY], np.int8)
 
 @jax.jit
 def draw_maze(key: jax.Array, stage: StageSettings) -> tuple[Maze, jax.Array]:
-    """A maze with all three kinds of gear as fields, and whether it can be won."""
+    """Returns a maze with all three kinds of gear as fields, and whether it can be won."""
     canvas = stage.canvas
     board_HW = on_board(stage.size, canvas)
     board_C = board_HW.ravel()
@@ -31,6 +31,7 @@ def draw_maze(key: jax.Array, stage: StageSettings) -> tuple[Maze, jax.Array]:
     exit_uniforms_2 = uniforms[2:4]
     pit_uniforms_C = uniforms[4:]
 
+    # Rivers and walls come first. A current carries a player two cells.
     tiles_C = lay_rivers(river_key, stage).ravel()
     next_C = downstream(tiles_C, canvas)
     drift_C = next_C[next_C]
@@ -44,6 +45,7 @@ def draw_maze(key: jax.Array, stage: StageSettings) -> tuple[Maze, jax.Array]:
     ends_C = fall_C[drift_C]
     moves_C4 = plain_moves(open_C4, ends_C, canvas)
 
+    # Objects and the exit go where a random walk rarely comes.
     visits_2C = placement.count_visits(walk_key, stage, moves_C4, start)
     free_C = board_C & (tiles_C == 0) & (cells_C != start)
     objects_4, has_room = placement.place_objects(object_key, stage, moves_C4, visits_2C[0], free_C, start)

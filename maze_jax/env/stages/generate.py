@@ -32,7 +32,7 @@ _MIN_IN_TRIAL = 2  # With fewer of a split, drawing again until one comes could 
 
 @in_32_bits
 def generate_stage(key: jax.Array, settings: StageSettings, split: Split | jax.Array = Split.TRAIN) -> Maze:
-    """A maze of a stage that can be won, with the stage's budget. It works under `jit` and `vmap`.
+    """Returns a maze of a stage that can be won, with the stage's budget. It works under `jit` and `vmap`.
 
     Args:
         key: a JAX random key.
@@ -51,7 +51,7 @@ def generate_stage(key: jax.Array, settings: StageSettings, split: Split | jax.A
 def stage_mazes(
     names: str | Sequence[str | StageSettings], count: int, split: Split | str = Split.TRAIN, seed: int = 0
 ) -> Maze:
-    """A stack of NumPy mazes, in which the stages take turns. A larger count only adds mazes at the end.
+    """Returns a stack of NumPy mazes, in which the stages take turns. A larger count only adds mazes at the end.
 
     Args:
         names: stages, folders of stages or `scored`, as after `stage:` in a family; or their settings.
@@ -76,7 +76,7 @@ def stage_mazes(
 
 
 def bundle_settings(bundle: object) -> StageSettings:
-    """The settings that a bundle was generated from, refused unless they give mazes that can be won.
+    """Returns the settings that a bundle was generated from, refused unless they give mazes that can be won.
 
     Args:
         bundle: the parsed JSON of a `labyrinth.bundle.v1` file. Only its `config` is read.
@@ -107,12 +107,13 @@ def checked_settings(config: StageConfig) -> StageSettings:
 
 
 def on_shared_canvas(settings: StageSettings) -> StageSettings:
-    """All boards up to 8x8 are drawn on that canvas, so they share a program, and a key gives one maze in any mix."""
+    """Puts all boards up to 8x8 on that canvas, so that they share a program and a key gives one maze in any mix."""
     height, width = settings.canvas
     return settings.replace(canvas=(max(height, _SHARED_SIDE), max(width, _SHARED_SIDE)), gear=GEAR)
 
 
 def _trimmed(maze: Maze, settings: StageSettings) -> Maze:
+    """Undoes `on_shared_canvas` for the generated mazes."""
     height, width = settings.canvas
     unused = dict.fromkeys(name for name in GEAR if name not in settings.gear)
     return maze.replace(sides=maze.sides[..., :height, :width, :], tiles=maze.tiles[..., :height, :width], **unused)
@@ -121,7 +122,7 @@ def _trimmed(maze: Maze, settings: StageSettings) -> Maze:
 def _first_that_suits(
     key: jax.Array, settings: StageSettings, split: jax.Array, max_draws: jax.Array
 ) -> tuple[Maze, jax.Array]:
-    """The first maze that can be won and is of the split, and whether one came."""
+    """Returns the first maze that can be won and is of the split, and whether one came."""
 
     def draw_again(carry: tuple[jax.Array, Maze, jax.Array]) -> tuple[jax.Array, Maze, jax.Array]:
         draws, _, _ = carry

@@ -9,7 +9,7 @@ SCORED = "scored"
 
 
 def stages_named(name: str) -> tuple[str, ...]:
-    """The stages that a name covers, in the order of `STAGES`.
+    """Returns the stages that a name covers, in the order of `STAGES`.
 
     Args:
         name: such as `CLASSIC/EASY/pits/4x4`, `EXTENDED/boat` or `scored`, in upper or lower case.
@@ -20,12 +20,14 @@ def stages_named(name: str) -> tuple[str, ...]:
     if typed in by_lower_case:
         return groups[by_lower_case[typed]]
     within = [group for group in groups if group.lower().endswith(f"/{typed}")]
+    folder = by_lower_case.get(typed.rpartition("/")[0])
+    similar = difflib.get_close_matches(typed[:100], by_lower_case, n=1)
     if within:
         advice = f"did you mean {' or '.join(within[:3])}?"
-    elif (folder := by_lower_case.get(typed.rpartition("/")[0])) and folder not in (SCORED, *STAGE_CONFIGS):
+    elif folder and folder not in (SCORED, *STAGE_CONFIGS):
         advice = f"{folder} has {', '.join(_entries(folder, groups))}"
-    elif close := difflib.get_close_matches(typed[:100], by_lower_case, n=1):
-        advice = f"did you mean {by_lower_case[close[0]]}?"
+    elif similar:
+        advice = f"did you mean {by_lower_case[similar[0]]}?"
     else:
         advice = f"name one such as {SCORED_STAGES[0]}, a folder such as EXTENDED/boat, {SCORED}, or a .json bundle"
     raise InputError(f"there is no stage {name!r:.100}: {advice}")

@@ -34,7 +34,7 @@ class Seal(NamedTuple):
 
 
 def dig_pits(uniforms_C: jax.Array, stage: StageSettings, allowed_C: jax.Array) -> Pits:
-    """As many whole cycles as the stage asks for and the allowed cells hold."""
+    """Returns as many whole cycles as the stage asks for and the allowed cells hold."""
     cells = jnp.argsort(jnp.where(allowed_C, uniforms_C, 2))[:MAX_PITS]
     numbers = jnp.arange(MAX_PITS)
     count = jnp.minimum(stage.cycles, allowed_C.sum() // stage.cycle_len) * stage.cycle_len
@@ -43,7 +43,7 @@ def dig_pits(uniforms_C: jax.Array, stage: StageSettings, allowed_C: jax.Array) 
 
 
 def count_visits(key: jax.Array, stage: StageSettings, moves_C4: jax.Array, start: jax.Array) -> jax.Array:
-    """How often each of two long random walks from the start stands on each cell, as [2, C]."""
+    """Returns how often each of two long random walks from the start stands on each cell, as [2, C]."""
     cells = len(moves_C4)
     burn_in = _BURN_IN_PER_CELL * stage.size.prod()
     steps = burn_in + _COUNTED_PER_CELL * stage.size.prod()
@@ -53,7 +53,9 @@ def count_visits(key: jax.Array, stage: StageSettings, moves_C4: jax.Array, star
     def walk(bits: jax.Array) -> jax.Array:
         def advance(step: jax.Array, carry: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
             cell, visits_C = carry
-            action = (read(bits, step >> 4) >> (2 * (step & 15))) & 3  # Sixteen actions of two bits in a word.
+            # Each word of random bits holds sixteen actions of two bits.
+            word = read(bits, step >> 4)
+            action = (word >> (2 * (step & 15))) & 3
             visits = read(visits_C, cell) + (step >= burn_in)
             visits_C = jax.lax.dynamic_update_index_in_dim(visits_C, visits, cell, 0, allow_negative_indices=False)
             return read(moves, 4 * cell + action), visits_C
@@ -66,7 +68,7 @@ def count_visits(key: jax.Array, stage: StageSettings, moves_C4: jax.Array, star
 def place_objects(
     key: jax.Array, stage: StageSettings, moves_C4: jax.Array, visits_C: jax.Array, free_C: jax.Array, start: jax.Array
 ) -> tuple[jax.Array, jax.Array]:
-    """The cells [4] of the key, the chest, the exit key and the boat, or NOWHERE; and whether there was room."""
+    """Returns the cells [4] of the key, the chest, the exit key and the boat, or NOWHERE; and whether there was room."""
     cells_C = jnp.arange(len(moves_C4))
     wanted_4 = jnp.stack([True, True, stage.exit_key, stage.boat])
     free_C &= cells_C != 0  # The game's exit lies there until the objects are placed.
@@ -91,7 +93,7 @@ def place_objects(
 
 
 def _penalty(actions_TN: jax.Array, stage: StageSettings, moves_C4: jax.Array, anchor: jax.Array) -> jax.Array:
-    """For each cell, the sum over N short walks of 1/t, t being the step after which a walk first stands there."""
+    """Returns each cell's sum over N short walks of 1/t, t being the step after which a walk first stands there."""
 
     def advance(cells_N: jax.Array, actions_N: jax.Array) -> tuple[jax.Array, jax.Array]:
         cells_N = moves_C4.ravel()[4 * cells_N + actions_N]
@@ -112,7 +114,7 @@ def place_exit(
     objects_C: jax.Array,
     start: jax.Array,
 ) -> jax.Array:
-    """A mask [C, 4] of the one outer side that is the exit."""
+    """Returns a mask [C, 4] of the one outer side that is the exit."""
     cells_C = jnp.arange(len(tiles_C))
     beyond_C4 = cells_beyond(stage.canvas)
     flows_in_C4 = (downstream(tiles_C, stage.canvas)[beyond_C4] == cells_C[:, None]) & (beyond_C4 != cells_C[:, None])
@@ -120,10 +122,12 @@ def place_exit(
     after_source_C = (flows_in_C4 & source_C[beyond_C4]).any(1)
     excluded_C = (cells_C == start) | objects_C | objects_C[beyond_C4].any(1) | source_C | after_source_C
     left_C = outer_C4.any(1) & ~excluded_C
+    # The exit goes to the least visited cell, and to an unvisited one only if there is no other.
     rank_C = jnp.where(left_C, jnp.where(visits_C > 0, visits_C, 2**29), 2**30)
     cell = choose(uniforms_2[0], left_C & (rank_C == rank_C.min()))  # Cell 0 if none is left, as in the game.
     way = choose(uniforms_2[1], outer_C4[cell])
 
+    # With a boat, the exit lies at a river's source, where the current would carry anyone else away.
     by_boat = stage.boat & source_C.any()
     cell = jnp.where(by_boat, jnp.argmax(source_C), cell)
     way = jnp.where(by_boat, jnp.argmax(outer_C4[cell]), way)
@@ -152,6 +156,6 @@ def seal_object(
 
 
 def pit_tiles(pits: Pits, tiles_C: jax.Array) -> jax.Array:
-    """The tiles with the pits on them."""
+    """Returns the tiles with the pits on them."""
     is_pit_C9 = jnp.arange(len(tiles_C))[:, None] == pits.cells
     return jnp.where(is_pit_C9.any(1), int(Tile.PIT) + jnp.argmax(is_pit_C9, 1).astype(jnp.int8), tiles_C)

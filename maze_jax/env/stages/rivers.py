@@ -14,7 +14,7 @@ _SOURCE_DRAWS = 60
 
 
 def lay_rivers(key: jax.Array, stage: StageSettings) -> jax.Array:
-    """The tiles [H, W] of a board that has only its rivers."""
+    """Returns the tiles [H, W] of a board that has only its rivers."""
 
     def too_dry(carry: tuple[jax.Array, jax.Array]) -> jax.Array:
         tries, tiles_HW = carry
@@ -54,7 +54,7 @@ def _lay_once(key: jax.Array, stage: StageSettings) -> jax.Array:
 
 
 def _choose_source(uniforms: jax.Array, stage: StageSettings, tiles_HW: jax.Array) -> tuple[jax.Array, jax.Array]:
-    """One of some uniform cells, preferring those far from other rivers; and whether any of them would do."""
+    """Returns one of some uniform cells, preferring those far from other rivers; and whether any of them would do."""
     drawn = (uniforms[1:] * stage.size.prod()).astype(jnp.int32)
     rows, columns = drawn // stage.size[1], drawn % stage.size[1]
     grid_C2 = cell_grid(stage.canvas).reshape(-1, 2)
@@ -69,7 +69,7 @@ def _choose_source(uniforms: jax.Array, stage: StageSettings, tiles_HW: jax.Arra
 def _grow(
     uniforms: jax.Array, stage: StageSettings, tiles_HW: jax.Array, source: jax.Array, length: jax.Array
 ) -> tuple[jax.Array, jax.Array]:
-    """The tiles with one more river, and its number of cells. Its last cell so far is always a mouth."""
+    """Returns the tiles with one more river, and its number of cells. Its last cell so far is always a mouth."""
 
     def is_taken(tiles_HW: jax.Array, cells: jax.Array) -> jax.Array:
         off_board = jnp.any((cells < 0) | (cells >= stage.size), -1)

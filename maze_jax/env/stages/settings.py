@@ -60,7 +60,7 @@ class StageSettings(struct.PyTreeNode):
 
 
 def settings_of(config: StageConfig) -> StageSettings:
-    """A stage's settings, as NumPy arrays."""
+    """Returns a stage's settings, as NumPy arrays."""
     rows, columns = config.board.n, config.board.m
     systems = config.systems
     walls = systems.walls
@@ -103,7 +103,7 @@ def settings_of(config: StageConfig) -> StageSettings:
 
 
 def stack_settings(stages: Sequence[StageSettings]) -> StageSettings:
-    """Settings along a first axis, on the smallest canvas that holds them all and with the gear of any."""
+    """Returns settings along a first axis, on the smallest canvas that holds them all and with the gear of any."""
     if not len(stages):
         raise InputError("at least one stage is needed")
     height, width = np.max([stage.canvas for stage in stages], 0).tolist()
@@ -113,7 +113,7 @@ def stack_settings(stages: Sequence[StageSettings]) -> StageSettings:
 
 
 def settings_at(stack: StageSettings, index: ArrayLike) -> StageSettings:
-    """One stage of a stack, or a stack for an array of indices. The index may be traced."""
+    """Returns one stage of a stack, or a stack for an array of indices. The index may be traced."""
     return jax.tree.map(lambda column: jnp.asarray(column)[index], stack)
 
 

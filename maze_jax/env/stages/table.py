@@ -15,7 +15,10 @@ def _stage(
     grenades: bool = False,
     charges: int = 0,
 ) -> config.StageConfig:
-    """`rivers` is their density, their `mean_len` and the walls a river cell. `pits` is cycles, and pits a cycle."""
+    """Returns a stage.
+
+    `rivers` is their density, `mean_len` and walls for each cell; `pits` is cycles and their length.
+    """
     density, mean_len, river_walls = rivers or (0.3, 1.4, 1.0)
     cycles, cycle_len = pits or (2, 3)
     systems = config.Systems(

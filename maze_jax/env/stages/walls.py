@@ -32,7 +32,7 @@ class _Progress(NamedTuple):
 def build_walls(
     key: jax.Array, stage: StageSettings, inner_C4: jax.Array, river_C: jax.Array, ends_C: jax.Array, start: jax.Array
 ) -> jax.Array:
-    """Which sides [C, 4] stay open, of the inner sides of a board with rivers."""
+    """Returns which sides [C, 4] stay open, of the inner sides of a board with rivers."""
     canvas = stage.canvas
     beyond_C4 = cells_beyond(canvas)
     edges_E2 = _edges(canvas)
@@ -80,7 +80,7 @@ def _try_wall(
 
 
 def _edges(canvas: Canvas) -> np.ndarray:
-    """Each edge's two sides [E, 2], a side being numbered 4 * cell + action."""
+    """Returns each edge's two sides [E, 2], a side being numbered 4 * cell + action."""
     edges = []
     for cell, beyond_4 in enumerate(cells_beyond(canvas)):
         for way in (Action.DOWN, Action.RIGHT):

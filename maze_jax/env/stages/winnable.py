@@ -16,7 +16,7 @@ _INVENTORIES = 32
 def can_be_won(
     moves_4C4: jax.Array, things_5: jax.Array, start: jax.Array, exit_cell: jax.Array, canvas: Canvas
 ) -> jax.Array:
-    """Whether some order of fetching the things ends at the exit.
+    """Returns whether some order of fetching the things ends at the exit.
 
     No thing ever hinders its holder, so it does no harm to ignore those that are picked up on the way.
 
