@@ -17,6 +17,7 @@ from flax import nnx
 import maze_jax
 from maze_jax.env import EnvState, HiddenObservation
 from maze_jax.env.hidden import FEATURES
+from maze_jax.env.winning import can_win
 from maze_jax.scoring.intervals import TOO_FEW_LAYOUTS, mean_interval
 from maze_jax.scoring.overlap import layout_labels
 
@@ -40,6 +41,11 @@ ENTROPY_BONUS = 0.01
 PICKUP_BONUS = 0.5
 
 
+class Prediction(NamedTuple):
+    log_probs: jax.Array
+    value: jax.Array
+
+
 class Agent(nnx.Module):
     def __init__(self, width: int, rngs: nnx.Rngs) -> None:
         self.embed = nnx.Linear(FEATURES, width, rngs=rngs)
@@ -47,24 +53,24 @@ class Agent(nnx.Module):
         self.mix = nnx.Linear(2 * width, width, rngs=rngs)
         self.head = nnx.Linear(width, 5, kernel_init=nnx.initializers.zeros, rngs=rngs)
 
-    def __call__(self, memory: jax.Array, told: HiddenObservation) -> tuple[jax.Array, tuple[jax.Array, jax.Array]]:
-        """The next memory, with the logits of the four actions and the value. A new game wipes the memory."""
-        heard = jax.nn.relu(self.embed(told.features()))
-        memory, _ = self.gru(memory * (told.steps > 0)[..., None], heard)
-        out = self.head(jax.nn.relu(self.mix(jnp.concatenate([memory, heard], -1))))
-        return memory, (jax.nn.log_softmax(out[..., :4]), out[..., 4])
+    def __call__(self, memory: jax.Array, observation: HiddenObservation) -> tuple[jax.Array, Prediction]:
+        """Returns the next memory and the prediction. A new game wipes the memory."""
+        embedded = jax.nn.relu(self.embed(observation.features()))
+        memory, _ = self.gru(memory * (observation.steps > 0)[..., None], embedded)
+        out = self.head(jax.nn.relu(self.mix(jnp.concatenate([memory, embedded], -1))))
+        return memory, Prediction(log_probs=jax.nn.log_softmax(out[..., :4]), value=out[..., 4])
 
 
 class Players(NamedTuple):
     states: EnvState
-    told: HiddenObservation
+    observation: HiddenObservation
     memory: jax.Array
 
 
 class Experience(NamedTuple):
-    """Each is [T, B]."""
+    """Steps that were played. Each field is [T, B]."""
 
-    told: HiddenObservation
+    observation: HiddenObservation
     action: jax.Array
     log_probability: jax.Array
     value: jax.Array
@@ -79,36 +85,50 @@ def begin(agent: Agent, env: maze_jax.HiddenEnv, key: jax.Array) -> Players:
     return Players(states, first.observation, jnp.zeros(agent.gru.hidden_features))
 
 
+def things_held(observation: HiddenObservation) -> jax.Array:
+    return 1.0 * observation.has_key + observation.has_treasure + observation.has_exit_key
+
+
 def act(agent: Agent, env: maze_jax.HiddenEnv, player: Players, key: jax.Array) -> tuple[Players, Experience]:
-    """One step of one player. Wins are rare at first, so each thing picked up earns a bonus."""
-    memory, (logs, value) = agent(player.memory, player.told)
-    action = jax.random.categorical(key, logs)
+    """Takes one step of one player."""
+    memory, (log_probs, value) = agent(player.memory, player.observation)
+    action = jax.random.categorical(key, log_probs)
     state, outcome = env.step(player.states, action)
-    before, after = (
-        1.0 * x.has_key + x.has_treasure + x.has_exit_key for x in (player.told, outcome.final_observation)
+    # Wins are rare at first, so each thing picked up earns a bonus.
+    picked_up = things_held(outcome.final_observation) - things_held(player.observation)
+    step = Experience(
+        observation=player.observation,
+        action=action,
+        log_probability=log_probs[action],
+        value=value,
+        reward=outcome.reward + PICKUP_BONUS * picked_up,
+        done=outcome.done,
+        success=outcome.success,
+        good=outcome.good,
     )
-    reward = outcome.reward + PICKUP_BONUS * (after - before)
-    step = Experience(player.told, action, logs[action], value, reward, outcome.done, outcome.success, outcome.good)
     return Players(state, outcome.observation, memory), step
 
 
 def advantages(played: Experience, last_value: jax.Array) -> jax.Array:
-    """Generalised advantage estimation. The agent sees its budget, so the end of that ends the game as a win does."""
+    """Returns generalised advantage estimates. The agent sees its budget, so running out ends a game as a win does."""
 
     def earlier(later: tuple[jax.Array, jax.Array], step: Experience) -> tuple[tuple[jax.Array, jax.Array], jax.Array]:
-        advantage = step.reward - step.value + DISCOUNT * ~step.done * (later[0] + TRACE_DECAY * later[1])
+        next_value, next_advantage = later
+        advantage = step.reward - step.value + DISCOUNT * ~step.done * (next_value + TRACE_DECAY * next_advantage)
         return (step.value, advantage), advantage
 
-    return jax.lax.scan(earlier, (last_value, jnp.zeros_like(last_value)), played, reverse=True)[1]
+    _, estimates = jax.lax.scan(earlier, (last_value, jnp.zeros_like(last_value)), played, reverse=True)
+    return estimates
 
 
 def loss(agent: Agent, memory: jax.Array, played: Experience, advantage: jax.Array) -> jax.Array:
-    logs, value = jax.lax.scan(lambda memory, told: agent(memory, told), memory, played.told)[1]
-    ratio = jnp.exp(jnp.sum(logs * jax.nn.one_hot(played.action, 4), -1) - played.log_probability)
-    scaled = (advantage - advantage.mean()) / (advantage.std() + 1e-8)
-    gain = jnp.minimum(ratio * scaled, jnp.clip(ratio, 1 - CLIP, 1 + CLIP) * scaled)
-    entropy = -jnp.sum(jnp.exp(logs) * logs, -1)
-    return jnp.mean(optax.l2_loss(value, played.value + advantage) - gain - ENTROPY_BONUS * entropy)
+    """Returns PPO's clipped loss, with a value loss and an entropy bonus."""
+    _, (log_probs, value) = jax.lax.scan(lambda memory, seen: agent(memory, seen), memory, played.observation)
+    ratio = jnp.exp(jnp.sum(log_probs * jax.nn.one_hot(played.action, 4), -1) - played.log_probability)
+    normalised = (advantage - advantage.mean()) / (advantage.std() + 1e-8)
+    surrogate = jnp.minimum(ratio * normalised, jnp.clip(ratio, 1 - CLIP, 1 + CLIP) * normalised)
+    entropy = -jnp.sum(jnp.exp(log_probs) * log_probs, -1)
+    return jnp.mean(optax.l2_loss(value, played.value + advantage) - surrogate - ENTROPY_BONUS * entropy)
 
 
 def mazes(key: jax.Array, family: str, split: str, count: int) -> maze_jax.Maze:
@@ -117,35 +137,42 @@ def mazes(key: jax.Array, family: str, split: str, count: int) -> maze_jax.Maze:
 
 
 def training_mazes(key: jax.Array, family: str) -> maze_jax.Maze:
-    """A 3x3 family has so few layouts that an agent would learn them by heart, so half its pool is more varied."""
-    own_key, other_key = jax.random.split(key)
-    own = mazes(own_key, family, "train", POOL)
-    if own.canvas != (3, 3):
-        return own
-    varied = mazes(other_key, "3x3-varied-winnable", "train", POOL)
-    return jax.tree.map(lambda *halves: jnp.concatenate(halves), own, varied)
+    """Returns a pool. A 3x3 family has so few layouts that an agent would memorise them, so half is more varied."""
+    family_key, varied_key = jax.random.split(key)
+    pool = mazes(family_key, family, "train", POOL)
+    if pool.canvas != (3, 3):
+        return pool
+    varied = mazes(varied_key, "3x3-varied-winnable", "train", POOL)
+    return jax.tree.map(lambda *halves: jnp.concatenate(halves), pool, varied)
 
 
 def train(agent: Agent, family: str, updates: int, key: jax.Array) -> Agent:
-    """Each device has a share of the players and a pool of mazes of its own, and the gradients are averaged."""
+    """Trains the agent. Each device has a share of the players and its own pool, and the gradients are averaged."""
     optimizer = optax.chain(
         optax.clip_by_global_norm(0.5), optax.adam(optax.linear_schedule(RATE, 0.0, updates * MINIBATCHES), eps=1e-5)
     )
     count = PLAYERS // jax.local_device_count()
 
     def learn(learner: tuple, minibatch: tuple) -> tuple[tuple, None]:
-        gradient = jax.lax.pmean(jax.grad(loss)(learner[0], *minibatch), "devices")
-        change, moments = optimizer.update(gradient, learner[1])
-        return (optax.apply_updates(learner[0], change), moments), None
+        agent, optimizer_state = learner
+        gradients = jax.lax.pmean(jax.grad(loss)(agent, *minibatch), "devices")
+        changes, optimizer_state = optimizer.update(gradients, optimizer_state)
+        return (optax.apply_updates(agent, changes), optimizer_state), None
 
     def update(env: maze_jax.HiddenEnv, carry: tuple, key: jax.Array) -> tuple[tuple, jax.Array]:
         learner, before = carry
-        step = jax.vmap(functools.partial(act, learner[0], env))
+        agent, _ = learner
+        step = jax.vmap(functools.partial(act, agent, env))
         after, played = jax.lax.scan(step, before, jax.random.split(key, (STEPS, count)))
-        advantage = advantages(played, learner[0](after.memory, after.told)[1][1])
+        _, last = agent(after.memory, after.observation)
+        advantage = advantages(played, last.value)
+
+        # Minibatches divide the players and not the steps, since the GRU must see each player's steps in order.
+        memories = jnp.stack(jnp.split(before.memory, MINIBATCHES))
         parts = jax.tree.map(lambda x: jnp.stack(jnp.split(x, MINIBATCHES, 1)), (played, advantage))
-        learner = jax.lax.scan(learn, learner, (jnp.stack(jnp.split(before.memory, MINIBATCHES)), *parts))[0]
-        return (learner, after), jax.lax.psum(jnp.array([played.success.sum(), played.done.sum()]), "devices")
+        learner, _ = jax.lax.scan(learn, learner, (memories, *parts))
+        games = jnp.array([played.success.sum(), played.done.sum()])
+        return (learner, after), jax.lax.psum(games, "devices")
 
     @functools.partial(jax.pmap, axis_name="devices", in_axes=(None, 0), out_axes=None)
     def stage(learner: tuple, key: jax.Array) -> tuple[tuple, jax.Array]:
@@ -159,15 +186,14 @@ def train(agent: Agent, family: str, updates: int, key: jax.Array) -> Agent:
     learner = agent, optimizer.init(agent)  # type: ignore[arg-type]
     for number, keys in enumerate(jax.random.split(key, (REPORTS, jax.local_device_count())), 1):
         learner, (won, ended) = stage(learner, keys)
-        print(
-            f"{number * (updates // REPORTS) * STEPS * PLAYERS:>12,} steps: won {won:,} of {ended:,} games", flush=True
-        )
+        steps = number * (updates // REPORTS) * STEPS * PLAYERS
+        print(f"{steps:>12,} steps: won {won:,} of {ended:,} games", flush=True)
     return jax.device_get(learner[0])
 
 
 @jax.jit
 def score(agent: Agent, pool: maze_jax.Maze, key: jax.Array) -> jax.Array:
-    """One game in each maze. Returns which were a success, and which were good."""
+    """Plays one game in each maze. Returns which were a success, and which were good."""
 
     def play(maze: maze_jax.Maze, key: jax.Array) -> jax.Array:
         env = maze_jax.HiddenEnv.create(maze, auto_reset=False)
@@ -182,13 +208,23 @@ def main(_: list[str]) -> None:
     if UPDATES.value % REPORTS:
         raise app.UsageError(f"--updates must be a multiple of {REPORTS}")
     maze_jax.use_each_core(PLAYERS // MINIBATCHES)
-    # An untrained agent takes each action with the same chance.
-    players = {"A random player": (agent := Agent(WIDTH.value, nnx.Rngs(SEED.value)))}
+    agent = Agent(WIDTH.value, nnx.Rngs(SEED.value))
+    players = {"A random player": agent}  # An untrained agent takes each action with the same chance.
+
+    # A river can make a maze impossible, and losing there says nothing about a player.
     pool = mazes(jax.random.key(0), FAMILY.value, SPLIT.value, GAMES.value)
+    winnable = np.asarray(jax.lax.map(can_win, pool, batch_size=256))
+    if not winnable.any():
+        raise app.UsageError("none of the mazes to score on can be won; raise --games")
+    if not winnable.all():
+        print(f"{np.sum(~winnable):,} of the {GAMES.value:,} mazes cannot be won, and are left out.")
+    pool = jax.tree.map(lambda array: array[winnable], pool)
+
     if UPDATES.value:
         players["The agent"] = train(agent, FAMILY.value, UPDATES.value, jax.random.key(SEED.value))
     for name, player in players.items():
-        for kind, games in zip(("success", "good"), np.asarray(score(player, pool, jax.random.key(1))), strict=True):
+        success, good = np.asarray(score(player, pool, jax.random.key(1)))
+        for kind, games in (("success", success), ("good", good)):
             interval = mean_interval(games, layout_labels(pool))
             bounds = f"{interval[0]:.1%} to {interval[1]:.1%}" if interval else TOO_FEW_LAYOUTS
             print(f"{name}, {SPLIT.value} layouts, {kind}: {games.mean():.1%} ({bounds})")

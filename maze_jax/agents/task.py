@@ -12,7 +12,7 @@ from flax import nnx
 
 from maze_jax.aliases import Json
 from maze_jax.config.options import RecordOptions
-from maze_jax.config.players import PlayerConfig
+from maze_jax.config.players import PLAYER_METRIC, PlayerConfig
 from maze_jax.env.maze import Maze, pad_maze, with_fields
 from maze_jax.env.splits import Split
 from maze_jax.errors import InputError, about
@@ -36,7 +36,7 @@ class PlayerScores(Scores, frozen=True, kw_only=True):
     """The scores of `records` games under the published protocol. `accuracy` is `rhae70` as a share."""
 
     INTERVAL: ClassVar[str] = "interval"
-    METRIC: ClassVar[str] = "RHAE70 / 100"
+    METRIC: ClassVar[str] = PLAYER_METRIC
 
     rules: str = "game"
     rhae70: float
@@ -47,7 +47,7 @@ class PlayerScores(Scores, frozen=True, kw_only=True):
     def blocks(self) -> list[Section]:
         rows = [[name, *scores.cells()] for name, scores in self.groups.items()]
         title = "" if self.rules == "game" else f"Under the {self.rules} rules, and not the game's"
-        return [Table(["Mazes", "Games", "RHAE70", "Success", "Good"], rows, title), self.seen_text(), self.note]
+        return [Table(GameScores.HEADER, rows, title), self.seen_text(), self.note]
 
 
 class PlayerTask(Task[RecordOptions]):

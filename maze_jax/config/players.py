@@ -1,6 +1,7 @@
 """The keys of the two tasks that learn to play the hidden game. docs/explorer.md describes them."""
 
 import dataclasses
+import math
 from collections.abc import Mapping
 from typing import Literal
 
@@ -11,6 +12,13 @@ from maze_jax.errors import InputError, about
 
 PLAYER_TASKS = ("explorer", "ppo")
 SCORED_ON = ("families", "eval_size", "seed", "rules")  # The keys of `data` that decide the games of a score.
+PLAYER_METRIC = "RHAE70 / 100"  # What a player's `accuracy` is.
+_CANVAS_STEP = 8
+
+
+def padded_side(side: int) -> int:
+    """Rounds a board's side up, so that all the game's stages share one compiled program."""
+    return math.ceil(side / _CANVAS_STEP) * _CANVAS_STEP
 
 
 @dataclasses.dataclass(frozen=True)

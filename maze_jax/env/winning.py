@@ -50,10 +50,22 @@ class Goal(NamedTuple):
         return first_inventory * cells + self.start, xp.concatenate([after, xp.full((1, 4), won)])
 
 
+def can_win(maze: Maze) -> jax.Array:
+    """Returns whether any walk from the start wins, by the classic rules."""
+    first, after_S4 = Goal.of(maze).graph(transitions(maze))
+    return _leads_to_win(after_S4)[first]
+
+
 def has_no_trap(maze: Maze) -> jax.Array:
     """Returns whether the game can still be won, whatever the player has done."""
     first, after_S4 = Goal.of(maze).graph(transitions(maze))
-    states = jnp.arange(len(after_S4))
-    # A state is hopeful if it can reach the win, and risky if it can reach one that is not hopeful.
-    hopeful_S = until_settled(lambda known_S: known_S | known_S[after_S4].any(1), states == len(states) - 1)
-    return ~until_settled(lambda risky_S: risky_S | risky_S[after_S4].any(1), ~hopeful_S)[first]
+    return ~_leads_to(~_leads_to_win(after_S4), after_S4)[first]
+
+
+def _leads_to_win(after_S4: jax.Array) -> jax.Array:
+    return _leads_to(jnp.arange(len(after_S4)) == len(after_S4) - 1, after_S4)
+
+
+def _leads_to(target_S: jax.Array, after_S4: jax.Array) -> jax.Array:
+    """Marks the states from which some walk reaches a target."""
+    return until_settled(lambda known_S: known_S | known_S[after_S4].any(1), target_S)

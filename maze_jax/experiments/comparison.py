@@ -9,7 +9,7 @@ from absl import logging
 
 from maze_jax.aliases import Json
 from maze_jax.config.fields import flatten
-from maze_jax.config.players import PLAYER_TASKS, SCORED_ON
+from maze_jax.config.players import PLAYER_METRIC, PLAYER_TASKS, SCORED_ON
 from maze_jax.config.resuming import defining_keys
 from maze_jax.errors import InputError
 from maze_jax.reporting.reports import Report
@@ -147,7 +147,7 @@ def compare(arms: Sequence[Arm], against: str | None = None) -> list[ArmScores]:
         return ArmScores(
             **_paired(arm, _baseline(arm, arms, against), None).to_dict(),
             split=arm.split,
-            metric="RHAE70 / 100" if arm.settings["task"] in PLAYER_TASKS else "accuracy",
+            metric=PLAYER_METRIC if arm.settings["task"] in PLAYER_TASKS else "accuracy",
             parameters=results[0]["parameters"],
             flops_per_example=results[0].get("flops_per_example"),
             updates=results[0]["steps"],

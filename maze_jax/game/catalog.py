@@ -26,7 +26,7 @@ class ServedMaze(NamedTuple):
 
 
 class Catalog:
-    """Without a folder, a path is the name of a stage, or of a folder of stages."""
+    """Finds the maze for a request's path. Without a folder, a path names a stage or a folder of stages."""
 
     def __init__(self, folder: str | os.PathLike[str] | None = None) -> None:
         self._root = None
@@ -90,7 +90,7 @@ def _from_settings(file: Path, seed: int | None) -> ServedMaze:
 
 
 def _generate(settings: StageSettings, seed: int | None) -> Maze:
-    """The maze is of the test split, so a player that trained on our generator has not seen its layout."""
+    """Generates a maze of the test split, so that a player that trained on our generator has not seen its layout."""
     number = random.getrandbits(32) if seed is None else seed % 2**32
     return take(stage_mazes([settings], 1, Split.TEST, number), 0)
 

@@ -22,7 +22,7 @@ Some mazes have a boat, grenades or a flashlight. Every action costs one step, e
 
 
 def opening_lines(start: Json) -> list[str]:
-    """The facts of a player's `start`, in the words that the published agents read."""
+    """Returns the facts of a player's `start`, in the words that the published agents read."""
     info = start["info"]
     board = start["task_meta"]["board"]
     cell = start["task_meta"]["start"]
@@ -36,7 +36,7 @@ def opening_lines(start: Json) -> list[str]:
 
 
 def blank_map(task_meta: Json) -> str:
-    """A dotted grid of the board's size, with S on the start."""
+    """Returns a dotted grid of the board's size, with S on the start."""
     columns = task_meta["board"]["m"]
     border = "+ . " * columns + "+"
     lines = [border]

@@ -46,7 +46,7 @@ def play_games(
 
 
 def _game_seed(seed: int, number: int) -> int:
-    """Each game has a seed of its own, so a resumed evaluation ends as an unbroken one does."""
+    """Returns a seed for one game, so that a resumed evaluation ends as an unbroken one does."""
     return int.from_bytes(hashlib.sha256(f"{seed} {number}".encode()).digest()[:4])
 
 
@@ -63,7 +63,7 @@ def _resume(mazes: list[ChosenMaze], saved: SavedGames) -> list[PlayedGame]:
 
 
 def _replays(chosen: ChosenMaze, attempt: Attempt) -> bool:
-    """Whether the rules agree with a saved game, so that no score rests on a file's word."""
+    """Returns whether the rules agree with a saved game, so that no score rests on a file's word."""
     session = Session(chosen.maze)
     if len(attempt.actions) > CUT_OFF * session.budget:
         return False

@@ -12,7 +12,7 @@ from maze_jax.version import __version__
 
 
 def player_digest(player: Player) -> str:
-    """Covers the player's optional `fingerprint`, its class's modules, and those that they import from beside them."""
+    """Hashes the optional `fingerprint` of a player, its modules, and those that they import from beside them."""
     files: set[Path] = set()
     for kind in type(player).__mro__:
         module = sys.modules.get(kind.__module__)

@@ -12,16 +12,14 @@ from absl import logging
 
 from maze_jax.env.hidden import budget_of
 from maze_jax.env.maze import GEAR, Maze, may_use, with_fields
-from maze_jax.env.paths import transitions
 from maze_jax.env.splits import Split
-from maze_jax.env.winning import Goal
 from maze_jax.errors import InputError
+from maze_jax.game.winnable import may_be_won
 from maze_jax.io.reader import Source, as_sources
 from maze_jax.trees import take
 from maze_jax.world.data.family_mazes import family_mazes, open_whole
 from maze_jax.world.data.maze_files import MAX_POOL_CELLS, find_mazes
 from maze_jax.world.data.stage_worlds import StageFamily
-from maze_jax.world.playing.search import shortest_win
 
 _USUAL_COUNT = 100
 _DRAWS_A_MAZE = 4
@@ -31,7 +29,7 @@ GivenMazes = Maze | Source | Iterable[Maze | Source]
 
 
 class ChosenMaze(NamedTuple):
-    """`folder` is the folder of the maze's file, or its stage or family. A maze that a program passed has none."""
+    """A maze to play. `folder` is its file's folder, its stage or its family, or None if a program passed it."""
 
     source: str
     folder: str | None
@@ -65,7 +63,6 @@ def generated_mazes(names: Sequence[str], count: int | None, split: Split, seed:
     cells = max(family.rows for family in families) * max(family.columns for family in families)
     draws = count if are_stages else max(count, min(_DRAWS_A_MAZE * count + _SPARE_DRAWS, MAX_POOL_CELLS // cells))
     drawn = family_mazes(families, draws, split, seed)
-    tables = None if are_stages else np.asarray(_transitions(drawn.mazes.replace(**dict.fromkeys(GEAR))))
 
     wanted = collections.Counter(drawn.names[:count])
     seen: set[str] = set()
@@ -75,8 +72,7 @@ def generated_mazes(names: Sequence[str], count: int | None, split: Split, seed:
             continue
         maze = take(drawn.mazes, row)
         digest = mazes_digest([maze])
-        may_need_gear = may_use(maze.boat) or may_use(maze.grenades)
-        if digest in seen or not (tables is None or may_need_gear or shortest_win(Goal.of(maze), tables[row])):
+        if digest in seen or not (are_stages or may_be_won(maze)):
             continue
         seen.add(digest)
         wanted[name] -= 1
@@ -97,11 +93,15 @@ def mazes_digest(mazes: Iterable[Maze]) -> str:
     return digest.hexdigest()
 
 
+def shares_of_mazes(mazes: Sequence[Maze]) -> np.ndarray:
+    """Returns each maze's weight in a mean: 1 over the number of times that it is listed."""
+    digests = [mazes_digest([maze]) for maze in mazes]
+    times = collections.Counter(digests)
+    return np.array([1 / times[digest] for digest in digests])
+
+
 def _on_own_board(maze: Maze) -> Maze:
     """Removes the padding and the unused gear that a maze took on in a stack."""
     rows, columns = maze.size.tolist()
     unused = {name: None for name in GEAR if not may_use(getattr(maze, name))}
     return maze.replace(sides=maze.sides[:rows, :columns], tiles=maze.tiles[:rows, :columns], **unused)
-
-
-_transitions = jax.jit(jax.vmap(transitions))

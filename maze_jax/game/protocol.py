@@ -26,14 +26,14 @@ class Attempt(msgspec.Struct, kw_only=True):
 
 
 def rhae70(won: bool, steps: int, budget: int) -> float:
-    """One game's score, from 0 to 100."""
+    """Returns one game's score, from 0 to 100."""
     if not won:
         return 0.0
     return 100 * min(1.0, (_FULL_SCORE_SHARE * budget / steps) ** 2)
 
 
 def start_message(opening: Json) -> Json:
-    """The part of the game's opening that a player may see, which leaves out the budget."""
+    """Returns the part of the game's opening that a player may see, which leaves out the budget."""
     message = {key: opening[key] for key in ("actions", "info", "inventory")}
     message["task_meta"] = {key: opening["task_meta"][key] for key in ("board", "start")}
     return copy.deepcopy(message)
@@ -52,6 +52,7 @@ def play_game(session: Session, player: Player, seed: int, attempt: Attempt) -> 
         except GaveUp:
             attempt.cause = "the player gave up"
             return
+        # A player's own fault loses this game, and not the whole evaluation.
         except (Exception, SystemExit) as error:
             attempt.cause = f"the player raised {_describe(error)}"
             return
@@ -83,7 +84,7 @@ def _begin(player: Player, start: Json, seed: int) -> str:
 
 
 def _describe(error: BaseException) -> str:
-    """The exception, and the line that raised it."""
+    """Returns the exception, and the line that raised it."""
     frame = traceback.extract_tb(error.__traceback__)[-1]
     text = traceback.format_exception_only(error)[0].strip()
     return f"{text[:_MAX_CAUSE_CHARACTERS]} ({frame.filename}, line {frame.lineno})"

@@ -10,9 +10,9 @@ from maze_jax.config.fields import convert
 from maze_jax.env.cells import ALL_ACTIONS
 from maze_jax.env.hidden import budget_of
 from maze_jax.env.maze import GEAR, Maze, may_use
-from maze_jax.game.counting import may_be_won, shares_of_mazes
-from maze_jax.game.mazes import ChosenMaze
+from maze_jax.game.mazes import ChosenMaze, shares_of_mazes
 from maze_jax.game.protocol import CUT_OFF, Attempt, rhae70
+from maze_jax.game.winnable import may_be_won
 from maze_jax.reporting.reports import GIVEN, Report, Section
 from maze_jax.reporting.scene import Scene
 from maze_jax.reporting.tables import Table
@@ -85,6 +85,7 @@ class GameScores(Report, frozen=True, kw_only=True):
     """
 
     INTERVAL: ClassVar[str] = "rhae70_interval"
+    HEADER: ClassVar[tuple[str, ...]] = ("Mazes", "Games", "RHAE70", "Success", "Good")
 
     count: int
     wins: int
@@ -96,6 +97,7 @@ class GameScores(Report, frozen=True, kw_only=True):
     good_interval: list[float] | None
 
     def cells(self) -> list[str]:
+        """Returns the cells of a table's row, after its first, which names the mazes."""
         return [
             f"{self.count:,}",
             _with_interval(self.rhae70, self.rhae70_interval, ".1f"),
@@ -137,19 +139,23 @@ class PlayerReport(GameScores, frozen=True, kw_only=True):
         if 1 < len(self.folders) <= _FOLDERS_SHOWN:
             rows += [[name, *scores.cells()] for name, scores in self.folders.items()]
         title = f"{self.player} on {self.split} mazes, with 95 % intervals"
-        return [
-            self._games_table(),
-            f"Actions: {' '.join(self.games[0].actions)}" if self.count == 1 and self.games[0].actions else None,
-            Table(["Mazes", "Games", "RHAE70", "Success", "Good"], rows, title),
-            TOO_FEW_LAYOUTS if self.rhae70_interval is None else None,
-            f"The player did not finish {self.errors:,} of the games, which count as lost." if self.errors else None,
-            f"The player trained on the layouts of {self.seen_records:,} of the games." if self.seen_records else None,
-            f"{self.repeats:,} of the games repeat a maze, which counts once." if self.repeats else None,
-            f"{self.unwinnable:,} of the games cannot be won, and are left out of the means."
-            if self.unwinnable
-            else None,
-            "--json lists every game, and the scores of each folder." if self.count > _GAMES_SHOWN else None,
-        ]
+        blocks: list[Section] = [self._games_table()]
+        if self.count == 1 and self.games[0].actions:
+            blocks.append(f"Actions: {' '.join(self.games[0].actions)}")
+        blocks.append(Table(self.HEADER, rows, title))
+        if self.rhae70_interval is None:
+            blocks.append(TOO_FEW_LAYOUTS)
+        if self.errors:
+            blocks.append(f"The player did not finish {self.errors:,} of the games, which count as lost.")
+        if self.seen_records:
+            blocks.append(f"The player trained on the layouts of {self.seen_records:,} of the games.")
+        if self.repeats:
+            blocks.append(f"{self.repeats:,} of the games repeat a maze, which counts once.")
+        if self.unwinnable:
+            blocks.append(f"{self.unwinnable:,} of the games cannot be won, and are left out of the means.")
+        if self.count > _GAMES_SHOWN:
+            blocks.append("--json lists every game, and the scores of each folder.")
+        return blocks
 
     def scene(self, game: int = 1) -> Scene:
         """Returns a game as it was played in the true maze.
@@ -178,7 +184,7 @@ class PlayerReport(GameScores, frozen=True, kw_only=True):
         return self.games[convert("the game to draw", int, number, 1, self.count + 1) - 1]
 
     def _games_table(self) -> Table | None:
-        """A few games are all listed. Of many, the first that the player did not finish."""
+        """Lists all of a few games or, of many, the first that the player did not finish."""
         listed = self.games
         if self.count > _GAMES_SHOWN:
             listed = [game for game in self.games if game.is_unfinished][:_GAMES_SHOWN]
@@ -192,7 +198,7 @@ class PlayerReport(GameScores, frozen=True, kw_only=True):
 def summarise(
     games: list[PlayedGame], *, player: str, split: str, seed: int, trained_layouts: np.ndarray | None = None
 ) -> PlayerReport:
-    """`trained_layouts` are the `layout_labels` of the mazes that the player trained on, if they are known."""
+    """Returns the scores of the games. `trained_layouts` are the `layout_labels` of the player's training mazes."""
     mazes = [game.maze for game in games]
     layouts = layout_labels(stack_mazes(mazes))
     shares = shares_of_mazes(mazes)
@@ -200,7 +206,9 @@ def summarise(
     winnable = np.array([game.won or split != GIVEN or may_be_won(game.maze) for game in games])
 
     def scores_of(chosen: np.ndarray) -> GameScores:
-        weights = shares[chosen] * (winnable[chosen] | ~winnable[chosen].any())
+        weights = shares[chosen]
+        if winnable[chosen].any():  # Otherwise there would be nothing to average, and all count as lost.
+            weights = weights * winnable[chosen]
         return _scores([games[row] for row in np.flatnonzero(chosen)], layouts[chosen], weights)
 
     def scores_by(names: Sequence[str | None]) -> dict[str, GameScores]:

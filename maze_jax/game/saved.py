@@ -36,7 +36,7 @@ class SavedGames:
         self._evaluation = evaluation
 
     def read(self) -> list[Attempt]:
-        """The games so far, in order. A file that holds anything else is refused."""
+        """Returns the games so far, in order. A file that holds anything else is refused."""
         if not self.path.exists() or not self.path.stat().st_size:
             return []
         attempts: list[Attempt] = []

@@ -4,6 +4,7 @@ import jax
 import numpy as np
 
 from maze_jax.aliases import Json
+from maze_jax.config.players import padded_side
 from maze_jax.env.arguments import check_maze, in_32_bits
 from maze_jax.env.cells import ALL_ACTIONS, Tile
 from maze_jax.env.hidden import budget_of, terrain_counts
@@ -14,8 +15,6 @@ from maze_jax.errors import InputError
 from maze_jax.game.replies import formal
 from maze_jax.text.sentences import event_text
 
-_CANVAS_STEP = 8
-
 _initial_state = in_32_bits(jax.jit(initial_state))
 _terrain_counts = in_32_bits(jax.jit(terrain_counts))
 _STEPS = {name: in_32_bits(jax.jit(rules)) for name, rules in RULES.items()}
@@ -23,8 +22,8 @@ _STEPS = {name: in_32_bits(jax.jit(rules)) for name, rules in RULES.items()}
 
 def on_shared_canvas(maze: Maze) -> Maze:
     """Pads a maze, so that all the game's stages share one compiled program."""
-    rows, columns = (-(-side // _CANVAS_STEP) * _CANVAS_STEP for side in maze.canvas)
-    return pad_maze(maze, (rows, columns))
+    rows, columns = maze.canvas
+    return pad_maze(maze, (padded_side(rows), padded_side(columns)))
 
 
 class Session:

@@ -17,7 +17,7 @@ _MIN_CELLS = 1 << 15  # Below this, padding costs less than compiling for anothe
 
 
 class Replayed(NamedTuple):
-    """Of some records: the rows that are wrong, each with what is wrong with it; and all their fingerprints."""
+    """The outcome of replaying some records: each wrong row with its problem, and the fingerprints of all."""
 
     problems: Iterable[tuple[int, str]]
     fingerprints: Iterable[Fingerprint]
@@ -49,8 +49,10 @@ class CheckReport(Report, frozen=True):
     first_mismatches: list[Mismatch]
 
     def blocks(self) -> list[Section]:
-        total = f"{self.records:,} records, {self.mismatches:,} mismatch{'es' * (self.mismatches != 1)}"
-        total += f", {self.without_target:,} without a target to check" * bool(self.without_target)
+        noun = "mismatch" if self.mismatches == 1 else "mismatches"
+        total = f"{self.records:,} records, {self.mismatches:,} {noun}"
+        if self.without_target:
+            total += f", {self.without_target:,} without a target to check"
         return ["\n".join([*map(str, self.first_mismatches), total])]
 
 
@@ -71,7 +73,7 @@ class AuditReport(Overlap, frozen=True):
         return [
             Table(
                 ["Files", "Records", "Duplicates", "Label errors"],
-                [[name, *("not checked" if n is None else f"{n:,}" for n in own)] for name, own in sides.items()],
+                [[name, *("not checked" if n is None else f"{n:,}" for n in counts)] for name, counts in sides.items()],
             ),
             Table(["Validation records", "Records", "Share"], rows),
             "\n".join(map(str, self.first_label_errors)),
@@ -83,13 +85,13 @@ class Checker:
 
     def __init__(self, kind_of: Callable[[Fields], RecordKind]) -> None:
         self._kind_of = kind_of
-        self._kinds = dict[type, RecordKind]()
+        self._kinds: dict[type, RecordKind] = {}
         self.report = CheckReport(0, 0, 0, [])
 
     def read(self, sources: Iterable[Source]) -> Iterator[Iterable[Fingerprint]]:
         """Yields the fingerprints of each chunk, which cost nothing unless they are used."""
         for places, records in chunks(read(sources, self._parse), self._verify):
-            problems = list[tuple[int, str]]()
+            problems: list[tuple[int, str]] = []
             fingerprints = []
             for kind, rows in self._by_kind(records):
                 for replayed in kind.replay([places[row] for row in rows], [records[row] for row in rows]):
@@ -105,7 +107,8 @@ class Checker:
             yield itertools.chain(*fingerprints)
 
     def _parse(self, fields: Fields) -> Any:
-        record = (kind := self._kind_of(fields)).parse(fields)
+        kind = self._kind_of(fields)
+        record = kind.parse(fields)
         self._kinds[type(record)] = kind
         return record
 
@@ -118,10 +121,10 @@ class Checker:
 
 
 def round_up(size: int, least: int = 4) -> int:
-    """To a power of two, so that a few programs serve any file."""
+    """Rounds a size up to a power of two, so that a few compiled programs serve any file."""
     return max(least, 1 << (size - 1).bit_length())
 
 
 def padded_rows(count: int, cells_a_row: int) -> np.ndarray:
-    """The rows in turn, repeated up to a round number."""
+    """Returns the rows in turn, repeated up to a round number."""
     return np.arange(round_up(count, _MIN_CELLS // cells_a_row)) % count

@@ -66,17 +66,18 @@ def _lower_bound(mean: float, variance: float, layouts: float) -> float:
 
 
 def wilson(share: float, count: float) -> list[float]:
-    """The Wilson score interval, which stays honest at a share of 0 or 1."""
+    """Returns the Wilson score interval, which stays honest at a share of 0 or 1."""
     centre = share + _Z**2 / (2 * count)
     half = _Z * math.sqrt(share * (1 - share) / count + _Z**2 / (4 * count**2))
-    low, high = ((centre + sign * half) / (1 + _Z**2 / count) for sign in (-1, 1))
+    low = (centre - half) / (1 + _Z**2 / count)
+    high = (centre + half) / (1 + _Z**2 / count)
     return [0.0 if share == 0 else low, 1.0 if share == 1 else high]
 
 
 def student(values: np.ndarray) -> list[float]:
-    """The t interval of a mean, as over a few seeds."""
+    """Returns the t interval of a mean, as over a few seeds."""
     half = special.stdtrit(len(values) - 1, 0.975) * values.std(ddof=1) / math.sqrt(len(values))
-    return [float(values.mean() + sign * half) for sign in (-1, 1)]
+    return [float(values.mean() - half), float(values.mean() + half)]
 
 
 class Gain(Report, frozen=True):
@@ -91,7 +92,7 @@ class Gain(Report, frozen=True):
 
 
 def paired_difference(first: np.ndarray, second: np.ndarray, layouts: ArrayLike | None = None) -> Gain:
-    """Returns the first share minus the second, from marks on the same records.
+    """Returns the first share minus the second, from whether each is right on the same records.
 
     The interval is Agresti and Min's, with the layout as its unit.
     """

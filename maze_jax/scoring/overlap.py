@@ -23,7 +23,7 @@ class Fingerprint(NamedTuple):
 
 
 def fingerprint(sides: Array, tiles: Array, cells: Array, actions: Array | tuple[()] = ()) -> Fingerprint:
-    """`sides` and `tiles` have no padding. `cells` are the start and any target."""
+    """Returns a record's fingerprint. `sides` and `tiles` have no padding, and `cells` are the start and any target."""
     parts = (
         [np.array(tiles.shape, np.int32), sides, tiles * (tiles >= Tile.MOUTH)],
         [tiles, np.asarray(cells, np.int32)],
@@ -33,7 +33,7 @@ def fingerprint(sides: Array, tiles: Array, cells: Array, actions: Array | tuple
 
 
 def text_fingerprint(layout: str, whole: str, actions: Array) -> Fingerprint:
-    """Of a map that is known only as text."""
+    """Returns the fingerprint of a record whose map is known only as text."""
     texts = ([np.frombuffer(text.encode(), np.uint8)] for text in (layout, whole))
     return _digests(*texts, [np.asarray(actions, np.int8)])
 
@@ -41,6 +41,7 @@ def text_fingerprint(layout: str, whole: str, actions: Array) -> Fingerprint:
 def _digests(*parts: Iterable[Array]) -> Fingerprint:
     digest = hashlib.blake2b(digest_size=12)
     digests = []
+    # One digest runs on through the parts, so each covers those before it.
     for arrays in parts:
         digest.update(b"".join(array.tobytes() for array in arrays))
         digests.append(digest.digest())
@@ -73,7 +74,7 @@ def grid_labels(codes_NHW: np.ndarray) -> np.ndarray:
 
 
 def _scramble(bits: np.ndarray) -> np.ndarray:
-    """SplitMix64's finaliser."""
+    """Mixes the bits of a uint64, by SplitMix64's finaliser."""
     bits = (bits ^ (bits >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> 27)) * np.uint64(0x94D049BB133111EB)
     return bits ^ (bits >> 31)
@@ -92,6 +93,7 @@ class Overlap(Report, frozen=True):
 
 
 def overlap(train: Iterable[Fingerprint], held_out: Iterable[Fingerprint]) -> Overlap:
+    """Counts what the held-out records share with the training records."""
     layouts = set()
     maps = set()
     inputs = set()

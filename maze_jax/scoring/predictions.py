@@ -32,31 +32,35 @@ def _prediction(fields: Fields) -> tuple[str, object]:
 
 
 def check_pairing(lines: list[AnswerLine], sources: Sequence[str]) -> None:
-    """Predictions are paired with records by their order alone."""
+    """Refuses a wrong count, and warns of other sources, since predictions are paired with records by order alone."""
     if len(lines) != len(sources):
         given = lines[0].place.file or "the list"
         raise InputError(f"{given} has {len(lines):,} predictions, but --data has {len(sources):,} records")
-    others = [(line, own) for line, own in zip(lines, sources, strict=True) if not _may_mean(line.source, own)]
+    others = [(line, source) for line, source in zip(lines, sources, strict=True) if not _may_mean(line.source, source)]
     if others:
-        line, own = others[0]
+        line, source = others[0]
         warn_of_lines(
-            [line for line, _ in others], len(lines), f"name another source: {line.source!r} is scored against {own}"
+            [line for line, _ in others], len(lines), f"name another source: {line.source!r} is scored against {source}"
         )
 
 
-def _may_mean(given: object, own: str) -> bool:
-    """A file that is not here may have moved, so its name decides. A source without a line is the user's own label."""
-    if given == own or not (
-        named := re.fullmatch(r"(.+?)(?:, line ([0-9]+))?", given if isinstance(given, str) else "")
-    ):
+def _may_mean(given: object, source: str) -> bool:
+    """Returns whether the `source` that a prediction gives may stand for a record's."""
+    if given == source or not isinstance(given, str):
         return True
-    file, _, line = own.rpartition(", line ")
-    theirs = named[1]
-    if named[2] not in (None, line):
+    named = re.fullmatch(r"(.+?)(?:, line ([0-9]+))?", given)
+    if not named:
+        return True
+    given_file, given_line = named.groups()
+    file, _, line = source.rpartition(", line ")
+    if given_line not in (None, line):
         return False
-    if os.path.isfile(theirs) and os.path.isfile(file):  # noqa: PTH113 (unlike Path's, it never raises)
-        return filecmp.cmp(theirs, file)
-    return PurePath(theirs).name == PurePath(file).name or not (named[2] or ".json" in theirs)
+    if os.path.isfile(given_file) and os.path.isfile(file):  # noqa: PTH113 (unlike Path's, it never raises)
+        return filecmp.cmp(given_file, file)
+    if not given_line and ".json" not in given_file:  # It is the user's own label, and names no file.
+        return True
+    # A file that is not here may have moved, so its name decides.
+    return PurePath(given_file).name == PurePath(file).name
 
 
 def warn_of_lines(affected: Sequence[AnswerLine], count: int, problem: str) -> None:

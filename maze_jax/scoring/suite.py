@@ -24,7 +24,7 @@ _CHECKSUMS = {
 
 
 class SuiteSet(NamedTuple, Generic[T]):
-    """`content` is `records` as a file. The sets of one task share a `version`."""
+    """One set of the suite. `content` is `records` as a file, and the sets of one task share a `version`."""
 
     name: str
     group: str
@@ -56,9 +56,9 @@ class SuiteReport(Report, frozen=True):
 
     def blocks(self) -> list[Section]:
         def cells(scores: Scores | None) -> list[str]:
-            return (
-                [share(scores.accuracy, scores.interval), scores.best_baseline()] if scores else ["cannot take it", ""]
-            )
+            if not scores:
+                return ["cannot take it", ""]
+            return [share(scores.accuracy, scores.interval), scores.best_baseline()]
 
         header = [f"Suite {self.suite_version}", "Set", "Accuracy (95 % interval)", "Best trivial predictor"]
         reasons = [f"{name}: {each.cannot_take}" for name, each in self.sets.items() if each.cannot_take]
@@ -69,7 +69,7 @@ class SuiteReport(Report, frozen=True):
 
 
 def verified_sets(kind: str, make: Callable[[int], list[SuiteSet[T]]]) -> list[SuiteSet[T]]:
-    """What `make` gives for the suite's seed."""
+    """Returns what `make` gives for the suite's seed."""
     with contextlib.ExitStack() as stack:
         with contextlib.suppress(RuntimeError):  # An accelerator might round a random draw otherwise.
             stack.enter_context(jax.default_device(jax.local_devices(backend="cpu")[0]))

@@ -8,11 +8,14 @@ import pytest
 
 import maze_jax
 from maze_jax.api.playing import choose_mazes
-from maze_jax.env import Split, split_of
+from maze_jax.env import Gear, Split, split_of
 from maze_jax.env.paths import transitions
 from maze_jax.env.winning import Goal
+from maze_jax.game.mazes import generated_mazes
 from maze_jax.game.players import RandomPlayer
 from maze_jax.main import main
+from maze_jax.trees import stack
+from maze_jax.world.data.family_mazes import FamilyMazes
 from maze_jax.world.playing.search import shortest_win
 from tests.game.players import CORRIDOR, Scripted, corridor_bundle, write_bundle
 from tests.support import read_lines
@@ -286,3 +289,15 @@ def test_generated_mazes_that_nobody_can_win_are_left_out():
     mazes = [each.maze for each in choose_mazes(family="3x4-rivers", count=40)]
     assert len(mazes) == 40
     assert all(shortest_win(Goal.of(maze), np.asarray(jax.jit(transitions)(maze))) for maze in mazes)
+
+
+@pytest.mark.slow
+def test_a_pool_s_maze_that_nobody_can_win_is_left_out_though_it_has_a_boat(monkeypatch):
+    sealed = maze_jax.parse_map("+---+---+---+\n| S   T | K |\n+   +---+---+")
+    unsealed = maze_jax.parse_map("+---+---+---+\n| S   T   K |\n+   +---+---+")
+    pool = stack([maze.replace(boat=Gear.of()) for maze in (sealed, unsealed)])
+    monkeypatch.setattr(
+        "maze_jax.game.mazes.family_mazes", lambda *_: FamilyMazes(mazes=pool, names=["pool"] * 2, configs=[None] * 2)
+    )
+    [chosen] = generated_mazes(["3x3-keys"], 1, Split.TEST, 0)
+    np.testing.assert_array_equal(chosen.maze.sides, unsealed.sides)

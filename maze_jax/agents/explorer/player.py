@@ -11,7 +11,7 @@ from maze_jax.agents.explorer.compiled import CompiledNetwork
 from maze_jax.agents.explorer.network import ExplorerNetwork
 from maze_jax.agents.explorer.planner import action_costs, information
 from maze_jax.aliases import Json
-from maze_jax.config.players import SearchConfig
+from maze_jax.config.players import SearchConfig, padded_side
 from maze_jax.errors import InputError
 from maze_jax.nn.spec import ModuleSpec, Parameters, weights_digest
 from maze_jax.trees import take
@@ -19,7 +19,6 @@ from maze_jax.trees import take
 MAX_SIDE = 16
 _RULED_OUT = 2e-5  # A sentence with a higher probability may just be a rare one.
 _WITNESSES = 32  # Hypotheses that are asked what each action would tell.
-_CANVAS_STEP = 8  # Boards are padded to a multiple of this, so that all the game's stages share one program.
 
 
 class Explorer:
@@ -42,7 +41,7 @@ class Explorer:
         longest = int(self.context.size.max())
         if longest > MAX_SIDE:
             raise InputError(f"the board has {longest} cells on a side, but the explorer plays at most {MAX_SIDE}")
-        side = -(-longest // _CANVAS_STEP) * _CANVAS_STEP
+        side = padded_side(longest)
         self.network = CompiledNetwork(self._spec, self._parameters, side)
         self._words = list(start["actions"])
         self._actions = hearing.action_numbers(self._words)

@@ -68,7 +68,7 @@ def count_visits(key: jax.Array, stage: StageSettings, moves_C4: jax.Array, star
 def place_objects(
     key: jax.Array, stage: StageSettings, moves_C4: jax.Array, visits_C: jax.Array, free_C: jax.Array, start: jax.Array
 ) -> tuple[jax.Array, jax.Array]:
-    """Returns the cells [4] of the key, the chest, the exit key and the boat, or NOWHERE; and whether there was room."""
+    """Returns the cells [4] of the key, the chest, the exit key and the boat, or NOWHERE; and whether all had room."""
     cells_C = jnp.arange(len(moves_C4))
     wanted_4 = jnp.stack([True, True, stage.exit_key, stage.boat])
     free_C &= cells_C != 0  # The game's exit lies there until the objects are placed.

@@ -68,7 +68,10 @@ class Plan:
         return np.where(survey.maps.side == b.WALL, costs, FAR)
 
     def _look_savings(self) -> np.ndarray:
-        """A look costs an action if the move is then made all the same, and saves some if it is not."""
+        """Returns what looking first saves.
+
+        A look costs an action if the move is then made anyway, and saves some if not.
+        """
         survey = self._survey
         terrain = self._terrain
         neighbour = survey.board.neighbour
