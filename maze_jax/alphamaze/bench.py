@@ -1,4 +1,4 @@
-"""MazeBench: a policy answers a table of puzzles, on all devices, and the judge marks the answers."""
+"""MazeBench: a policy answers a table of puzzles, on all devices, and the judge scores the answers."""
 
 import functools
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ from maze_jax.alphamaze.judge import Verdict, judge_all, stack_routes
 from maze_jax.alphamaze.policy import Board, Policy
 from maze_jax.alphamaze.problems import Problems
 from maze_jax.alphamaze.puzzles import Puzzle
-from maze_jax.alphamaze.reports import BenchScores, PuzzleAnswer, PuzzleMistake, summarise_verdicts
+from maze_jax.alphamaze.scores import BenchScores, PuzzleAnswer, PuzzleMistake, summarise_verdicts
 from maze_jax.config.alphamaze import AlphaMazeOptions
 from maze_jax.devices.batching import Group, map_batches
 from maze_jax.devices.parallel import RowMap
@@ -32,7 +32,7 @@ _LARGEST_CACHE = 1 << 30  # Keys and values, which must fit a small chip beside 
 
 
 class Answer(NamedTuple):
-    """A completion and its marks. `nll` is that of the model reply's `reply_tokens`, if it fits the limit."""
+    """A completion and its scores. `nll` is that of the reference reply's `reply_tokens`, if it fits the limit."""
 
     completion: str
     moves: list[int]
@@ -51,7 +51,8 @@ class Answer(NamedTuple):
     def describe(self) -> str:
         if self.verdict == Verdict.HIT_A_WALL:
             return f"Hit a wall at move {self.moves_made + 1}"
-        return Verdict(self.verdict).words.capitalize() + f" after {len(self.moves)} moves" * bool(self.moves)
+        verdict = Verdict(self.verdict).words.capitalize()
+        return f"{verdict} after {len(self.moves)} moves" if self.moves else verdict
 
 
 class _Posed(NamedTuple):
@@ -100,7 +101,8 @@ class Bench:
         ends = np.cumsum([len(table.target) for table in tables])
         rows = np.split(np.arange(ends[-1]), ends[:-1])
         groups = (self._group(*each, draw, temperature) for each in zip(posed, rows, strict=True))
-        tokens, nll = map_batches(self._policy.own(weights), groups, int(ends[-1]), unit="maze", fill=PAD_ID)
+        weights = self._policy.model_weights(weights)
+        tokens, nll = map_batches(weights, groups, int(ends[-1]), unit="maze", fill=PAD_ID)
         answers = []
         for table, problems, table_rows in zip(tables, posed, rows, strict=True):
             answers += self._judge(table, problems, tokens[table_rows], nll[table_rows])
@@ -109,7 +111,7 @@ class Bench:
     def mistakes(
         self, tables: Sequence[Puzzle], answers: Sequence[Answer], sources: Sequence[object] = ()
     ) -> list[PuzzleMistake]:
-        """The failures as records. Without `sources`, the mazes are generated ones."""
+        """Returns the failures as records. Without `sources`, the mazes are generated ones."""
         wrong = []
         rows = ((table, row) for table in tables for row in range(len(table.target)))
         for number, ((table, row), answer) in enumerate(zip(rows, answers, strict=True)):
@@ -164,8 +166,8 @@ class Bench:
         keys = jax.vmap(jax.random.fold_in, (None, 0))(jax.random.key(self._seed), numbers)
 
         def nll(row: tuple) -> jax.Array:
-            own_context, reply = jax.tree.map(lambda x: x[None], row)
-            return -jnp.sum(model.log_probabilities(own_context, reply[None])[0], where=reply[None] != PAD_ID)
+            row_context, reply = jax.tree.map(lambda x: x[None], row)
+            return -jnp.sum(model.log_probabilities(row_context, reply[None])[0], where=reply[None] != PAD_ID)
 
         # Unlike sampling, this holds the attention scores of a whole reply at once.
         scores = model.architecture.heads * replies.shape[1] * (prompts.shape[1] + replies.shape[1])
@@ -174,6 +176,7 @@ class Bench:
         return sampler(model, context, keys)[:, 0], jax.lax.map(nll, (context, replies), batch_size=at_once)
 
     def _rows_per_device(self, tokens: int) -> int:
+        """Returns how many rows a device decodes at once: few enough for a CPU's cache, or for a chip's memory."""
         cached_values = 1 << (21 if platforms.choices().fits_cache else 30)
         shape = self._policy.architecture
         rows = cached_values // (tokens * shape.width * shape.layers)
@@ -190,8 +193,9 @@ def summarise_replies(answers: Sequence[Answer]) -> BenchScores:
         return np.array([getattr(answer, name) for answer in answers])
 
     moves = np.array([len(answer.moves) for answer in answers])
+    reply_tokens = column("reply_tokens").sum()
     return summarise_verdicts(column("verdict"), moves, column("fewest_moves"), layouts_of(answers)).replace(
-        loss=float(column("nll").sum() / tokens) if (tokens := column("reply_tokens").sum()) else None,
+        loss=float(column("nll").sum() / reply_tokens) if reply_tokens else None,
         completion_tokens=float(column("tokens").mean()),
         cut_off=float(column("cut_off").mean()),
     )

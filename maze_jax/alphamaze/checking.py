@@ -1,4 +1,4 @@
-"""AlphaMaze's records, held to the judge."""
+"""Checks that the answers in AlphaMaze's records solve their mazes."""
 
 from collections.abc import Iterator, Sequence
 
@@ -12,6 +12,7 @@ from maze_jax.trees import stack, take
 
 
 def _replay(places: Sequence[Place], records: Sequence[PuzzleRecord]) -> Iterator[Replayed]:
+    # Records are grouped by board and by rounded length, so that few shapes compile.
     shapes = [(x.puzzle.maze.canvas, round_up(max(len(x.moves or ()), len(x.reply or ())), 32)) for x in records]
     for ((height, width), room), rows in rows_by(shapes).items():
         puzzles = stack([records[row].puzzle for row in rows])

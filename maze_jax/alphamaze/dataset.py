@@ -19,7 +19,7 @@ from maze_jax.trees import stack
 
 
 class PuzzleFiles(NamedTuple):
-    """For each row of the tables in turn, its number in the files and its place."""
+    """The tables, and for each of their rows in turn, its number in the files and its place."""
 
     tables: list[Puzzle]
     numbers: list[int]
@@ -27,7 +27,7 @@ class PuzzleFiles(NamedTuple):
 
 
 def load_puzzles(found: Objects, check_board: Callable[[tuple[int, int]], object]) -> PuzzleFiles:
-    """`check_board` may refuse a size of board, and is called once for each."""
+    """Reads records into a table for each size of board. `check_board` is called once for each, and may refuse it."""
     by_board: dict[tuple[int, int], list[tuple[int, Place, Puzzle]]] = defaultdict(list)
 
     def parse(fields: Fields) -> Puzzle:
@@ -61,5 +61,5 @@ def table_layouts(tables: Iterable[Puzzle]) -> np.ndarray:
 
 
 def table_splits(tables: Iterable[Puzzle]) -> np.ndarray:
-    """The split of ours that each maze's walls belong to."""
+    """Returns the split of ours that each maze's walls belong to."""
     return np.concatenate([jax.jit(jax.vmap(split_by_walls))(table.maze.sides, table.maze.size) for table in tables])

@@ -19,8 +19,8 @@ from maze_jax.alphamaze.judge import Verdict
 from maze_jax.alphamaze.objective import ReplyBatch, ReplyObjective
 from maze_jax.alphamaze.policy import Policy
 from maze_jax.alphamaze.puzzles import Puzzle
-from maze_jax.alphamaze.reports import BenchScores
 from maze_jax.alphamaze.rewards import Rewards
+from maze_jax.alphamaze.scores import BenchScores
 from maze_jax.alphamaze.task import AlphaMazeTask
 from maze_jax.alphamaze.training_set import TrainingSet
 from maze_jax.config.alphamaze import GrpoConfig

@@ -24,7 +24,7 @@ class Verdict(enum.IntEnum):
 
 
 def judge(puzzle: Puzzle, route: Route) -> tuple[jax.Array, jax.Array]:
-    """The `Verdict`, and how many moves were made before any wall. Detours are allowed; only the end counts."""
+    """Returns the `Verdict`, and how many moves were made before any wall. Detours are allowed; only the end counts."""
     trajectory = rollout(puzzle.maze, route.moves)
     blocked = (trajectory.events.kind != EventKind.EMPTY) & (jnp.arange(len(route.moves)) < route.length)
     astray = jnp.any(trajectory.states.position[route.length - 1] != puzzle.target)
@@ -38,7 +38,7 @@ _solve_all = jax.jit(jax.vmap(solve))
 
 
 def stack_routes(answers: Sequence[Sequence[int]], room: int = 0) -> Route:
-    """Lists of moves as NumPy arrays. Without `room`, their width is a power of two, so that few shapes compile."""
+    """Stacks lists of moves as NumPy arrays. Without `room`, their width is a power of two, so few shapes compile."""
     lengths: Tree = np.array(list(map(len, answers)), np.int32)
     moves: Tree = np.zeros((len(answers), room or max(32, 1 << int(lengths.max()).bit_length())), np.int8)
     for row, answer in zip(moves, answers, strict=True):
@@ -47,8 +47,8 @@ def stack_routes(answers: Sequence[Sequence[int]], room: int = 0) -> Route:
 
 
 def judge_tables(tables: Sequence[Puzzle], answers: Sequence[Sequence[int]]) -> tuple[np.ndarray, np.ndarray]:
-    """For the rows of the tables in turn: the verdicts, and the lengths of the shortest ways."""
+    """Returns the verdicts, and the lengths of the shortest ways, for the rows of the tables in turn."""
     ends = np.cumsum([len(table.target) for table in tables])
-    own = [answers[end - len(table.target) : end] for table, end in zip(tables, ends, strict=True)]
-    verdicts = [judge_all(table, stack_routes(moves))[0] for table, moves in zip(tables, own, strict=True)]
+    by_table = [answers[end - len(table.target) : end] for table, end in zip(tables, ends, strict=True)]
+    verdicts = [judge_all(table, stack_routes(moves))[0] for table, moves in zip(tables, by_table, strict=True)]
     return np.concatenate(verdicts), np.concatenate([_solve_all(table).length for table in tables])

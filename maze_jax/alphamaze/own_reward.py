@@ -41,7 +41,7 @@ class PosedMaze:
     needs_thinking: bool
 
     def moves(self, completion: str) -> list[str]:
-        """The moves of a completion's answer.
+        """Returns the moves of a completion's answer.
 
         Args:
             completion: the text that the model wrote.
@@ -49,7 +49,7 @@ class PosedMaze:
         return [ACTION_WORDS[move] for move in moves_in(answer_of(completion, needs_thinking=self.needs_thinking))]
 
     def walk(self, completion: str) -> list[Cell]:
-        """The origin, and the cell after each of a completion's moves until one meets a wall.
+        """Returns the origin, and the cell after each of a completion's moves until one meets a wall.
 
         Args:
             completion: the text that the model wrote.
@@ -62,7 +62,7 @@ class PosedMaze:
         return cells
 
     def is_solved_by(self, completion: str) -> bool:
-        """MazeBench's verdict on a completion.
+        """Returns mazeBench's verdict on a completion.
 
         Args:
             completion: the text that the model wrote.
@@ -101,10 +101,11 @@ class OwnReward:
 
 
 def _problem(value: object) -> str:
+    """Returns what is wrong with a reward's value, or an empty string."""
     if getattr(value, "shape", ()):
         return f"gave an array of shape {np.shape(cast(np.ndarray, value))}, not one number,"
     if not isinstance(value, Real | np.ndarray | np.bool_ | jax.Array) or np.asarray(value).dtype.kind in "cSU":
         return f"gave {value!r:.60}, not one number,"
-    return (
-        "" if abs(cast(float, value)) <= _LARGEST else f"gave {value!s:.60}, not a finite number within {_LARGEST:.0e},"
-    )
+    if not abs(cast(float, value)) <= _LARGEST:  # NaN fails this too.
+        return f"gave {value!s:.60}, not a finite number within {_LARGEST:.0e},"
+    return ""

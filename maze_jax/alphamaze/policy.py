@@ -39,20 +39,27 @@ class Policy:
         self.spec = forms.decoder_spec(self.architecture, self.options)
 
     def hold(self, plain: Parameters) -> Weights:
-        """Plain weights as a run holds them."""
+        """Returns plain weights as a run holds them: adapted, and divided into trainable and frozen ones."""
         adapted = forms.adapt(plain, self.options, self.config.seed)
-        return Weights(*({n: x for n, x in adapted.items() if self.trains(n) == wanted} for wanted in (True, False)))
+        trainable = {name: array for name, array in adapted.items() if self.trains(name)}
+        frozen = {name: array for name, array in adapted.items() if name not in trainable}
+        return Weights(trainable, frozen)
 
     def trains(self, name: str) -> bool:
-        """Under LoRA only the adapters train and, where tokens were added, the tokens' rows."""
+        """Returns whether a weight trains.
+
+        Under LoRA only the adapters do and, if tokens were added, the tokens' rows.
+        """
         model = self.config.model
         return not model.lora_rank or forms.is_adapter(name) or (model.added_tokens and name in forms.TOKEN_ROWS)
 
-    def own(self, weights: Weights) -> Weights:
-        """Without the arrays that a run keeps beside the model's."""
-        return Weights(weights.trainable, {n: x for n, x in weights.frozen.items() if n in self.spec.shapes})
+    def model_weights(self, weights: Weights) -> Weights:
+        """Returns the weights without the arrays that a run keeps beside the model's."""
+        frozen = {name: array for name, array in weights.frozen.items() if name in self.spec.shapes}
+        return Weights(weights.trainable, frozen)
 
     def plain(self, weights: Weights) -> Parameters:
+        """Returns the weights with any adapters merged in. It is the inverse of `hold`."""
         held = weights.frozen | weights.trainable
         return forms.merge({name: held[name] for name in self.spec.shapes}, self.options)
 
@@ -86,7 +93,7 @@ class Policy:
         return self.config.data.max_eval_tokens or self.reply_width(stream)
 
     def share_too_long(self, stream: Problems) -> float:
-        """Of a sample of training replies, the share that exceeds the limit."""
+        """Returns the share of a sample of training replies that exceeds the limit."""
         width = self.reply_width(stream)
         if width < self.config.data.max_reply_tokens:
             return 0.0
@@ -95,7 +102,7 @@ class Policy:
         return float(np.mean(np.all(replies == PAD_ID, 1)))
 
     def prompts(self, board: Board, grids: jax.Array) -> jax.Array:
-        """For use inside a compiled call, as is `replies`."""
+        """Returns the prompts' tokens. Like `replies`, it may be called inside a compiled function."""
         return self._compiled(self.vocabulary.prompts, board, grids, self.vocabulary.prompt_width(board))
 
     def replies(self, stream: Problems, ids: jax.Array) -> jax.Array:
@@ -107,12 +114,13 @@ class Policy:
     def _compiled(self, encode: Callable[..., Tree], board: Board, ids: jax.Array, width: int) -> jax.Array:
         if self.vocabulary.runs_on_device:
             return encode(board, ids, width)
+        # A pretrained tokenizer runs only on the host.
         shape = jax.ShapeDtypeStruct((len(ids), width), np.int32)
         return jax.pure_callback(lambda rows: encode(board, rows, width), shape, ids, vmap_method="sequential")
 
 
 def with_room_for(files: Files, reply_tokens: int) -> dict[str, bytes]:
-    """The model's files, saying that it has learned replies this long. Ours may be shorter."""
+    """Returns the model's files, noting that it has learned replies this long. Generated ones may be shorter."""
     settings = settings_in(files, GENERATION_CONFIG) or {"eos_token_id": END}
     settings[_LONGEST_KEY] = max(settings.get(_LONGEST_KEY) or 0, reply_tokens)
     return {**files, GENERATION_CONFIG: json.dumps(settings).encode()}

@@ -6,7 +6,7 @@ import numpy as np
 
 from maze_jax.alphamaze.dataset import load_puzzles, table_layouts
 from maze_jax.alphamaze.judge import Verdict, judge_tables
-from maze_jax.alphamaze.reports import BenchScores, PuzzleAnswer, PuzzleMistake, summarise_verdicts
+from maze_jax.alphamaze.scores import BenchScores, PuzzleAnswer, PuzzleMistake, summarise_verdicts
 from maze_jax.alphamaze.text.parse import is_cut_off, response_moves
 from maze_jax.errors import about
 from maze_jax.io.reader import Objects

@@ -24,7 +24,7 @@ _MAZEBENCH_SHARES = (0.5, 0.4, 0.1, 0.0)
 
 
 class Problem(NamedTuple):
-    """`grid` and `reply` are maze tokens, padded on the right."""
+    """A puzzle, its solution and its text. `grid` and `reply` are maze tokens, padded on the right."""
 
     puzzle: Puzzle
     solution: Route
@@ -48,7 +48,7 @@ class Problems(NumberedStream[Problem]):
         return min(1024, max(1, 2**20 // (cells if self.reply == "direct" else cells**2)))
 
     def pose(self, puzzle: Puzzle, key: jax.Array | None = None) -> Problem:
-        """Without a key, a reply has no wrong walks."""
+        """Solves a puzzle and writes its grid and reply. Without a key, a reply has no wrong walks."""
         solution = solve(puzzle, self.max_moves)
         if self.reply == "direct":
             return Problem(puzzle, solution, self.maze_tokens.grid(puzzle), self.maze_tokens.direct(solution))
@@ -62,7 +62,7 @@ class Problems(NumberedStream[Problem]):
         )
 
     def pose_all(self, puzzles: Puzzle) -> Problem:
-        """A stack of puzzles, as NumPy arrays."""
+        """Poses a stack of puzzles, and returns NumPy arrays."""
         return jax.device_get(_posed(self, puzzles))
 
     def draw(self, key: jax.Array, split: Split | jax.Array) -> Problem:
@@ -76,7 +76,7 @@ class Problems(NumberedStream[Problem]):
         return json_lines(self.to_fields(batch))
 
     def to_fields(self, problems: Problem) -> list[dict[str, object]]:
-        """Problems as records with the published columns."""
+        """Returns problems as records with the published columns."""
         records: list[dict[str, object]] = []
         for grid, ids, level in zip(
             problems.grid.tolist(), problems.reply.tolist(), level_of(problems.solution.length), strict=True
@@ -91,7 +91,7 @@ class Problems(NumberedStream[Problem]):
 
 
 def level_of(moves: Array) -> np.ndarray:
-    """Indices into `LEVELS`, for solutions of these lengths."""
+    """Returns indices into `LEVELS`, for solutions of these lengths."""
     return np.asarray(np.searchsorted(_MAX_MOVES, moves))
 
 
@@ -105,7 +105,10 @@ def held_out_puzzles(board: tuple[int, int], count: int, seed: int, split: Split
     progress = []  # How far each puzzle is through those of its level, as a share.
     wanted = np.maximum(missing, 1)
     for problems in Problems(board, MazeTokens(board)).batches(seed, split):
-        of_level = level_of(problems.solution.length)[:, None] * mazebench == np.arange(len(missing))
+        levels = level_of(problems.solution.length)
+        if not mazebench:
+            levels = np.zeros_like(levels)  # All count as one level.
+        of_level = levels[:, None] == np.arange(len(missing))
         kept = of_level & (np.cumsum(of_level, 0) <= missing)
         parts.append(take(problems.puzzle, kept.any(1)))
         progress.append(((wanted - missing + np.cumsum(of_level, 0) - 0.5) / wanted)[kept])

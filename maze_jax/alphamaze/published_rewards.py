@@ -28,14 +28,14 @@ class Attempt(NamedTuple):
         return self.answer == self.solution
 
     def correct_moves(self) -> int:
-        return self.correct() * len(moves_in(self.solution))
+        return len(moves_in(self.solution)) if self.correct() else 0
 
     def valid(self) -> bool:
         any_move = "|".join(map(re.escape, self.move_tokens))
         return bool(re.fullmatch(f"(?:{any_move})+", "".join(self.answer.split())))
 
     def valid_by_words(self) -> bool:
-        """As first coded: an empty answer passes, and several moves without spaces do not."""
+        """Checks as the authors' first code did: an empty answer passes, and several moves without spaces do not."""
         return all(word in self.move_tokens for word in self.answer.split())
 
     def strict_format(self) -> bool:
@@ -79,5 +79,5 @@ PUBLISHED_REWARDS = {
 
 
 def published_reward(preset: str, attempt: Attempt) -> list[float]:
-    """The parts of the reward, in the preset's order."""
+    """Returns the parts of the reward, in the preset's order."""
     return [value * earned(attempt) for value, earned in PUBLISHED_REWARDS[preset].values()]

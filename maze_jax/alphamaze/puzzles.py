@@ -25,7 +25,7 @@ class Route(struct.PyTreeNode):
     length: jax.Array
 
     def cells(self, start: jax.Array) -> jax.Array:
-        """The start and the cell after each move, walls aside: [T + 1, 2]. Padding stays on the last cell."""
+        """Returns the start and the cell after each move, walls aside: [T + 1, 2]. Padding stays on the last cell."""
         steps = jnp.asarray(MOVES)[self.moves] * (jnp.arange(len(self.moves)) < self.length)[:, None]
         return start + jnp.pad(jnp.cumsum(steps, 0), ((1, 0), (0, 0)))
 
@@ -38,16 +38,21 @@ class Puzzle(struct.PyTreeNode):
 
 
 def draw_puzzle(key: jax.Array, size: tuple[int, int], split: Split | jax.Array, max_moves: int = 0) -> Puzzle:
-    """A depth-first maze whose walls belong to `split`. With `max_moves`, the target is that near the origin."""
+    """Returns a depth-first maze whose walls belong to `split`.
+
+    With `max_moves`, the target is that near the origin.
+    """
     carve_key, origin_key, target_key = jax.random.split(key, 3)
 
     def try_again(carry: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
-        return carry[0] + 1, carve(jax.random.fold_in(carve_key, carry[0]), size)
+        tries, _ = carry
+        return tries + 1, carve(jax.random.fold_in(carve_key, tries), size)
 
     def misses(carry: tuple[jax.Array, jax.Array]) -> jax.Array:
-        return (carry[0] == 0) | (split_by_walls(carry[1], jnp.array(size)) != split)
+        tries, sides = carry
+        return (tries == 0) | (split_by_walls(sides, jnp.array(size)) != split)
 
-    sides = jax.lax.while_loop(misses, try_again, (jnp.int32(0), jnp.zeros((*size, 4), jnp.int8)))[1]
+    _, sides = jax.lax.while_loop(misses, try_again, (jnp.int32(0), jnp.zeros((*size, 4), jnp.int8)))
     origin = jax.random.randint(origin_key, (2,), 0, jnp.array(size))
     moves = distances(sides, origin)
     allowed = (moves > 0) & (moves <= (max_moves or moves.size))
@@ -58,20 +63,27 @@ def draw_puzzle(key: jax.Array, size: tuple[int, int], split: Split | jax.Array,
 
 
 def carve(key: jax.Array, size: tuple[int, int]) -> jax.Array:
-    """`Maze.sides` of a tree, carved depth first. Like AlphaMaze's, it never begins in the last row or column."""
+    """Returns `Maze.sides` of a tree, carved depth first.
+
+    Like AlphaMaze's, it never begins in the last row or column.
+    """
     rows, columns = size
     first_key, turn_key = jax.random.split(key)
     root = jax.random.randint(first_key, (2,), 1, jnp.array(size)) - 1
     inner = neighbours(on_board(jnp.array(size), size), False)
-    ways = [(bitboards.pack(inner[..., way]), by) for way, by in enumerate(bitboards.offsets(size))]
+    ways = [(bitboards.pack(inner[..., way]), offset) for way, offset in enumerate(bitboards.offsets(size))]
 
     def move(carry: tuple, chance: jax.Array) -> tuple[tuple, None]:
-        """`low` and `high` are the binary digits of each cell's way back to its parent."""
+        """Takes one step. `low` and `high` are the binary digits of each cell's way back to its parent."""
         cell, visited, low, high = carry
-        fresh = (bitboards.holds(able, cell) & ~bitboards.holds(visited, cell + by) for able, by in ways)
+        fresh = (
+            bitboards.holds(is_inner, cell) & ~bitboards.holds(visited, cell + offset) for is_inner, offset in ways
+        )
         *counts, total = itertools.accumulate(each.astype(jnp.int32) for each in fresh)
         onward = sum((count <= chance * total).astype(jnp.int32) for count in counts)
+        # Go on to a random unvisited neighbour or, if there is none, back to the parent.
         way = jnp.where(total > 0, onward, bitboards.holds(low, cell) + 2 * bitboards.holds(high, cell))
+        # An `Action`'s high bit is its axis, and its low bit its sign. So the way back differs in the low bit.
         cell += jnp.where(way < 2, columns, 1) * (2 * (way & 1) - 1)
         new = bitboards.single(cell, size) & ~visited
         return (cell, visited | new, jnp.where(way & 1, low, low | new), jnp.where(way & 2, high | new, high)), None
@@ -87,7 +99,7 @@ def carve(key: jax.Array, size: tuple[int, int]) -> jax.Array:
 
 
 def solve(puzzle: Puzzle, max_moves: int = 0) -> Route:
-    """A shortest way from the origin to the target, with room for `max_moves`, or for any."""
+    """Returns a shortest way from the origin to the target, with room for `max_moves`, or for any."""
     sides = puzzle.maze.sides
     to_go = distances(sides, puzzle.target)
     way_HW = jnp.argmin(jnp.where(sides == Side.OPEN, neighbours(to_go, 0), to_go.size), -1)
@@ -102,7 +114,7 @@ def solve(puzzle: Puzzle, max_moves: int = 0) -> Route:
 
 
 def wrong_walks(key: jax.Array, puzzle: Puzzle, solution: Route) -> Route:
-    """`WRONG_WALKS` routes, in random order: one down each opening of the origin that the solution does not take.
+    """Returns `WRONG_WALKS` routes, in random order: one down each opening of the origin that the solution does not take.
 
     Spare routes have no moves, and so have all where the origin is open on every side.
     """
@@ -115,7 +127,7 @@ def wrong_walks(key: jax.Array, puzzle: Puzzle, solution: Route) -> Route:
     onward = jnp.array(list(itertools.product(range(4), repeat=WRONG_MOVES - 1)))
 
     def follow(moves: jax.Array) -> tuple[jax.Array, jax.Array]:
-        """How many of these moves can be made without turning back, and the log-chance of picking them."""
+        """Returns how many of these moves can be made without turning back, and the log-chance of picking them."""
         cell = origin + jnp.asarray(MOVES)[moves[0]]
         going = jnp.array(True)
         length = jnp.int32(1)
@@ -123,8 +135,8 @@ def wrong_walks(key: jax.Array, puzzle: Puzzle, solution: Route) -> Route:
         for last, move in itertools.pairwise(moves):
             forks = (sides[*cell] == Side.OPEN) & (jnp.arange(4) != jnp.asarray(OPPOSITE)[last])
             going &= forks[move]
-            length = length + going
-            log_chance = log_chance - going * jnp.log(jnp.maximum(forks.sum(), 1))
+            length += going
+            log_chance -= going * jnp.log(jnp.maximum(forks.sum(), 1))
             cell += going * jnp.asarray(MOVES)[move]
         return length, log_chance
 
@@ -139,7 +151,7 @@ def wrong_walks(key: jax.Array, puzzle: Puzzle, solution: Route) -> Route:
 
 
 def as_maze(puzzle: Puzzle) -> Maze:
-    """With a chest on the target, which is drawn as T."""
+    """Returns the puzzle's maze with a chest on the target, which is drawn as T."""
     tiles = np.zeros(puzzle.maze.canvas, np.int8)
     tiles[*puzzle.target] = Tile.CHEST
     return puzzle.maze.replace(tiles=tiles)

@@ -33,7 +33,7 @@ class Rewards:
         self.parts = ("own",) if self.own else tuple(PUBLISHED_REWARDS.get(settings.reward, _JUDGE_REWARD))
 
     def __call__(self, problems: Problem, completions_BGT: jax.Array) -> tuple[jax.Array, jax.Array]:
-        """The parts [B, G, K], and which completions solve their maze."""
+        """Returns the parts [B, G, K], and which completions solve their maze."""
         is_judged = self._name == "judge"
         shape = completions_BGT.shape[:2]
         if is_judged and self._policy.vocabulary.is_maze_tokens:  # A program without a call to the host can be cached.
@@ -54,6 +54,10 @@ class Rewards:
         return parts, solved
 
     def _read(self, completions_BGT: jax.Array, *posed: Tree) -> list[np.ndarray]:
+        """Runs on the host.
+
+        Decodes the completions, and returns their rewards' parts, their moves and their lengths.
+        """
         *shape, width = completions_BGT.shape
         parts = []
         answers = []

@@ -67,14 +67,14 @@ class TrainedLayouts(msgspec.Struct, frozen=True):
 
     def contains(self, tables: Sequence[Puzzle], *, held_out: bool) -> np.ndarray:
         """Marks the mazes on these layouts. `held_out` says that none is of the training split, which saves work."""
-        marks = []
+        by_table = []
         for table in tables:
             seen = np.isin(layout_labels(table.maze), np.frombuffer(self.labels, _LABEL))
             if not held_out:
                 for source in self.generated:
                     seen |= source.contains(table)
-            marks.append(seen)
-        return np.concatenate(marks)
+            by_table.append(seen)
+        return np.concatenate(by_table)
 
 
 def without_record(assets: Files) -> dict[str, bytes]:

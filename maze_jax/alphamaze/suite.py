@@ -20,14 +20,10 @@ def puzzle_sets() -> list[SuiteSet[Puzzle]]:
 
 
 def _make(seed: int) -> list[SuiteSet[Puzzle]]:
-    mazebench, many, larger = (
-        held_out_puzzles(board, count, seed, Split.TEST, mazebench=shares)
-        for board, count, shares in (
-            (MAZEBENCH_BOARD, RECORDS, True),
-            (MAZEBENCH_BOARD, 12 * RECORDS, False),
-            ((7, 7), RECORDS, False),
-        )
-    )
+    mazebench = held_out_puzzles(MAZEBENCH_BOARD, RECORDS, seed, Split.TEST, mazebench=True)
+    larger = held_out_puzzles((7, 7), RECORDS, seed, Split.TEST, mazebench=False)
+    # Long solutions are rare, so they are picked from many more puzzles.
+    many = held_out_puzzles(MAZEBENCH_BOARD, 12 * RECORDS, seed, Split.TEST, mazebench=False)
     levels = level_of(jax.jit(jax.vmap(solve))(many).length)
     longer = take(many, np.flatnonzero(levels == LEVELS.index("longer"))[:RECORDS])
     sets = []

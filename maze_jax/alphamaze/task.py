@@ -20,7 +20,7 @@ from maze_jax.alphamaze.judge import Verdict
 from maze_jax.alphamaze.policy import Policy, with_room_for
 from maze_jax.alphamaze.problems import PROBLEMS_VERSION, held_out_puzzles
 from maze_jax.alphamaze.puzzles import Puzzle, as_maze
-from maze_jax.alphamaze.reports import BenchScores, PuzzleAnswer, PuzzleMistake, Solution, pass_at
+from maze_jax.alphamaze.scores import BenchScores, PuzzleAnswer, PuzzleMistake, Solution, pass_at
 from maze_jax.alphamaze.seen import RECORD, Generated, TrainedLayouts, without_record
 from maze_jax.alphamaze.suite import puzzle_sets
 from maze_jax.alphamaze.text.tokenizer import load_vocabulary

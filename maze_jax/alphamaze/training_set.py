@@ -33,7 +33,11 @@ _TROUBLES = {
 
 @dataclasses.dataclass(frozen=True)
 class TrainingSet:
-    """`longest_reply` counts tokens, the end included, and is 0 for a pretrained tokenizer, which would take hours."""
+    """Puzzles and their replies.
+
+    `longest_reply` counts tokens, the end included. It is 0 for a pretrained tokenizer, since counting would take
+    hours.
+    """
 
     puzzles: Puzzle
     packed_replies: Sequence[bytes]  # Step-by-step replies repeat the grid, so they shrink twentyfold.
@@ -58,11 +62,11 @@ class _Row(NamedTuple):
 def load_training_set(config: AlphaMazeConfig, vocabulary: Vocabulary, *, with_replies: bool) -> TrainingSet:
     """Reads `data.train_files` a few records at a time, and warns of replies that will teach something else."""
     tables = []
-    packed = list[bytes]()
+    packed: list[bytes] = []
     longest = 0
     digest = hashlib.blake2b(digest_size=16)
-    troubles = collections.Counter[str]()
-    first_places = dict[str, Place]()
+    troubles: collections.Counter[str] = collections.Counter()
+    first_places: dict[str, Place] = {}
     found = read(config.data.train_files, lambda fields: _row(fields, config, vocabulary if with_replies else None))
     with progress_bar(None, "record", delay=10) as bar:
         while chunk := list(itertools.islice(found, _CHUNK)):
@@ -90,7 +94,7 @@ def load_training_set(config: AlphaMazeConfig, vocabulary: Vocabulary, *, with_r
 
 
 def _row(fields: Fields, config: AlphaMazeConfig, vocabulary: Vocabulary | None) -> _Row:
-    """Without a vocabulary, only the maze is wanted."""
+    """Parses one training record. Without a vocabulary, only the maze is wanted."""
     record = parse_puzzle_record(fields)
     if record.fault:
         raise InputError(record.fault)

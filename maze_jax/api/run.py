@@ -32,7 +32,7 @@ from maze_jax.training.result import Result
 from maze_jax.training.stored import StoredRun, open_run
 
 if TYPE_CHECKING:
-    from maze_jax.alphamaze.reports import Solution
+    from maze_jax.alphamaze.scores import Solution
     from maze_jax.world.analysis.interventions import InterventionReport
     from maze_jax.world.analysis.probes import ProbeReport
     from maze_jax.world.playing.reports import PlayReport

@@ -12,7 +12,7 @@ import maze_jax
 from examples.progress_reward import progress
 from maze_jax.alphamaze.grpo_loss import PerTokenLogps, advantages, grpo_loss
 from maze_jax.alphamaze.own_reward import OwnReward
-from maze_jax.alphamaze.reports import pass_at
+from maze_jax.alphamaze.scores import pass_at
 from maze_jax.config.alphamaze import GrpoSettings
 from maze_jax.config.loading import load_config
 from maze_jax.errors import InputError, RunError

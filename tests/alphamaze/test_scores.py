@@ -7,7 +7,7 @@ import pytest
 
 import maze_jax
 from maze_jax.alphamaze.problems import Problems, held_out_puzzles, level_of
-from maze_jax.alphamaze.reports import PuzzleAnswer, PuzzleMistake, summarise_verdicts
+from maze_jax.alphamaze.scores import PuzzleAnswer, PuzzleMistake, summarise_verdicts
 from maze_jax.alphamaze.seen import without_record
 from maze_jax.alphamaze.text.maze_tokens import MazeTokens
 from maze_jax.alphamaze.text.parse import parse_puzzle, response_moves

@@ -30,10 +30,11 @@ def parse_bare_puzzle(text: str) -> PuzzleRecord:
 
 
 def as_puzzle(maze: Maze) -> Puzzle:
-    """A map's walls, with `T` for the target, as `solve` prints a puzzle."""
+    """Returns the puzzle of a map's walls, with `T` for the target, as `solve` prints one."""
     tiles = np.asarray(maze.tiles)
     sides = np.asarray(maze.sides)
-    if tiles.max() >= Tile.MOUTH or not (targets := np.argwhere(tiles == Tile.CHEST).tolist()):
+    targets = np.argwhere(tiles == Tile.CHEST).tolist()
+    if tiles.max() >= Tile.MOUTH or not targets:
         raise InputError("as a puzzle, a map needs a T for its target, and can have no river or pit")
     if np.count_nonzero(tiles) > 1 or np.any(sides == Side.EXIT):
         logging.warning("The puzzle is to get from S to T: the map's keys and exit play no part.")

@@ -20,7 +20,10 @@ _WAYS = {tuple(move): way for way, move in enumerate(MOVES.tolist())}
 
 
 def parse_drawing(text: str) -> PuzzleRecord:
-    """Cells lie at odd lines and columns. `S` and `E` mark the ends, and `X` a path, which is not read."""
+    """Reads a drawing, whose cells lie at odd lines and columns.
+
+    `S` and `E` mark the ends; a path of `X` is ignored.
+    """
     lines = [line.strip() for line in text.strip().splitlines() if not line.lstrip().startswith("```")]
     _check_size(len(lines) // 2, len(lines[0]) // 2)
     for number, line in enumerate(lines, 1):
@@ -52,7 +55,7 @@ def parse_drawing(text: str) -> PuzzleRecord:
 
 
 def parse_adjacency(text: str) -> PuzzleRecord:
-    """With the moves of its path, if it has one."""
+    """Reads an adjacency list, with the moves of its path if it has one."""
     if text.count(ADJACENCY) > 1:
         raise InputError("the text holds more than one maze, but one is needed")
     edges = []
@@ -65,8 +68,9 @@ def parse_adjacency(text: str) -> PuzzleRecord:
     if list(map(len, ends)) != [1, 1]:
         raise InputError("<ORIGIN_START> and <TARGET_START> must each be followed by one cell, such as (0,1)")
     named = [*ends[0], *ends[1], *(cell for edge in edges for cell in edge[:2])]
-    _check_size(*(size := np.max(named, 0) + 1))
-    closed = dict.fromkeys(np.ndindex(*size), 15)
+    size = np.max(named, 0) + 1
+    _check_size(*size)
+    closed = dict.fromkeys(np.ndindex(*size), 0b1111)  # A bit for each `Action`'s side.
     for one, other, is_open in edges:
         closed[one] &= ~(is_open << _way(one, other))
         closed[other] &= ~(is_open << _way(other, one))
@@ -85,7 +89,8 @@ def _section(text: str, name: str) -> str:
 
 
 def _cells(text: str, name: str) -> list[Cell]:
-    stray = re.sub(_CELL, "", section := _section(text, name)).split()
+    section = _section(text, name)
+    stray = re.sub(_CELL, "", section).split()
     if stray:
         raise InputError(f"{stray[0][:40]!r}, after <{name}_START>, is not a cell such as (0,1)")
     return [(int(row), int(column)) for row, column in re.findall(_CELL, section)]

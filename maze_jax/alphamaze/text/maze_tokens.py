@@ -28,7 +28,7 @@ _COORDINATES = _WALLS + 16
 
 
 def answered_route(completion: jax.Array, *, needs_thinking: bool) -> Route:
-    """The moves that `parse.py` would find in the text of these tokens."""
+    """Returns the moves that `parse.py` would find in the text of these tokens."""
     closed = jnp.cumsum(completion == _THOUGHT)
     is_bare = (closed[-1] == 0) & ~jnp.any(completion == _THINK) & (not needs_thinking)
     is_move = (completion >= _MARKERS) & (completion < _MARKERS + 4) & ((closed == 1) | is_bare)
@@ -57,7 +57,7 @@ class MazeTokens:
         return "".join([self.texts[number] for number in ids if number != PAD_ID])
 
     def grid(self, puzzle: Puzzle, marked: jax.Array | None = None, move: jax.Array | int = 0) -> jax.Array:
-        """The maze, which must fill its canvas. The cell `marked` carries `move`."""
+        """Returns the tokens of the maze, which must fill its canvas. The cell `marked` carries `move`."""
         maze = puzzle.maze
         rows, columns = puzzle.maze.canvas
         markers = jnp.where(only(maze.start, maze.canvas), _ORIGIN, _BLANK)
@@ -74,7 +74,7 @@ class MazeTokens:
         return jnp.where(taken, _MARKERS + jnp.int32(solution.moves), PAD_ID)
 
     def step_by_step(self, puzzle: Puzzle, solution: Route, wrong: Route | None = None) -> jax.Array:
-        """The reply that redraws the maze at every move, after any wrong walks."""
+        """Returns the reply that redraws the maze at every move, after any wrong walks."""
         parts = [jnp.array([_THINK])]
         if wrong is not None:
             several = jnp.count_nonzero(wrong.length) > 1

@@ -33,7 +33,7 @@ Cell = tuple[int, int]
 
 
 def response_moves(response: str) -> list[int]:
-    """Of a reply from a file, which need not think."""
+    """Returns the moves of a reply from a file, which need not think."""
     answer = "" if is_cut_off(response) else answer_of(response, needs_thinking=False)
     moves = moves_in(_unspaced(answer))
     if len(moves) > MAX_ACTIONS:
@@ -68,19 +68,24 @@ def has_cells(text: str) -> bool:
 
 @functools.lru_cache(4096)  # A training file repeats a few dozen tokens millions of times.
 def _read_token(inside: str) -> tuple[str, Cell | None]:
-    """Its name and, if that is a coordinate, its cell."""
-    coordinate = _COORDINATE.fullmatch(name := _PADDING.sub("", inside).lower())
+    """Returns a token's name and, if that is a coordinate, its cell."""
+    name = _PADDING.sub("", inside).lower()
+    coordinate = _COORDINATE.fullmatch(name)
     return name, (int(coordinate[1]), int(coordinate[2])) if coordinate else None
 
 
 def _unspaced(text: str) -> str:
+    """Removes the spaces inside move tokens, which some tokenizers put there."""
     return _TOKEN.sub(
         lambda token: "".join(token[0].split()) if _read_token(token[1])[0] in ACTION_WORDS else token[0], text
     )
 
 
 def answer_of(completion: str, *, needs_thinking: bool = True) -> str:
-    """What follows the first `</think>`, up to a second. A reply that need not think, and does not, is all answer."""
+    """Returns what follows the first `</think>`, up to a second.
+
+    A reply that need not think, and does not, is all answer.
+    """
     parts = completion.split("</think>")
     if len(parts) > 1:
         return parts[1].strip()
@@ -88,23 +93,28 @@ def answer_of(completion: str, *, needs_thinking: bool = True) -> str:
 
 
 def moves_in(answer: str) -> list[int]:
-    """The move tokens, in either spelling. All other text is ignored."""
+    """Returns the move tokens, in either spelling. All other text is ignored."""
     return [ACTION_WORDS.index(with_bars or without) for with_bars, without in _MOVE.findall(answer)]
 
 
 def parse_puzzle(text: str) -> Puzzle:
-    """A solvable `Puzzle` of NumPy arrays. Cells are found by their coordinates, so the layout of lines is free."""
+    """Returns a solvable `Puzzle` of NumPy arrays.
+
+    Cells are found by their coordinates, so the layout of lines is free.
+    """
     cells = _cells(text.rpartition(strings.BEFORE_GRID)[2])  # The instruction's examples look like cells.
-    rows, columns = (max(cell[axis] for cell in cells) + 1 for axis in range(2))
+    rows = max(row for row, _ in cells) + 1
+    columns = max(column for _, column in cells) + 1
     missing = next((cell for cell in np.ndindex(rows, columns) if cell not in cells), None)
     if missing:
         raise InputError(f"cell {missing} is missing from this {rows}x{columns} maze")
-    origin, target = (_marked(cells, marker) for marker in ("origin", "target"))
+    origin = _marked(cells, "origin")
+    target = _marked(cells, "target")
     return make_puzzle({cell: walls for cell, (walls, _) in cells.items()}, origin, target)
 
 
 def make_puzzle(closed: Mapping[Cell, int], origin: Cell, target: Cell) -> Puzzle:
-    """From the closed sides of every cell of a board, as bits by `Action`."""
+    """Returns the puzzle with these closed sides for every cell of its board, as bits by `Action`."""
     rows, columns = (last + 1 for last in max(closed))
     sides = np.array([_sides(cell, closed) for cell in np.ndindex(rows, columns)], np.int8).reshape(rows, columns, 4)
     _check_solvable(closed, origin, target)
@@ -114,7 +124,10 @@ def make_puzzle(closed: Mapping[Cell, int], origin: Cell, target: Cell) -> Puzzl
 
 
 def _cells(grid: str) -> dict[Cell, tuple[int, str]]:
-    """Each cell's closed sides, as bits, and its marker. A token of another kind, such as a chat's, ends the grid."""
+    """Returns each cell's closed sides, as bits, and its marker.
+
+    A token of another kind, such as a chat's, ends the grid.
+    """
     found: dict[Cell, list[str]] = {}
     names: list[str] | None = None
     ending = ""
@@ -147,7 +160,7 @@ def _cells(grid: str) -> dict[Cell, tuple[int, str]]:
 
 
 def _marked(cells: Mapping[Cell, tuple[int, str]], marker: str) -> Cell:
-    marked = [cell for cell, (_, own) in cells.items() if own == marker]
+    marked = [cell for cell, (_, cell_marker) in cells.items() if cell_marker == marker]
     if not marked:
         raise InputError(f"no cell is marked as the {marker}")
     if len(marked) > 1:
@@ -159,16 +172,21 @@ def _beyond(cell: Cell, side: int) -> Cell:
     return cell[0] + _STEPS[side][0], cell[1] + _STEPS[side][1]
 
 
+def _is_closed(walls: int, side: int) -> int:
+    return (walls >> side) & 1
+
+
 def _sides(cell: Cell, closed: Mapping[Cell, int]) -> list[int]:
     sides = []
     for side, word in enumerate(ACTION_WORDS):
-        is_closed = closed[cell] >> side & 1
+        is_closed = _is_closed(closed[cell], side)
         other = _beyond(cell, side)
         if other not in closed and not is_closed:
             raise InputError(f"cell {cell} has no {word} wall, but the border must be closed")
-        if other in closed and is_closed != closed[other] >> _OPPOSITE[side] & 1:
+        if other in closed and is_closed != _is_closed(closed[other], _OPPOSITE[side]):
             raise InputError(f"cell {cell} and cell {other} disagree on the wall between them")
-        sides.append(_OPEN if not is_closed else _WALL if other in closed else _BORDER)
+        barrier = _WALL if other in closed else _BORDER
+        sides.append(barrier if is_closed else _OPEN)
     return sides
 
 
@@ -177,7 +195,7 @@ def _check_solvable(closed: Mapping[Cell, int], origin: Cell, target: Cell) -> N
     waiting = [origin]
     while waiting:
         cell = waiting.pop()
-        fresh = {_beyond(cell, side) for side in range(4) if not closed[cell] >> side & 1} - seen
+        fresh = {_beyond(cell, side) for side in range(4) if not _is_closed(closed[cell], side)} - seen
         seen |= fresh
         waiting += fresh
     if target not in seen:

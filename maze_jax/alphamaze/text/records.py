@@ -61,10 +61,12 @@ def parse_puzzle_record(fields: Fields) -> PuzzleRecord:
 
 
 def written_reply(fields: Fields) -> str | None:
-    """Of a record that parses: the assistant's turn or, without one, the reasoning and the response."""
+    """Returns a valid record's reply: the assistant's turn or, without one, the reasoning and the response."""
     key = _conversation_key(fields)
-    if key and (said := _exchange(fields[key])[1]) is not None:
-        return said
+    if key:
+        _, reply = _exchange(fields[key])
+        if reply is not None:
+            return reply
     if fields.get("Response") is None:
         return None
     thought = THINK + text_field(fields, "Cot_Response") + THOUGHT if fields.get("Cot_Response") else ""
@@ -81,7 +83,7 @@ def _answered(conversation: object) -> tuple[str, list[int] | None]:
 
 
 def _exchange(conversation: object) -> tuple[str, str | None]:
-    """The user's turn with the maze, and the assistant's last turn."""
+    """Returns the user's turn with the maze, and the assistant's last turn."""
     if not isinstance(conversation, list) or not all(isinstance(turn, Mapping) for turn in conversation):
         raise InputError("it must be a list of turns, each with a 'role' and a 'content'")
     said: dict[str, list[str]] = {"user": [], "assistant": []}

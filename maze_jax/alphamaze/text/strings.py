@@ -42,7 +42,7 @@ def token(name: str, spelling: str) -> str:
 
 
 def instruction(spelling: str) -> str:
-    """All of a prompt that comes before the grid."""
+    """Returns all of a prompt that comes before the grid."""
     return _INSTRUCTION if spelling == "bars" else re.sub(r"<\|([\w-]+)\|>", r"`<\1>`", _INSTRUCTION)
 
 
@@ -51,5 +51,5 @@ def coordinates(board: tuple[int, int]) -> list[str]:
 
 
 def added_tokens(board: tuple[int, int], spelling: str) -> list[str]:
-    """What a pretrained tokenizer may be given: 48 tokens for a 5x5 board."""
+    """Returns what a pretrained tokenizer may be given: 48 tokens for a 5x5 board."""
     return [token(name, spelling) for name in (*coordinates(board), *MARKERS, *WALLS.values())]

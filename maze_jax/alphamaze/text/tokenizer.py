@@ -36,7 +36,10 @@ def leave_thinking_to_the_model(files: Files) -> dict[str, bytes]:
 
 
 class PretrainedVocabulary(Vocabulary):
-    """Only prompts pass through the chat template. R1's would drop the reasoning of a reply."""
+    """A pretrained model's vocabulary.
+
+    Only prompts pass through the chat template, since R1's would drop a reply's reasoning.
+    """
 
     def __init__(self, files: Files, spelling: str) -> None:
         self._tokenizer = open_tokenizer(files)

@@ -25,26 +25,29 @@ Kind = Literal["maze", "maze_and_bytes", "characters"]
 
 
 class Vocabulary:
-    """Rows of tokens are padded with `PAD_ID`: prompts on the left, replies on the right."""
+    """Turns maze tokens into a model's tokens.
+
+    Rows are padded with `PAD_ID`: prompts on the left, replies on the right.
+    """
 
     stops: tuple[int, ...]
     runs_on_device = False  # Whether `prompts` and `replies` can be traced.
     is_maze_tokens = False  # Whether its tokens are the maze tokens and no others.
 
     def tokens_for(self, board: tuple[int, int]) -> MazeTokens | None:
-        """The maze tokens to write a board of this size in, unless the vocabulary lacks its coordinates."""
+        """Returns the maze tokens to write a board of this size in, unless the vocabulary lacks its coordinates."""
         raise NotImplementedError
 
     def prompt_width(self, board: tuple[int, int]) -> int:
-        """A bound on the tokens of a prompt."""
+        """Returns a bound on the tokens of a prompt."""
         raise NotImplementedError
 
     def prompts(self, board: tuple[int, int], grids: Array, width: int = 0) -> Array:
-        """The framed prompts, padded to at least `width`."""
+        """Returns the framed prompts, padded to at least `width`."""
         raise NotImplementedError
 
     def replies(self, board: tuple[int, int], ids: Array, width: int) -> Array:
-        """The replies with their end token. One that needs more than `width` tokens is all padding."""
+        """Returns the replies with their end token. One that needs more than `width` tokens is all padding."""
         raise NotImplementedError
 
     def encode(self, texts: Sequence[str]) -> list[list[int]]:
@@ -54,7 +57,7 @@ class Vocabulary:
         raise NotImplementedError
 
     def written_replies(self, texts: Sequence[str], width: int) -> np.ndarray:
-        """As `replies`, from any text."""
+        """Returns what `replies` does, for any text."""
         rows = np.full((len(texts), width), PAD_ID, np.int32)
         for row, tokens in zip(rows, self.encode(texts), strict=True):
             if len(tokens) < width:
@@ -62,12 +65,12 @@ class Vocabulary:
         return rows
 
     def completion(self, tokens: Sequence[int]) -> str:
-        """The text of a sampled row, without its stop token."""
+        """Returns the text of a sampled row, without its stop token."""
         return self.decode([token for token in tokens if token != PAD_ID and token not in self.stops])
 
 
 class MazeVocabulary(Vocabulary):
-    """That of a model trained from scratch, whose prompt is the bare grid.
+    """The vocabulary of a model trained from scratch, whose prompt is the bare grid.
 
     It has the maze tokens; or those and the 256 bytes, for whatever else a file's replies say; or the bytes alone.
     """
@@ -80,9 +83,9 @@ class MazeVocabulary(Vocabulary):
         self.kind = kind
         self.is_maze_tokens = kind == "maze"
         self._words = maze_tokens.texts[: REPLY + 1] if kind == "characters" else maze_tokens.texts
-        self._bytes = [word.encode() for word in self._words] + [
-            bytes([byte]) for byte in range(256 * (kind != "maze"))
-        ]
+        self._bytes = [word.encode() for word in self._words]
+        if kind != "maze":
+            self._bytes += [bytes([byte]) for byte in range(256)]
         # In a file's text, <|end|> is only text.
         self._numbers = {piece: number for number, piece in reversed(list(enumerate(self._bytes))) if number > REPLY}
         self._piece = _longest_match([piece for piece in self._numbers if len(piece) > 1])
@@ -99,7 +102,7 @@ class MazeVocabulary(Vocabulary):
         return board[0] * (self._cell_width() * board[1] + 1)
 
     def reply_width(self, maze_tokens: int, *, is_direct: bool) -> int:
-        """A bound on the tokens, the last included, of a reply of so many maze tokens."""
+        """Returns a bound on the tokens, the last included, of a reply of so many maze tokens."""
         longest_move = self._longest(ACTION_WORDS)
         return maze_tokens * (longest_move if is_direct else -(-self._cell_width() // 3)) + 1
 
@@ -130,7 +133,7 @@ class MazeVocabulary(Vocabulary):
         return b"".join([self._bytes[token] for token in tokens]).decode(errors="replace")
 
     def files(self) -> dict[str, bytes]:
-        """A tokenizer for `transformers` that finds the same tokens, and a chat template that keeps the grid alone."""
+        """Returns a tokenizer for `transformers` that finds the same tokens, and a chat template that keeps the grid alone."""
         flags = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized"), False)
         names = [*self._words, *(f"<0x{byte:02X}>" for byte in range(self.size - len(self._words)))]
         model = {"type": "WordLevel", "unk_token": "<unk>"}
@@ -163,7 +166,7 @@ class MazeVocabulary(Vocabulary):
         return max(map(len, self.encode([strings.token(name, self.maze_tokens.spelling) for name in names])))
 
     def _spelled(self, ids: Array) -> jax.Array:
-        """Each row's characters, with padding after each maze token."""
+        """Returns each row's characters, with padding after each maze token."""
         spellings = [*self.encode(self.maze_tokens.texts), []]  # The last is for PAD_ID.
         longest = max(map(len, spellings))
         table = np.array([row + [PAD_ID] * (longest - len(row)) for row in spellings], np.int32)
@@ -175,5 +178,5 @@ def _longest_match(pieces: Sequence[bytes]) -> re.Pattern[bytes]:
     endings = collections.defaultdict(list)
     for piece in sorted(pieces, key=len, reverse=True):
         endings[piece[:2]].append(re.escape(piece[2:]))
-    groups = [b"%b(?:%b)" % (re.escape(opening), b"|".join(own)) for opening, own in endings.items()]
+    groups = [b"%b(?:%b)" % (re.escape(opening), b"|".join(rests)) for opening, rests in endings.items()]
     return re.compile(b"|".join([*groups, b"."]), re.DOTALL)

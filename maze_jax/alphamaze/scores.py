@@ -22,7 +22,7 @@ from maze_jax.scoring.intervals import Gain, mean_interval
 
 
 class Level(Report, frozen=True, kw_only=True):
-    """`solved` and `shortest` are shares of the mazes, and `failures` counts those with each other verdict."""
+    """The scores of one level. `solved` and `shortest` are shares, and `failures` counts each other verdict."""
 
     INTERVAL = "interval"
 
@@ -52,7 +52,7 @@ class BenchScores(Scores, frozen=True, kw_only=True):
     gain: Gain | None = None
 
     def to_dict(self) -> Json:
-        """A run's loss is there even if no reply fits the limit, so that it has none."""
+        """Returns the JSON, in which a run has a `loss` even if no reply fits the limit and it is None."""
         return super().to_dict() | ({"loss": self.loss} if self.completion_tokens else {})
 
     def blocks(self) -> list[Section]:
@@ -62,16 +62,16 @@ class BenchScores(Scores, frozen=True, kw_only=True):
         rows = [
             [
                 name,
-                f"{own.records:,}",
-                share(own.solved, own.interval),
-                share(own.shortest),
-                *(f"{n:,}" for n in own.failures.values()),
+                f"{scores.records:,}",
+                share(scores.solved, scores.interval),
+                share(scores.shortest),
+                *(f"{n:,}" for n in scores.failures.values()),
             ]
-            for name, own in levels.items()
-            if own
+            for name, scores in levels.items()
+            if scores
         ]
         text = f"The mazes have {self.layouts:,} distinct layouts." if self.layouts else ""
-        if any(own and own.interval is None for own in levels.values()):
+        if any(scores and scores.interval is None for scores in levels.values()):
             text += f" {TOO_FEW_LAYOUTS}"
         if self.cut_off:
             text += f" {100 * self.cut_off:.3g} % of the replies reached the token limit (see --max_tokens)."
@@ -79,7 +79,11 @@ class BenchScores(Scores, frozen=True, kw_only=True):
         if gain:
             text += f" Gain over the start, paired: {share(gain.difference, gain.interval)}; "
             text += f"{gain.won:,} mazes won, {gain.lost:,} lost."
-        passes = [[name, *map(share, own.pass_at.values())] for name, own in sampled.items() if own and own.pass_at]
+        passes = [
+            [name, *map(share, scores.pass_at.values())]
+            for name, scores in sampled.items()
+            if scores and scores.pass_at
+        ]
         table = Table(["Sampled", *(f"pass@{k}" for k in self.pass_at)], passes) if self.pass_at else None
         return [Table(header, rows), text, self.seen_text(), table, self.note]
 
@@ -137,7 +141,7 @@ class Solution(PuzzleAnswer, frozen=True, kw_only=True):
 def summarise_verdicts(
     verdicts: np.ndarray, moves: np.ndarray, fewest_moves: np.ndarray, layouts: np.ndarray
 ) -> BenchScores:
-    """Takes, for each maze, its verdict, the lengths of the answer and of the shortest way, and its layout's label."""
+    """Returns the scores, from each maze's verdict, lengths of answer and shortest way, and layout label."""
     solved = verdicts == Verdict.SOLVED
     levels = level_of(fewest_moves)
 
@@ -156,7 +160,7 @@ def summarise_verdicts(
 
 
 def pass_at(successes: np.ndarray, samples: int) -> dict[str, float]:
-    """From how many of each maze's samples solve it, the unbiased pass@k for each power of two and for all."""
+    """Returns the unbiased pass@k for each power of two and for all samples, from each maze's successes."""
     sizes = sorted({*(1 << power for power in range(samples.bit_length())), samples})
     failures = (samples - successes).tolist()
     return {str(k): 1 - float(np.mean([math.comb(n, k) / math.comb(samples, k) for n in failures])) for k in sizes}
