@@ -83,7 +83,7 @@ def carve(key: jax.Array, size: tuple[int, int]) -> jax.Array:
         onward = sum((count <= chance * total).astype(jnp.int32) for count in counts)
         # Go on to a random unvisited neighbour or, if there is none, back to the parent.
         way = jnp.where(total > 0, onward, bitboards.holds(low, cell) + 2 * bitboards.holds(high, cell))
-        # An `Action`'s high bit is its axis, and its low bit its sign. So the way back differs in the low bit.
+        # An `Action`'s high bit is its axis, and its low bit its sign.
         cell += jnp.where(way < 2, columns, 1) * (2 * (way & 1) - 1)
         new = bitboards.single(cell, size) & ~visited
         return (cell, visited | new, jnp.where(way & 1, low, low | new), jnp.where(way & 2, high | new, high)), None
@@ -114,7 +114,7 @@ def solve(puzzle: Puzzle, max_moves: int = 0) -> Route:
 
 
 def wrong_walks(key: jax.Array, puzzle: Puzzle, solution: Route) -> Route:
-    """Returns `WRONG_WALKS` routes, in random order: one down each opening of the origin that the solution does not take.
+    """Returns `WRONG_WALKS` routes in random order, one down each opening of the origin that the solution leaves.
 
     Spare routes have no moves, and so have all where the origin is open on every side.
     """

@@ -25,7 +25,7 @@ _SIZES = {
 
 
 class RopeScaling(NamedTuple):
-    """Llama 3's, under its own names."""
+    """Llama 3's scaling of rotary positions, with its own names for the settings."""
 
     factor: float
     low_freq_factor: float
@@ -33,7 +33,7 @@ class RopeScaling(NamedTuple):
     original_max_position_embeddings: float
 
     def apply(self, frequencies: jax.Array) -> jax.Array:
-        """Waves that turned seldom within the first context length are slowed by `factor`, and quick ones are kept."""
+        """Slows the waves that turned seldom within the first context length by `factor`, and keeps the quick ones."""
         turns = frequencies * self.original_max_position_embeddings / (2 * math.pi)
         kept = jnp.clip((turns - self.low_freq_factor) / (self.high_freq_factor - self.low_freq_factor), 0, 1)
         return frequencies * (kept + (1 - kept) / self.factor)
@@ -58,7 +58,7 @@ class Architecture:
     rope_scaling: RopeScaling | None = None
 
     def frequencies(self) -> jax.Array:
-        """Of the rotary positions, in radians a token."""
+        """Returns the frequencies of the rotary positions, in radians a token."""
         plain = self.rope_base ** -(jnp.arange(0, self.head_width, 2) / self.head_width)
         return self.rope_scaling.apply(plain) if self.rope_scaling else plain
 
@@ -68,7 +68,7 @@ class Architecture:
         return self.mlp_bias if projection in ("gate_proj", "up_proj", "down_proj") else self.attention_bias
 
     def to_json(self) -> dict[str, object]:
-        return {
+        values: dict[str, object] = {
             "architectures": [_CLASSES[self.kind]],
             "model_type": self.kind,
             **{key: getattr(self, name) for name, key in _SIZES.items()},
@@ -78,11 +78,14 @@ class Architecture:
             "tie_word_embeddings": self.tied,
             "attention_bias": self.attention_bias,
             "mlp_bias": self.mlp_bias,
-        } | ({"rope_scaling": {"rope_type": "llama3", **self.rope_scaling._asdict()}} if self.rope_scaling else {})
+        }
+        if self.rope_scaling:
+            values["rope_scaling"] = {"rope_type": "llama3", **self.rope_scaling._asdict()}
+        return values
 
     @classmethod
     def from_json(cls, values: Json) -> "Architecture":
-        """Refuses any setting that would make our logits differ from those of `transformers`."""
+        """Reads a `config.json`, and refuses settings with which our logits would differ from `transformers`."""
         kind = values.get("model_type")
         rope = values.get("rope_scaling") or values.get("rope_parameters") or {}
         if not isinstance(kind, str) or kind not in _CLASSES:
@@ -97,14 +100,19 @@ class Architecture:
             "an activation other than SiLU": values.get("hidden_act", "silu") != "silu",
             "quantised weights": values.get("quantization_config"),
         }
-        feature = next((feature for feature, used in unsupported.items() if used), None)
-        if feature:
-            raise InputError(f"it has {feature}, which the decoder does not take")
+        for feature, is_used in unsupported.items():
+            if is_used:
+                raise InputError(f"it has {feature}, which the decoder does not take")
         try:
             heads = values["num_attention_heads"]
             head_width = _QWEN3_HEAD_WIDTH if kind == "qwen3" else values["hidden_size"] // heads
             defaults = {"kv_heads": heads, "head_width": head_width, "positions": cls.positions}
-            sizes: dict[str, Any] = {n: int(values.get(k) or defaults.get(n) or values[k]) for n, k in _SIZES.items()}
+            sizes: dict[str, Any] = {
+                name: int(values.get(key) or defaults.get(name) or values[key]) for name, key in _SIZES.items()
+            }
+            rope_scaling = None
+            if scaling == "llama3":
+                rope_scaling = RopeScaling(*(float(rope[name]) for name in RopeScaling._fields))
             return cls(
                 **sizes,
                 kind=kind,
@@ -113,9 +121,7 @@ class Architecture:
                 tied=bool(values.get("tie_word_embeddings")),
                 attention_bias=bool(values.get("attention_bias")),
                 mlp_bias=bool(values.get("mlp_bias")) and kind == "llama",
-                rope_scaling=RopeScaling(*(float(rope[name]) for name in RopeScaling._fields))
-                if scaling == "llama3"
-                else None,
+                rope_scaling=rope_scaling,
             )
         except (KeyError, TypeError, ValueError, ZeroDivisionError) as error:
             raise InputError(f"its config.json lacks a size, or has a wrong one: {error!r}") from None

@@ -10,6 +10,7 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+import chex
 import jax
 import jax.numpy as jnp
 from flax import nnx
@@ -47,6 +48,8 @@ class Context(NamedTuple):
 
 
 class Projection(nnx.Module):
+    """A linear layer whose kernel may be quantised, and which may have a LoRA adapter."""
+
     def __init__(self, inputs: int, outputs: int, bias: bool, options: Options, rngs: nnx.Rngs) -> None:
         self.options = options
         self.inputs = inputs
@@ -74,6 +77,8 @@ class Projection(nnx.Module):
 
 
 class Norm(nnx.Module):
+    """RMSNorm."""
+
     def __init__(self, architecture: Architecture, width: int = 0) -> None:
         self.epsilon = architecture.epsilon
         self.scale = nnx.Param(jnp.ones(width or architecture.width))
@@ -83,8 +88,11 @@ class Norm(nnx.Module):
 
 
 class Layer(nnx.Module):
+    """A pre-norm block: grouped-query attention with rotary positions, then a gated MLP."""
+
     def __init__(self, architecture: Architecture, options: Options, rngs: nnx.Rngs) -> None:
-        self.architecture = shape = architecture
+        self.architecture = architecture
+        shape = architecture
 
         def projection(name: str, inputs: int, outputs: int) -> Projection:
             return Projection(inputs, outputs, shape.has_bias(name), options, rngs)
@@ -103,23 +111,27 @@ class Layer(nnx.Module):
             self.k_norm = Norm(shape, shape.head_width)
 
     def __call__(self, x: jax.Array, angles: jax.Array, attend: Callable) -> tuple[jax.Array, KVCache]:
-        """`attend(queries, new keys)` gives the attention's result and the keys to keep."""
+        """Returns the next states, and the keys to keep. `attend(queries, new keys)` gives both for the attention."""
         shape = self.architecture
+        tokens = x.shape[:-1]
         normed = self.input_layernorm(x)
-        queries, keys, values = (
-            project(normed).reshape(*x.shape[:-1], -1, shape.head_width)
-            for project in (self.q_proj, self.k_proj, self.v_proj)
-        )
+        queries = self.q_proj(normed).reshape(*tokens, -1, shape.head_width)
+        keys = self.k_proj(normed).reshape(*tokens, -1, shape.head_width)
+        values = self.v_proj(normed).reshape(*tokens, -1, shape.head_width)
         if shape.kind == "qwen3":
-            queries, keys = (
-                norm(y.astype(jnp.float32)).astype(y.dtype) for norm, y in ((self.q_norm, queries), (self.k_norm, keys))
-            )
-        queries = _rotate(queries, angles).reshape(*x.shape[:-1], shape.kv_heads, -1) * shape.head_width**-0.5
-        queries, keys, values = (jnp.moveaxis(y, -2, 1) for y in (queries, _rotate(keys, angles), values))
+            queries = self.q_norm(queries.astype(jnp.float32)).astype(queries.dtype)
+            keys = self.k_norm(keys.astype(jnp.float32)).astype(keys.dtype)
+        queries = _rotate(queries, angles).reshape(*tokens, shape.kv_heads, -1) * shape.head_width**-0.5
+        keys = _rotate(keys, angles)
+
+        # The queries that share a key head become consecutive rows, so that the keys need not be repeated.
+        queries, keys, values = (jnp.moveaxis(y, -2, 1) for y in (queries, keys, values))
         mixed, kept = attend(queries.reshape(*queries.shape[:-2], -1, shape.head_width), KVCache(keys, values))
-        x += self.o_proj(jnp.moveaxis(mixed.reshape(queries.shape), 1, -2).reshape(*x.shape[:-1], -1))
+        x += self.o_proj(jnp.moveaxis(mixed.reshape(queries.shape), 1, -2).reshape(*tokens, -1))
+
         normed = self.post_attention_layernorm(x)
-        return x + self.down_proj(jax.nn.silu(self.gate_proj(normed)) * self.up_proj(normed)), kept
+        x += self.down_proj(jax.nn.silu(self.gate_proj(normed)) * self.up_proj(normed))
+        return x, kept
 
 
 class LanguageModel(nnx.Module):
@@ -135,17 +147,19 @@ class LanguageModel(nnx.Module):
 
     def prefill(self, prompts_BP: jax.Array) -> Context:
         """Reads all but the last token, which opens each continuation. Negative tokens are padding."""
+        chex.assert_rank(prompts_BP, 2)
         count, length = prompts_BP.shape
         if not platforms.choices().fits_cache or prompts_BP.size * self.architecture.width <= 2 * _VALUES_IN_CACHE:
             return self._prefill(prompts_BP)
-        most = max(1, _VALUES_IN_CACHE // (length * self.architecture.width))
-        rows = max(rows for rows in range(1, most + 1) if count % rows == 0)
+        # A CPU is faster on parts of the batch that fit its cache.
+        max_rows = max(1, _VALUES_IN_CACHE // (length * self.architecture.width))
+        rows = max(rows for rows in range(1, max_rows + 1) if count % rows == 0)
         parts = jax.lax.map(self._prefill, jnp.reshape(prompts_BP, (-1, rows, length)))
         return jax.tree.map(lambda x: jax.lax.collapse(x, 0, 2), parts)
 
     def _prefill(self, prompts_BP: jax.Array) -> Context:
         tokens = prompts_BP[:, :-1]
-        visible = prompts_BP[:, :-1] >= 0
+        visible = tokens >= 0
         mask = visible[:, None, None] & self._causal(jnp.arange(tokens.shape[1]), tokens.shape[1])
 
         def attend(_: None, queries: jax.Array, new: KVCache) -> tuple[jax.Array, KVCache]:
@@ -155,19 +169,21 @@ class LanguageModel(nnx.Module):
             return weights @ new.values, new
 
         # Nothing uses the last layer's output here, so XLA computes only its keys.
-        keys = self._stack(self._embed(tokens), jnp.cumsum(visible, 1) - 1, attend, [None] * len(self.layers))[1]
+        _, keys = self._stack(self._embed(tokens), jnp.cumsum(visible, 1) - 1, attend, [None] * len(self.layers))
         return Context(keys, visible, prompts_BP[:, -1])
 
     def extend(
         self, context: Context, tokens_BGT: jax.Array, caches: Sequence[KVCache] | None = None, at: jax.Array | int = 0
     ) -> tuple[jax.Array, list[KVCache]]:
-        """The states [B, G, T, D] of tokens that continue the prompts, `at` tokens into `caches` if those are given."""
+        """Returns the states [B, G, T, D] of tokens that continue the prompts, `at` tokens into any `caches`."""
         return self._extend(context, self._embed(tokens_BGT), caches, at)
 
     def with_soft_tokens(self, context: Context, soft_BKD: jax.Array) -> Context:
-        """As if each prompt had these vectors, in the place of embeddings, before its last token."""
-        added = self._extend(context, soft_BKD[:, None], None, 0)[1]
-        keys = [own.then(KVCache(*(x[:, :, 0] for x in more))) for own, more in zip(context.keys, added, strict=True)]
+        """Returns the context as if each prompt had these vectors, in place of embeddings, before its last token."""
+        _, added = self._extend(context, soft_BKD[:, None], None, 0)
+        keys = [
+            prompt.then(KVCache(*(x[:, :, 0] for x in soft))) for prompt, soft in zip(context.keys, added, strict=True)
+        ]
         visible_BP = jnp.pad(context.visible_BP, ((0, 0), (0, soft_BKD.shape[1])), constant_values=True)
         return Context(keys, visible_BP, context.last_B)
 
@@ -180,9 +196,9 @@ class LanguageModel(nnx.Module):
             prompt, cache = past
             if cache is None and len(offsets) >= fused.LONG:
                 return _continue_long(queries, prompt, context.visible_BP, new), new
-            own = new if cache is None else cache.written(new, at)
-            mask = self._causal(offsets, own.keys.shape[-2])
-            return _attend_to_both(queries, prompt, context.visible_BP, own, mask), own
+            reply = new if cache is None else cache.written(new, at)
+            mask = self._causal(offsets, reply.keys.shape[-2])
+            return _attend_to_both(queries, prompt, context.visible_BP, reply, mask), reply
 
         pasts = [(keys, caches[layer] if caches else None) for layer, keys in enumerate(context.keys)]
         x, caches = self._stack(x_BGTD, context.visible_BP.sum(1)[:, None, None] + offsets, attend, pasts)
@@ -200,19 +216,22 @@ class LanguageModel(nnx.Module):
     def log_probabilities(
         self, context: Context, replies_BGT: jax.Array, soft_BKD: jax.Array | None = None
     ) -> tuple[jax.Array, jax.Array]:
-        """Of each token of the replies, given those before it; and whether it is the likeliest.
+        """Returns the log-probability of each token of the replies, and whether it is the likeliest.
 
         With `soft_BKD` it is as after `with_soft_tokens`, in one pass over the weights instead of two.
         """
+        chex.assert_shape(replies_BGT, (len(context.last_B), None, None))
         first = jnp.broadcast_to(context.last_B[:, None, None], (*replies_BGT.shape[:2], 1))
         x = self._embed(jnp.concatenate([first, replies_BGT[..., :-1]], -1))
         if soft_BKD is not None:
             x = jnp.concatenate([jnp.repeat(soft_BKD[:, None], x.shape[1], 1), x], -2)
-        states = self._extend(context, x, None, 0)[0][..., -replies_BGT.shape[-1] :, :]
+        states, _ = self._extend(context, x, None, 0)
+        states = states[..., -replies_BGT.shape[-1] :, :]
 
         def of_token(pair: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
-            logits_V = self.logits(pair[0])
-            chosen = jnp.sum(jnp.where(jnp.arange(len(logits_V)) == pair[1], logits_V, 0))
+            state_D, token = pair
+            logits_V = self.logits(state_D)
+            chosen = jnp.sum(jnp.where(jnp.arange(len(logits_V)) == token, logits_V, 0))
             return chosen - jax.nn.logsumexp(logits_V), chosen == logits_V.max()
 
         pairs = states.reshape(replies_BGT.size, -1), replies_BGT.ravel()
@@ -232,13 +251,15 @@ class LanguageModel(nnx.Module):
     def _stack(
         self, x: jax.Array, positions: jax.Array, attend: Callable, pasts: Sequence[Tree]
     ) -> tuple[jax.Array, list]:
-        """Each layer attends by `attend(its past, queries, new keys)`."""
+        """Applies the layers in turn. Each attends by `attend(its past, queries, new keys)`."""
         angles = positions[..., None, None] * self.architecture.frequencies()
         graph = nnx.graphdef(self.layers[0])
         steps = list(zip(map(nnx.state, self.layers), pasts, strict=True))
 
         def apply(x: jax.Array, step: tuple[nnx.State, Tree]) -> tuple[jax.Array, KVCache]:
-            return nnx.merge(graph, shards.whole(step[0]))(x, angles, functools.partial(attend, step[1]))
+            state, past = step
+            layer = nnx.merge(graph, shards.whole(state))
+            return layer(x, angles, functools.partial(attend, past))
 
         if shards.any_in(steps):  # One layer at a time is whole, and the backward pass gathers it again.
             stacked = jax.tree.map(lambda *arrays: jnp.stack(arrays), *steps)
@@ -252,37 +273,37 @@ class LanguageModel(nnx.Module):
 
 
 def _scores(queries: jax.Array, keys: jax.Array, mask: jax.Array) -> jax.Array:
-    """In float32: Qwen2's scores run into the thousands, where bfloat16 has steps of 8."""
+    """Returns attention scores in float32: Qwen2's run into the thousands, where bfloat16 has steps of 8."""
     return jnp.where(mask, jnp.matmul(queries, keys.swapaxes(-1, -2), preferred_element_type=jnp.float32), fused.HIDDEN)
 
 
 def _attend_to_both(
-    queries: jax.Array, prompt: KVCache, visible_BP: jax.Array, own: KVCache, mask: jax.Array
+    queries: jax.Array, prompt: KVCache, visible_BP: jax.Array, reply: KVCache, mask: jax.Array
 ) -> jax.Array:
-    """One softmax over the prompt, whose keys all continuations share, and over each one's own earlier tokens."""
+    """Takes one softmax over the prompt, whose keys all continuations share, and over each one's earlier tokens."""
     batch, heads, groups, count, width = queries.shape
     length = visible_BP.shape[1]
     to_prompt = _scores(queries.reshape(batch, heads, -1, width), prompt.keys, visible_BP[:, None, None])
-    scores = [to_prompt.reshape(batch, heads, groups, count, length), _scores(queries, own.keys, mask)]
-    on_prompt, on_own = jnp.split(jax.nn.softmax(jnp.concatenate(scores, -1)).astype(queries.dtype), [length], -1)
-    return (on_prompt.reshape(to_prompt.shape) @ prompt.values).reshape(queries.shape) + on_own @ own.values
+    scores = [to_prompt.reshape(batch, heads, groups, count, length), _scores(queries, reply.keys, mask)]
+    on_prompt, on_reply = jnp.split(jax.nn.softmax(jnp.concatenate(scores, -1)).astype(queries.dtype), [length], -1)
+    return (on_prompt.reshape(to_prompt.shape) @ prompt.values).reshape(queries.shape) + on_reply @ reply.values
 
 
-def _continue_long(queries: jax.Array, prompt: KVCache, visible_BP: jax.Array, own: KVCache) -> jax.Array:
-    """As `_attend_to_both`, with a copy of its prompt for each continuation."""
-    batch, _, groups, count, _ = own.keys.shape
+def _continue_long(queries: jax.Array, prompt: KVCache, visible_BP: jax.Array, reply: KVCache) -> jax.Array:
+    """Does what `_attend_to_both` does, with a copy of its prompt for each continuation."""
+    batch, _, groups, count, _ = reply.keys.shape
 
     def as_rows(x: jax.Array) -> jax.Array:
         return x.swapaxes(1, 2).reshape(batch * groups, -1, *x.shape[3:])
 
-    keys = KVCache(*(x.repeat(groups, 0) for x in prompt)).then(KVCache(*map(as_rows, own)))
+    keys = KVCache(*(x.repeat(groups, 0) for x in prompt)).then(KVCache(*map(as_rows, reply)))
     visible = jnp.pad(visible_BP.repeat(groups, 0), ((0, 0), (0, count)), constant_values=True)
     mixed = _attend_to_long(as_rows(queries), keys, visible, visible_BP.shape[1])
     return mixed.reshape(batch, groups, *mixed.shape[1:]).swapaxes(1, 2)
 
 
 def _attend_to_long(queries: jax.Array, keys: KVCache, visible_BK: jax.Array, earlier: int = 0) -> jax.Array:
-    """Causal attention of the tokens that follow the `earlier` ones."""
+    """Returns the causal attention of the tokens that follow the `earlier` ones."""
     batch, heads, length, width = keys.keys.shape
     by_token = queries.reshape(batch, heads, length - earlier, -1, width).swapaxes(1, 2)
     mixed = long_causal_attention(
@@ -292,7 +313,7 @@ def _attend_to_long(queries: jax.Array, keys: KVCache, visible_BK: jax.Array, ea
 
 
 def _rotate(x: jax.Array, angles: jax.Array) -> jax.Array:
-    """Rotary positions, which pair each channel with the one half a head on."""
+    """Applies rotary positions, which pair each channel with the one half a head on."""
     low, high = jnp.split(x, 2, -1)
     cos = jnp.cos(angles)
     sin = jnp.sin(angles)

@@ -13,7 +13,10 @@ def names(bits: int) -> tuple[str, ...]:
 
 
 def pack(kernel_IO: jax.Array, bits: int) -> dict[str, jax.Array]:
-    """The arrays under `names(bits)`. Two 4-bit codes share a byte, which NumPy's and Orbax's int4 would not."""
+    """Returns the arrays under `names(bits)`.
+
+    Two 4-bit codes share a byte, which NumPy's and Orbax's int4 would not.
+    """
     if bits >= 16:
         return {"kernel": kernel_IO.astype(jnp.float32 if bits == 32 else jnp.bfloat16)}
     blocks = jnp.pad(kernel_IO, ((0, -len(kernel_IO) % _BLOCK), (0, 0))).reshape(-1, _BLOCK, kernel_IO.shape[1])
@@ -21,7 +24,7 @@ def pack(kernel_IO: jax.Array, bits: int) -> dict[str, jax.Array]:
     codes = jnp.round(blocks / jnp.maximum(scales, 1e-30)).astype(jnp.int8)
     if bits == 4:
         low, high = jnp.split(codes, 2, 1)
-        codes = (high << 4) | (low & 15)
+        codes = (high << 4) | (low & 0b1111)
     return {"codes": codes, "scales": scales}
 
 
@@ -30,5 +33,6 @@ def unpack(held: Mapping[str, jax.Array], inputs: int) -> jax.Array:
         return held["kernel"]
     codes = jnp.asarray(held["codes"])
     if codes.shape[1] < _BLOCK:
+        # A signed shift to the right restores each half's sign.
         codes = jnp.concatenate([(codes << 4) >> 4, codes >> 4], 1)
     return (codes * held["scales"]).reshape(-1, codes.shape[2])[:inputs]

@@ -21,7 +21,10 @@ class Sampler:
     samples: int = 1
 
     def __call__(self, model: LanguageModel, context: Context, keys_B: jax.Array) -> jax.Array:
-        """Tokens [B, G, T], each row padded after its stop token. A prompt's completions use its own key alone."""
+        """Returns tokens [B, G, T], each row padded after its stop token.
+
+        A prompt's completions use its own key alone.
+        """
         shape = len(keys_B), self.samples
 
         def next_token(carry: tuple) -> tuple:
@@ -50,7 +53,10 @@ class Sampler:
 
 
 def _draw(key: jax.Array, logits_GV: jax.Array) -> jax.Array:
-    """From a large vocabulary, a block and then a token in it. That needs far fewer random numbers than tokens."""
+    """Samples tokens.
+
+    From a large vocabulary it draws a block and then a token in it, which needs fewer random numbers.
+    """
     if logits_GV.shape[1] <= _LARGE:
         return jax.random.categorical(key, logits_GV)
     padded = jnp.pad(logits_GV, ((0, 0), (0, -logits_GV.shape[1] % _BLOCK)), constant_values=-jnp.inf)

@@ -17,7 +17,8 @@ from maze_jax.nn.spec import ModuleSpec, Parameters
 
 TOKEN_ROWS = ("embed_tokens", "lm_head")
 _NEW_ROW_VARIANCE = 1e-5  # As a share of the old rows' covariance.
-_pack, _unpack = (jax.jit(function, static_argnums=1) for function in (quantization.pack, quantization.unpack))
+_pack = jax.jit(quantization.pack, static_argnums=1)
+_unpack = jax.jit(quantization.unpack, static_argnums=1)
 
 
 @functools.cache
@@ -32,7 +33,9 @@ def is_adapter(name: str) -> bool:
 def adapt(plain: Parameters, options: Options, seed: int) -> Parameters:
     """Adds adapters that change nothing yet, and rounds the base."""
     adapted: dict[str, Tree] = dict(plain)
-    for name in plain if options.lora_rank else ():
+    if not options.lora_rank:
+        return adapted
+    for name in plain:
         if name.endswith("kernel"):
             prefix = name.removesuffix("kernel")
             inputs, outputs = plain[name].shape
@@ -45,10 +48,11 @@ def adapt(plain: Parameters, options: Options, seed: int) -> Parameters:
 
 
 def merge(adapted: Parameters, options: Options) -> Parameters:
-    """The plain weights that compute the same function. A rounded base stays rounded."""
+    """Returns the plain weights that compute the same function. A rounded base stays rounded."""
     plain: dict[str, Tree] = dict(adapted)
     for prefix in [name.removesuffix("lora_a") for name in adapted if name.endswith("lora_a")]:
-        down, up = (np.asarray(plain.pop(prefix + part)) for part in ("lora_a", "lora_b"))
+        down = np.asarray(plain.pop(prefix + "lora_a"))
+        up = np.asarray(plain.pop(prefix + "lora_b"))
         held = {part: plain.pop(prefix + part) for part in quantization.names(options.base_bits)}
         plain[prefix + "kernel"] = np.asarray(_unpack(held, len(down)), np.float32) + options.lora_scale * down @ up
     return plain
@@ -90,6 +94,8 @@ def to_transformers(plain: Parameters) -> dict[str, np.ndarray]:
 
 
 def _their_name(name: str) -> str:
+    """Returns the name that `transformers` has for one of our parameters."""
     name = re.sub(r"\.(kernel|scale)$|(?<=^embed_tokens)$|(?<=^lm_head)$", ".weight", name)
-    name = re.sub(r"\b(gate|up|down)_proj", r"mlp.\g<0>", re.sub(r"\b[qkvo]_(proj|norm)", r"self_attn.\g<0>", name))
+    name = re.sub(r"\b[qkvo]_(proj|norm)", r"self_attn.\g<0>", name)
+    name = re.sub(r"\b(gate|up|down)_proj", r"mlp.\g<0>", name)
     return name if name.startswith("lm_head") else f"model.{name}"

@@ -1,4 +1,4 @@
-"""The model applied to walks and questions, on all devices: marking given answers, or writing its own."""
+"""The model applied to walks and questions, on all devices: scoring given answers, or writing its own."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -44,18 +44,19 @@ class Answerer:
         return self.spec.bind(weights.frozen | weights.trainable)
 
     def prompts(self, walks: Walk, questions: Sequence[str], characters: np.ndarray | None = None) -> list[Prompt]:
-        """A callback passes the maps' `characters`, since it may not run a program of its own."""
+        """Returns the prompts. A callback passes the maps' `characters`, since it may not run a program of its own."""
         maps = [""] * len(questions)
         if self._config.model.control == "map_in_prompt":
             drawn = np.asarray(draw_maps(walks.maze)) if characters is None else characters
             maps = list(map(characters_to_text, drawn, walks.maze.size.tolist()))
-        actions = (own[:length].tolist() for own, length in zip(walks.actions, walks.length, strict=True))
+        actions = (row[:length].tolist() for row, length in zip(walks.actions, walks.length, strict=True))
         return list(map(Prompt, maps, actions, questions))
 
     def check_length(self, subject: str, tokens: int) -> None:
         tokens += self._config.model.soft_tokens
-        if tokens > (most := self._architecture.positions):
-            raise InputError(f"{subject}: with its answer it takes {tokens:,} tokens, more than the model's {most:,}")
+        limit = self._architecture.positions
+        if tokens > limit:
+            raise InputError(f"{subject}: with its answer it takes {tokens:,} tokens, more than the model's {limit:,}")
 
     def evaluate(
         self, weights: Weights, dataset: WalkDataset, questions: Sequence[str], answers: Sequence[str]

@@ -35,16 +35,18 @@ class Bridge(nnx.Module):
         width = keys.width
         unit = nnx.initializers.normal(1.0)
         self.queries = nnx.Param(unit(rngs.params(), (keys.soft_tokens, width)))
-        self.keys, self.values = (nnx.Linear(frame_width, width, rngs=rngs) for _ in range(2))
+        self.keys = nnx.Linear(frame_width, width, rngs=rngs)
+        self.values = nnx.Linear(frame_width, width, rngs=rngs)
         # A memory without geometry has its places on the cell -1.
-        self.rows, self.columns = (nnx.Embed(MAX_SIDE + 1, width, embedding_init=unit, rngs=rngs) for _ in range(2))
+        self.rows = nnx.Embed(MAX_SIDE + 1, width, embedding_init=unit, rngs=rngs)
+        self.columns = nnx.Embed(MAX_SIDE + 1, width, embedding_init=unit, rngs=rngs)
         self.of_frame = _Reading(keys, width, rngs)
         self.of_question = _Reading(keys, question_width, rngs) if question_width else None
         self.norm = nnx.RMSNorm(width, rngs=rngs)
         self.out = nnx.Linear(width, out_width, rngs=rngs)
 
     def read(self, frame_CD: jax.Array, cells_C2: jax.Array, on_board: jax.Array) -> jax.Array:
-        """What each query finds in the frame: [K, width]."""
+        """Returns what each query finds in the frame: [K, width]."""
         # Among its places, one that stands out in a single quiet channel, such as a belief, is then easy to find.
         keys = self.keys(jax.nn.standardize(frame_CD, 0, epsilon=1e-3, where=on_board[:, None]))
         values = self.values(jax.nn.standardize(frame_CD, epsilon=1e-3))
@@ -53,7 +55,7 @@ class Bridge(nnx.Module):
         return self.of_frame(self.queries[...], keys, values, on_board)
 
     def ask(self, read: jax.Array, prompt_PQ: jax.Array, question_P: jax.Array) -> jax.Array:
-        """The queries after they have read the question too."""
+        """Returns the queries after they have read the question too."""
         return self.of_question(read, prompt_PQ, prompt_PQ, question_P) if self.of_question else read
 
     def soft_tokens(self, asked: jax.Array) -> jax.Array:

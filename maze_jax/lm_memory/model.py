@@ -49,7 +49,10 @@ def places_on_board(cells_HW2: jax.Array, maze: Maze) -> jax.Array:
 
 
 class MemoryLanguageModel(nnx.Module):
-    """The soft tokens stand before the prompt's last token, so the text before them needs no gradient."""
+    """A language model that reads a memory.
+
+    The soft tokens stand before the prompt's last token, so the text before them needs no gradient.
+    """
 
     def __init__(
         self, config: LmMemoryConfig, world: WorldConfig, architecture: Architecture, frame_width: int, rngs: nnx.Rngs
@@ -60,26 +63,32 @@ class MemoryLanguageModel(nnx.Module):
         if keys.has_memory:
             question_width = len(self.read_layers) * architecture.kv_heads * architecture.head_width
             self.memory = model_class(world.model.name)(world, rngs, **typed_options(world))
-            self.bridge = Bridge(keys, frame_width, question_width * keys.reads_question, architecture.width, rngs)
+            if not keys.reads_question:
+                question_width = 0
+            self.bridge = Bridge(keys, frame_width, question_width, architecture.width, rngs)
             self.probe = Probe(keys.width, rngs) if keys.has_probe else None
         elif keys.control == "constant":
             self.constants = nnx.Param(jax.random.normal(rngs.params(), (keys.soft_tokens, architecture.width)))
         self.lm = LanguageModel(architecture, decoder_options(config), rngs)
 
     def read(self, walks: Walk) -> jax.Array | None:
-        """What the bridge finds in each walk's last frame, if there is a memory."""
+        """Returns what the bridge finds in each walk's last frame, if there is a memory."""
 
         def of_walk(walk: Walk) -> jax.Array:
             frames = self.memory.frames(POSITION.encode(walk).without_answers())
             assert frames
             frame = frames.values[0 if self.keys.control == "no_update" else walk.length].astype(jnp.float32)
-            on_board = places_on_board(cells := jnp.asarray(frames.cells), walk.maze).ravel()
+            cells = jnp.asarray(frames.cells)
+            on_board = places_on_board(cells, walk.maze).ravel()
             return self.bridge.read(frame.reshape(len(on_board), -1), cells.reshape(-1, 2), on_board)
 
         return jax.vmap(of_walk)(walks) if self.keys.has_memory else None
 
     def listen(self, read: jax.Array | None, rows: Rows) -> PromptEncoding:
-        """`read` may have several walks in a row for each prompt. Only the first is that prompt's own."""
+        """Encodes the prompts.
+
+        `read` may have several walks in a row for each prompt, of which the first is its own.
+        """
         context = self.lm.prefill(jnp.asarray(rows.prompts_BP))
         count = len(rows.prompts_BP)
         if read is None:
@@ -92,16 +101,20 @@ class MemoryLanguageModel(nnx.Module):
         asked = ask(read.reshape(count, -1, *read.shape[1:]), prompt_BPQ, question_BP)
         return PromptEncoding(context, self.bridge.soft_tokens(asked[:, 0]), asked.reshape(read.shape))
 
-    def evaluate(self, heard: PromptEncoding, rows: Rows) -> ExampleMetrics:
+    def evaluate(self, encoding: PromptEncoding, rows: Rows) -> ExampleMetrics:
         answers_B1N = jnp.asarray(rows.answers_BN)[:, None]
-        log_probabilities, is_likeliest = self.lm.log_probabilities(heard.context, answers_B1N, heard.soft_BKD)
+        log_probabilities, is_likeliest = self.lm.log_probabilities(encoding.context, answers_B1N, encoding.soft_BKD)
         counted = answers_B1N != PAD_ID
         return ExampleMetrics(
             -jnp.sum(log_probabilities, (1, 2), where=counted), jnp.all(is_likeliest, (1, 2), where=counted)
         )
 
-    def answer(self, heard: PromptEncoding, rows: Rows, end: int) -> jax.Array:
-        """Greedy tokens [B, N], at most as many as the rows have room for."""
-        context = heard.context if heard.soft_BKD is None else self.lm.with_soft_tokens(heard.context, heard.soft_BKD)
+    def answer(self, encoding: PromptEncoding, rows: Rows, end: int) -> jax.Array:
+        """Returns greedy tokens [B, N], at most as many as the rows have room for."""
+        context = (
+            encoding.context
+            if encoding.soft_BKD is None
+            else self.lm.with_soft_tokens(encoding.context, encoding.soft_BKD)
+        )
         unused_keys = jax.random.split(jax.random.key(0), len(rows.prompts_BP))
         return Sampler(rows.answers_BN.shape[1], (end,))(self.lm, context, unused_keys)[:, 0]

@@ -20,7 +20,7 @@ from maze_jax.training.stored import open_run
 
 
 class BorrowedMemory(NamedTuple):
-    """`trained_on` is as the `data` of that run's result."""
+    """The world model of another run. `trained_on` is the `data` of that run's result."""
 
     model: ModelConfig
     trained_on: str | None
@@ -35,7 +35,7 @@ class BorrowedMemory(NamedTuple):
 
 
 def files_of(config: LmMemoryConfig) -> dict[str, bytes]:
-    """All that a run keeps beside its weights. The memory comes first, since a download may take long."""
+    """Returns all that a run keeps beside its weights. The memory comes first, since a download may take long."""
     files = _memory_files(config.model.from_run) if config.model.has_memory and config.model.from_run else {}
     with about(_key(config)):
         files |= hub.read_files(hub.locate(config.model.pretrained))

@@ -25,7 +25,7 @@ class Probe(nnx.Module):
     def __call__(
         self, read: jax.Array, asked: jax.Array | None, walk: Walk, kind: jax.Array, direction: jax.Array
     ) -> tuple[jax.Array, dict[str, jax.Array]]:
-        """The loss, and which probes are right, from the bridge's queries before the question and after it."""
+        """Returns the loss, and which probes are right, from the bridge's queries before the question and after it."""
         sights = jnp.asarray(facts_of(walk).sights_4)
         is_where = kind == KINDS.index("where")
         sight = sights[direction]
@@ -38,9 +38,9 @@ class Probe(nnx.Module):
         )
         loss = jnp.float32(0)
         right = {}
-        for name, head, source, own in zip(PROBES, self.heads, (read, read, asked, asked), labels, strict=True):
+        for name, head, source, label in zip(PROBES, self.heads, (read, read, asked, asked), labels, strict=True):
             if source is not None:
-                logits = head(source.mean(0)).reshape(len(own), -1)
-                loss += optax.softmax_cross_entropy_with_integer_labels(logits, own).mean()
-                right[name] = jnp.all(logits.argmax(-1) == own)
+                logits = head(source.mean(0)).reshape(len(label), -1)
+                loss += optax.softmax_cross_entropy_with_integer_labels(logits, label).mean()
+                right[name] = jnp.all(logits.argmax(-1) == label)
         return loss, right

@@ -13,7 +13,7 @@ from maze_jax.trees import Array
 
 
 class Prompt(NamedTuple):
-    """`map` is empty unless it stands in for the memory."""
+    """What the language model is asked. `map` is empty unless it stands in for the memory."""
 
     map: str
     actions: Sequence[int]
@@ -29,7 +29,7 @@ class Rows(NamedTuple):
 
 
 class Prompter:
-    """It writes plain text. A chat template's own tokens would double the work of a step."""
+    """Writes prompts and answers as plain text. A chat template's own tokens would double the work of a step."""
 
     def __init__(self, files: Files) -> None:
         self._tokenizer = open_tokenizer(files)
@@ -44,18 +44,18 @@ class Prompter:
         return max(map(len, self._answers(answers)))
 
     def rows(self, prompts: Sequence[Prompt], answers: Sequence[str], width: int, answer_width: int) -> Rows:
-        """A prompt that is too long becomes a row without an answer."""
+        """Returns the padded tokens. A prompt that is too long becomes a row without an answer."""
         tokens_BP = np.full((len(prompts), width), PAD_ID, np.int32)
         question_BP = np.zeros((len(prompts), width), bool)
         answers_BN = np.full((len(prompts), answer_width), PAD_ID, np.int32)
         if not prompts:  # The tokenizer takes no empty batch.
             return Rows(tokens_BP, question_BP, answers_BN)
-        for row, ((tokens, marks), answer) in enumerate(
+        for row, ((tokens, in_question), answer) in enumerate(
             zip(self._prompts(prompts), self._answers(answers), strict=True)
         ):
             if len(tokens) <= width:
                 tokens_BP[row, -len(tokens) :] = tokens
-                question_BP[row, -len(tokens) :] = marks
+                question_BP[row, -len(tokens) :] = in_question
                 answers_BN[row, : len(answer)] = answer
         return Rows(tokens_BP, question_BP, answers_BN)
 
@@ -64,12 +64,12 @@ class Prompter:
         return self._tokenizer.decode(tokens, skip_special_tokens=False).strip()
 
     def _prompts(self, prompts: Sequence[Prompt]) -> list[tuple[list[int], list[bool]]]:
-        openings = [
-            f"Map:\n{each.map}\n" * bool(each.map)
-            + " ".join(["Moves:", *(ACTION_WORDS[action] for action in each.actions)])
-            + "\nQuestion:"
-            for each in prompts
-        ]
+        """Returns each prompt's tokens, and which of them belong to the question."""
+        openings = []
+        for prompt in prompts:
+            moves = " ".join(["Moves:", *(ACTION_WORDS[action] for action in prompt.actions)])
+            shown_map = f"Map:\n{prompt.map}\n" if prompt.map else ""
+            openings.append(f"{shown_map}{moves}\nQuestion:")
         texts = [f"{opening} {each.question}\nAnswer:" for opening, each in zip(openings, prompts, strict=True)]
         encoded = self._tokenizer(texts, return_offsets_mapping=True, verbose=False)
         in_question = [

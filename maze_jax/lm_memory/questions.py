@@ -92,17 +92,22 @@ class Question(NamedTuple):
             tags = position_text(facts.position.tolist())
             return tags if tagged else tags.removeprefix("<POS>").removesuffix("</POS>")
         sight = facts.sights_4[self.direction]
-        return SIGHTS[sight] if self.kind == "beside" else "yes" if BLOCKS[sight] else "no"
+        if self.kind == "beside":
+            return SIGHTS[sight]
+        return "yes" if BLOCKS[sight] else "no"
 
 
 def numbered(kind: Kind, wordings: dict[Kind, tuple[str, ...]], number: int) -> Question:
-    """The directions and the wordings take turns."""
+    """Returns the question with this number. The directions and the wordings take turns."""
     wording, direction = divmod(number, len(MOVES))
     return Question(kind, wordings[kind][wording % len(wordings[kind])], direction)
 
 
 def facts_of(walk: Walk) -> Facts:
-    """Objects count as floor, and the exit as shut: a frame need not know what the player has picked up."""
+    """Returns the facts at a walk's end.
+
+    Objects count as floor, and the exit as shut: a frame need not know what the player has picked up.
+    """
     maze = walk.maze
     cell = jnp.clip(walk.position, 0, maze.size - 1)
     sides = maze.sides[*cell]

@@ -22,7 +22,7 @@ class Walks(WorldTask):
         return parse_each(objects(sources), without_question)
 
     def with_questions(self, sources: Sequence[Source]) -> tuple[WalkDataset, list[str | None]]:
-        """The records, whose targets may be absent, and the question of each that has one."""
+        """Returns the records, whose targets may be absent, and the question of each that has one."""
         questions: list[str | None] = []
 
         def noting_question(fields: Fields) -> Fields:
@@ -35,7 +35,7 @@ class Walks(WorldTask):
 
 
 def _question_in(fields: Fields) -> str | None:
-    """On one line. A table gives a missing one as null or as an empty text."""
+    """Returns a record's question on one line, or None. A table gives a missing one as null or as an empty text."""
     keys = [key for key, value in fields.items() if str(key).strip().lower() == "question" and value is not None]
     if len(keys) > 1:
         raise InputError(f"it has two questions, as {keys[0]!r} and {keys[1]!r}")

@@ -59,7 +59,7 @@ class AnswerScores(PositionScores, frozen=True, kw_only=True):
 
 @dataclasses.dataclass(frozen=True)
 class Evaluator:
-    """With `other_maze`, the model gets each record's actions with another maze of the same size.
+    """Scores answers on a dataset. With `other_maze`, each record's actions go with another maze of its size.
 
     `seen_R` marks the records whose layout the run, or the run of its memory, trained on.
     """
@@ -73,37 +73,40 @@ class Evaluator:
 
     def positions(self, mistakes: int = 0) -> AnswerScores:
         everyone = np.arange(len(self.dataset))
-        marks = self._evaluate(everyone, [Question("where", WHERE)] * len(everyone))[0]
+        metrics, _ = self._evaluate(everyone, [Question("where", WHERE)] * len(everyone))
 
         def predictions_for(rows: np.ndarray) -> list[list[str]]:
             return [
                 [as_position(x)] for x in self.answerer.answer(self.weights, self._shown(rows), [WHERE] * len(rows))
             ]
 
-        correct_R1 = np.asarray(marks.correct)[:, None]
+        correct_R1 = np.asarray(metrics.correct)[:, None]
         scores = summarise_answers(self.dataset, correct_R1, seen_R=self.seen_R)
         wrong = wrong_records(self.dataset, correct_R1, predictions_for, mistakes) if mistakes else None
-        return AnswerScores(**msgspec.structs.asdict(scores)).replace(loss=float(marks.nll.mean()), mistakes=wrong)
+        return AnswerScores(**msgspec.structs.asdict(scores)).replace(loss=float(metrics.nll.mean()), mistakes=wrong)
 
     def questions(self, kinds: Iterable[Kind]) -> dict[str, dict[str, QuestionScores]]:
-        """Each record gets each kind twice, about the same side: in a seen and in an unseen wording."""
+        """Scores questions.
+
+        Each record gets each kind twice, about the same side: in a seen and in an unseen wording.
+        """
         rows = np.flatnonzero(~ends_outside(self.dataset.walks))
         if not len(rows):
             raise InputError("--questions needs walks that end in the maze, but all of these win")
         groups = [(kind, name) for kind in dict.fromkeys(kinds) for name in ("seen", "unseen")]
         numbers = np.random.default_rng(0).integers(2**30, size=len(rows)).tolist()
         asked = [numbered(kind, SEEN if name == "seen" else UNSEEN, x) for kind, name in groups for x in numbers]
-        marks, answers = self._evaluate(np.tile(rows, len(groups)), asked)
+        metrics, answers = self._evaluate(np.tile(rows, len(groups)), asked)
         scores: dict[str, dict[str, QuestionScores]] = {kind: {} for kind, _ in groups}
         layouts = walk_layouts(self.dataset.walks)[rows]
         for index, (kind, name) in enumerate(groups):
-            own = slice(index * len(rows), (index + 1) * len(rows))
-            accuracy = float(marks.correct[own].mean())
-            answer, times = collections.Counter(answers[own]).most_common()[0]
+            group = slice(index * len(rows), (index + 1) * len(rows))
+            accuracy = float(metrics.correct[group].mean())
+            answer, times = collections.Counter(answers[group]).most_common()[0]
             scores[kind][name] = QuestionScores(
                 records=len(rows),
                 accuracy=accuracy,
-                interval=mean_interval(marks.correct[own], layouts),
+                interval=mean_interval(metrics.correct[group], layouts),
                 most_frequent=answer,
                 most_frequent_share=times / len(rows),
             )
@@ -112,16 +115,15 @@ class Evaluator:
     def _evaluate(self, rows: np.ndarray, questions: Sequence[Question]) -> tuple[ExampleMetrics, list[str]]:
         facts = in_chunks(_facts_of, self.dataset.walks)
         answers = [each.answer(take(facts, row), tagged=self.tagged) for row, each in zip(rows, questions, strict=True)]
-        return self.answerer.evaluate(
-            self.weights, self._shown(rows), [each.text for each in questions], answers
-        ), answers
+        texts = [question.text for question in questions]
+        return self.answerer.evaluate(self.weights, self._shown(rows), texts, answers), answers
 
     def _shown(self, rows: np.ndarray) -> WalkDataset:
-        own = self.dataset.subset(rows)
+        subset = self.dataset.subset(rows)
         if not self.other_maze:
-            return own
+            return subset
         mazes = take(self.dataset.walks.maze, _others(self.dataset.walks)[rows])
-        return dataclasses.replace(own, walks=own.walks.replace(maze=mazes))
+        return dataclasses.replace(subset, walks=subset.walks.replace(maze=mazes))
 
 
 def _others(walks: Walk) -> np.ndarray:
@@ -142,5 +144,6 @@ def _others(walks: Walk) -> np.ndarray:
 
 
 def as_position(answer: str) -> str:
-    """With the tags of a position record, if it names a cell."""
-    return position_text(map(int, cell.groups())) if (cell := CELL.fullmatch(answer)) else answer
+    """Returns an answer with the tags of a position record, if it names a cell."""
+    cell = CELL.fullmatch(answer)
+    return position_text(map(int, cell.groups())) if cell else answer

@@ -16,14 +16,17 @@ _MAP_SLACK = 4  # Tokens, for a map that splits into more than any of the sample
 
 
 class Widths(NamedTuple):
-    """Of each bucket's prompts, and of every answer."""
+    """The tokens of each bucket's prompts, and of the longest answer."""
 
     prompts: list[int]
     answer: int
 
 
 def widths_for(data: QuestionDataConfig, prompter: Prompter, shapes: Sequence[Shape], sample: Walk | None) -> Widths:
-    """Where the prompts hold the map, a `sample` of the walks shows how long it is."""
+    """Returns the widths for these buckets.
+
+    Where the prompts hold the map, a `sample` of walks shows how long it is.
+    """
     ways = range(len(MOVES))
     texts = [Question(kind, wording, way).text for kind in data.questions for wording in SEEN[kind] for way in ways]
     longest = texts[prompter.lengths([Prompt("", (), text) for text in texts]).argmax()]

@@ -133,7 +133,7 @@ class MazeVocabulary(Vocabulary):
         return b"".join([self._bytes[token] for token in tokens]).decode(errors="replace")
 
     def files(self) -> dict[str, bytes]:
-        """Returns a tokenizer for `transformers` that finds the same tokens, and a chat template that keeps the grid alone."""
+        """Returns a `transformers` tokenizer with the same tokens, and a chat template that keeps only the grid."""
         flags = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized"), False)
         names = [*self._words, *(f"<0x{byte:02X}>" for byte in range(self.size - len(self._words)))]
         model = {"type": "WordLevel", "unk_token": "<unk>"}
