@@ -5,6 +5,10 @@ VENV ?= .venv
 CUDA_VENV ?= .venv-cuda
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+# Each worker starts on one half of the files, whose neighbours share programs, and then helps the other.
+PYTEST := $(BIN)/python -m pytest --numprocesses=2 --dist=worksteal
+# Container images often set this, and each process that a test starts would then compile the sources again.
+unexport PYTHONDONTWRITEBYTECODE
 # PyTorch would find a GPU by itself, so JAX must too.
 BENCH_EXTRAS ?= $(shell nvidia-smi >/dev/null 2>&1 && echo bench,cuda || echo bench)
 
@@ -13,10 +17,10 @@ run: $(VENV)/.run
 	$(BIN)/python -m maze_jax.main --config=configs/seq.py $(ARGS)
 
 test: $(VENV)/.dev
-	$(BIN)/python -m pytest --numprocesses=2 --dist=loadfile $(ARGS)
+	$(PYTEST) $(ARGS)
 
 test-fast: $(VENV)/.dev
-	$(BIN)/python -m pytest --numprocesses=2 --dist=loadfile -m 'not slow' $(ARGS)
+	$(PYTEST) -m 'not slow' $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
