@@ -6,13 +6,14 @@ import shutil
 import subprocess
 import sys
 
+import chex
 import pytest
 
 from maze_jax.config import loading
 from maze_jax.devices import cores
 from maze_jax.devices.cores import device_count, usable_cores
 from tests.support import ROOT, compilations, logged
-from tests.training.processes import train_words
+from tests.training.processes import finish_here, train_words
 
 
 def in_a_new_process(program, *words):
@@ -51,10 +52,12 @@ with compilations() as compiled:
 print(compiled["requests"], compiled["cached"])
 """
     for name, flags in (("first", ["--profile"]), ("second", [])):
-        result, counts = in_a_new_process(program, *train_words(tmp_path / name, {"steps": 20}), *flags).splitlines()
+        result, counts = in_a_new_process(program, *train_words(tmp_path / name), *flags).splitlines()
     requests, cached = map(int, counts.split())
     assert requests == cached > 0 and logged(tmp_path / "first") == logged(tmp_path / "second")
     assert json.loads(result)["devices"] == f"{device_count(usable_cores(), 8)} x cpu"
+    finish_here(train_words(tmp_path / "one device"))
+    chex.assert_trees_all_close(logged(tmp_path / "first"), logged(tmp_path / "one device"), rtol=2e-3)
     assert len(list(tmp_path.glob("*/profile/**/*.xplane.pb"))) == 1
 
 

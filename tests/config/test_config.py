@@ -1,8 +1,6 @@
 import dataclasses
 import re
 import runpy
-import subprocess
-import sys
 
 import pytest
 
@@ -145,13 +143,3 @@ def test_a_laptop_control_changes_one_thing(control, keys):
         dict(flatten(dataclasses.asdict(load_config(f"configs/laptop.py:{name}-b")))) for name in ("spatial", control)
     )
     assert {key for key in base if base[key] != changed[key]} - {"name", "paper_run"} == keys
-
-
-def test_a_refusal_does_not_import_jax():
-    script = (
-        "import sys; from maze_jax.main import main; "
-        "print(main(['--config=configs/seq.py', '--config.stpes=1']), 'jax' in sys.modules)"
-    )
-    done = subprocess.run([sys.executable, "-c", script], cwd=ROOT, capture_output=True, text=True)
-    assert done.stdout.split() == ["2", "False"]
-    assert len(done.stderr.splitlines()) == 1

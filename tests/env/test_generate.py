@@ -134,7 +134,7 @@ def test_splits_share_no_layout_and_none_is_empty(name):
 def test_the_split_of_a_layout_is_pinned_and_ignores_the_canvas():
     for split in Split:
         walks = sample("3x4-rivers", split)
-        assert set(np.array(jax.vmap(env.split_of)(walks.maze))) == {split}
+        assert set(np.array(jax.jit(jax.vmap(env.split_of))(walks.maze))) == {split}
         assert env.split_of(parse_map(map_texts(take(walks, slice(1)))[0])) == split
     room = ["+---+---+---+", "| S       K |", "+   +---+   +", "| T         |", "+---+---+---+"]
     splits = []
@@ -159,5 +159,5 @@ def test_a_position_walk_never_wins_and_a_goal_seeking_one_often_does():
     wins = {}
     for task in ("seq", "text"):
         walks = dataclasses.replace(stream, task=task).first(300, 0, Split.TRAIN)
-        wins[task] = np.mean(jax.vmap(env.rollout)(walks.maze, walks.actions).states.won[:, -1])
+        wins[task] = np.mean(jax.jit(jax.vmap(env.rollout))(walks.maze, walks.actions).states.won[:, -1])
     assert wins["seq"] == 0 and wins["text"] > 0.5

@@ -1,6 +1,8 @@
 """Real maze-jax processes on loopback, for the tests of faults and for `kills.py`."""
 
 import contextlib
+import io
+import json
 import os
 import socket
 import subprocess
@@ -8,6 +10,7 @@ import sys
 import time
 from pathlib import Path
 
+from maze_jax.main import main
 from tests.support import ROOT, TINY, Outcome, as_flags
 
 SMALL_JOB = TINY | {
@@ -24,6 +27,16 @@ SMALL_JOB = TINY | {
     "eval_every": 20,
     "checkpoint_every": 10,
 }
+
+# The command line, with two savings of a few seconds each: tensorboardX finds no PyTorch to import, and tracing is
+# not interrupted by collections.
+_PROGRAM = """
+import gc, sys
+sys.modules["torch"] = None
+gc.set_threshold(50_000, 20, 100)
+from maze_jax.main import run
+run()
+"""
 
 
 def train_words(workdir, *changes):
@@ -42,8 +55,8 @@ def started(words, *, processes=1, devices=1):
         subprocess.Popen(
             [
                 sys.executable,
-                "-m",
-                "maze_jax.main",
+                "-c",
+                _PROGRAM,
                 *map(str, words),
                 *([*cluster, f"--process_id={i}"] * (processes > 1)),
             ],
@@ -68,8 +81,15 @@ def outcomes(job):
     return [Outcome(process.returncode, *pair) for process, pair in zip(job, streams, strict=True)]
 
 
+def finish_here(words):
+    """Runs a job in this process, on its one device, and returns its JSON."""
+    with contextlib.redirect_stdout(io.StringIO()) as printed:
+        assert main([str(word) for word in words]) == 0
+    return json.loads(printed.getvalue())
+
+
 def finish(words, **layout):
-    """Runs a job to its end, and gives process 0's JSON."""
+    """Runs a job in new processes, and returns process 0's JSON."""
     with started(words, **layout) as job:
         first, *others = outcomes(job)
     assert [outcome.status for outcome in (first, *others)] == [0] * len(job), [o.err for o in (first, *others)]

@@ -10,7 +10,7 @@ import chex
 import pytest
 
 from tests.support import ROOT, logged
-from tests.training.processes import finish, outcomes, started, train_words, wait_for
+from tests.training.processes import finish, finish_here, outcomes, started, train_words, wait_for
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("unoptimised_module")]
 
@@ -18,16 +18,11 @@ pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("unoptimised_module")]
 @pytest.fixture(scope="module")
 def alone(tmp_path_factory):
     workdir = tmp_path_factory.mktemp("alone")
-    return workdir, finish(train_words(workdir))
+    return workdir, finish_here(train_words(workdir))
 
 
 def assert_same_losses(workdir, other):
     chex.assert_trees_all_close(logged(workdir), logged(other), rtol=2e-3)
-
-
-def test_four_devices_give_the_losses_of_one(alone, tmp_path):
-    assert finish(train_words(tmp_path), devices=4)["devices"] == "4 x cpu"
-    assert_same_losses(tmp_path, alone[0])
 
 
 def test_two_hosts_of_two_devices_give_the_losses_of_one_and_count_each_record_once(alone, tmp_path):
@@ -59,19 +54,19 @@ def test_a_signal_and_then_a_death_of_one_host_lose_nothing(alone, tmp_path):
         job[1].kill()
         assert outcomes(job)[0].status not in (0, None)
     assert not (tmp_path / "result.json").exists()
-    finish(words)
+    finish_here(train_words(tmp_path))
     assert_same_losses(tmp_path, alone[0])
 
 
 def test_hosts_share_the_writing_and_the_reading_of_files(tmp_path):
     generate = ["generate", "--family=2x3-keys", "--horizon=2", "--count=101", "--shard_size=20", "--gzip", "--json"]
-    finish([*generate, f"--out={tmp_path}/one"])
+    finish_here([*generate, f"--out={tmp_path}/one"])
     finish([*generate, f"--out={tmp_path}/many"], processes=2, devices=2)
     one, many = ({file.name: file.read_bytes() for file in (tmp_path / name).iterdir()} for name in ("one", "many"))
     assert one == many and len(one) >= 7
 
-    files = {f"data.{split}_files": tmp_path / "one" for split in ("train", "valid", "test")} | {"steps": 20}
-    finish(train_words(tmp_path / "resident", files))
+    files = {f"data.{split}_files": tmp_path / "one" for split in ("train", "valid", "test")}
+    finish_here(train_words(tmp_path / "resident", files))
     streamed = finish(train_words(tmp_path / "streamed", files, {"data.device_megabytes": 0}), processes=2, devices=2)
     assert streamed["records"] == 101
     assert_same_losses(tmp_path / "streamed", tmp_path / "resident")

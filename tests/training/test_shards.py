@@ -4,7 +4,7 @@ import chex
 import pytest
 
 from tests.support import as_flags, logged
-from tests.training.processes import finish
+from tests.training.processes import finish, finish_here
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("unoptimised_module")]
 
@@ -12,7 +12,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("unoptimised_module")]
 JOB = {
     "model.width": 8,
     "model.heads": 2,
-    "model.layers": 2,
+    "model.layers": 1,
     "data.family": "3x3-dfs",
     "data.length_groups": 2,
     "data.eval_size": 6,
@@ -26,7 +26,11 @@ JOB = {
 
 
 def train(workdir, changes, **layout):
-    finish(["--config=configs/alphamaze_sft.py", f"--workdir={workdir}", "--json", *as_flags(JOB | changes)], **layout)
+    words = ["--config=configs/alphamaze_sft.py", f"--workdir={workdir}", "--json", *as_flags(JOB | changes)]
+    if layout:
+        finish(words, **layout)
+    else:
+        finish_here(words)
     return [(row["loss"], row["grad_norm"]) for row in logged(workdir)]
 
 

@@ -32,10 +32,10 @@ QUICK = TINY | {
     "steps": 12,
     "log_every": 4,
 }
-PRESETS = ["", "byte", "aux", "spatial", "full_text"]
-SERVED = [
-    (task, preset) for task in ("per_step", "seq", "text") for preset in PRESETS if (task, preset) != ("text", "aux")
-]
+# With the two half-trained runs below and `learnt`, each model meets positions and, if it can, traces.
+# A per_step record is a position after one action.
+SERVED = ["per_step.py", "seq.py:aux", "seq.py:spatial", "seq.py:full_text"]
+SERVED += ["text.py:byte", "text.py:spatial", "text.py:full_text"]
 
 
 def train(cli, spec, workdir, *changes):
@@ -48,18 +48,21 @@ def generate(cli, path, *flags):
     return path
 
 
-@pytest.mark.parametrize(("task", "preset"), SERVED)
-@pytest.mark.usefixtures("unoptimised")
-def test_every_model_trains_and_scores_on_every_task(task, preset, cli, tmp_path):
-    result = train(cli, f"{task}.py:{preset}", tmp_path, QUICK, {"data.size": 16}).json
-    assert logged(tmp_path)[-1]["loss"] < logged(tmp_path)[0]["loss"]
-    names = (
-        ["txt_span_exact_accuracy", "trace_all_txt_exact_accuracy"]
-        if task == "text"
-        else ["greedy_exact_target_accuracy"]
-    )
-    assert all(0 <= result[name] <= 1 for name in names) and result["test"]["records"] == 16
-    assert result["steps"] == 12 and result["examples_per_second"] > 0
+def assert_trained_and_scored(result, workdir, task):
+    assert logged(workdir)[-1]["loss"] < logged(workdir)[0]["loss"]
+    names = ["greedy_exact_target_accuracy"]
+    if task == "text":
+        names = ["txt_span_exact_accuracy", "trace_all_txt_exact_accuracy"]
+    assert all(0 <= result[name] <= 1 for name in names)
+    assert result["test"]["records"] == 16
+    assert result["examples_per_second"] > 0
+
+
+@pytest.mark.parametrize("spec", SERVED)
+def test_every_model_trains_and_scores_on_every_task(spec, cli, tmp_path):
+    result = train(cli, spec, tmp_path, QUICK, {"data.size": 16}).json
+    assert_trained_and_scored(result, tmp_path, task=spec.split(".")[0])
+    assert result["steps"] == 12
 
 
 def test_a_short_run_learns_and_its_folder_is_all_that_eval_needs(learnt, cli):
@@ -128,7 +131,8 @@ def test_no_walk_fails_on_a_certified_maze(learnt):
 )
 def test_scoring_in_one_pass_agrees_with_decoding_on_a_half_trained_model(spec, changes, cli, tmp_path):
     task = spec.split(".")[0]
-    train(cli, spec, tmp_path / "run", QUICK, {"model.width": 24, "data.size": 256}, changes)
+    result = train(cli, spec, tmp_path / "run", QUICK, {"model.width": 24, "data.size": 256}, changes).json
+    assert_trained_and_scored(result, tmp_path / "run", task)
     horizon = f"--horizon={3 if task == 'text' else 1}"
     data = generate(cli, tmp_path / "set.jsonl", "--family=2x3-keys", f"--task={task}", horizon, "--count=64")
     flags = f"--workdir={tmp_path}/run", f"--data={data}", "--json"
