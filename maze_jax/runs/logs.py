@@ -12,6 +12,7 @@ from typing import IO, Self
 from etils import epath
 
 from maze_jax.aliases import Json
+from maze_jax.errors import InputError
 from maze_jax.io.storage import is_remote, write_whole
 
 METRICS = "metrics.jsonl"
