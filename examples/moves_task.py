@@ -23,9 +23,9 @@ class MovesConfig(Config):
 def draw(keys: jax.Array, family: str, split: str) -> Batch:
     def row(key: jax.Array) -> Batch:
         maze = maze_jax.generate_maze(key, family, split)
-        ends = jax.vmap(lambda action: maze_jax.step(maze, maze_jax.initial_state(maze), action)[0].position)(
-            jnp.arange(4)
-        )
+        state = maze_jax.initial_state(maze)
+        after, _ = jax.vmap(lambda action: maze_jax.step(maze, state, action))(jnp.arange(4))
+        ends = after.position
         return jax.nn.one_hot(maze.sides[*maze.start], 4).ravel(), jnp.any(ends != maze.start, 1)
 
     return jax.vmap(row)(keys)
@@ -40,7 +40,9 @@ class MovesObjective(Objective[Batch]):
         return draw(inputs.row_keys, self.family, "train")
 
     def loss(self, weights: Weights, batch: Batch, row_keys: jax.Array) -> Loss:
-        logits, truth, count = batch[0] @ weights.trainable["kernel"], batch[1], jnp.int32(batch[1].size)
+        features, truth = batch
+        logits = features @ weights.trainable["kernel"]
+        count = jnp.int32(truth.size)
         right = jnp.sum((logits > 0) == truth)
         return Loss(optax.sigmoid_binary_cross_entropy(logits, truth).sum(), count, {"accuracy": (right, count)})
 

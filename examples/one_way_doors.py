@@ -45,11 +45,8 @@ def record(chance: random.Random) -> dict[str, str]:
 def main(folder: Path, steps: int = 1500, training_records: int = 20_000) -> maze_jax.Run:
     folder.mkdir(parents=True, exist_ok=True)
     settings: dict[str, object] = {"data.foreign": True, "steps": steps, "model.given_start": True}
-    for split, count in {
-        "train": training_records,
-        "valid": training_records // 20,
-        "test": training_records // 10,
-    }.items():
+    counts = {"train": training_records, "valid": training_records // 20, "test": training_records // 10}
+    for split, count in counts.items():
         chance = random.Random(split)
         file = folder / f"{split}.jsonl"
         file.write_text("".join(json.dumps(record(chance)) + "\n" for _ in range(count)))

@@ -20,7 +20,7 @@ def index(observation: Observation) -> tuple[jax.Array, ...]:
 
 @jax.jit
 def learn(env: maze_jax.MazeEnv, key: jax.Array) -> tuple[jax.Array, jax.Array]:
-    """For each step, how many episodes were won, and how many ran out of time."""
+    """Returns for each step, how many episodes were won, and how many ran out of time."""
 
     def update(carry: tuple, key: jax.Array) -> tuple[tuple, tuple]:
         values, states, before = carry

@@ -1,16 +1,18 @@
 """What the tasks of trained players share: a pool of mazes to learn in, and scores from playing whole games."""
 
+import dataclasses
 import functools
 import hashlib
 import io
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import ClassVar
 
 import jax
 import numpy as np
 from flax import nnx
 
-from maze_jax.aliases import Json
+from maze_jax.agents.hearing import Context
+from maze_jax.aliases import Json, Tree
 from maze_jax.config.options import RecordOptions
 from maze_jax.config.players import PLAYER_METRIC, PlayerConfig
 from maze_jax.env.maze import Maze, pad_maze, with_fields
@@ -24,12 +26,14 @@ from maze_jax.io.code import import_named
 from maze_jax.nn.spec import ModuleSpec, Shapes
 from maze_jax.reporting.reports import GIVEN, Scores, Section
 from maze_jax.reporting.tables import Table
+from maze_jax.runs.checkpoints import Arrays
 from maze_jax.scoring.overlap import layout_labels
 from maze_jax.training.objective import Weights
 from maze_jax.training.task import HeldOut, Task
 from maze_jax.world.data.family_mazes import family_mazes, open_whole
 
 TRAINED_LAYOUTS = "trained_layouts.npy"
+_PROBE_CONTEXT = {"size": [3, 4], "start": [1, 2], "counts": [1, 1, 2], "inventory": [1, 0, 0, -1, 2, -1]}
 
 
 class PlayerScores(Scores, frozen=True, kw_only=True):
@@ -50,8 +54,25 @@ class PlayerScores(Scores, frozen=True, kw_only=True):
         return [Table(GameScores.HEADER, rows, title), self.seen_text(), self.note]
 
 
+@dataclasses.dataclass
+class NetworkProbe:
+    """The `CodeProbe` of a player's network. `run` calls each method of the network once, in a context."""
+
+    name: str
+    spec: ModuleSpec
+    run: Callable[[Tree, Context], Tree]
+
+    def inputs(self) -> Arrays:
+        return {name: np.array(values, np.int32) for name, values in _PROBE_CONTEXT.items()}
+
+    def outputs(self, weights: Weights, inputs: Arrays) -> Arrays:
+        call = jax.jit(lambda parameters, context: self.run(self.spec.bind(parameters), context))
+        results = jax.device_get(call(weights.trainable, Context(**inputs)))
+        return {str(number): array for number, array in enumerate(jax.tree.leaves(results))}
+
+
 class PlayerTask(Task[RecordOptions]):
-    """A subclass names its network's base class, and gives `objective` and `player`."""
+    """The base of a player's task. A subclass names its network's base class, and gives `objective` and `player`."""
 
     config: PlayerConfig
     network_base: ClassVar[type]

@@ -114,8 +114,8 @@ class AlphaMazeTask(Task[AlphaMazeOptions]):
             return None
         state = RunFolder(self.config.model.from_run).read()
         earlier = cast(AlphaMazeTask, make_task(state.config, state.assets, state.provenance))
-        own = self._own_layouts()
-        return earlier.trained_layouts | own if earlier.trained_layouts and own else None
+        this_stage = self._own_layouts()
+        return earlier.trained_layouts | this_stage if earlier.trained_layouts and this_stage else None
 
     def assets(self) -> Mapping[str, bytes]:
         files = dict(self.model_files)
@@ -238,7 +238,7 @@ class AlphaMazeTask(Task[AlphaMazeOptions]):
         return Solution(scene=scene.replace(ending=answer.describe()), **answer.report().to_dict())
 
     def export(self, weights: Weights, out: epath.Path, *, overwrite: bool) -> int:
-        """Gives the number of parameters."""
+        """Writes the model as a Hugging Face folder, and returns the number of parameters."""
         arrays = to_transformers(self.policy.plain(weights))
         sampler = self.bench.sampler(self.config.board)
         write_folder(out, files_to_export(self.model_files, sampler), arrays, overwrite=overwrite)

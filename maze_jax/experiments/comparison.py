@@ -59,7 +59,7 @@ class ArmScores(Paired, frozen=True, kw_only=True):
 
 
 class WhereWrong(Paired, frozen=True, kw_only=True):
-    """On the `records` that a trivial predictor gets wrong."""
+    """An arm's scores on the `records` that a trivial predictor gets wrong."""
 
     predictor: str
     records: int
@@ -74,13 +74,14 @@ class Arm:
 
     @property
     def problem(self) -> list[object]:
+        """What the arm is scored on. Arms are paired only if this is equal."""
         if self.settings["task"] in PLAYER_TASKS:
             return [self.split, *(self.settings[f"data.{key}"] for key in SCORED_ON)]
         keys = (key for key in self.settings if key.startswith("data.") and key not in _MODEL_DATA_KEYS)
         return [self.settings["task"], self.split, *(self.settings[key] for key in keys)]
 
     def scores(self, predictor: str | None = None) -> dict[int, Json]:
-        """For each seed: on all records, or where a trivial predictor is wrong, if it ever is."""
+        """Returns each seed's scores: on all records, or where a trivial predictor is wrong, if it ever is."""
         read = scores_on_test if self.split == "test" else RunFolder.result
         scores: dict[int, Json] = {seed: read(folder) or {} for seed, folder in sorted(self.runs.items())}
         if predictor is None:
@@ -91,14 +92,18 @@ class Arm:
 
 
 def find_arms(folders: Sequence[RunFolder], split: str | None = None, distinct: Collection[str] = ()) -> list[Arm]:
-    """An arm bears its config's name, with the settings that part it from others of that name.
+    """Groups finished runs into arms, each named by its config and the settings that part it from its namesakes.
 
     The keys in `distinct` part arms even if they change no result. Without a `split`, test scores count, except
     in the paper's presets: their figures are on validation files, which choose nothing there. An arm without test
     records is on validation whatever the `split`.
     """
     arms: dict[str, Arm] = {}
-    results = {folder: result for folder in folders if (result := folder.current_result())}
+    results = {}
+    for folder in folders:
+        result = folder.current_result()
+        if result:
+            results[folder] = result
     for folder, result in results.items():
         config = folder.config()
         digest = folder.provenance().get("data_digest")
@@ -106,7 +111,8 @@ def find_arms(folders: Sequence[RunFolder], split: str | None = None, distinct: 
         if tests:
             # Older runs have no such digest, so it parts runs only where one set of files has had several.
             twins = (other for each, other in results.items() if _test_files(each) == _test_files(folder))
-            digest = f"{digest}, {tests}" if any(x.get("test_digest", tests) != tests for x in twins) else digest
+            if any(twin.get("test_digest", tests) != tests for twin in twins):
+                digest = f"{digest}, {tests}"
         settings = {key: value for key, value in defining_keys(config).items() if key not in _NOT_COMPARED}
         settings |= {"steps": min(config.steps, result["steps"]), "data.digest": digest}
         settings |= {key: value for key, value in flatten(dataclasses.asdict(config)) if key in distinct}
@@ -139,7 +145,7 @@ def _test_files(folder: RunFolder) -> object:
 
 
 def compare(arms: Sequence[Arm], against: str | None = None) -> list[ArmScores]:
-    """Each arm is paired by seed with the first on the same problem or, with `against`, the first of that name."""
+    """Pairs each arm by seed with the first on the same problem or, with `against`, the first of that name."""
 
     def row(arm: Arm) -> ArmScores:
         results = [folder.result() or {} for folder in arm.runs.values()]
@@ -159,20 +165,21 @@ def compare(arms: Sequence[Arm], against: str | None = None) -> list[ArmScores]:
 
 
 def compare_where_wrong(arms: Sequence[Arm], against: str | None = None) -> list[WhereWrong]:
-    """The same, on the records that each trivial predictor gets wrong, for the arms that have a partner."""
-    baselines = [_baseline(arm, arms, against) for arm in arms]
-    paired = {id(each) for pair in zip(arms, baselines, strict=True) if pair[0] is not pair[1] for each in pair}
+    """Compares the arms that have a partner on the records that each trivial predictor gets wrong."""
+    pairs = [(arm, _baseline(arm, arms, against)) for arm in arms]
+    has_partner = {id(each) for arm, baseline in pairs if arm is not baseline for each in (arm, baseline)}
     predictors = dict.fromkeys(name for arm in arms for x in arm.scores().values() for name in x.get("where_wrong", ()))
-    return [
-        WhereWrong(
-            **_paired(arm, baseline, predictor).to_dict(),
-            predictor=predictor,
-            records=part.get("records") or part["steps"],
-        )
-        for predictor in predictors
-        for arm, baseline in zip(arms, baselines, strict=True)
-        if id(arm) in paired and (part := next(iter(arm.scores(predictor).values()), None))
-    ]
+    rows = []
+    for predictor in predictors:
+        for arm, baseline in pairs:
+            if id(arm) not in has_partner:
+                continue
+            scores = next(iter(arm.scores(predictor).values()), None)
+            if scores:
+                records = scores.get("records") or scores["steps"]
+                paired = _paired(arm, baseline, predictor)
+                rows.append(WhereWrong(**paired.to_dict(), predictor=predictor, records=records))
+    return rows
 
 
 def _baseline(arm: Arm, arms: Sequence[Arm], against: str | None) -> Arm:
@@ -185,14 +192,15 @@ def _baseline(arm: Arm, arms: Sequence[Arm], against: str | None) -> Arm:
 
 
 def _paired(arm: Arm, baseline: Arm, predictor: str | None) -> Paired:
-    own, theirs = ({seed: x["accuracy"] for seed, x in each.scores(predictor).items()} for each in (arm, baseline))
-    differences = np.array([own[seed] - theirs[seed] for seed in own if seed in theirs and baseline is not arm])
+    ours = {seed: scores["accuracy"] for seed, scores in arm.scores(predictor).items()}
+    theirs = {seed: scores["accuracy"] for seed, scores in baseline.scores(predictor).items()}
+    differences = np.array([ours[seed] - theirs[seed] for seed in ours if seed in theirs and baseline is not arm])
     low, high = student(differences) if len(differences) > 1 else (None, None)
     return Paired(
         name=arm.name,
         seeds=len(arm.runs),
-        mean=float(np.mean(list(own.values()))),
-        deviation=float(np.std(list(own.values()), ddof=1)) if len(own) > 1 else None,
+        mean=float(np.mean(list(ours.values()))),
+        deviation=float(np.std(list(ours.values()), ddof=1)) if len(ours) > 1 else None,
         against=baseline.name if len(differences) else None,
         pairs=len(differences),
         difference=float(differences.mean()) if len(differences) else None,

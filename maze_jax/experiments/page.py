@@ -65,9 +65,13 @@ def report_page(
 
 def _card(wrong: Mistake) -> str:
     scene, fields = wrong.card()
-    texts = {name: text[:_LONGEST_TEXT] + "…" * (len(text) > _LONGEST_TEXT) for name, text in fields.items()}
+    texts = {name: _shortened(text) for name, text in fields.items()}
     entries = "".join(f"<dt>{k}</dt><dd>{as_html(v)}</dd>" for k, v in (texts | {"Source": wrong.source or ""}).items())
     return f"<figure>{html_image(scene.figure(), 'The maze and the true walk')}<dl>{entries}</dl></figure>"
+
+
+def _shortened(text: str) -> str:
+    return text if len(text) <= _LONGEST_TEXT else f"{text[:_LONGEST_TEXT]}…"
 
 
 def _gallery(name: str, folder: RunFolder, trust_code: bool) -> list[str]:

@@ -24,7 +24,7 @@ _LONGEST_LABEL = 100
 
 
 class PlannedRun(NamedTuple):
-    """Runs of one `contest` differ only in the seed and in the keys that are varied."""
+    """One run of a sweep. Runs of one `contest` differ only in the seed and in the keys that are varied."""
 
     file: ConfigFile
     overrides: Overrides
@@ -40,7 +40,7 @@ def plan_sweep(
     over: Mapping[str, Sequence[object]] | None = None,
     overrides: Overrides | None = None,
 ) -> dict[str, PlannedRun]:
-    """Each run under its folder's name. Seeds vary slowest, so that a sweep cut short is still balanced."""
+    """Returns each run under its folder's name. Seeds vary slowest, so that a sweep cut short is still balanced."""
     over = over or {}
     overrides = overrides or {}
     source = read_config(config)
@@ -50,15 +50,25 @@ def plan_sweep(
     axes: list[Sequence[Any]] = [seeds or [None], sizes or [None], files, *over.values()]
     for seed, size, file, *values in itertools.product(*axes):
         varied = dict(zip(over, values, strict=True))
-        changes = {**overrides, **varied, **{k: v for k, v in (("seed", seed), ("data.size", size)) if v is not None}}
-        own = file.load(changes)
-        settings = dict(flatten(dataclasses.asdict(own)))
+        changes = {**overrides, **varied}
+        if seed is not None:
+            changes["seed"] = seed
+        if size is not None:
+            changes["data.size"] = size
+        run_config = file.load(changes)
+        settings = dict(flatten(dataclasses.asdict(run_config)))
         if size is not None and (settings.get("data.train_files") or settings.get("data.root")):
             raise InputError("--sizes is for generated training sets, but this config trains on files")
+
         label = "".join(f"-{key.rpartition('.')[2]}{settings[key]}" for key in over if key != "seed")
-        label = label if len(label) <= _LONGEST_LABEL else f"-{_digest(label)}"
-        name = re.sub(r"[^\w.-]", "_", own.name + label) + f"-size{size}" * (size is not None) + f"-seed{own.seed}"
-        if planned.setdefault(name, PlannedRun(file, changes, own, (file.preset, size))).config != own:
+        if len(label) > _LONGEST_LABEL:
+            label = f"-{_digest(label)}"
+        name = re.sub(r"[^\w.-]", "_", run_config.name + label)
+        if size is not None:
+            name += f"-size{size}"
+        name += f"-seed{run_config.seed}"
+        run = planned.setdefault(name, PlannedRun(file, changes, run_config, (file.preset, size)))
+        if run.config != run_config:
             raise InputError(f"two of the runs would have the folder {name}: give each preset its own config.name")
     if over.keys() - {"seed"}:
         _check_choice(planned.values())
@@ -120,13 +130,15 @@ def _validation_records(config: Config) -> dict[str, object]:
 
 
 def default_workdir(spec: Spec, overrides: Overrides) -> str:
-    """The same command finds its folder again, and a command with other settings gets its own."""
+    """Returns a run's folder. The same command finds it again, and a command with other settings gets its own."""
     file = read_config(spec)
     config = file.load(overrides)
     changed = _identity(config).items()
     with contextlib.suppress(InputError):  # The file may be valid only with its overrides.
         changed = dict(changed - _identity(file.load()).items()).items()
-    return f"runs/{config.name}" + f"-{_digest(repr(sorted(changed)))}" * bool(changed)
+    if not changed:
+        return f"runs/{config.name}"
+    return f"runs/{config.name}-{_digest(repr(sorted(changed)))}"
 
 
 def _check(
@@ -154,7 +166,7 @@ def _check(
 
 
 def _identity(config: Config) -> dict[str, object]:
-    """An option is the same as text, from the command line, and as a value."""
+    """Returns the keys that name a run. Options become text, which is how the command line gives them."""
     keys = {key: str(x) if ".options." in key else x for key, x in defining_keys(config).items()}
     return keys | {"steps": config.steps}
 

@@ -41,7 +41,7 @@ class Accuracy(Report, frozen=True):
 
 
 class RunSummary(Report, frozen=True, kw_only=True):
-    """`figures` are on validation, as the `published` ones are. `test` is as stored, or None without one."""
+    """One run's scores. `figures` are on validation, as the `published` ones are. `test` is as stored, or None."""
 
     workdir: str
     preset: str
@@ -56,12 +56,12 @@ class RunSummary(Report, frozen=True, kw_only=True):
 
 
 def describe_run(folder: RunFolder) -> RunSummary:
-    """A run's validation figures: its result or, while it is unfinished, those of the weights that it has saved."""
+    """Returns a run's validation figures: its result or, while it is unfinished, those of its saved weights."""
     config = folder.config()
     data = folder.provenance().get("data")
     result = folder.current_result()
     scores = result or {}
-    notes = list[str]()
+    notes: list[str] = []
     if data != "imported" and (not result or result["steps"] < config.steps):
         saved_scores, notes = _as_saved(folder)
         scores = result or saved_scores
@@ -80,7 +80,8 @@ def describe_run(folder: RunFolder) -> RunSummary:
         if scores.get("precision") == "bfloat16":
             notes.append("bfloat16")
         published = load_config(_published()[preset].spec)
-        theirs, ours = (defining_keys(c) | {"steps": c.steps} for c in (published, config))
+        theirs = defining_keys(published) | {"steps": published.steps}
+        ours = defining_keys(config) | {"steps": config.steps}
         notes += [f"{key}={ours[key]}" for key in ours if ours[key] != theirs.get(key) and key not in _FREE_KEYS]
     return RunSummary(
         workdir=str(folder.path),
@@ -104,11 +105,12 @@ def run_tables(runs: Sequence[RunSummary]) -> list[Table]:
     if small:
         rows = [_row(run.preset, run) for run in small]
         sections.append(Table(_HEADER, rows, "Table 4 at a laptop's size"))
-    for key, title in _TITLES.items() if len(others) + len(small) < len(runs) else ():
-        rows = []
-        for name in (name for name, row in presets.items() if row.table == key):
-            rows += [_row(name, run) for run in runs if run.preset == name] or [_row(name, None)]
-        sections.append(Table(_HEADER, rows, title))
+    if len(others) + len(small) < len(runs):  # Some run is of the paper's own size.
+        for key, title in _TITLES.items():
+            rows = []
+            for name in (name for name, row in presets.items() if row.table == key):
+                rows += [_row(name, run) for run in runs if run.preset == name] or [_row(name, None)]
+            sections.append(Table(_HEADER, rows, title))
     if others:
         rows = [[run.workdir, run.task, run.model, _figures(run), _test(run), _remarks(run)] for run in others]
         sections.append(Table(["Run", "Task", "Model", "Validation", "Test", "Remarks"], rows, "Runs"))
@@ -124,11 +126,13 @@ def _row(preset: str, run: RunSummary | None) -> list[str]:
 
 @functools.cache
 def _published() -> dict[str, _Published]:
-    """By `paper_run`."""
-    paper, laptop = (runpy.run_path(file)["PRESETS"] for file in (_PRESETS, _LAPTOP))
-    return {name: _Published(f"{_PRESETS}:{name}", row.table, row.published) for name, row in paper.items()} | {
-        f"laptop-{name}": _Published(f"{_LAPTOP}:{name}", "laptop", row.published) for name, row in laptop.items()
-    }
+    """Returns the presets that have published figures, by their `paper_run`."""
+    presets = {}
+    for name, row in runpy.run_path(_PRESETS)["PRESETS"].items():
+        presets[name] = _Published(f"{_PRESETS}:{name}", row.table, row.published)
+    for name, row in runpy.run_path(_LAPTOP)["PRESETS"].items():
+        presets[f"laptop-{name}"] = _Published(f"{_LAPTOP}:{name}", "laptop", row.published)
+    return presets
 
 
 def _published_figures(preset: str) -> list[float]:
@@ -137,7 +141,7 @@ def _published_figures(preset: str) -> list[float]:
 
 
 def _as_saved(folder: RunFolder) -> tuple[Json, list[str]]:
-    """The scores of weights in an unfinished run's newest checkpoint, and remarks. The log may run ahead of that."""
+    """Returns the scores in an unfinished run's newest checkpoint, and remarks. The log may run ahead of that."""
     config = folder.config()
     store = Checkpoints(folder.path)
     saved = store.progress()
@@ -148,7 +152,9 @@ def _as_saved(folder: RunFolder) -> tuple[Json, list[str]]:
     if config.select == "last" and step % config.eval_every == 0:
         return progress.get("last_scores") or {}, notes
     scores = progress.get("best_scores") or {}
-    return scores, notes + ([f"scored at step {progress['best_step']:,}"] if scores else [])
+    if scores:
+        notes.append(f"scored at step {progress['best_step']:,}")
+    return scores, notes
 
 
 def _figures(run: RunSummary) -> str:
@@ -164,5 +170,12 @@ def _remarks(run: RunSummary) -> str:
     for figure, published in zip(run.figures, run.published, strict=False):
         if figure.interval:
             low, high = figure.interval
-            verdicts.append("above" if low > published else "below" if high < published else "agrees")
-    return "; ".join([" / ".join(verdicts)] * bool(verdicts) + run.notes)
+            if low > published:
+                verdicts.append("above")
+            elif high < published:
+                verdicts.append("below")
+            else:
+                verdicts.append("agrees")
+    if not verdicts:
+        return "; ".join(run.notes)
+    return "; ".join([" / ".join(verdicts), *run.notes])

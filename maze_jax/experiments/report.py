@@ -62,7 +62,7 @@ class Comparison(Report, frozen=True, kw_only=True):
         return list(self.tables())
 
     def tables(self) -> list[Table]:
-        """The tables."""
+        """Returns the tables that have any rows."""
         splits = {row.split for row in self.comparison}
         metric = " or ".join(dict.fromkeys(row.metric for row in self.comparison)) or "accuracy"
         title = f"{metric} over seeds" if len(splits) != 1 else f"{min(splits)} {metric} over seeds"
@@ -93,7 +93,7 @@ class Comparison(Report, frozen=True, kw_only=True):
         return [table for table in tables if table.rows]
 
     def csv(self) -> str:
-        """The rows of `comparison`."""
+        """Returns the rows of `comparison`."""
         if not self.comparison:
             raise InputError("--format=csv needs a finished run")
         return as_csv(
@@ -101,17 +101,17 @@ class Comparison(Report, frozen=True, kw_only=True):
         )
 
     def latex(self) -> str:
-        """The tables, each as a `tabular`."""
+        """Returns the tables, each as a `tabular`."""
         return "\n\n".join(map(Table.latex, self.tables()))
 
     def learning_curves(self) -> Figure:
-        """Loss and accuracy for each finished run: by step or, if the batches differ, by examples seen."""
+        """Returns loss and accuracy for each finished run: by step or, if the batches differ, by examples seen."""
         if not self.arms:
             raise InputError("--curves needs a finished run")
         return learning_curves(self.arms)
 
     def page(self, *, trust_code: bool = False) -> str:
-        """One HTML page, with the tables, the learning curves and some wrong predictions.
+        """Returns one HTML page, with the tables, the learning curves and some wrong predictions.
 
         Args:
             trust_code: import the code that a run names, even if you did not train it.
@@ -122,7 +122,7 @@ class Comparison(Report, frozen=True, kw_only=True):
 def compare_runs(
     folders: Sequence[RunFolder], against: str | None = None, split: str | None = None, distinct: Collection[str] = ()
 ) -> Comparison:
-    """On the validation split, the report holds no test score."""
+    """Compares runs. On the validation split, the report holds no test score."""
     arms = find_arms(folders, split, distinct)
     runs = list(map(describe_run, folders))
     return Comparison(
@@ -135,7 +135,7 @@ def compare_runs(
 
 
 def choose(arms: Sequence[Arm], keys: Iterable[str]) -> Choice:
-    """Of arms that are scored on validation, the best. Only its test scores are read."""
+    """Returns the best of arms that are scored on validation. Only its test scores are read."""
 
     def accuracies(arm: Arm) -> list[float]:
         return [scores["accuracy"] for scores in arm.scores().values()]

@@ -33,7 +33,7 @@ def layout_name(label: np.integer) -> str:
 
 @metric
 def mean_over_layouts(key: str, *, scale: float = 1, weight: str | None = None, by: str | None = None) -> Metric:
-    """The mean of one value of the scores, with its 95 % interval if the samples have enough layouts.
+    """Returns the mean of one value of the scores, with its 95 % interval if the samples have enough layouts.
 
     Args:
         key: of the value, which lies between 0 and `scale`.
@@ -64,7 +64,7 @@ def mean_over_layouts(key: str, *, scale: float = 1, weight: str | None = None, 
 
 @metric
 def mean_of(key: str) -> Metric:
-    """The mean of one value of the scores."""
+    """Returns the mean of one value of the scores."""
 
     def compute(scores: list[SampleScore]) -> dict[str, float]:
         values = np.array([each.score.as_dict()[key] for each in scores], float)

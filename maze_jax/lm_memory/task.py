@@ -47,7 +47,7 @@ _OTHER_MAZE = "This is a control: the model was given the maze of another record
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class LmMemoryTask(Task[LmMemoryOptions]):
-    """The names of its weights begin with `lm.`, `memory.`, `bridge.` or `probe.`."""
+    """The `lm_memory` task. The names of its weights begin with `lm.`, `memory.`, `bridge.` or `probe.`."""
 
     config: LmMemoryConfig
 
@@ -79,7 +79,8 @@ class LmMemoryTask(Task[LmMemoryOptions]):
     @functools.cached_property
     def trained_layouts(self) -> TrainedLayouts | None:
         """What this run trains on, and what a borrowed memory was trained on. None if either is not known."""
-        if stored := TrainedLayouts.among(self.stored_assets):
+        stored = TrainedLayouts.among(self.stored_assets)
+        if stored:
             return stored
         if not self._borrowed:
             return self.world.trained_layouts
@@ -113,7 +114,9 @@ class LmMemoryTask(Task[LmMemoryOptions]):
             borrowed |= {f"memory.{name}": x for name, x in parts.memory_weights(self.config).items()}
         make = self.answerer.spec.init
         arrays = borrowed | jax.jit(lambda key: {n: x for n, x in make(key).items() if n not in borrowed})(key)
-        return Weights(*({n: x for n, x in arrays.items() if self._trains(n) == wanted} for wanted in (True, False)))
+        trainable = {name: array for name, array in arrays.items() if self._trains(name)}
+        frozen = {name: array for name, array in arrays.items() if name not in trainable}
+        return Weights(trainable, frozen)
 
     def bind(self, weights: Weights) -> MemoryLanguageModel:
         return self.answerer.bind(jax.device_put(weights))
@@ -125,15 +128,17 @@ class LmMemoryTask(Task[LmMemoryOptions]):
         return self.world, {name: held[f"memory.{name}"] for name in self.world.shapes()}
 
     def objective(self) -> QuestionObjective:
-        config, parts_of_batch = self.config, jax.device_count() * self.config.microbatches
-        if config.batch_size % (unit := config.data.walks_per_question * parts_of_batch):
+        config = self.config
+        unit = config.data.walks_per_question * jax.device_count() * config.microbatches
+        if config.batch_size % unit:
             raise InputError(
                 f"config.batch_size ({config.batch_size}) must be a multiple of {unit}: "
                 "config.data.walks_per_question, times the devices and the microbatches"
             )
         check_weights_fit(self.config, self.shapes(), filter(self._trains, self.shapes()))
         with naming_memory_keys():
-            walks, has_map = self.world.objective(), config.model.control == "map_in_prompt"
+            walks = self.world.objective()
+        has_map = config.model.control == "map_in_prompt"
         sample = self.world.splits.training_sample(_MAPS_SAMPLED) if has_map else None
         widths = widths_for(config.data, self.answerer.prompter, walks.source.shapes, sample)
         self.answerer.check_length("the longest training walk", max(widths.prompts) + widths.answer)
@@ -175,21 +180,23 @@ class LmMemoryTask(Task[LmMemoryOptions]):
         ]
 
     def mistakes(self, weights: Weights, most: int) -> Sequence[Mistake]:
-        return cast(
-            Sequence[Mistake], self._evaluator(weights, self.world.splits.eval_set("test")).positions(most).mistakes
-        )
+        evaluator = self._evaluator(weights, self.world.splits.eval_set("test"))
+        return cast(Sequence[Mistake], evaluator.positions(most).mistakes)
 
     def answers_along(self, weights: Weights, scene: Scene) -> np.ndarray:
-        """At the start and after each action, the cell that the model names holds that answer's probability."""
+        """Returns a grid for the start and each action, with the answer's probability on the cell that the model names."""
         count = len(scene.cells)
         walks = take(POSITION.walk_in(scene.maze, parse_actions(scene.actions)), np.zeros(count, int))
         walks = walks.replace(length=np.arange(count, dtype=np.int32))
-        dataset, questions = WalkDataset(walks, lambda row: "the walk", np.zeros(count), POSITION), [WHERE] * count
+        dataset = WalkDataset(walks, lambda row: "the walk", np.zeros(count), POSITION)
+        questions = [WHERE] * count
         answers = self.answerer.answer(weights, dataset, questions)
-        chances, named = np.exp(-self.answerer.evaluate(weights, dataset, questions, answers).nll), []
+        chances = np.exp(-self.answerer.evaluate(weights, dataset, questions, answers).nll)
         rows, columns = scene.maze.size.tolist()
+        named = []
         for answer, chance in zip(answers, chances, strict=True):
-            cell = [int(x) for x in found.groups()] if (found := CELL.fullmatch(answer)) else [-1, -1]
+            found = CELL.fullmatch(answer)
+            cell = [int(x) for x in found.groups()] if found else [-1, -1]
             named.append(chance * np.all(cell_grid((rows, columns)) == cell, -1))
         return np.stack(named)
 

@@ -28,7 +28,7 @@ class BadMap(MapFault):
 
 
 def parse_maps(maps: Sequence[MapText]) -> Maze:
-    """Maps of one size, as a stack of NumPy arrays."""
+    """Parses maps of one size into a stack of NumPy arrays."""
     count = len(maps)
     rows, columns = maps[0].size
     text = "".join([each.text for each in maps]).encode()
@@ -48,8 +48,9 @@ def parse_maps(maps: Sequence[MapText]) -> Maze:
 
 
 def check_rivers(sides_HW4: np.ndarray, tiles_HW: np.ndarray) -> None:
-    """Of one board that was not read from a map."""
-    (parser := _Parser(sides_HW4[None], tiles_HW[None])).check_rivers()
+    """Refuses faulty rivers on one board that was not read from a map."""
+    parser = _Parser(sides_HW4[None], tiles_HW[None])
+    parser.check_rivers()
     if parser.faults:
         raise InputError(str(parser.faults[0]))
 
@@ -68,7 +69,7 @@ class _Parser:
     def __init__(self, sides: np.ndarray, codes: np.ndarray) -> None:
         count, rows, self.columns = codes.shape
         self.cells = rows * self.columns
-        self.faults = list[BadMap]()
+        self.faults: list[BadMap] = []
         self.offsets = np.array(bitboards.offsets((rows, self.columns)))
         self.sides = sides.reshape(-1, 4)
         self.tiles = np.where(codes == _PLAYER, 0, codes).ravel()
@@ -96,7 +97,7 @@ class _Parser:
                 self._add_fault(int(many[0]), f"the map has {amount} {symbol}, but {cause}", at)
 
     def uncover_player(self) -> None:
-        """S hides its cell. An arrow that points at it, or a gap in the pits' numbers, gives the cell away."""
+        """Infers the tile that S hides, from an arrow that points at it or a gap in the pits' numbers."""
         fed = np.zeros(len(self.tiles), bool)
         fed[self._flows()[2]] = True
         is_open = self.sides[self.starts_N] == int(Side.OPEN)
@@ -122,6 +123,7 @@ class _Parser:
         refuse(sides == int(Side.WALL), "runs through a wall")
         refuse(sides != int(Side.OPEN), "runs off the board")
         refuse(~is_arrow(self.tiles[targets]) & (self.tiles[targets] != int(Tile.MOUTH)), "ends without a mouth")
+        # Each round doubles the distance followed, so a river that still has not reached a mouth is a loop.
         onward = np.arange(len(self.tiles))
         onward[arrows] = targets
         for _ in range(self.cells.bit_length()):
@@ -142,14 +144,17 @@ class _Parser:
         return pits
 
     def _flows(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Each arrow's cell, the side that it points at, and the cell beyond: its own, if that side is shut."""
+        """Returns each arrow's cell, the side that it points at, and the cell beyond: its own, if that side is shut."""
         arrows = np.flatnonzero(is_arrow(self.tiles))
         directions = self.tiles[arrows] - int(Tile.RIVER)
         sides = self.sides[arrows, directions]
         return arrows, sides, arrows + self.offsets[directions] * (sides == int(Side.OPEN))
 
     def _refuse(self, rows: np.ndarray, wrong: np.ndarray, cause: Callable[[int], str], at: ArrayLike = ()) -> None:
-        """`rows` gives the map that each entry of `wrong` is about. `at` are the flat indices of the cells at fault."""
+        """Notes the first fault.
+
+        `rows` has the map of each entry of `wrong`, and `at` the flat indices of the faulty cells.
+        """
         if wrong.any():
             first = int(wrong.argmax())
             self._add_fault(int(rows[first]), cause(first), at)

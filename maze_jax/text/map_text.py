@@ -56,15 +56,15 @@ def align(text: str, *, foreign: bool = False) -> MapText:
 
 
 def cut_out(text: str) -> tuple[str, list[str]]:
-    """The map in a text, and the other lines, without tags and fences."""
+    """Returns the map in a text, and the other lines, without tags and fences."""
     lines = re.split(r"\r\n?|\n", re.sub("</?MAP>", "\n", text.removeprefix("\ufeff")))
-    own = [number for number, line in enumerate(lines) if _OF_A_MAP.search(line)]
-    if not own:
+    map_lines = [number for number, line in enumerate(lines) if _OF_A_MAP.search(line)]
+    if not map_lines:
         raise InputError(
             "there is no map: it should begin with a line such as +---+---+" if text.strip() else "the map is empty"
         )
-    around = (line.strip() for line in lines[: own[0]] + lines[own[-1] + 1 :])
-    drawn = "\n".join(lines[own[0] : own[-1] + 1])
+    around = (line.strip() for line in lines[: map_lines[0]] + lines[map_lines[-1] + 1 :])
+    drawn = "\n".join(lines[map_lines[0] : map_lines[-1] + 1])
     if text.count("<MAP>") > 1 or (
         drawn.count(PLAYER) > 1 and re.search(r"-\+[ \t]*+\n(?:[^|+\n]*+\n)*+[ \t]*+\+", drawn)
     ):
@@ -73,7 +73,7 @@ def cut_out(text: str) -> tuple[str, list[str]]:
 
 
 def canonical_pattern(columns: int) -> str:
-    """Matches a `MapText.text`."""
+    """Returns a regular expression that matches a `MapText.text` of this width."""
     walls = r"\n\+" + r"(?:---|   )\+" * columns
     cells = r"\n[| ]" + f" [{_SYMBOL}] [| ]" * columns
     return f"{walls}(?:{cells}{walls}){{1,{MAX_SIDE}}}+"
@@ -108,7 +108,10 @@ def _check_line(number: int, line: str) -> None:
     if not (_WALL_LINE if number % 2 else _CELL_LINE).fullmatch(line):
         cause = f"line {number} of the map has a misplaced or unknown symbol: {line[:80]!r}{FOREIGN_HINT}"
         raise MapFault(cause, line=number)
-    if not number % 2 and (unknown := _UNKNOWN_SYMBOL.search(line[2::4])):
+    if number % 2:
+        return
+    unknown = _UNKNOWN_SYMBOL.search(line[2::4])
+    if unknown:
         cell = number // 2 - 1, unknown.start()
         raise MapFault(f"unknown symbol {unknown[0]!r} in cell {cell}{FOREIGN_HINT}", line=number)
 

@@ -107,7 +107,8 @@ def _log_joint(network: CompiledNetwork, belief: Belief, step: Step) -> np.ndarr
 def _add_notes(network: CompiledNetwork, belief: Belief, step: Step, next_cells: np.ndarray) -> None:
     """Writes the step into each hypothesis, in place. The arrays are too large to copy twice."""
     rows = np.arange(len(next_cells))
-    frame, links = (np.asarray(array) for array in belief.memory)
+    frame = np.asarray(belief.memory.frame)
+    links = np.asarray(belief.memory.links)
     belief.ended[rows, belief.cell, step.action] = next_cells
     moved = np.flatnonzero(next_cells != belief.cell)
     links[moved, belief.cell[moved], step.action % DIRECTIONS] = next_cells[moved]

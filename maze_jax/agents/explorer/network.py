@@ -80,7 +80,8 @@ class ExplorerNetwork(nnx.Module):
 
     def __init__(self, width: int, layers: int, channels: int, rngs: nnx.Rngs) -> None:
         self.channels = channels
-        self.head_width = head = max(width // 3, 1)
+        head = max(width // 3, 1)
+        self.head_width = head
         small = nnx.initializers.normal(0.2)
         self.note_sentence = nnx.Embed(
             DIRECTIONS * SENTENCE_COUNT, _WRITTEN * channels, embedding_init=small, rngs=rngs

@@ -36,12 +36,12 @@ class PolicyNetwork(nnx.Module):
     ) -> tuple[jax.Array, jax.Array, jax.Array]:
         """Hears the last step, and returns the new memory, the logits of all 12 actions, and the value."""
         step = [jax.nn.one_hot(action, len(ALL_ACTIONS)), jax.nn.one_hot(sentence, SENTENCE_COUNT)]
-        heard = jax.nn.relu(self.embed(jnp.concatenate([*step, context_features(context), context.start / 8])))
-        gates_in, candidate_in = jnp.split(self.from_input(heard), [2 * self.width])
+        embedded = jax.nn.relu(self.embed(jnp.concatenate([*step, context_features(context), context.start / 8])))
+        gates_in, candidate_in = jnp.split(self.from_input(embedded), [2 * self.width])
         gates_memory, candidate_memory = jnp.split(self.from_memory(memory), [2 * self.width])
         reset, keep = jnp.split(jax.nn.sigmoid(gates_in + gates_memory), 2)
         memory = keep * memory + (1 - keep) * jnp.tanh(candidate_in + reset * candidate_memory)
-        output = self.head(jax.nn.relu(self.mix(jnp.concatenate([memory, heard]))))
+        output = self.head(jax.nn.relu(self.mix(jnp.concatenate([memory, embedded]))))
         return memory, output[:-1], output[-1]
 
 

@@ -36,13 +36,13 @@ class PolicyPlayer:
         return self._choose(hearing.sentence_number(reply["text"]))
 
     def _choose(self, sentence: int) -> str:
-        heard = self._context, self._action, sentence
-        self._memory, log_probabilities = _advance(self._spec, self._parameters, self._memory, heard, self._listed)
+        inputs = self._context, self._action, sentence
+        self._memory, log_probabilities = _advance(self._spec, self._parameters, self._memory, inputs, self._listed)
         self._action = int(np.argmax(np.asarray(log_probabilities) + self._random.gumbel(size=len(ALL_ACTIONS))))
         return ALL_ACTIONS[self._action]
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _advance(spec: ModuleSpec[PolicyNetwork], parameters: Parameters, memory: Tree, heard: Tree, listed: Tree) -> Tree:
-    memory, logits, _ = spec.bind(parameters)(memory, *heard)
+def _advance(spec: ModuleSpec[PolicyNetwork], parameters: Parameters, memory: Tree, inputs: Tree, listed: Tree) -> Tree:
+    memory, logits, _ = spec.bind(parameters)(memory, *inputs)
     return memory, log_policy(logits, listed)

@@ -11,8 +11,7 @@ import optax
 from maze_jax.agents.hearing import Context
 from maze_jax.agents.ppo.network import NOTHING_YET, PolicyNetwork, log_policy
 from maze_jax.agents.ppo.player import PolicyPlayer
-from maze_jax.agents.probe import NetworkProbe
-from maze_jax.agents.task import PlayerTask
+from maze_jax.agents.task import NetworkProbe, PlayerTask
 from maze_jax.agents.telling import context_of, inventory_of, sentence_of
 from maze_jax.aliases import Json, Tree
 from maze_jax.config.players import PpoConfig, PpoSettings
@@ -26,9 +25,9 @@ from maze_jax.trees import take
 
 
 class Experience(NamedTuple):
-    """Each field has a row for each step. `heard` is the network's input, and `active` is false after the win."""
+    """Played steps, a row for each. `inputs` are the network's, and `active` is false after the win."""
 
-    heard: tuple[Context, jax.Array, jax.Array]
+    inputs: tuple[Context, jax.Array, jax.Array]
     listed: jax.Array
     action: jax.Array
     log_probability: jax.Array
@@ -77,20 +76,22 @@ class PpoObjective(Objective[Episode]):
         settings = self.config.ppo
         steps = batch.steps
 
-        def hear(memory: Tree, heard: Tree) -> tuple[Tree, Tree]:
-            memory, logits, value = network(memory, *heard)
+        def advance_memory(memory: Tree, inputs: Tree) -> tuple[Tree, Tree]:
+            memory, logits, value = network(memory, *inputs)
             return memory, (logits, value)
 
-        logits, value = jax.vmap(lambda heard: jax.lax.scan(hear, network.blank_memory(), heard)[1])(steps.heard)
+        logits, value = jax.vmap(lambda inputs: jax.lax.scan(advance_memory, network.blank_memory(), inputs)[1])(
+            steps.inputs
+        )
         log_probabilities = log_policy(logits, steps.listed)
         chosen = jnp.sum(log_probabilities * jax.nn.one_hot(steps.action, logits.shape[-1]), -1)
         ratio = jnp.exp(chosen - steps.log_probability)
         clipped = jnp.clip(ratio, 1 - settings.clip, 1 + settings.clip)
         # Advantages are scaled by a constant, since a batch's own statistics would depend on the number of devices.
         advantage = settings.advantage_scale * batch.advantage
-        gain = jnp.minimum(ratio * advantage, clipped * advantage)
+        surrogate = jnp.minimum(ratio * advantage, clipped * advantage)
         entropy = -jnp.sum(jnp.exp(log_probabilities) * log_probabilities, -1)
-        losses = optax.l2_loss(value, steps.value + batch.advantage) - gain - settings.entropy_bonus * entropy
+        losses = optax.l2_loss(value, steps.value + batch.advantage) - surrogate - settings.entropy_bonus * entropy
 
         count = steps.active.sum()
         games = jnp.int32(len(steps.active))
@@ -109,24 +110,24 @@ def play(network: PolicyNetwork, maze: Maze, key: jax.Array, config: PpoConfig) 
     first = initial_state(maze)
 
     def advance(carry: Tree, key: jax.Array) -> tuple[Tree, Experience]:
-        state, memory, heard, visited = carry
-        memory, logits, value = network(memory, *heard)
+        state, memory, inputs, visited = carry
+        memory, logits, value = network(memory, *inputs)
         log_probabilities = log_policy(logits, listed)
         action = jax.random.categorical(key, log_probabilities)
         after, event = RULES[config.data.rules](maze, state, action)
         assert after.kit is not None
-        context = heard[0]._replace(inventory=inventory_of(maze, after))
+        context = inputs[0]._replace(inventory=inventory_of(maze, after))
 
-        found = jnp.any(context.inventory[:4] > heard[0].inventory[:4]) | (after.kit.found_pack > state.kit.found_pack)
+        found = jnp.any(context.inventory[:4] > inputs[0].inventory[:4]) | (after.kit.found_pack > state.kit.found_pack)
         is_new_cell = ~visited[*after.position]
         reward = (after.won & ~state.won) + config.ppo.pickup_bonus * found + config.ppo.cell_bonus * is_new_cell
-        step = Experience(heard, listed, action, log_probabilities[action], value, reward, ~state.won, after.won)
+        step = Experience(inputs, listed, action, log_probabilities[action], value, reward, ~state.won, after.won)
         return (after, memory, (context, action, sentence_of(event)), visited.at[*after.position].set(True)), step
 
-    heard = context_of(maze, first), jnp.int32(NOTHING_YET), jnp.int32(NOTHING_YET)
+    inputs = context_of(maze, first), jnp.int32(NOTHING_YET), jnp.int32(NOTHING_YET)
     visited = jnp.zeros(maze.canvas, bool).at[*maze.start].set(True)
     keys = jax.random.split(key, config.data.walk_steps + 1)
-    return jax.lax.scan(advance, (first, network.blank_memory(), heard, visited), keys)[1]
+    return jax.lax.scan(advance, (first, network.blank_memory(), inputs, visited), keys)[1]
 
 
 def advantages(steps: Experience, settings: PpoSettings) -> jax.Array:

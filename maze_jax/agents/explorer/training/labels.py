@@ -73,21 +73,24 @@ def _gains(maze: Maze, rules: Rules, state: State, explored: Explored) -> tuple[
     # A bomb gains where it opens the way to a need that no moves reach.
     without_walls = state.replace(kit=kit.replace(blown=~jnp.zeros_like(kit.blown)))
     through, through_events = _try(maze, rules, without_walls, cells_C, moves_C4)
+    # Sets of needs are bit masks, so that one search finds all that can be reached from each cell.
     bits = 1 << jnp.arange(needs_C4K.shape[-1])
     met_C4 = needs_C4K @ bits
     met_through_C4 = _needs(through_events.kind, explored) @ bits
     reach_C = until_settled(lambda reach_C: _any_bit(met_C4 | reach_C[ends_C4]), jnp.zeros_like(cells_C))
     cut_off = ~reach_C[grid.cell_index(state.position, side)]
     opened_C4 = met_through_C4 | reach_C[grid.cell_index(through.position, side)]
-    breaches_C4 = (events.kind == EventKind.WALL) & (opened_C4 & cut_off > 0)
+    breaches_C4 = (events.kind == EventKind.WALL) & ((opened_C4 & cut_off) > 0)
     bombs_C4 = breaches_C4 & (kit.grenades > 0)
     restocks_C4 = (kit.grenades == 0) & (after.kit.grenades > 0) & breaches_C4.any()
 
     # Each need's value spreads back over the cells that the player has not stood in.
     direct_C4K = jnp.concatenate([needs_C4K, restocks_C4[..., None]], -1).astype(jnp.float32)
-    own_CK = direct_C4K.max(1).at[:, -1].max(bombs_C4.any(1))
+    in_cell_CK = direct_C4K.max(1).at[:, -1].max(bombs_C4.any(1))
     onward_C41 = _DISCOUNT * (~explored.visited_C[ends_C4] & (ends_C4 != cells_C[:, None]))[..., None]
-    value_CK = until_settled(lambda value_CK: jnp.maximum(own_CK, (onward_C41 * value_CK[ends_C4]).max(1)), own_CK)
+    value_CK = until_settled(
+        lambda value_CK: jnp.maximum(in_cell_CK, (onward_C41 * value_CK[ends_C4]).max(1)), in_cell_CK
+    )
     gain_C4K = jnp.maximum(direct_C4K, onward_C41 * value_CK[ends_C4])
     return 1 - jnp.prod(1 - gain_C4K, -1), bombs_C4.astype(jnp.float32)
 

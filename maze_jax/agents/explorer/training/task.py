@@ -8,8 +8,7 @@ from maze_jax.agents.explorer.network import ANY_SENTENCE, DIRECTIONS, ExplorerN
 from maze_jax.agents.explorer.player import MAX_SIDE, Explorer
 from maze_jax.agents.explorer.training.objective import ExplorerObjective
 from maze_jax.agents.hearing import Context
-from maze_jax.agents.probe import NetworkProbe
-from maze_jax.agents.task import PlayerTask
+from maze_jax.agents.task import NetworkProbe, PlayerTask
 from maze_jax.aliases import Tree
 from maze_jax.config.players import ExplorerConfig
 from maze_jax.errors import InputError
