@@ -42,10 +42,14 @@ def main(argv: list[str]) -> int:
     results = {"machine": run_job("ours.machine:describe")}
     on_cpu = results["machine"].get("backend") == "cpu"
     setting = Setting(arguments.reference, arguments.data, arguments.peer_python, arguments.repeats)
-    precisions = [arguments.precision] if arguments.precision else ["float32", *["bfloat16"] * (not on_cpu)]
+    if arguments.precision:
+        precisions = [arguments.precision]
+    else:
+        precisions = ["float32"] if on_cpu else ["float32", "bfloat16"]
     for name in arguments.only or [name for name in WORKS if not (on_cpu and name in NEED_AN_ACCELERATOR)]:
         for precision in precisions if name in BY_PRECISION else ["float32"]:
-            print(key := name + _SUFFIXES[precision], file=sys.stderr)
+            key = name + _SUFFIXES[precision]
+            print(key, file=sys.stderr)
             results[key] = WORKS[name](dataclasses.replace(setting, precision=precision, profile=arguments.profile))
     print(json.dumps(results) if arguments.json else describe(results))
     return 3 if any(failures(results)) else 0

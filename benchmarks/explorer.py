@@ -82,7 +82,7 @@ def _match_table(matches: list[list[tuple[float, float]]]) -> Table:
 
 
 def _score_table(runs: list[list[PlayedGame]]) -> Table:
-    """The interval is over mazes, each with its mean over the runs."""
+    """Returns the table of scores. The interval is over mazes, each with its mean over the runs."""
     points = np.array([[game.rhae70 for game in games] for games in runs])
     successes = np.array([[game.success for game in games] for games in runs])
     layouts = layout_labels(stack_mazes([game.maze for game in runs[0]]))

@@ -21,10 +21,10 @@ UNFINISHED = 75  # EX_TEMPFAIL.
 
 
 def parts(out: Path, reference: Path | None, data: Path | None, *, toy: bool) -> Iterator[tuple[str, list[str]]]:
-    """Names and commands, the most wanted first. Each command prints JSON, and a training resumes."""
+    """Returns names and commands, the most wanted first. Each command prints JSON, and a training resumes."""
 
     def train(name: str, config: str, *flags: str) -> tuple[str, list[str]]:
-        small = [f"--config.{key}={value}" for key, value in _TOY.items()] * toy
+        small = [f"--config.{key}={value}" for key, value in _TOY.items()] if toy else []
         return name, ["maze_jax.main", f"--config=configs/{config}", f"--workdir={out / name}", *flags, *small]
 
     def benchmark(name: str, precision: str) -> tuple[str, list[str]]:
@@ -87,8 +87,10 @@ def main(argv: list[str]) -> int:
     if not 1 <= arguments.minutes <= 10_000:
         parser.error("--minutes must be from 1 to 10,000")
     out = arguments.out / "toy" if arguments.toy else arguments.out
-    if not arguments.toy and (machine := run_job("ours.machine:describe")).get("backend", "cpu") == "cpu":
-        parser.error(machine.get("failed", "JAX found only the CPU; install '.[cuda]', or try the script with --toy"))
+    if not arguments.toy:
+        machine = run_job("ours.machine:describe")
+        if machine.get("backend", "cpu") == "cpu":
+            parser.error(machine.get("failed", "JAX found only the CPU; install '.[cuda]', or try it with --toy"))
     for number in signal.SIGTERM, signal.SIGHUP:  # Else the running part would live on, and keep the GPU.
         signal.signal(number, signal.default_int_handler)
     commands = {

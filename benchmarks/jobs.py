@@ -20,7 +20,7 @@ MAXRSS_MEGABYTES = 2**-20 if sys.platform == "darwin" else 2**-10
 def run_job(
     name: str, python: str = sys.executable, variables: Mapping[str, str] | None = None, **arguments: Any
 ) -> Result:
-    """`name` is `module:function`, under `benchmarks`. Without figures, the result says `unavailable` or `failed`."""
+    """Runs `module:function` of `benchmarks`. Without figures, the result says `unavailable` or `failed`."""
     print(f"  {name} {json.dumps(arguments)}", file=sys.stderr, flush=True)
     environment = {key: value for key, value in os.environ.items() if key != "JAX_COMPILATION_CACHE_DIR"}
     environment |= variables or {}

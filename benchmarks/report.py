@@ -22,12 +22,16 @@ def describe(results: Result) -> str:
     rows = [row for name, result in results.items() for row in _rows(name, result, result)]
     header = ["Benchmark", "Median (lowest to highest)", "Compiling, s", "Peak MiB", "Ratio"]
     others = [line for name, result in results.items() for line in _other_figures(name, result)]
-    return "\n\n".join([Table(header, rows).markdown()] * bool(rows) + ["\n".join(others)])
+    text = "\n".join(others)
+    return f"{Table(header, rows).markdown()}\n\n{text}" if rows else text
 
 
 def failures(result: Result) -> Iterator[str]:
     for key, value in result.items():
-        yield from failures(value) if isinstance(value, dict) else [value] * (key == "failed")
+        if isinstance(value, dict):
+            yield from failures(value)
+        elif key == "failed":
+            yield value
 
 
 def _rows(name: str, result: Result, work: Result) -> Iterator[list[str]]:

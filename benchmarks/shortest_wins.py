@@ -17,7 +17,7 @@ _CANVAS = (8, 8)
 
 
 def shortest_wins(mazes: Maze) -> np.ndarray:
-    """For each maze of a stack of NumPy mazes, the length of its shortest win, or NO_WIN.
+    """Returns for each maze of a stack of NumPy mazes, the length of its shortest win, or NO_WIN.
 
     A grenade is thrown only at a wall of an object that is walled in. A pack refills, so a search over all the sets
     of walls that could be blown would not end in time.

@@ -37,14 +37,17 @@ class Comparison:
 
 
 def measure(mazes: Tree) -> np.ndarray:
-    """The `MEASURES` of each maze of a stack."""
+    """Returns the `MEASURES` of each maze of a stack."""
     walls = np.sum(mazes.sides == Side.WALL, (1, 2, 3)) // 2
     river_cells = np.sum((mazes.tiles >= Tile.MOUTH) & (mazes.tiles < Tile.PIT), (1, 2))
     return np.stack([walls, river_cells, shortest_wins(mazes)], 1)
 
 
 def ranks(ours: np.ndarray, real: np.ndarray) -> np.ndarray:
-    """The share of our mazes that lie below each real one, ties counting half. Its mean is 0.5 for equal generators."""
+    """Returns the share of our mazes that lie below each real one, ties counting half.
+
+    Its mean is 0.5 for equal generators.
+    """
     return np.mean((np.sign(real[:, None] - ours) + 1) / 2, 1)
 
 
@@ -73,7 +76,7 @@ def _scores(mazes: Maze, player: str) -> np.ndarray:
 
 
 def _row(name: str, stages: list[Comparison]) -> list[str]:
-    """Each stage has the same weight."""
+    """Summarises the stages, each with the same weight."""
 
     def mean(field: str) -> np.ndarray:
         return np.mean([getattr(stage, field).mean(0) for stage in stages], 0)

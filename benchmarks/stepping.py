@@ -16,7 +16,7 @@ Step = Callable[[Any, Any, jax.Array, jax.Array], tuple[Any, jax.Array, jax.Arra
 def best_batch(
     begin: Callable[[jax.Array], tuple[Any, Any]], step: Step, actions: int, repeats: int, max_bits: int = 18
 ) -> Result:
-    """`begin` makes the shared arrays and a state for each key. It and the drawing of actions are not timed.
+    """Measures steps a second. `begin` makes the shared arrays and a state for each key, and is not timed.
 
     Each device plays a batch of its own. On a CPU that has at most `2 ** max_bits` players.
     """

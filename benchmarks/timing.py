@@ -14,7 +14,7 @@ class Unavailable(Exception):
 
 
 def measure(call: Callable[[], int], repeats: int, warm_up: Callable[[], Any] | None = None) -> Result:
-    """`call` waits for its result and says how many items it did. The first call is timed apart.
+    """Measures a rate. `call` waits for its result and says how many items it did. The first call is timed apart.
 
     For work that compiles nothing, a cheaper `warm_up` may take that call's place.
     """
@@ -28,8 +28,8 @@ def measure(call: Callable[[], int], repeats: int, warm_up: Callable[[], Any] | 
         items = 0
         calls = 0
         while (seconds := time.perf_counter() - began) < _SECONDS_A_REPEAT:
-            items = items + call()
-            calls = calls + 1
+            items += call()
+            calls += 1
         rates.append(items / seconds)
         durations.append(seconds / calls)
     return summarise(rates) | {"compile_seconds": 0.0 if warm_up else max(first - statistics.median(durations), 0.0)}

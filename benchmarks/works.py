@@ -44,7 +44,7 @@ class Setting:
 
 
 def _versus(unit: str, ours: Result, peers: dict[str, Result]) -> Result:
-    """There is a ratio only if every peer ran, and on the same kind of device as we did."""
+    """Compares us with the peers. There is a ratio only if every peer ran, on the same kind of device as we did."""
     fastest = max(peers, key=lambda name: peers[name].get("median", 0))
     fair = all("median" in peer and peer.get("backend") == ours.get("backend") for peer in peers.values())
     ratio = _ratio(ours, peers[fastest]) if fair else None
@@ -79,12 +79,12 @@ def _reference_settings(config: Any) -> dict[str, Any]:
         flags |= {"canvas-height": model.canvas[0], "canvas-width": model.canvas[1]}
         flags |= {"visual-spatial-layers": model.spatial_layers, "visual-temporal-layers": model.temporal_layers}
     shards = {"train": config.data.train_shards, "valid": config.data.valid_shards}
-    files = {split: [str(Path(config.data.root, shard)) for shard in own] for split, own in shards.items()}
+    files = {split: [str(Path(config.data.root, shard)) for shard in names] for split, names in shards.items()}
     return {"model": model.name, "flags": flags, **files}
 
 
 def _best_layout(side: Callable[..., Result], job: str, **arguments: Any) -> Result:
-    """On a CPU, the better of one device and one for each core."""
+    """Returns, on a CPU, the better result of one device and of one for each core."""
     results = [side(job, **arguments)]
     if results[0].get("backend") == "cpu":
         each_core = {"JAX_NUM_CPU_DEVICES": str(usable_cores()), "PJRT_NPROC": "1"}
@@ -126,7 +126,7 @@ def _sampling(prompts: int, setting: Setting) -> Result:
 
 
 def _batch_cost(setting: Setting) -> Result:
-    """Against the main job's step, and that of the paper's quickest model."""
+    """Compares the rate with that of the main job's step, and of the paper's quickest model."""
 
     def share(config: str) -> Result:
         step, draw = (setting.ours(f"models:{job}", config=config, overrides={}) for job in ("train", "draw"))

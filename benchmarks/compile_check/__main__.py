@@ -46,7 +46,7 @@ def main(argv: list[str]) -> int:
         )
         for preset, name in names.items()
     }
-    results = {name: {k: v for k, v in own.items() if k not in _OF_THE_JOB} for name, own in results.items()}
+    results = {name: {k: v for k, v in result.items() if k not in _OF_THE_JOB} for name, result in results.items()}
     print(json.dumps(results) if arguments.json else Table(_HEADER, [*map(_row, results, results.values())]).markdown())
     return 3 if any("failed" in result for result in results.values()) else 0
 

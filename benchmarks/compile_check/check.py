@@ -19,7 +19,7 @@ from maze_jax.config.schema import Config
 
 
 def lower_for_tpu(config: Config) -> str:
-    """The step as StableHLO. It fails on an operation that a TPU lacks, and needs no libtpu."""
+    """Returns the step as StableHLO. It fails on an operation that a TPU lacks, and needs no libtpu."""
     with platforms.as_on("tpu"):
         return _for_tpu(abstract_step(config))
 

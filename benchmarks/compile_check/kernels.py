@@ -15,7 +15,7 @@ _OPERATION = re.compile(r" = (?:\(.*?\)|\S+) ([a-z][\w-]*)\(")
 
 
 def count_kernels(program: str, steps_a_block: int) -> tuple[float, int]:
-    """The kernels of one step, and its loops of unknown length, whose bodies count once.
+    """Returns the kernels of one step, and its loops of unknown length, whose bodies count once.
 
     A loop counts times its trips, and a choice as its largest branch. Batches are drawn for a block of steps at once,
     and a step has its share of that. What a call does once, around its blocks, is left out.
@@ -37,7 +37,8 @@ def count_kernels(program: str, steps_a_block: int) -> tuple[float, int]:
         return " while(" in line and f'/{STEPS_SCOPE}/while"' in line
 
     def of_line(line: str) -> Counter:
-        operation = match[1] if (match := _OPERATION.search(line)) else ""
+        match = _OPERATION.search(line)
+        operation = match[1] if match else ""
         if operation == "conditional":
             branches = called(line, "branch_computations", "true_computation", "false_computation")
             return max(map(within, branches), key=lambda counts: counts["kernels"])

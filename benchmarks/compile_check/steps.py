@@ -58,8 +58,8 @@ class _R1Distill(Policy):
         return 0.0
 
     def prompts(self, board: Board, grids: jax.Array) -> jax.Array:
-        own = super().prompts(board, grids)
-        return jnp.pad(own, ((0, 0), (_PROMPT_TOKENS - own.shape[1], 0)), constant_values=PAD_ID)
+        prompts = super().prompts(board, grids)
+        return jnp.pad(prompts, ((0, 0), (_PROMPT_TOKENS - prompts.shape[1], 0)), constant_values=PAD_ID)
 
 
 def abstract_step(config: Config) -> Step:

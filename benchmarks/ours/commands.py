@@ -25,7 +25,7 @@ def check(repeats: int) -> Result:
 
 
 def read(repeats: int) -> Result:
-    """Records a second, from a file to the table that training and `eval` use."""
+    """Measures records a second, from a file to the table that training and `eval` use."""
     _run(_generate(_MANY))
     from maze_jax.world.data.dataset import load_dataset
 
@@ -33,7 +33,7 @@ def read(repeats: int) -> Result:
 
 
 def start_up(repeats: int) -> Result:
-    """Seconds, of which the main job's ten steps are a negligible part."""
+    """Measures the seconds to start, of which the main job's ten steps are a negligible part."""
     first, second = (_run(["--config=configs/seq.py", "--config.steps=10", f"--workdir={name}"])[0] for name in "ab")
     return {
         "help_seconds": summarise([_run(["--help"])[0] for _ in range(repeats)])["median"],
@@ -50,7 +50,7 @@ def _generate(count: int) -> list[str]:
 
 
 def _slope(commands: list[list[str]], repeats: int) -> Result:
-    """Records a second beyond the start-up, from the difference between a short and a long command."""
+    """Measures records a second beyond the start-up, from the difference between a short and a long command."""
     cold = _run(commands[0])[0]
     few, many = zip(*([_run(words) for words in commands] for _ in range(repeats)), strict=True)
     seconds = [summarise([run[0] for run in runs])["median"] for runs in (few, many)]
@@ -64,7 +64,7 @@ def _slope(commands: list[list[str]], repeats: int) -> Result:
 
 
 def _run(words: list[str], expected_status: int = 0) -> tuple[float, float]:
-    """Its seconds and its peak memory."""
+    """Runs a command, and returns its seconds and its peak memory."""
     environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": str(Path("cache").resolve())}
     began = time.perf_counter()
     process = subprocess.Popen([sys.executable, "-m", "maze_jax.main", *words], env=environment)

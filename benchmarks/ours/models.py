@@ -47,7 +47,7 @@ class _Trainer:
 
 
 def train(config: str, overrides: dict[str, Any], repeats: int, profile: str | None = None) -> Result:
-    """Examples a second. Mix A's three groups take turns, so every call has as many steps of each."""
+    """Measures examples a second. Mix A's three groups take turns, so every call has as many steps of each."""
     trainer = _Trainer(config, overrides)
     flops = trainer.objective.flops_per_example()
     steps = 3 if jax.default_backend() == "cpu" and flops > 1e8 else 96
@@ -56,14 +56,14 @@ def train(config: str, overrides: dict[str, Any], repeats: int, profile: str | N
 
 
 def score(config: str, overrides: dict[str, Any], repeats: int, profile: str | None = None) -> Result:
-    """Records a second, with all that `eval` reports."""
+    """Measures records a second, with all that `eval` reports."""
     task = _task(config, overrides)
     weights = first_weights(task)
     return _measure_and_trace(lambda: task.evaluate(weights, "valid").records, repeats, profile)
 
 
 def draw(config: str, overrides: dict[str, Any], repeats: int) -> Result:
-    """Examples a second, generated and encoded as training does it."""
+    """Measures examples a second, generated and encoded as training does it."""
     task = _task(config, overrides)
     source = StreamSource(task.config)
     rows = WorldObjective.prefetch_steps * task.config.batch_size
@@ -93,7 +93,7 @@ def learn(config: str, overrides: dict[str, Any], seconds: float) -> Result:
 
 
 def matmul(precision: str, repeats: int) -> Result:
-    """FLOP/s of one large product: the most that XLA gets from this machine."""
+    """Measures the FLOP/s of one large product: the most that XLA gets from this machine."""
     side = 2048 if jax.default_backend() == "cpu" else 8192
     matrix = jax.random.normal(jax.random.key(0), (side, side), precision)
     product = jax.jit(without_rounding(jnp.dtype(precision))(jnp.matmul))

@@ -9,7 +9,10 @@ from maze_jax.env.stages import SCORED_STAGES
 
 
 def explorer_moves(repeats: int) -> Result:
-    """Milliseconds a move, over one generated maze of each scored stage. The game's own step is counted too."""
+    """Measures milliseconds a move, over one generated maze of each scored stage.
+
+    The game's own step is counted too.
+    """
     player = maze_jax.load_player("builtin:explorer")
     mazes = [chosen.maze for chosen in choose_mazes(count=len(SCORED_STAGES), split="valid")]
     maze_jax.play(mazes[::4], player)  # To compile.

@@ -13,7 +13,7 @@ from maze_jax.nn.spec import Parameters, without_rounding
 
 
 def sample(prompts: int, precision: str, repeats: int) -> Result:
-    """Completions a second, reading the prompts included."""
+    """Measures completions a second, reading the prompts included."""
     plan = decoder_spec(SMOLLM2, Options(jnp.dtype(precision)))
     random = np.random.default_rng(0)
     weights = {

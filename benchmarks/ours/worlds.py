@@ -25,7 +25,7 @@ _STAGE_POOL = 4096
 
 
 def steps(auto_reset: bool, repeats: int) -> Result:
-    """The pool has as many 10x10 mazes as there are players."""
+    """Measures steps a second, on a pool with as many 10x10 mazes as there are players."""
 
     def begin(keys: jax.Array) -> tuple[Any, Any]:
         env = maze_jax.MazeEnv.create(_pool(keys, "10x10-rivers"), auto_reset=auto_reset)
@@ -39,7 +39,10 @@ def steps(auto_reset: bool, repeats: int) -> Result:
 
 
 def hidden_steps(repeats: int) -> Result:
-    """With resets, on as many 8x8 mazes as there are players. Each step's features are kept, so they are computed."""
+    """Measures steps with resets, on as many 8x8 mazes as players.
+
+    Each step's features are kept, so they are computed.
+    """
 
     def begin(keys: jax.Array) -> tuple[Any, Any]:
         env = maze_jax.HiddenEnv.create(_pool(keys, "8x8-rivers"), max_steps=HIDDEN_BUDGET)
@@ -50,7 +53,7 @@ def hidden_steps(repeats: int) -> Result:
 
 
 def game_steps(repeats: int) -> Result:
-    """The same for the whole game: all twelve actions, on a pool of all stages, each maze with its own budget."""
+    """Measures steps of the whole game: all twelve actions, on a pool of all stages, each maze with its own budget."""
     use_each_core()
     pool = maze_jax.HiddenEnv.create(stage_mazes(list(STAGES), _STAGE_POOL))
 
@@ -67,7 +70,7 @@ def _observed_step(env: Any, held: Any, action: jax.Array, key: jax.Array) -> tu
 
 
 def stages(repeats: int) -> Result:
-    """Winnable mazes of the training split, each of a random one of all the stages."""
+    """Measures the drawing of winnable training mazes, each of a random stage."""
     stack = stack_settings(list(STAGES.values()))
 
     def draw(key: jax.Array) -> Any:
@@ -83,7 +86,7 @@ def _pool(keys: jax.Array, family: str) -> Any:
 
 
 def solved_mazes(repeats: int) -> Result:
-    """Of the training split, so a fifth of the carved mazes is thrown away."""
+    """Measures the drawing of training puzzles, for which a fifth of the carved mazes is thrown away."""
 
     def solved(key: jax.Array) -> Any:
         puzzle = draw_puzzle(key, (5, 5), Split.TRAIN)
@@ -101,7 +104,7 @@ def walks(family: str, repeats: int) -> Result:
 
 
 def answers(family: str, repeats: int) -> Result:
-    """The main job's model, untrained, scoring walks."""
+    """Measures the main job's model, untrained, as it scores walks."""
     config: Any = load_config("configs/seq.py")
     use_each_core(config.batch_size)
     predictor = Predictor(config)

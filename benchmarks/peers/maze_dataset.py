@@ -9,7 +9,7 @@ from benchmarks.timing import Result, measure
 
 
 def solved_mazes(repeats: int) -> Result:
-    """The better of one process, and one for each core."""
+    """Returns the better result of one process, and of one for each core."""
     cores = os.cpu_count() or 1
 
     def rate(processes: int) -> Result:

@@ -24,25 +24,25 @@ class _Enough(Exception):
 
 
 def train(checkout: str, settings: dict[str, Any], precision: str, repeats: int) -> Result:
-    """Examples a second in its own training loop, which a hook on the optimiser times and then stops."""
-    marks: list[float] = []
+    """Measures examples a second in its own training loop, which a hook on the optimiser times and then stops."""
+    times: list[float] = []
     steps = itertools.count()
 
-    def mark(*_: Any) -> None:
+    def note_time(*_: Any) -> None:
         if next(steps) % _STEPS_A_REPEAT == 0:
             if _DEVICE == "cuda":
                 torch.cuda.synchronize()
-            marks.append(time.perf_counter())
-        if len(marks) > repeats:
+            times.append(time.perf_counter())
+        if len(times) > repeats:
             raise _Enough
 
-    _run_training(checkout, settings, precision, mark)
+    _run_training(checkout, settings, precision, note_time)
     examples = _STEPS_A_REPEAT * settings["flags"]["batch-size"]
-    return summarise([examples / (later - earlier) for earlier, later in itertools.pairwise(marks)])
+    return summarise([examples / (later - earlier) for earlier, later in itertools.pairwise(times)])
 
 
 def score(checkout: str, settings: dict[str, Any], precision: str, repeats: int) -> Result:
-    """Records a second in its own evaluation, of the model that its training builds."""
+    """Measures records a second in its own evaluation, of the model that its training builds."""
     models: list[torch.nn.Module] = []
 
     def keep(module: torch.nn.Module, _: Any) -> None:

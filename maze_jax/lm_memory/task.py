@@ -184,7 +184,7 @@ class LmMemoryTask(Task[LmMemoryOptions]):
         return cast(Sequence[Mistake], evaluator.positions(most).mistakes)
 
     def answers_along(self, weights: Weights, scene: Scene) -> np.ndarray:
-        """Returns a grid for the start and each action, with the answer's probability on the cell that the model names."""
+        """Returns a grid for the start and each action, with the answer's probability on the cell that it names."""
         count = len(scene.cells)
         walks = take(POSITION.walk_in(scene.maze, parse_actions(scene.actions)), np.zeros(count, int))
         walks = walks.replace(length=np.arange(count, dtype=np.int32))
