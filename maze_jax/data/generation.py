@@ -21,9 +21,12 @@ from maze_jax.trees import take
 
 
 class RecordMaker:
+    """Makes a stream's records on all local devices, and turns them into lines."""
+
     def __init__(self, stream: NumberedStream, seed: int, split: Split) -> None:
         self._make = parallel.map_rows(lambda number: stream.for_writing(stream.numbered(seed, split, number)))
-        self._to_lines, self._chunk = stream.json_lines, stream.chunk * jax.local_device_count()
+        self._to_lines = stream.json_lines
+        self._chunk = stream.chunk * jax.local_device_count()
 
     def lines(self, numbers: range, bar: tqdm) -> Iterator[bytes]:
         def start(begin: int) -> object:
@@ -31,7 +34,8 @@ class RecordMaker:
 
         running = start(numbers.start)
         for begin in numbers[:: self._chunk]:
-            arrays, count = jax.device_get(running), min(self._chunk, numbers.stop - begin)
+            arrays = jax.device_get(running)
+            count = min(self._chunk, numbers.stop - begin)
             if begin + count < numbers.stop:
                 running = start(begin + count)  # The devices work on while the host writes.
             yield self._to_lines(take(arrays, slice(count)))
@@ -57,7 +61,7 @@ def write_file(maker: RecordMaker, out: epath.Path | IO[bytes], count: int, *, o
 
 
 def write_shards(maker: RecordMaker, target: ShardedSet, *, overwrite: bool) -> None:
-    """The hosts take the shards in turn, and keep each one that is there already."""
+    """Writes a set of shards. The hosts take them in turn, and keep each one that is there already."""
     with contextlib.ExitStack() as stack:
 
         def claim() -> tuple[bool, list[str]]:
@@ -69,11 +73,13 @@ def write_shards(maker: RecordMaker, target: ShardedSet, *, overwrite: bool) -> 
         replaces, recorded = cluster.on_leader(claim)
         shards = target.replacement() if replaces else target
         stack.enter_context(stop_at_once("whole shards are kept; to resume, repeat the command"))
-        hosts, checksums = jax.process_count(), []
-        own = range(jax.process_index(), len(shards), hosts)
-        bar = stack.enter_context(progress_bar(sum(len(shards.numbers(shard)) for shard in own), "record"))
+        hosts = jax.process_count()
+        checksums = []
+        host_shards = range(jax.process_index(), len(shards), hosts)
+        bar = stack.enter_context(progress_bar(sum(len(shards.numbers(shard)) for shard in host_shards), "record"))
         for first in range(0, len(shards), hosts):
-            shard, digest = first + jax.process_index(), bytes(32)
+            shard = first + jax.process_index()
+            digest = bytes(32)  # A host without a shard in this round still takes part in the exchange.
             if shard < len(shards):
                 if shards.path(shard).exists():
                     bar.update(len(shards.numbers(shard)))
@@ -81,6 +87,7 @@ def write_shards(maker: RecordMaker, target: ShardedSet, *, overwrite: bool) -> 
                     write_records(shards.path(shard), maker.lines(shards.numbers(shard), bar))
                 digest = bytes.fromhex(checksum(shards.path(shard)))
             checksums += [bytes(row.tolist()).hex() for row in cluster.gather(*digest)]
-        if changed := [shard for shard, earlier in enumerate(recorded) if earlier != checksums[shard]]:
+        changed = [shard for shard, earlier in enumerate(recorded) if earlier != checksums[shard]]
+        if changed:
             raise InputError(f"{shards.path(changed[0])} differs from the manifest; delete it, or add --overwrite")
         cluster.on_leader(lambda: (target.adopt if replaces else target.finish)(checksums[: len(shards)]))

@@ -22,25 +22,25 @@ class NumberedStream(Generic[R]):
 
     @property
     def chunk(self) -> int:
-        """How many records to make in one call."""
+        """The number of records to make in one call."""
         raise NotImplementedError
 
     def record(self, key: jax.Array, number: jax.Array, split: Split | jax.Array) -> R:
         raise NotImplementedError
 
     def for_writing(self, record: R) -> object:
-        """What the device hands to `json_lines`."""
+        """Returns what the device hands to `json_lines`."""
         return record
 
     def json_lines(self, batch: Tree) -> bytes:
         raise NotImplementedError
 
     def numbered(self, seed: jax.Array | int, split: Split | jax.Array, number: jax.Array) -> R:
-        """The record with this number in the set that a seed and a split define."""
+        """Returns the record with this number in the set that a seed and a split define."""
         return self.record(jax.random.fold_in(jax.random.fold_in(jax.random.key(seed), split), number), number, split)
 
     def batches(self, seed: int, split: Split, *, few: bool = False) -> Iterator[R]:
-        """That set, a chunk at a time, as NumPy arrays. For a `few` chunks, compiling is most of the time."""
+        """Yields that set a chunk at a time, as NumPy arrays. For a `few` chunks, compiling is most of the time."""
         make = _program(platforms.choices().fast_compile if few else ())
         for begin in itertools.count(0, self.chunk):
             numbers = np.arange(begin, begin + self.chunk, dtype=np.int32)

@@ -56,7 +56,7 @@ def is_leader() -> bool:
 
 
 def gather(*numbers: float) -> np.ndarray:
-    """Every process's numbers: [processes, numbers]."""
+    """Returns every process's numbers, as [processes, numbers]."""
     if jax.process_count() == 1:
         return np.array([numbers])
     return multihost_utils.process_allgather(np.array(numbers, np.int32))
@@ -72,6 +72,7 @@ def on_leader(action: Callable[[], T]) -> T:
             outcome["result"] = action()
         except MazeJaxError as error:
             outcome = {"error": str(error), "is_input": isinstance(error, InputError)}
+    # A broadcast needs one shape on all hosts. Powers of two keep the number of compiled programs small.
     message = np.frombuffer(json.dumps(outcome).encode(), np.uint8)
     padded = np.zeros(1 << int(gather(len(message))[0, 0]).bit_length(), np.int32)
     padded[: len(message)] = message

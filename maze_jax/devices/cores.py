@@ -22,7 +22,7 @@ _QUOTA = Path("/sys/fs/cgroup/cpu.max")  # A container sees all of its host's co
 
 
 def lay_out_cpu(configs: Sequence[Config]) -> None:
-    """As `use_each_core`, if that suits all the configs that this process will run."""
+    """Calls `use_each_core`, if that suits all the configs that this process will run."""
     if configs and all(config.runs_best_on_each_core for config in configs):
         use_each_core(math.gcd(*(config.batch_size // config.microbatches for config in configs)))
 
@@ -61,7 +61,7 @@ def usable_cores() -> int:
 
 
 def device_count(cores: int, batch_size: int) -> int:
-    """The most that divide the batch, or one if that would leave over half the cores idle."""
+    """Returns the most devices that divide the batch, or one if that would leave over half the cores idle."""
     most = max(count for count in range(1, cores + 1) if batch_size % count == 0)
     return most if 2 * most >= cores else 1
 

@@ -10,7 +10,7 @@ from maze_jax.config.schema import Config
 from maze_jax.errors import InputError
 from maze_jax.nn.spec import Shapes
 
-_COPIES = 3  # Of what trains: itself, its gradient and a moment.
+_COPIES = 3  # A trainable array has a gradient and at least one moment.
 
 
 def check_weights_fit(config: Config, shapes: Shapes, trainable: Iterable[str]) -> None:
@@ -27,13 +27,15 @@ def check_weights_fit(config: Config, shapes: Shapes, trainable: Iterable[str]) 
 
 
 def check_batch_fits(config: Config, row_bytes: int) -> None:
-    """`row_bytes` is what a device holds at once for each of its rows of the batch."""
+    """Refuses a batch that is too large. `row_bytes` is what a device holds at once for each of its rows of the batch."""
     _check(config.batch_size // jax.device_count() * row_bytes, f"config.batch_size ({config.batch_size:,})")
 
 
 def _check(needed: int, subject: str) -> None:
     host = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // jax.local_device_count()
-    if needed > (limit := (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit") or host):
+    statistics = jax.local_devices()[0].memory_stats() or {}
+    limit = statistics.get("bytes_limit") or host
+    if needed > limit:
         raise InputError(
             f"{subject} needs over {needed / 2**30:,.1f} GiB on each device, which has {limit / 2**30:,.1f}"
         )

@@ -8,7 +8,7 @@ from maze_jax.devices import cluster
 
 
 def progress_bar(total: int | None, unit: str, *, initial: int = 0, delay: float = 0) -> tqdm:
-    """Drawn by process 0 alone, and seldom where standard error is a log file."""
+    """Returns a bar that process 0 alone draws, and seldom where standard error is a log file."""
     return tqdm(
         total=total,
         initial=initial,

@@ -43,34 +43,36 @@ def any_in(tree: object) -> bool:
 
 
 def axes(tree: object) -> Tree:
-    """The tree's axes for `pmap`."""
+    """Returns the tree's axes for `pmap`."""
     return jax.tree.map(lambda node: 0 if is_shard(node) else None, tree, is_leaf=is_shard)
 
 
 def shardings(tree: object) -> Tree:
-    """Where each node belongs on this host's devices."""
+    """Returns where each node belongs on this host's devices."""
     return jax.tree.map(lambda node: parallel.local_sharding(split=is_shard(node)), tree, is_leaf=is_shard)
 
 
 def shapes(tree: Tree) -> Tree:
-    """Those of the whole arrays."""
+    """Returns the shapes of the whole arrays."""
     return map_nodes(Shard, lambda shard: jax.ShapeDtypeStruct(shard.shape, shard.part.dtype), tree)
 
 
 def scatter(tree: T) -> T:
-    """From the host to the devices. The values of dictionaries are cut up, and the rest, such as counts, replicated."""
+    """Puts a tree on the devices. The values of dictionaries are cut up, and the rest, such as counts, is replicated."""
 
     def place(path: tuple, array: Tree) -> Tree:
         if not isinstance(path[-1], jax.tree_util.DictKey):
             return parallel.replicate(array)
-        own = parallel.host_rows(jax.device_count())
-        return Shard(parallel.distribute(_cut(np.asarray(array))[own.start : own.stop]), np.shape(array))
+        hosts_parts = parallel.host_rows(jax.device_count())
+        return Shard(
+            parallel.distribute(_cut(np.asarray(array))[hosts_parts.start : hosts_parts.stop]), np.shape(array)
+        )
 
     return jax.tree.map_with_path(place, tree)
 
 
 def fetch(tree: T, *, keeps: bool = True) -> T:
-    """Whole NumPy arrays, which a later call cannot donate. Every process must ask, even one that `keeps` none."""
+    """Returns whole NumPy arrays, which no call can donate. Every process must ask, even one that `keeps` none."""
 
     def fetched(node: Tree) -> np.ndarray | None:
         array = node.joined(parallel.collect(node.part)) if is_shard(node) else node
@@ -83,21 +85,23 @@ def fetch(tree: T, *, keeps: bool = True) -> T:
 
 
 def whole(tree: Tree) -> Tree:
-    """The gradient of a gathered array is a shard again, and is summed over the devices already."""
+    """Gathers the shards. The gradient of the result is a shard again, and is summed over the devices already."""
     return map_nodes(Shard, lambda shard: shard.joined(jax.lax.all_gather(shard.part, parallel.AXIS)), tree)
 
 
 def held_like(like: Tree, array: jax.Array) -> Tree:
-    """This device's part of a whole array, if `like` is a shard."""
+    """Returns this device's part of a whole array, if `like` is a shard."""
     return like.replace(part=_cut(array)[jax.lax.axis_index(parallel.AXIS)]) if is_shard(like) else array
 
 
 def norm(tree: Tree) -> jax.Array:
-    """The Euclidean norm of all values, of a tree that is all shards or has none."""
+    """Returns the Euclidean norm of all values of a tree that is all shards or has none."""
     squares = optax.tree.norm(tree, squared=True)
     return jnp.sqrt(parallel.total(squares) if any_in(tree) else squares)
 
 
 def _cut(array: Tree) -> Tree:
-    padded = (np if isinstance(array, np.ndarray) else jnp).pad(array.ravel(), (0, -array.size % jax.device_count()))
+    """Returns [devices, values]. An array on the host stays there."""
+    library = np if isinstance(array, np.ndarray) else jnp
+    padded = library.pad(array.ravel(), (0, -array.size % jax.device_count()))
     return padded.reshape(jax.device_count(), -1)

@@ -41,32 +41,32 @@ def is_code_trusted() -> bool:
 def claim(folder: epath.Path, names: Sequence[str]) -> str:
     """Records that this user is training the folder's run with the named code. Returns the run's new id."""
     run_id = uuid.uuid4().hex
-    files = [mark for file in _files(names) for mark in _file_marks(file)]
+    files = [identity for file in _files(names) for identity in _file_identities(file)]
     try:
-        write_json(_record_file(run_id), {"folder": _folder_marks(folder), "names": list(names), "files": files})
+        write_json(_record_file(run_id), {"folder": _folder_identities(folder), "names": list(names), "files": files})
     except MazeJaxError as error:
         logging.warning("Opening this run will need --trust_code, since it cannot be recorded as yours: %s.", error)
     return run_id
 
 
 def doubt(folder: epath.Path, run_id: object, names: Sequence[str]) -> str | None:
-    """Why the named code may not be this user's own choice for the run, or None if it is."""
+    """Returns why the named code may not be this user's own choice for the run, or None if it is."""
     try:
         record = json.loads(_record_file(run_id).read_text())
     except (OSError, ValueError):
         return "there is no record that you trained this run on this machine"
-    if set(record["folder"]).isdisjoint(_folder_marks(folder)):
+    if set(record["folder"]).isdisjoint(_folder_identities(folder)):
         return "it is not the folder that you trained"
     if not set(names) <= set(record["names"]):
         return "you trained it with other code"
     for file in _files(names):
-        if set(record["files"]).isdisjoint(_file_marks(file)):
+        if set(record["files"]).isdisjoint(_file_identities(file)):
             return f"{file} is not the file that you trained it with"
     return None
 
 
 def describe(name: str) -> str:
-    """The name, with the files that importing it would run."""
+    """Returns the name, with the files that importing it would run."""
     files = " and ".join(map(str, code_files(name)))
     return f"{name} ({files})" if files else name
 
@@ -78,11 +78,11 @@ def _record_file(run_id: object) -> epath.Path:
 
 
 def _files(names: Sequence[str]) -> list[Path]:
-    """`__main__` is the program that is running already."""
+    """Returns the files that the names would run. `__main__` is the program that is running already."""
     return [file for name in names if not name.startswith("__main__:") for file in code_files(name) if file.is_file()]
 
 
-def _folder_marks(folder: epath.Path) -> list[str]:
+def _folder_identities(folder: epath.Path) -> list[str]:
     """A folder keeps one of these when it is renamed or its disk is mounted anew. A copy has neither."""
     if is_remote(folder):
         return [str(folder)]
@@ -90,6 +90,6 @@ def _folder_marks(folder: epath.Path) -> list[str]:
     return [os.path.realpath(folder), f"inode {status.st_dev}:{status.st_ino}"]
 
 
-def _file_marks(file: Path) -> list[str]:
+def _file_identities(file: Path) -> list[str]:
     """A file keeps one of these when it is edited or moved. Another file of the same name has neither."""
     return [os.path.realpath(file), checksum(epath.Path(file))]

@@ -20,7 +20,7 @@ _TOLERANCE_ACROSS_PLATFORMS = 5e-2  # A model may ask for bfloat16, which each p
 
 
 def take_fingerprint(task: Task, weights: Weights) -> Arrays:
-    """Empty for a built-in model."""
+    """Returns the arrays to store, or none for a built-in model."""
     probe = task.code_probe
     if probe is None:
         return {}
@@ -31,7 +31,7 @@ def take_fingerprint(task: Task, weights: Weights) -> Arrays:
 
 
 def check_fingerprint(task: Task, weights: Weights, fingerprint: Arrays | None, folder: epath.Path) -> None:
-    """`weights` are the last ones of the checkpoint that holds the fingerprint, which an older one lacks."""
+    """Refuses changed code. `weights` are the last ones of the checkpoint, and an old one has no fingerprint."""
     probe = task.code_probe if fingerprint else None
     if probe is None or fingerprint is None:
         return

@@ -17,7 +17,7 @@ class Packed(struct.PyTreeNode):
 
 
 def pack(tree: Tree) -> Tree:
-    """With a `Packed` for each dictionary of arrays."""
+    """Replaces each dictionary of arrays by a `Packed`."""
 
     def packed(arrays: dict[str, jax.Array]) -> Packed:
         shapes = tuple((name, arrays[name].shape) for name in sorted(arrays))

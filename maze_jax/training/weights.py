@@ -17,7 +17,8 @@ def first_weights(task: Task) -> Weights:
 
 def keep_start(task: Task, weights: Weights, folder: epath.Path) -> None:
     """Stores what cannot be made again, in place of what an attempt that saved nothing else has left."""
-    for name, arrays in (("frozen", weights.frozen), ("first", weights.trainable if task.borrows_start else {})):
+    groups = {"frozen": weights.frozen, "first": weights.trainable if task.borrows_start else {}}
+    for name, arrays in groups.items():
         Checkpoints(folder, name=name).replace(Checkpoint(0, {name: arrays}, {}) if arrays else None)
 
 
@@ -31,7 +32,9 @@ def load_frozen(folder: epath.Path, beside: Checkpoint | None = None) -> Paramet
 def check_shapes(task: Task, weights: Weights, folder: epath.Path) -> None:
     stored = {name: array.shape for name, array in (weights.frozen | weights.trainable).items()}
     wanted = {name: like.shape for name, like in task.shapes().items()}
-    for name in [*wanted, *weights.trainable] if wanted else ():
+    if not wanted:  # The task does not say.
+        return
+    for name in [*wanted, *weights.trainable]:
         if stored.get(name) != wanted.get(name):
             raise InputError(
                 f"the run.json of {folder} does not fit its checkpoint, or the model's code has changed: "

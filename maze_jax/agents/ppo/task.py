@@ -4,6 +4,7 @@ import dataclasses
 import functools
 from typing import NamedTuple
 
+import chex
 import jax
 import jax.numpy as jnp
 import optax
@@ -83,6 +84,7 @@ class PpoObjective(Objective[Episode]):
         logits, value = jax.vmap(lambda inputs: jax.lax.scan(advance_memory, network.blank_memory(), inputs)[1])(
             steps.inputs
         )
+        chex.assert_equal_shape([value, steps.value, batch.advantage])
         log_probabilities = log_policy(logits, steps.listed)
         chosen = jnp.sum(log_probabilities * jax.nn.one_hot(steps.action, logits.shape[-1]), -1)
         ratio = jnp.exp(chosen - steps.log_probability)

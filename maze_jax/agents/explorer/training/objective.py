@@ -7,6 +7,7 @@ Shapes: T steps, S moments, C cells of the canvas, Q cells asked about, A action
 import dataclasses
 from typing import NamedTuple
 
+import chex
 import jax
 import jax.numpy as jnp
 import optax
@@ -89,6 +90,7 @@ class ExplorerObjective(Objective[Lesson]):
         )
 
         truth = moments.labels
+        chex.assert_equal_shape([predicted.gain, truth.gain, moments.asked])
         losses = {
             "sentence_loss": _cross_entropy(predicted.sentence, truth.sentence),
             "cell_loss": _cross_entropy(predicted.next_cell, truth.next_cell),
