@@ -27,7 +27,7 @@ def check_weights_fit(config: Config, shapes: Shapes, trainable: Iterable[str]) 
 
 
 def check_batch_fits(config: Config, row_bytes: int) -> None:
-    """Refuses a batch that is too large. `row_bytes` is what a device holds at once for each of its rows of the batch."""
+    """Refuses a batch that is too large. `row_bytes` is what a device holds at once for each of its rows."""
     _check(config.batch_size // jax.device_count() * row_bytes, f"config.batch_size ({config.batch_size:,})")
 
 

@@ -58,7 +58,7 @@ def shapes(tree: Tree) -> Tree:
 
 
 def scatter(tree: T) -> T:
-    """Puts a tree on the devices. The values of dictionaries are cut up, and the rest, such as counts, is replicated."""
+    """Puts a tree on the devices. The values of dictionaries are cut up, and counts are replicated."""
 
     def place(path: tuple, array: Tree) -> Tree:
         if not isinstance(path[-1], jax.tree_util.DictKey):
