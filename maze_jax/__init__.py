@@ -8,11 +8,11 @@ from maze_jax.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from maze_jax.alphamaze.own_reward import PosedMaze
+    from maze_jax.api.comparing import report
     from maze_jax.api.importing import import_run
     from maze_jax.api.mazes import generate_maze, read_mazes
     from maze_jax.api.playing import load_player, play
     from maze_jax.api.records import audit, check, generate_records, score_predictions, write_suite
-    from maze_jax.api.reports import report
     from maze_jax.api.run import Run, load_run
     from maze_jax.api.showing import show
     from maze_jax.api.sweeping import sweep
@@ -87,7 +87,7 @@ _MODULES = {
     "api.training": "dry_run train",
     "api.sweeping": "sweep",
     "api.records": "audit check generate_records score_predictions write_suite",
-    "api.reports": "report",
+    "api.comparing": "report",
     "api.showing": "show",
     "api.importing": "import_run",
     "alphamaze.own_reward": "PosedMaze",

@@ -198,9 +198,11 @@ def score_predictions(
     from maze_jax.world.answers import format_for
     from maze_jax.world.data.dataset import make_dataset
     from maze_jax.world.scores.predictions import score_walk_answers
+    from maze_jax.world.simulators import simulator_for
 
-    answers = format_for("text" if "trace" in fields else "seq", foreign=foreign)
-    dataset = make_dataset(itertools.chain([first], found), answers, depth=options.depth, needs_maps=False)
+    answers = format_for("text" if "trace" in fields else "seq")
+    simulator = simulator_for(foreign=foreign)
+    dataset = make_dataset(itertools.chain([first], found), answers, simulator, depth=options.depth, needs_maps=False)
     return score_walk_answers(lines, dataset, mistakes=mistakes)
 
 

@@ -35,7 +35,7 @@ if TYPE_CHECKING:
     from maze_jax.alphamaze.scores import Solution
     from maze_jax.world.analysis.interventions import InterventionReport
     from maze_jax.world.analysis.probes import ProbeReport
-    from maze_jax.world.playing.reports import PlayReport
+    from maze_jax.world.playing.outcomes import PlayReport
 
 T = TypeVar("T")
 Data = Source | Iterable[Source]

@@ -80,7 +80,7 @@ def show(
         return game_scene(run._load() if run else player, given, moves, options, trust_code=trust_code)
     task, parameters = world_model(run._load(), "show") if run else (None, {})
     if task:
-        task.check_knows_rules("show")
+        task.simulator.require_rules("show")
     if maze is None:
         from maze_jax.world.analysis.showing import generated_walk
 

@@ -19,7 +19,7 @@ from maze_jax.io.reader import Source, as_sources
 from maze_jax.trees import take
 from maze_jax.world.data.family_mazes import family_mazes, open_whole
 from maze_jax.world.data.maze_files import MAX_POOL_CELLS, find_mazes
-from maze_jax.world.data.stage_worlds import StageFamily
+from maze_jax.world.data.own_worlds import StageFamily
 
 _USUAL_COUNT = 100
 _DRAWS_A_MAZE = 4

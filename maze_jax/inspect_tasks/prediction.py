@@ -27,7 +27,6 @@ from maze_jax.world.data.dataset import WalkDataset, make_dataset
 from maze_jax.world.data.jsonl import record_fields
 from maze_jax.world.data.walks import walk_layouts
 from maze_jax.world.scores.metrics import score_answers
-from maze_jax.world.scores.statistics import warn_of_wrong_labels
 
 Names = str | Sequence[str] | None
 _FAMILIES = {"seq": "3x3-keys,4x4-keys,3x4-rivers", "per_step": "3x3-keys,4x4-keys,3x4-rivers", "text": "3x3-keys"}
@@ -177,5 +176,5 @@ def _walks(kind: str, data: Names, depth: int | None = None, **generator: Any) -
     else:
         sources = as_sources(data)
     dataset = make_dataset(objects(sources), format_for(kind), depth=depth)
-    warn_of_wrong_labels(dataset)
+    dataset.warn_of_wrong_labels()
     return dataset

@@ -24,7 +24,7 @@ from maze_jax.world.data.dataset import WalkDataset
 from maze_jax.world.data.walks import Walk, ends_outside, in_chunks, walk_fingerprints, walk_layouts
 from maze_jax.world.scores.metrics import summarise_answers
 from maze_jax.world.scores.mistakes import wrong_records
-from maze_jax.world.scores.reports import PositionScores
+from maze_jax.world.scores.world_scores import PositionScores
 
 CELL = re.compile(r"(?:<POS>)?\((-?[0-9]+), (-?[0-9]+)\)(?:</POS>)?")
 _facts_of = jax.jit(jax.vmap(facts_of))

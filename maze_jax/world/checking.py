@@ -2,7 +2,7 @@
 
 import functools
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import jax
 import numpy as np
@@ -14,24 +14,28 @@ from maze_jax.scoring.checker import AuditReport, RecordKind, Replayed, padded_r
 from maze_jax.scoring.overlap import Fingerprint, overlap
 from maze_jax.text.sentences import ABSENT, SENTENCES, UNKNOWN, WIN_SENTENCE, position_text
 from maze_jax.trees import take
-from maze_jax.world.answers import FOREIGN, format_of
+from maze_jax.world.answers import POSITION, format_of
 from maze_jax.world.data.dataset import make_dataset
 from maze_jax.world.data.records import Record, parse_record
 from maze_jax.world.data.stacking import parse_each_size, stack_records
-from maze_jax.world.data.walks import Shape, walk_fingerprints
-from maze_jax.world.scores.statistics import mislabelled, true_walks
+from maze_jax.world.data.walks import Shape, Walk, walk_fingerprints
+from maze_jax.world.replay import mislabelled, true_walks
+from maze_jax.world.simulators import FOREIGN
 
 
 def _replay(places: Sequence[Place], records: Sequence[Record]) -> Iterator[Replayed]:
+    """Replays a chunk of records, and yields the problems of each group of like ones."""
     buckets: dict[tuple[bool, Shape], list[int]] = defaultdict(list)
     kinds = [(record.has_map, record.is_trace, record.map.size, len(record.actions)) for record in records]
     for (has_map, is_trace, size, actions), rows in rows_by(kinds).items():
         if has_map:
+            # Shapes are rounded up, so that few programs are compiled.
             buckets[is_trace, Shape(round_up(size[0]), round_up(size[1]), round_up(actions, 8))] += rows
         else:
             problems = {row: _mapless_problem(records[row]) for row in rows}
-            found = [(row, problem) for row, problem in problems.items() if problem]
-            yield Replayed(found, map(_refuse_fingerprint, [places[rows[0]]]))  # Only `audit` looks at those.
+            # The refusal is lazy, since only `audit` looks at the fingerprints.
+            yield Replayed(_found(problems), map(_refuse_fingerprint, [places[rows[0]]]))
+
     try:
         stacks = [
             stack_records([places[row] for row in rows], [records[row] for row in rows], shape)
@@ -40,33 +44,39 @@ def _replay(places: Sequence[Place], records: Sequence[Record]) -> Iterator[Repl
     except InputError:
         parse_each_size(places, records)  # Another stack may hold an earlier fault.
         raise
-    for ((is_trace, shape), rows), walks in zip(buckets.items(), stacks, strict=True):
-        answers, padded = (
-            format_of(records[rows[0]]),
-            take(walks, padded_rows(len(rows), shape.rows * shape.columns + shape.actions)),
-        )
-        true = true_walks(padded, answers)
-        if is_trace:
-            wrong = mislabelled(padded, true, answers)
-            problems = {row: _trace_problem(records[row], true.sentences[at], wrong[at]) for at, row in enumerate(rows)}
-        else:
-            wrong = np.any(padded.position != true.position, 1)[: len(rows)]
-            problems = {
-                rows[at]: _position_problem(records[rows[at]], true.position[at]) for at in np.flatnonzero(wrong)
-            }
-        yield Replayed([(row, problem) for row, problem in problems.items() if problem], walk_fingerprints(walks))
+    for rows, walks in zip(buckets.values(), stacks, strict=True):
+        problems = _label_problems(walks, [records[row] for row in rows])
+        yield Replayed(_found({rows[at]: problem for at, problem in problems.items()}), walk_fingerprints(walks))
+
+
+def _label_problems(walks: Walk, records: Sequence[Record]) -> dict[int, str | None]:
+    """Returns, by row, what is wrong with the answers of records that are all of one kind."""
+    answers = format_of(records[0])
+    rows, columns = walks.maze.canvas
+    padded = take(walks, padded_rows(len(records), rows * columns + walks.actions.shape[1]))
+    true = true_walks(padded, answers)
+    if answers.is_trace:
+        wrong = mislabelled(padded, true, answers)
+        return {row: _trace_problem(record, true.sentences[row], wrong[row]) for row, record in enumerate(records)}
+    wrong = np.any(padded.position != true.position, 1)[: len(records)]
+    return {row: _position_problem(records[row], true.position[row]) for row in np.flatnonzero(wrong).tolist()}
+
+
+def _found(problems: Mapping[int, str | None]) -> list[tuple[int, str]]:
+    return [(row, problem) for row, problem in problems.items() if problem]
 
 
 def audit_foreign_records(train: Sequence[Source], valid: Sequence[Source]) -> AuditReport:
-    """Their overlap. Their labels cannot be checked."""
-    sides = (make_dataset(objects(side), FOREIGN, needs_targets=False).walks for side in (train, valid))
+    """Counts the overlap of two sets of another simulator's records, whose labels cannot be checked."""
+    sides = (make_dataset(objects(side), POSITION, FOREIGN, needs_targets=False).walks for side in (train, valid))
     counts = overlap(*map(walk_fingerprints, sides))
     return AuditReport(**counts.to_dict(), label_errors=None, train_label_errors=None, first_label_errors=[])
 
 
 def _position_problem(record: Record, true: Iterable[int]) -> str | None:
-    given = record.position
-    return given and f"the target is {position_text(given)}, but the environment gives {position_text(true)}"
+    if record.position is None:
+        return None
+    return f"the target is {position_text(record.position)}, but the environment gives {position_text(true)}"
 
 
 def _trace_problem(record: Record, true: jax.Array, is_wrong: bool) -> str | None:
@@ -80,7 +90,7 @@ def _trace_problem(record: Record, true: jax.Array, is_wrong: bool) -> str | Non
 
 
 def _mapless_problem(record: Record) -> str | None:
-    """Without the maze, a trace can be held only to the game's words."""
+    # Without the maze, a trace can be held only to the game's words.
     sentences = list(record.sentences or ())
     if UNKNOWN in sentences:
         return f"the game never prints the sentence of action {sentences.index(UNKNOWN) + 1}"

@@ -24,7 +24,10 @@ _SMALLEST_PROBABILITY = 1e-30
 
 
 class WorldProbe:
-    """`as_memory` is for a language model's memory: it uses only the frames, and its weights begin with `memory.`."""
+    """Runs a user's model on a few stored examples, whose outputs change if its code does.
+
+    `as_memory` is for a language model's memory, of which only the frames are used. Its weights begin with `memory.`.
+    """
 
     def __init__(self, predictor: Predictor, dataset: Callable[[], WalkDataset], *, as_memory: bool = False) -> None:
         self.name = predictor.config.model.name

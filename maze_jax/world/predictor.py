@@ -17,21 +17,23 @@ from maze_jax.config.world import WorldConfig
 from maze_jax.devices.batching import Group, map_batches
 from maze_jax.devices.parallel import RowMap
 from maze_jax.errors import InputError
+from maze_jax.io.reader import Objects
 from maze_jax.models import PointerModel, WorldModel, model_class
 from maze_jax.models.loading import model_spec
 from maze_jax.models.sentence import SentenceModel
-from maze_jax.models.tokens import PAD, Example
+from maze_jax.models.tokens import PAD
 from maze_jax.nn.spec import Parameters, compute_dtype, count_values, in_precision
 from maze_jax.text.sentences import ABSENT
 from maze_jax.trees import Array, take
-from maze_jax.world.answers import format_for
+from maze_jax.world.answers import Encoder, format_for
 from maze_jax.world.data import lengths
 from maze_jax.world.data.buckets import bucket_walks
-from maze_jax.world.data.dataset import WalkDataset
+from maze_jax.world.data.dataset import WalkDataset, make_dataset
 from maze_jax.world.data.walks import Shape, Walk, crop, ends_outside
 from maze_jax.world.scores.metrics import ExampleMetrics, score_answers, summarise_metrics
 from maze_jax.world.scores.mistakes import wrong_records
-from maze_jax.world.scores.reports import WorldScores
+from maze_jax.world.scores.world_scores import WorldScores
+from maze_jax.world.simulators import simulator_for
 
 # A function of a model, one walk, its row of any further arrays, and its answers' budget.
 PerWalk = Callable[..., Tree]
@@ -44,12 +46,14 @@ class Predictor:
     def __init__(self, config: WorldConfig, context: str | None = None) -> None:
         self.config = config
         self.context = context or config.data.context
-        self.answers = format_for(config.task, foreign=config.data.foreign)
+        self.answers = format_for(config.task)
+        self.simulator = simulator_for(foreign=config.data.foreign)
         self._kind = model_class(config.model.name)
         self.spec = model_spec(config)
         self._outline = self.spec.bind(self.spec.shapes)  # Without arrays, for what it says of its sizes.
         self._points = config.readout == "pointer" or issubclass(self._kind, PointerModel)
         self._chooses = self._points or issubclass(self._kind, SentenceModel)  # One prediction, not one a byte.
+        self.encode = Encoder(self.answers, self.context, config.data.reveal_map, self._points)
         self._programs: dict[tuple, RowMap] = {}
 
     @property
@@ -57,17 +61,17 @@ class Predictor:
         """Whether the model is given no map at all."""
         return self.context == "start" and not self.config.reveals_map
 
-    def encode(self, walk: Walk, budget: int = 0, has_map: jax.Array | None = None) -> Example:
-        """Unless `has_map` says otherwise, a run on mixed contexts gets the harder one, without the map."""
-        data = self.config.data
-        walk = self._within_reach(walk)
-        return self.answers.encode(walk, budget, self.context == "map" if has_map is None else has_map, data.reveal_map)
-
-    def _within_reach(self, walks: Walk) -> Walk:
-        """A pointer cannot name the cell beyond the exit, so its answer to a win is the exit's cell."""
-        if not self._points:
-            return walks
-        return walks.replace(position=walks.position.clip(0, walks.maze.size - 1))
+    def read(self, found: Objects, *, depth: int | None = None, needs_targets: bool = True) -> WalkDataset:
+        """Parses JSON objects into a dataset, and refuses them unless the model can take every one."""
+        return make_dataset(
+            found,
+            self.answers,
+            self.simulator,
+            depth=depth,
+            needs_targets=needs_targets,
+            needs_maps=not self.is_blind,
+            check=self.check_dataset,
+        )
 
     def check_families(self, families: Sequence[Family]) -> None:
         """Refuses families whose longest possible walk the model could not take whole."""
@@ -167,7 +171,7 @@ class Predictor:
         except NotImplementedError:
             logging.warning("%s has no decode, so nothing checks what its score calls correct.", name)
             return
-        truths = self.answers.texts(self._within_reach(walks))
+        truths = self.answers.texts(self.encode.within_reach(walks))
         differences = {
             (int(row), step): f"score says {'correct' if claimed else 'wrong'}, but decode gives {ours!r} for {true!r}"
             for row, own, truth in zip(rows, answers, truths, strict=True)

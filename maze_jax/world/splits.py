@@ -21,15 +21,13 @@ from maze_jax.reporting.reports import GIVEN
 from maze_jax.scoring.leaks import warn_of_overlap
 from maze_jax.training.result import split_to_score
 from maze_jax.trees import take
-from maze_jax.world.answers.position import needs_our_rules
-from maze_jax.world.data.dataset import WalkDataset, check_set_fits, load_dataset, make_dataset
+from maze_jax.world.data.dataset import WalkDataset, check_set_fits, make_dataset
 from maze_jax.world.data.own_worlds import digests_of, open_families, open_pinned_world, pins_of
 from maze_jax.world.data.sources import files_for, generated_dataset, hold_out
 from maze_jax.world.data.stream import GENERATOR_VERSION, Stream
 from maze_jax.world.data.walks import Walk, layout_splits, walk_fingerprints
 from maze_jax.world.predictor import Predictor
 from maze_jax.world.scores.seen import TrainedLayouts
-from maze_jax.world.scores.statistics import warn_of_wrong_labels
 
 _COUNT = "--count, or config.data.eval_size"
 
@@ -108,7 +106,7 @@ class WalkSplits(Splits[WalkDataset]):
                 self._check_generated(families, data.eval_size, "config.data.eval_size")
         for loaded in map(self.from_files, from_files):
             assert loaded is not None
-            warn_of_wrong_labels(loaded.records)
+            loaded.records.warn_of_wrong_labels()
         if "train" not in from_files and data.train_shards:
             reason = f"{data.root} lacks the released shards" if data.root else "No --config.data.root was given"
             logging.warning("%s, so this run generates sets of the same size. It is not a reproduction.", reason)
@@ -180,7 +178,7 @@ class WalkSplits(Splits[WalkDataset]):
         else:
             chosen = self.eval_set(split_to_score(options.split, self.provenance))
         if not chosen.is_generated:
-            warn_of_wrong_labels(chosen.dataset)
+            chosen.dataset.warn_of_wrong_labels()
         return chosen
 
     def longest_walks(self, split: Split, options: WalkOptions) -> Walk:
@@ -198,8 +196,7 @@ class WalkSplits(Splits[WalkDataset]):
         return find_files(files_for(self.config, "train" if self._is_part_of_training(split) else split))
 
     def from_files(self, split: SplitName) -> LoadedSplit[WalkDataset] | None:
-        data = self.config.data
-        if split == "test" and data.foreign and not data.test_files:
+        if split == "test" and not (self.config.data.test_files or self.predictor.simulator.generates_mazes):
             # No test set can be generated. `has_test_split` knows this case by the two equal digests.
             split = "valid"
         return super().from_files(split)
@@ -215,20 +212,16 @@ class WalkSplits(Splits[WalkDataset]):
         if depth == self.depth:
             return self.read_checked(files)
         # At another depth the records serve only to compare a digest, so the model need not fit them.
-        return load_dataset(files, self.predictor.answers, depth)
+        return make_dataset(
+            objects(files), self.predictor.answers, self.predictor.simulator, depth=depth, needs_maps=False
+        )
 
     def digest(self, records: WalkDataset) -> str:
         return records.digest()
 
     def read_checked(self, sources: Sequence[Source]) -> WalkDataset:
         """Returns the records, with traces cut at the depth. It refuses them unless the model can take every one."""
-        return make_dataset(
-            self._read_objects(sources),
-            self.predictor.answers,
-            depth=self.depth,
-            needs_maps=not self.predictor.is_blind,
-            check=self.predictor.check_dataset,
-        )
+        return self.predictor.read(self._read_objects(sources), depth=self.depth)
 
     def _is_part_of_training(self, split: SplitName) -> bool:
         """With `config.data.holdout`, training and validation each take a part of the training files."""
@@ -248,8 +241,7 @@ class WalkSplits(Splits[WalkDataset]):
 
     def open_families(self, families: Iterable[Family], split: Split | None = None) -> tuple[Family, ...]:
         """Reads the user's own worlds among the families. If a split is given, each must have mazes of it."""
-        if self.config.data.foreign:
-            raise needs_our_rules("generating mazes")
+        self.predictor.simulator.require_rules("generating mazes")
         return open_families(families, split, self.open_world)
 
     def _training_stream(self) -> Stream:

@@ -22,7 +22,7 @@ _WALKS = {
 
 
 def walk_sets(task: str) -> list[SuiteSet[WalkDataset]]:
-    """Those of `seq` serve `per_step` too."""
+    """Returns the suite for a task. The sets of `seq` serve `per_step` too."""
     kind = "text" if task == "text" else "seq"
 
     def make(seed: int) -> list[SuiteSet[WalkDataset]]:

@@ -34,16 +34,15 @@ from maze_jax.scoring.suite import SuiteReport, score_sets
 from maze_jax.training.objective import Weights
 from maze_jax.training.task import Task
 from maze_jax.world.analysis.certify import certify, check_certifiable
-from maze_jax.world.answers.position import needs_our_rules
 from maze_jax.world.code_probe import WorldProbe
-from maze_jax.world.data.dataset import WalkDataset, make_dataset, row_bytes
+from maze_jax.world.data.dataset import WalkDataset, row_bytes
 from maze_jax.world.data.sources import DatasetSource, StreamSource
 from maze_jax.world.data.walks import Shape, Walk
-from maze_jax.world.notes import FOREIGN_NOTE
 from maze_jax.world.objective import WorldObjective
 from maze_jax.world.predictor import Predictor
-from maze_jax.world.scores.reports import PositionScores, TraceScores, WorldScores
 from maze_jax.world.scores.seen import TrainedLayouts
+from maze_jax.world.scores.world_scores import PositionScores, TraceScores, WorldScores
+from maze_jax.world.simulators import Simulator, simulator_for
 from maze_jax.world.splits import WalkSplits
 from maze_jax.world.suite import walk_sets
 
@@ -61,6 +60,10 @@ class WorldTask(Task[WorldOptions]):
     @functools.cached_property
     def splits(self) -> WalkSplits:
         return WalkSplits(self.predictor, self.provenance, read_objects=self.read_objects)
+
+    @property
+    def simulator(self) -> Simulator:
+        return simulator_for(foreign=self.config.data.foreign)
 
     # Training
 
@@ -97,7 +100,7 @@ class WorldTask(Task[WorldOptions]):
         splits = self.splits_for(options)
         predictor = splits.predictor
         if options.certify:
-            self.check_knows_rules("--certify")
+            self.simulator.require_rules("--certify")
             check_certifiable(predictor)
         if self.config.task == "per_step" and options.policy == "goal":
             logging.warning("--policy has no effect on per_step records, which have one random action.")
@@ -118,7 +121,7 @@ class WorldTask(Task[WorldOptions]):
         return scores.replace(split=split, note=self._protocol_note(predictor.context) or scores.note)
 
     def score_suite(self, weights: Weights, options: WorldOptions) -> SuiteReport:
-        self.check_knows_rules("the suite")
+        self.simulator.require_rules("the suite")
         predictor = self._predictor_for(options)
 
         def score_set(dataset: WalkDataset) -> WorldScores:
@@ -131,14 +134,7 @@ class WorldTask(Task[WorldOptions]):
 
     def predict(self, weights: Weights, sources: Sequence[Source], options: WorldOptions) -> list[Prediction]:
         predictor = self._predictor_for(options)
-        dataset = make_dataset(
-            objects(sources),
-            predictor.answers,
-            depth=options.depth,
-            needs_targets=False,
-            needs_maps=not predictor.is_blind,
-            check=predictor.check_dataset,
-        )
+        dataset = predictor.read(objects(sources), depth=options.depth, needs_targets=False)
         if options.free_running:
             dataset = predictor.without_sentences(dataset)
         decoded = predictor.decode(weights.trainable, dataset.walks)
@@ -147,7 +143,7 @@ class WorldTask(Task[WorldOptions]):
         ]
 
     def mistakes(self, weights: Weights, most: int) -> Sequence[Mistake]:
-        self.check_knows_rules("drawing a walk")
+        self.simulator.require_rules("drawing a walk")
         scores = self.predictor.evaluate(weights.trainable, self.splits.held_out("test"), mistakes=most)
         return cast(Sequence[Mistake], scores.mistakes)
 
@@ -161,10 +157,6 @@ class WorldTask(Task[WorldOptions]):
     def read_objects(self, sources: Sequence[Source]) -> Objects:
         """Returns the JSON objects of the records to train on or to score."""
         return objects(sources)
-
-    def check_knows_rules(self, subject: str) -> None:
-        if self.config.data.foreign:
-            raise needs_our_rules(subject)
 
     def _predictor_for(self, options: WorldOptions) -> Predictor:
         if options.context in (None, self.predictor.context):
@@ -237,8 +229,6 @@ class WorldTask(Task[WorldOptions]):
 
     def _protocol_note(self, context: str) -> str | None:
         """Returns what a reader must know before comparing this run's scores with another's."""
-        if self.config.data.foreign:
-            return FOREIGN_NOTE
         if context != "map" and self.config.reveals_map:
             return "The text has no map, but the frame is drawn from it (data.reveal_map): this is not a blind score."
-        return None
+        return self.simulator.note

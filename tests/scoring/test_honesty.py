@@ -7,7 +7,7 @@ from maze_jax.scoring import suite
 from maze_jax.training.task import make_task
 from maze_jax.world.answers import POSITION
 from maze_jax.world.data.dataset import load_dataset
-from maze_jax.world.scores.baselines import mark_baselines
+from maze_jax.world.replay import score_baselines
 from tests.support import RIVER_MAP, SNAKE, config_for, position_record, read_lines, write_lines
 
 WALLED = RIVER_MAP.replace("| S   v", "| S | v")
@@ -75,7 +75,7 @@ def test_training_warns_of_overlap_only_where_there_is_some(tmp_path, caplog):
 )
 def test_the_trivial_predictors_score_as_known(name, predictor, expected, shared):
     walks = load_dataset(shards(shared, name)[1], POSITION).walks
-    assert mark_baselines(walks, POSITION)[predictor].mean() == pytest.approx(expected)
+    assert score_baselines(walks, POSITION)[predictor].mean() == pytest.approx(expected)
 
 
 @pytest.mark.slow

@@ -101,7 +101,7 @@ def test_the_plot_has_a_line_for_each_model_on_boards_that_it_takes(tmp_path, mo
     def example_metrics(predictor, seed, dataset):
         return SimpleNamespace(correct=np.arange(len(dataset))[:, None] < 2 * (seed + 1))
 
-    monkeypatch.setattr("maze_jax.api.reports.open_run", open_run)
+    monkeypatch.setattr("maze_jax.api.comparing.open_run", open_run)
     monkeypatch.setattr(Predictor, "example_metrics", example_metrics)
     monkeypatch.setattr(extrapolation, "SIDES", (3, 4))
     monkeypatch.setattr(extrapolation, "LENGTHS", (1, 2))

@@ -14,7 +14,7 @@ from maze_jax.world.answers import POSITION
 from maze_jax.world.data.dataset import WalkDataset
 from maze_jax.world.data.walks import Walk, first_on_each_map, walk_layouts
 from maze_jax.world.predictor import Predictor
-from maze_jax.world.scores.reports import Certificate, Failure
+from maze_jax.world.scores.world_scores import Certificate, Failure
 
 _LISTED = 100
 

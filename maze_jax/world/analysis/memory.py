@@ -10,31 +10,32 @@ from maze_jax.errors import InputError
 from maze_jax.io.reader import Fields, Place
 from maze_jax.models.base import Frames, WorldModel
 from maze_jax.nn.spec import Parameters
-from maze_jax.trees import stack, take
+from maze_jax.trees import take
 from maze_jax.world.data.dataset import make_dataset
 from maze_jax.world.data.walks import Walk
 from maze_jax.world.predictor import PerWalk, Predictor
 
 
 def frame_shape(predictor: Predictor, walks: Walk) -> tuple[int, ...]:
-    """Refuses a model without frames."""
+    """Returns the shape of one walk's frames. It refuses a model that keeps none."""
 
     def frames(parameters: Parameters, walks: Walk) -> Frames | None:
         return predictor.spec.bind(parameters).frames(predictor.encode(take(walks, 0)))
 
-    if (found := jax.eval_shape(frames, predictor.spec.shapes, walks)) is None:
+    found = jax.eval_shape(frames, predictor.spec.shapes, walks)
+    if found is None:
         raise InputError(f"the {predictor.config.model.name} model keeps no frames; spatial and cellular do")
     return found.values.shape
 
 
 def frames_along(predictor: Predictor, parameters: Parameters, walks: Walk) -> Frames:
-    """Of the first walk."""
+    """Returns the frames of the first walk."""
     frame_shape(predictor, walks)
     return take(predictor.apply_whole(_frames(predictor), parameters, walks), 0)
 
 
 def beliefs_along(predictor: Predictor, parameters: Parameters, walks: Walk) -> np.ndarray | None:
-    """Of the first walk, at its start and after each action, if the model has one: [T + 1, rows, columns]."""
+    """Returns the belief [T + 1, rows, columns] at the first walk's start and after each action, if there is one."""
     return take(predictor.apply_whole(_beliefs(predictor), parameters, walks), 0)
 
 
@@ -55,9 +56,10 @@ def _beliefs(predictor: Predictor) -> PerWalk:
 
 
 def one_walk(predictor: Predictor, record: Fields) -> Walk:
-    """As one row. Where a trace leaves a sentence out, the model hears the true one."""
-    found, answers = [(Place("", 1), record)], predictor.answers
-    walks = make_dataset(found, answers, needs_targets=False, check=predictor.check_dataset).walks
-    if answers.is_foreign:  # No frame depends on the answer.
-        return walks.replace(position=walks.maze.start)
-    return walks if answers.asked(walks).all() else stack([answers.answered(take(walks, 0))])
+    """Returns a record as a batch of one walk. Where a trace leaves a sentence out, the model hears the true one."""
+    found = [(Place("", 1), record)]
+    # Even a blind model's record needs its map here, since the true sentences come from it.
+    dataset = make_dataset(
+        found, predictor.answers, predictor.simulator, needs_targets=False, check=predictor.check_dataset
+    )
+    return predictor.simulator.fill_in(dataset.walks, predictor.answers)

@@ -27,12 +27,14 @@ from maze_jax.reporting.tables import Table
 from maze_jax.training.weights import first_weights
 from maze_jax.trees import take
 from maze_jax.world.analysis.memory import frame_shape
-from maze_jax.world.answers.base import AnswerFormat
+from maze_jax.world.answers import AnswerFormat
 from maze_jax.world.data.walks import Walk
 from maze_jax.world.task import WorldTask
 
 PROBE_TARGETS = ("position", "walls", "key", "treasure")
-_STEPS, _RATE, _DECAY = 200, 0.05, 1e-4
+_STEPS = 200
+_LEARNING_RATE = 0.05
+_WEIGHT_DECAY = 1e-4
 _MAX_VALUES = 1 << 28
 _MIN_OF_A_CLASS = 10
 
@@ -92,32 +94,39 @@ def probe(task: WorldTask, trained: Parameters, step: int, options: WorldOptions
     splits = task.splits_for(options)
     train = splits.longest_walks(Split.TRAIN, options)
     test = splits.longest_walks(Split.TEST, options)
-    (rows, columns), channels = train.maze.canvas, frame_shape(predictor, train)[-1]
-    if len(train.length) * (train.actions.shape[1] + 1) * rows * columns * channels > _MAX_VALUES:
+    rows, columns = train.maze.canvas
+    num_frames = train.actions.shape[1] + 1
+    channels = frame_shape(predictor, train)[-1]
+    if len(train.length) * num_frames * rows * columns * channels > _MAX_VALUES:
         raise InputError("the frames of these walks would take over 1 GiB: lower --count, the board or the horizon")
 
     def sample(model: WorldModel, walk: Walk, answer_budget: int) -> Sample:
         return _sample(model, predictor.encode(walk, answer_budget), walk, predictor.answers)
 
-    def scores_of(parameters: Parameters) -> list[_Accuracies]:
+    def accuracies_by_frame(parameters: Parameters) -> list[_Accuracies]:
         samples = [predictor.apply_whole(sample, parameters, walks) for walks in (train, test)]
-        frames = (take(samples, (slice(None), at)) for at in range(train.actions.shape[1] + 1))
-        rows = (jax.device_get(_fit_and_score(*pair)) for pair in frames)
-        return [
-            {name: None if np.isnan(x) else float(x) for name, x in zip(PROBE_TARGETS, row, strict=True)}
-            for row in rows
-        ]
+        accuracies = []
+        for frame in range(num_frames):
+            train_sample, test_sample = take(samples, (slice(None), frame))
+            scores = _fit_and_score(train_sample, test_sample).tolist()
+            named = zip(PROBE_TARGETS, scores, strict=True)
+            accuracies.append({target: None if np.isnan(score) else score for target, score in named})
+        return accuracies
 
-    pairs = zip(scores_of(trained), scores_of(first_weights(task).trainable), strict=True)
+    # The untrained model is the control: it shows what a probe can read from any such frame.
+    pairs = zip(accuracies_by_frame(trained), accuracies_by_frame(first_weights(task).trainable), strict=True)
     frames = [ProbedFrame(index, *pair) for index, pair in enumerate(pairs)]
     return ProbeReport(len(test.length), step, frames, seen_records=task.count_seen(test))
 
 
 def _sample(model: WorldModel, example: Example, walk: Walk, answers: AnswerFormat) -> Sample:
+    """Returns every frame of one walk, with the truth at it. P counts the places of a frame."""
     values_FHWD, cells_HW2 = cast(Frames, model.frames(example))
     places_FPD = values_FHWD.astype(jnp.float32).reshape(len(values_FHWD), -1, values_FHWD.shape[-1])
+    # A cell's features are the mean of the places that lie on it. A slot lies on no cell, and counts only in the mean.
     owns_CP = jnp.all(cell_grid(example.canvas).reshape(-1, 1, 2) == cells_HW2.reshape(-1, 2), -1)
-    board_C, states = on_board(example.size, example.canvas).ravel(), answers.replay(walk)[1].states
+    board_C = on_board(example.size, example.canvas).ravel()
+    states = answers.replay(walk)[1].states
     used_P = jnp.any(owns_CP & board_C[:, None], 0) | (cells_HW2[..., 0].ravel() < 0)
     positions_F2 = jnp.concatenate([walk.maze.start[None], states.position])
     frames = len(positions_F2)
@@ -134,8 +143,12 @@ def _sample(model: WorldModel, example: Example, walk: Walk, answers: AnswerForm
 
 @jax.jit
 def _fit_and_score(train: Sample, test: Sample) -> jax.Array:
-    (_, cells, channels), optimizer = train.local_RCD.shape, optax.adam(optax.linear_schedule(_RATE, 0, _STEPS))
-    train, test = _standardised(train, train), _standardised(test, train)
+    """Fits the probes to one frame, and returns the test score of each of `PROBE_TARGETS`, or NaN if it is too rare."""
+    _, cells, channels = train.local_RCD.shape
+    optimizer = optax.adam(optax.linear_schedule(_LEARNING_RATE, 0, _STEPS))
+    test = _standardised(test, like=train)
+    train = _standardised(train, like=train)
+    # A cell has five outputs: whether the player is there, and its four walls. Two more are for what is carried.
     shapes = {"local": (channels, 5), "mean": (channels, cells * 5 + 2), "bias": (cells * 5 + 2,)}
 
     def loss(weights: Parameters) -> jax.Array:
@@ -144,14 +157,17 @@ def _fit_and_score(train: Sample, test: Sample) -> jax.Array:
             where=train.counted_R
         )
         total += sum(_balanced(optax.sigmoid_binary_cross_entropy(x, y), y, asked) for x, y, asked in binaries)
-        return total + _DECAY * (jnp.sum(weights["local"] ** 2) + jnp.sum(weights["mean"] ** 2))
+        return total + _WEIGHT_DECAY * (jnp.sum(weights["local"] ** 2) + jnp.sum(weights["mean"] ** 2))
 
     def update(_: int, state: tuple) -> tuple:
-        changes, moments = optimizer.update(jax.grad(loss)(state[0]), state[1])
-        return optax.apply_updates(state[0], changes), moments
+        weights, optimizer_state = state
+        updates, optimizer_state = optimizer.update(jax.grad(loss)(weights), optimizer_state)
+        return optax.apply_updates(weights, updates), optimizer_state
 
     zeros = {name: jnp.zeros(shape) for name, shape in shapes.items()}
-    position_RC, binaries = _outputs(jax.lax.fori_loop(0, _STEPS, update, (zeros, optimizer.init(zeros)))[0], test)
+    fitted, _ = jax.lax.fori_loop(0, _STEPS, update, (zeros, optimizer.init(zeros)))
+
+    position_RC, binaries = _outputs(fitted, test)
     scores = [jnp.mean(position_RC.argmax(-1) == test.position_R, where=test.counted_R)]
     for logits, truth, asked in binaries:
         enough = jnp.minimum(jnp.sum(truth & asked), jnp.sum(~truth & asked)) >= _MIN_OF_A_CLASS
@@ -159,17 +175,20 @@ def _fit_and_score(train: Sample, test: Sample) -> jax.Array:
     return jnp.stack(scores)
 
 
-def _standardised(sample: Sample, train: Sample) -> Sample:
-    def scale(x: jax.Array, like: jax.Array, where: jax.Array) -> jax.Array:
-        over = functools.partial(jnp.mean, axis=tuple(range(where.ndim)), where=where[..., None])
-        return (x - over(like)) * jax.lax.rsqrt(over((like - over(like)) ** 2) + 1e-10)
+def _standardised(sample: Sample, like: Sample) -> Sample:
+    """Returns the sample with each channel scaled by the mean and the deviation that it has in `like`."""
 
-    local = scale(sample.local_RCD, train.local_RCD, train.board_RC & train.counted_R[:, None])
-    return sample._replace(local_RCD=local, mean_RD=scale(sample.mean_RD, train.mean_RD, train.counted_R))
+    def scale(values: jax.Array, reference: jax.Array, where: jax.Array) -> jax.Array:
+        mean = functools.partial(jnp.mean, axis=tuple(range(where.ndim)), where=where[..., None])
+        variance = mean((reference - mean(reference)) ** 2)
+        return (values - mean(reference)) * jax.lax.rsqrt(variance + 1e-10)
+
+    local = scale(sample.local_RCD, like.local_RCD, like.board_RC & like.counted_R[:, None])
+    return sample._replace(local_RCD=local, mean_RD=scale(sample.mean_RD, like.mean_RD, like.counted_R))
 
 
 def _outputs(weights: Parameters, sample: Sample) -> tuple[jax.Array, list[tuple[jax.Array, ...]]]:
-    """The position's logits; and for each other fact its logits, its truth, and where it is asked."""
+    """Returns the position's logits and, for each other fact, its logits, its truth and where it is asked."""
     from_mean = sample.mean_RD @ weights["mean"] + weights["bias"]
     cells_RCK = sample.local_RCD @ weights["local"] + from_mean[:, 2:].reshape(*sample.board_RC.shape, -1)
     walls = sample.sides_RC4 == Side.WALL
@@ -179,6 +198,6 @@ def _outputs(weights: Parameters, sample: Sample) -> tuple[jax.Array, list[tuple
 
 
 def _balanced(values: jax.Array, truth: jax.Array, asked: jax.Array) -> jax.Array:
-    """The mean over the two classes of each one's mean."""
+    """Returns the mean of the two classes' means."""
     classes = truth & asked, ~truth & asked
-    return sum(jnp.sum(values * own) / jnp.maximum(own.sum(), 1) for own in classes) / jnp.float32(2)
+    return sum(jnp.sum(values * mask) / jnp.maximum(mask.sum(), 1) for mask in classes) / jnp.float32(2)

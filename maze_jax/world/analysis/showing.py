@@ -28,27 +28,30 @@ from maze_jax.world.data.stream import Stream
 from maze_jax.world.predictor import Predictor
 from maze_jax.world.task import WorldTask
 
+_USUAL_FAMILY = Family(3, 4, "rivers", horizon=8)
+
 
 def generated_walk(task: WorldTask | None, options: WalkOptions) -> tuple[Maze, Sequence[int]]:
     """Returns a test maze and a walk in it, of the family that the options name or else of the run's."""
-    config = task.config if task else None
-    own = max(config.sets("eval_families"), key=lambda each: each.horizon or 0) if config else Family(3, 4, "rivers", 8)
-    family = Family.parse(",".join(options.family)) if options.family else own
-    sized = Family.parse(f"{family.name}-{options.horizon or family.horizon or own.horizon}step")
+    default = _USUAL_FAMILY
+    if task:
+        default = max(task.config.sets("eval_families"), key=lambda each: each.horizon or 0)
+    family = Family.parse(",".join(options.family)) if options.family else default
+    sized = Family.parse(f"{family.name}-{options.horizon or family.horizon or default.horizon}step")
+    seed = options.seed or 0
     if sized.is_stage and task is None:  # Only a model needs a maze without a boat or grenades.
-        seed = options.seed or 0
         mazes = family_mazes(open_whole([sized.name], Split.TEST), 1, Split.TEST, seed).mazes
         return take(mazes, 0), np.random.default_rng(seed).integers(len(Action), size=sized.horizon).tolist()
     stream = Stream(
         open_families([sized], Split.TEST, task.splits.open_world if task else None),
-        "text" if config and config.is_text else "seq",
+        "text" if task and task.config.is_text else "seq",
     )
-    walk = jax.device_get(jax.jit(stream.numbered, static_argnums=1)(np.uint32(options.seed or 0), Split.TEST, 0))
+    walk = jax.device_get(jax.jit(stream.numbered, static_argnums=1)(np.uint32(seed), Split.TEST, 0))
     return walk.maze, walk.actions[: walk.length].tolist()
 
 
 def recorded_walk(fields: Fields, *, keeps_walk: bool) -> tuple[Maze, Sequence[int]]:
-    """A record's own answers settle what `S` hides, unless they are of another walk than is shown."""
+    """Returns a record's maze and actions. Its answers settle what `S` hides, unless another walk will be shown."""
     record = parse_record(fields)
     if not (record.is_answered and keeps_walk):
         return parse_map(record.map.text), record.actions
@@ -57,7 +60,7 @@ def recorded_walk(fields: Fields, *, keeps_walk: bool) -> tuple[Maze, Sequence[i
 
 
 def with_memory(scene: Scene, predictor: Predictor, parameters: Parameters) -> Scene:
-    """Adds the model's frames, and its belief if it has one."""
+    """Returns the scene with the model's frames, and its belief if it has one."""
     if not scene.actions:
         raise InputError("a model needs a walk: give --actions, such as up,left")
     walks = predictor.answers.walk_in(plain_maze(scene.maze), parse_actions(scene.actions))

@@ -14,8 +14,7 @@ from maze_jax.env.stages.config import StageConfig
 from maze_jax.errors import InputError
 from maze_jax.trees import join_rows, take
 from maze_jax.world.data.maze_files import MAX_POOL_CELLS
-from maze_jax.world.data.own_worlds import open_families, open_world
-from maze_jax.world.data.stage_worlds import StageFamily
+from maze_jax.world.data.own_worlds import StageFamily, open_families, open_world
 from maze_jax.world.data.stream import Stream
 
 
@@ -39,7 +38,7 @@ def open_whole(names: Sequence[str], split: Split) -> tuple[Family, ...]:
 
 
 def family_mazes(families: Sequence[Family], count: int, split: Split, seed: int) -> FamilyMazes:
-    """Mazes of families from `open_whole`. The families take turns, as do the stages within one.
+    """Returns mazes of families from `open_whole`. The families take turns, as do the stages within one.
 
     A larger count only adds mazes at the end.
     """
@@ -50,6 +49,7 @@ def family_mazes(families: Sequence[Family], count: int, split: Split, seed: int
     distinct = list(dict.fromkeys(families))
     turns = np.resize([distinct.index(family) for family in families], count)
     parts = [_first(distinct[turn], int(size), split, seed) for turn, size in enumerate(np.bincount(turns))]
+    # The parts hold the mazes family by family, and this puts them back in turns.
     order = np.argsort(np.argsort(turns, kind="stable"))
 
     used = [name for name in OPTIONAL_FIELDS if any(getattr(part.mazes, name) is not None for part in parts)]

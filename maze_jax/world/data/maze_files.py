@@ -28,8 +28,9 @@ class FoundMaze(NamedTuple):
 
 
 def find_mazes(given: Iterable[Source | Maze]) -> list[FoundMaze]:
-    """In order. A file that is named twice counts twice."""
-    found, canvas = list[FoundMaze](), (0, 0)
+    """Returns the mazes of all sources, in order. A file that is named twice counts twice."""
+    found = list[FoundMaze]()
+    canvas = (0, 0)
     for each in (each for number, one in enumerate(given, 1) for each in _mazes_in(one, number)):
         found.append(each)
         canvas = max(canvas[0], each.maze.canvas[0]), max(canvas[1], each.maze.canvas[1])
@@ -42,7 +43,7 @@ def find_mazes(given: Iterable[Source | Maze]) -> list[FoundMaze]:
 
 
 def stack_mazes(mazes: Sequence[Maze]) -> Maze:
-    """On the smallest canvas that holds them all."""
+    """Stacks mazes on the smallest canvas that holds them all."""
     rows, columns = np.max([maze.canvas for maze in mazes], 0).tolist()
     used = [name for name in OPTIONAL_FIELDS if any(getattr(maze, name) is not None for maze in mazes)]
     return stack([pad_maze(with_fields(maze, used), (rows, columns)) for maze in mazes])

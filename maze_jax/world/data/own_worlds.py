@@ -1,4 +1,8 @@
-"""A user's own mazes as a family: a pool of files, or a generator that runs on the device. N counts mazes."""
+"""The families that must be opened before use, because their mazes come from outside our generator.
+
+These are a pool of files (`files:PATTERN`), a user's generator (`module:function`), and the game's stages
+(`stage:NAME`, or `stage:FILE.json` for the settings of a bundle). In shapes, N counts mazes.
+"""
 
 import dataclasses
 import functools
@@ -7,29 +11,54 @@ from collections.abc import Callable, Iterable, Mapping
 
 import jax
 import jax.numpy as jnp
+import msgspec
 import numpy as np
 from absl import logging
 
 from maze_jax.aliases import Json, Tree
-from maze_jax.config.families import POOL_PREFIX, Family
+from maze_jax.config.families import POOL_PREFIX, STAGE_PREFIX, Family
 from maze_jax.data.splits import FileDigest
 from maze_jax.env.arguments import check_type
 from maze_jax.env.cells import MAX_PITS, Side, Tile
 from maze_jax.env.generate import redraw_until
 from maze_jax.env.maze import GEAR, NOWHERE, OPTIONAL_FIELDS, Gear, Maze, on_board, plain_maze
 from maze_jax.env.splits import Split, split_by_interior, split_of
+from maze_jax.env.stages.config import StageConfig, config_of_bundle
+from maze_jax.env.stages.generate import STAGE_GENERATOR_VERSION, checked_settings, generate_stage
+from maze_jax.env.stages.names import stages_named
+from maze_jax.env.stages.settings import StageSettings, settings_at, stack_settings
+from maze_jax.env.stages.table import STAGE_CONFIGS
 from maze_jax.errors import InputError, about
 from maze_jax.io.code import import_named
+from maze_jax.io.reader import read_one
 from maze_jax.text.map_checks import check_mazes, count_misread
 from maze_jax.text.map_text import MAX_SIDE
 from maze_jax.text.maps import draw_map
 from maze_jax.trees import take
 from maze_jax.world.data.maze_files import find_mazes, stack_mazes
-from maze_jax.world.data.stage_worlds import open_stages
-from maze_jax.world.data.worlds import OwnFamily
 
 _SAMPLE = 1024  # Of a generator's mazes, which are checked before it is used.
 _MIN_IN_SAMPLE = 10  # With fewer of a split, drawing again until one comes could take too long.
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class OwnFamily(Family):
+    """An opened family, whose size is that of its largest board.
+
+    Attributes:
+        digest: changes if its mazes do.
+        doubt: says which of its maps would be read back as another maze, or not at all. Empty if none would.
+    """
+
+    digest: str
+    doubt: str
+
+    def draw(self, key: jax.Array, split: Split | jax.Array) -> Maze:
+        """Returns a maze of a split that `check_split` lets through."""
+        raise NotImplementedError
+
+    def check_split(self, split: Split) -> None:
+        """Refuses a split of which it has too few mazes."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,7 +75,7 @@ class _Generator:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class SampledFamily(OwnFamily):
-    """`sample` is the whole pool, or some of the generator's mazes. The digest is that of the sample."""
+    """A pool or a user's generator. `sample` is the whole pool, or some generated mazes, and gives the digest."""
 
     sample: Maze = dataclasses.field(compare=False, repr=False)
     splits_N: np.ndarray = dataclasses.field(compare=False, repr=False)
@@ -57,7 +86,8 @@ class SampledFamily(OwnFamily):
             return redraw_until(key, self.generator, lambda maze: _split(maze) == split)
         counts = np.bincount(self.splits_N, minlength=len(Split))
         by_split = jax.tree.map(jnp.asarray, take(self.sample, np.argsort(self.splits_N, kind="stable")))
-        first, count = (jnp.asarray(column)[split] for column in (np.cumsum(counts) - counts, counts))
+        first = jnp.asarray(np.cumsum(counts) - counts)[split]
+        count = jnp.asarray(counts)[split]
         return take(by_split, first + jax.random.randint(key, (), 0, count))
 
     def check_split(self, split: Split) -> None:
@@ -72,14 +102,43 @@ class SampledFamily(OwnFamily):
         return f"of {len(self.splits_N):,} mazes, {counts}"
 
 
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class StageFamily(OwnFamily):
+    """One stage or several. With `is_whole`, its mazes keep their gear and budget."""
+
+    names: tuple[str, ...]
+    configs: tuple[StageConfig, ...]
+    is_whole: bool
+
+    @property
+    def settings(self) -> list[StageSettings]:
+        return [checked_settings(config) for config in self.configs]
+
+    def draw(self, key: jax.Array, split: Split | jax.Array) -> Maze:
+        return draw_from_stages([self], 0, key, split)
+
+
+def draw_from_stages(
+    families: list[StageFamily], index: jax.Array | int, key: jax.Array, split: Split | jax.Array
+) -> Maze:
+    """Returns a maze of a random stage of `families[index]`. One generator serves them all."""
+    stack = stack_settings([stage for family in families for stage in family.settings])
+    counts = jnp.array([len(family.configs) for family in families])
+    stage_key, maze_key = jax.random.split(key)
+    stage = (counts.cumsum() - counts)[index] + jax.random.randint(stage_key, (), 0, counts[index])
+    maze = generate_stage(maze_key, settings_at(stack, stage), split)
+    return maze if families[0].is_whole else maze.replace(**dict.fromkeys(OPTIONAL_FIELDS))
+
+
 def open_families(
     families: Iterable[Family], split: Split | None = None, open_one: Callable[[str], OwnFamily] | None = None
 ) -> tuple[Family, ...]:
-    """With each world of the user's read and, if a split is given, known to have mazes of it."""
-    worlds, opened = open_one or functools.cache(open_world), []
+    """Returns the families with each outside world read. If a split is given, each must have mazes of it."""
+    open_one = open_one or functools.cache(open_world)
+    opened = []
     for family in families:
         if family.source:
-            family = dataclasses.replace(worlds(family.source), horizon=family.horizon)
+            family = dataclasses.replace(open_one(family.source), horizon=family.horizon)
             if split is not None:
                 family.check_split(split)
         opened.append(family)
@@ -87,13 +146,13 @@ def open_families(
 
 
 def pins_of(families: Iterable[Family]) -> dict[str, Json]:
-    """What `run.json` keeps of each world."""
-    own = (family for family in families if isinstance(family, OwnFamily))
-    return {each.name: FileDigest.of([each.path] if each.path else [], each.digest)._asdict() for each in own}
+    """Returns what `run.json` keeps of each outside world."""
+    opened = (family for family in families if isinstance(family, OwnFamily))
+    return {each.name: FileDigest.of([each.path] if each.path else [], each.digest)._asdict() for each in opened}
 
 
 def open_pinned_world(pins: Mapping[str, Json], source: str) -> OwnFamily:
-    """A stored run's world must be what it was. Its pool is found from any folder."""
+    """Opens a stored run's world, which must be what it was. A pool is found from any folder."""
     if source not in pins:
         return open_world(source)
     pinned = FileDigest(**pins[source])
@@ -110,6 +169,7 @@ def open_pinned_world(pins: Mapping[str, Json], source: str) -> OwnFamily:
 
 
 def digests_of(families: Iterable[Family]) -> dict[str, str]:
+    """Returns the digest of each outside world, by name."""
     return {family.name: family.digest for family in families if isinstance(family, OwnFamily)}
 
 
@@ -127,7 +187,7 @@ def open_world(source: str, *, whole: bool = False) -> OwnFamily:
     are dropped.
     """
     family = Family(0, 0, "own", source=source)
-    world = open_stages(family, whole=whole) if family.is_stage else _open_sampled(family, whole)
+    world = _open_stages(family, whole=whole) if family.is_stage else _open_sampled(family, whole)
     if world.doubt and not whole:
         logging.warning("%s. A model sees only the map, and must guess there.", world.doubt)
     return world
@@ -148,7 +208,8 @@ def _open_sampled(family: Family, whole: bool) -> SampledFamily:
         splits, drawn = jax.device_get(jax.jit(jax.vmap(lambda maze: (_split(maze), draw_map(maze))))(sample))
 
     doubt = ""
-    if in_doubt := count_misread(sample, drawn):
+    in_doubt = count_misread(sample, drawn)
+    if in_doubt:
         doubt = (
             f"{source} has mazes that their maps do not show whole ({in_doubt:,} of {len(splits):,}), "
             "with several cycles of pits or with a start that hides a river or a pit"
@@ -186,7 +247,7 @@ def _sample_of(generator: Callable[[jax.Array], Maze] | object) -> Maze:
 
 
 def _check_gear(mazes: Tree) -> None:
-    """A boat and a pack each lie on an empty cell of their own, or nowhere, as in a bundle."""
+    """Refuses a boat or a pack unless it lies on an empty cell of their own, or nowhere, as in a bundle."""
     taken_N2 = [mazes.start]
     for name in GEAR:
         gear = getattr(mazes, name)
@@ -204,8 +265,9 @@ def _check_gear(mazes: Tree) -> None:
 
 
 def _typed(generator: Callable[[jax.Array], Maze], key: jax.Array) -> Maze:
-    """The generator's maze in our number types, with nothing beyond its board."""
-    if not isinstance(maze := generator(key), Maze):
+    """Returns the generator's maze in our number types, with nothing beyond its board."""
+    maze = generator(key)
+    if not isinstance(maze, Maze):
         raise InputError(f"it gave a {type(maze).__name__}, but must give a Maze")
     canvas = (*np.shape(maze.tiles), 0, 0)[:2]
     if not 1 <= min(canvas) <= max(canvas) <= MAX_SIDE:
@@ -221,7 +283,8 @@ def _typed(generator: Callable[[jax.Array], Maze], key: jax.Array) -> Maze:
     if maze.budget is not None:
         fields["budget"] = _field("budget", maze.budget, (), jnp.int32)
     for name in GEAR:
-        if (gear := getattr(maze, name)) is not None:
+        gear = getattr(maze, name)
+        if gear is not None:
             check_type(f"its maze's {name}", gear, Gear)
             fields[name] = Gear(
                 enabled=_field(f"{name}.enabled", gear.enabled, (), jnp.bool_),
@@ -240,5 +303,50 @@ def _field(name: str, value: Tree, shape: tuple[int, ...], dtype: type) -> jax.A
 
 
 def _split(maze: Maze) -> jax.Array:
-    """`split_of` counts every maze without an exit as one to train on."""
+    # `split_of` would count every maze without an exit as one to train on.
     return jnp.where(jnp.any(maze.sides == Side.EXIT), split_of(maze), split_by_interior(maze))
+
+
+def _open_stages(family: Family, *, whole: bool) -> StageFamily:
+    """Opens stages. Unless `whole`, they are for a model that reads maps, so a boat or grenades are refused."""
+    if family.path:
+        configs = {family.path: read_one(family.path, config_of_bundle, _refuse_text)}
+        with about(family.path):
+            checked_settings(configs[family.path])
+    else:
+        configs = {name: STAGE_CONFIGS[name] for name in stages_named(family.source.removeprefix(STAGE_PREFIX))}
+    if not whole:
+        with about(family.source):
+            _check_shown_by_maps(configs)
+    return StageFamily(
+        rows=max(config.board.n for config in configs.values()),
+        columns=max(config.board.m for config in configs.values()),
+        mechanics="own",
+        source=family.source,
+        digest=hashlib.sha256(msgspec.json.encode([STAGE_GENERATOR_VERSION, *configs.values()])).hexdigest(),
+        doubt=_doubt(family.source, configs),
+        names=tuple(configs),
+        configs=tuple(configs.values()),
+        is_whole=whole,
+    )
+
+
+def _refuse_text(text: str) -> StageConfig:
+    raise InputError(f"this is not valid JSON: a bundle begins with {{, not with {text.lstrip()[:20]!r}")
+
+
+def _check_shown_by_maps(configs: dict[str, StageConfig]) -> None:
+    for name, config in configs.items():
+        for system, subject in ((config.systems.boats, "a boat"), (config.systems.grenades, "grenades")):
+            if system.enabled:
+                which = f"its stage {name}" if len(configs) > 1 else "the stage"
+                raise InputError(f"{which} has {subject}, which a model that reads maps is not shown")
+
+
+def _doubt(source: str, configs: dict[str, StageConfig]) -> str:
+    pits = {name: config.systems.pits_cfg for name, config in configs.items()}
+    in_doubt = [name for name in configs if pits[name].enabled and pits[name].cycles > 1]
+    if not in_doubt:
+        return ""
+    where = f" in {len(in_doubt)} of its stages, such as {in_doubt[0]}" if len(configs) > 1 else ""
+    return f"{source} has mazes that their maps do not show whole, with several cycles of pits{where}"

@@ -15,7 +15,8 @@ from maze_jax.text.map_parser import parse_maps
 from maze_jax.text.map_text import MAX_SIDE, PLAYER, UNSEEN, MapText, align, canonical_pattern
 from maze_jax.text.sentences import ABSENT, parse_actions, sentence_number
 
-_INITIALS = "".join(word[0] for word in ACTION_WORDS).encode()  # None of them occurs elsewhere in an ACT block.
+# No action's initial occurs elsewhere in an ACT block, so `bytes.translate` alone turns those blocks into actions.
+_INITIALS = "".join(word[0] for word in ACTION_WORDS).encode()
 _ACTION_OF_INITIAL = bytes.maketrans(_INITIALS, bytes(range(4)))
 _NO_INITIAL = bytes(set("".join(["\n</ACT>", *ACTION_WORDS]).encode()) - set(_INITIALS))
 _OPENING_TAG = re.compile(r"\s*<(MAP|START|ACT|TXT|END)>")
@@ -53,57 +54,74 @@ class Record(msgspec.Struct, frozen=True):
 
     @property
     def work(self) -> int:
-        """Roughly, the memory that it takes."""
+        """A rough measure of the memory that the record takes."""
         return len(self.map.text) + len(self.actions)
 
 
 def parse_record(fields: Fields, *, needs_map: bool = True) -> Record:
+    """Returns the position record or the trace in a JSON object. Its map's meaning is checked later, in bulk."""
     if "trace" in fields:
         return _parse_trace(text_field(fields, "trace"), needs_map=needs_map)
     if "input" not in fields:
-        hint = f", nor AlphaMaze's 'Prompt'; its keys are {str(list(fields))[:80]}"
-        if "Prompt" in fields or "conversations" in fields:
-            hint = "; it looks like AlphaMaze's, which this task does not take"
-        if is_bundle(fields):
-            raise InputError(
-                f"this is a file of the game engine ({fields['format']!r:.40}), not a record; `play` reads it"
-            )
-        raise InputError(f"the record has neither an 'input' nor a 'trace' key{hint}")
+        raise _not_a_record(fields)
     text = text_field(fields, "input")
-    columns = text.find("\n", 6) // 4 - 1
-    if 0 < columns <= MAX_SIDE and (match := _as_released(columns)(text)):
-        drawn = MapText(match[1], (len(match[1]) // (8 * columns + 4), columns))
-        actions = match[2].encode().translate(_ACTION_OF_INITIAL, _NO_INITIAL)
-    else:
-        drawn, actions = _map_and_actions(text)
+    drawn, actions = _parse_as_released(text) or _map_and_actions(text, align)
     return Record(drawn, actions, _target(fields))
 
 
 def parse_foreign_record(fields: Fields) -> Record:
-    """A position record from another simulator."""
+    """Returns a position record from another simulator, whose map may hold any printable symbol."""
     if "trace" in fields:
         raise InputError("this is a trace, but only position records may come from another simulator")
     if "input" not in fields:
         raise InputError(f"the record has no 'input' key; its keys are {str(list(fields))[:80]}")
-    return Record(*_map_and_actions(text_field(fields, "input"), foreign=True), _target(fields))
+    drawn, actions = _map_and_actions(text_field(fields, "input"), functools.partial(align, foreign=True))
+    return Record(drawn, actions, _target(fields))
+
+
+def _not_a_record(fields: Fields) -> InputError:
+    if is_bundle(fields):
+        return InputError(
+            f"this is a file of the game engine ({fields['format']!r:.40}), not a record; `play` reads it"
+        )
+    if "Prompt" in fields or "conversations" in fields:
+        hint = "; it looks like AlphaMaze's, which this task does not take"
+    else:
+        hint = f", nor AlphaMaze's 'Prompt'; its keys are {str(list(fields))[:80]}"
+    return InputError(f"the record has neither an 'input' nor a 'trace' key{hint}")
+
+
+def _parse_as_released(text: str) -> tuple[MapText, bytes] | None:
+    """Returns the map and actions of an input that needs no repair, or None. One regex is far quicker than parsing."""
+    # The map's first line follows `<MAP>` and a newline, and has four characters for each column.
+    columns = text.find("\n", 6) // 4 - 1
+    match = _released_pattern(columns).fullmatch(text) if 0 < columns <= MAX_SIDE else None
+    if not match:
+        return None
+    drawn, blocks = match.groups()
+    rows = len(drawn) // (8 * columns + 4)
+    return MapText(drawn, (rows, columns)), blocks.encode().translate(_ACTION_OF_INITIAL, _NO_INITIAL)
 
 
 def _target(fields: Fields) -> tuple[int, int] | None:
     return None if fields.get("target") in (None, "") else _position(text_field(fields, "target"))
 
 
-def _map_and_rest(text: str, *, foreign: bool = False) -> tuple[MapText, str]:
+def _map_and_rest(text: str, read_map: Callable[[str], MapText]) -> tuple[MapText, str]:
     head, closed, rest = text.partition("</MAP>")
     before, opened, drawn = head.partition("<MAP>")
     if not opened or before.strip():
         raise InputError("the record does not begin with a <MAP> block")
     if not closed:
         raise InputError("<MAP> is never closed")
-    return align(drawn, foreign=foreign), rest
+    return read_map(drawn), rest
 
 
 def _blocks(text: str) -> list[tuple[str, str]]:
-    blocks, at, end = list[tuple[str, str]](), 0, len(text.rstrip())
+    """Returns the tag and the body of each block in a text."""
+    blocks: list[tuple[str, str]] = []
+    at = 0
+    end = len(text.rstrip())
     while at < end:
         opening = _OPENING_TAG.match(text, at)
         if not opening:
@@ -114,22 +132,22 @@ def _blocks(text: str) -> list[tuple[str, str]]:
         if len(blocks) > 2 * MAX_ACTIONS + 1:
             raise InputError(f"the record has more actions than the limit of {MAX_ACTIONS:,}")
         blocks.append((opening[1], text[opening.end() : closing]))
-        at = closing + len(opening[1]) + 3
+        at = closing + len(opening[1]) + len("</>")
     return blocks
 
 
 @functools.cache
-def _as_released(columns: int) -> Callable[[str], re.Match[str] | None]:
-    """Matches an input that needs no repair, which is far quicker than parsing it."""
+def _released_pattern(columns: int) -> re.Pattern[str]:
     actions = f"(?:\n<ACT>(?:{'|'.join(ACTION_WORDS)})</ACT>){{1,{MAX_ACTIONS}}}+"
-    return re.compile(f"<MAP>({canonical_pattern(columns)})\n</MAP>({actions})").fullmatch
+    return re.compile(f"<MAP>({canonical_pattern(columns)})\n</MAP>({actions})")
 
 
-def _map_and_actions(text: str, *, foreign: bool = False) -> tuple[MapText, bytes]:
-    drawn, rest = _map_and_rest(text, foreign=foreign)
+def _map_and_actions(text: str, read_map: Callable[[str], MapText]) -> tuple[MapText, bytes]:
+    drawn, rest = _map_and_rest(text, read_map)
     blocks = _blocks(rest)
-    if stray := next((tag for tag, _ in blocks if tag != "ACT"), None):
-        raise InputError(f"a position record has only <ACT> blocks after its map, but this one has <{stray}>")
+    for tag, _ in blocks:
+        if tag != "ACT":
+            raise InputError(f"a position record has only <ACT> blocks after its map, but this one has <{tag}>")
     return drawn, _actions(blocks)
 
 
@@ -146,6 +164,7 @@ def _position(text: str) -> tuple[int, int]:
 
 
 def _unseen_map(start_block: str) -> MapText:
+    """Returns the map that a blind model sees: the board's corners and the player, and nothing else."""
     told = _START.fullmatch(start_block.strip())
     if not told:
         raise InputError("the <START> block should have two lines, such as board: 3x4 and start: (1, 0)")
@@ -161,7 +180,7 @@ def _unseen_map(start_block: str) -> MapText:
 
 
 def _map_and_blocks(text: str) -> tuple[MapText, list[tuple[str, str]]]:
-    drawn, rest = _map_and_rest(text)
+    drawn, rest = _map_and_rest(text, align)
     blocks = _blocks(rest)
     if not blocks or blocks[0][0] != "START":
         raise InputError("a trace needs a <START> block after its map")
@@ -184,8 +203,8 @@ def _parse_trace(text: str, *, needs_map: bool) -> Record:
     else:
         blocks = _blocks(text)
         drawn = _unseen_map(blocks[0][1])
-    ends = blocks[-1][0] == "END"
-    steps = blocks[1 : len(blocks) - ends]
+    last_tag, last_body = blocks[-1]
+    steps = blocks[1:-1] if last_tag == "END" else blocks[1:]
     sentences: list[int] = []
     for (tag, body), (previous, _) in zip(steps, blocks, strict=False):
         if tag == "ACT":
@@ -194,5 +213,5 @@ def _parse_trace(text: str, *, needs_map: bool) -> Record:
             sentences[-1] = sentence_number(body) if body.strip() else ABSENT
         else:
             raise InputError(f"<{tag}> cannot follow <{previous}> here: a trace has <ACT>, <TXT> pairs, then <END>")
-    ends_in_win = ends and blocks[-1][1].strip().lower() == "win"
+    ends_in_win = last_tag == "END" and last_body.strip().lower() == "win"
     return Record(drawn, _actions(steps), sentences=sentences, ends_in_win=ends_in_win, has_map=has_map)

@@ -1,4 +1,4 @@
-"""Records as arrays."""
+"""Turning parsed records into the arrays of a `Walk`. This is where the meaning of their maps is checked."""
 
 import itertools
 from collections.abc import Sequence
@@ -21,13 +21,15 @@ from maze_jax.world.data.walks import NO_POSITION, Shape, Walk, blank_walks
 
 
 def shape_of(records: Sequence[Record]) -> Shape:
-    sizes = {record.map.size for record in records}
-    return Shape(*map(max, zip(*sizes, strict=True)), max(len(record.actions) for record in records))  # type: ignore[call-arg]
+    """Returns the smallest shape that holds every record."""
+    rows, columns = zip(*{record.map.size for record in records}, strict=True)
+    return Shape(max(rows), max(columns), max(len(record.actions) for record in records))
 
 
 def parse_each_size(places: Sequence[Place], records: Sequence[Record]) -> list[tuple[np.ndarray, Maze]]:
-    """For each size of map, its rows and their mazes. The first faulty map is refused."""
-    parsed, faults = [], []
+    """Returns, for each size of map, its rows and their mazes. It refuses the first faulty map."""
+    parsed = []
+    faults = []
     for size, rows in rows_by([record.map.size if record.has_map else None for record in records]).items():
         if size is None:
             continue
@@ -42,24 +44,29 @@ def parse_each_size(places: Sequence[Place], records: Sequence[Record]) -> list[
 
 
 def stack_records(places: Sequence[Place], records: Sequence[Record], shape: Shape | None = None) -> Walk:
-    """Records as NumPy arrays, padded to `shape`. Here their maps are parsed, and may be refused."""
+    """Returns the records as NumPy arrays, padded to `shape`. It parses their maps, and may refuse one."""
     walks: Tree = blank_walks(shape or shape_of(records), len(records))
     for rows, mazes in parse_each_size(places, records):
-        own, (height, width) = walks.maze, mazes.canvas
-        own.sides[rows, :height, :width], own.tiles[rows, :height, :width] = mazes.sides, mazes.tiles
-        own.size[rows], own.start[rows], own.pits[rows] = mazes.size, mazes.start, mazes.pits
+        height, width = mazes.canvas
+        walks.maze.sides[rows, :height, :width] = mazes.sides
+        walks.maze.tiles[rows, :height, :width] = mazes.tiles
+        walks.maze.size[rows] = mazes.size
+        walks.maze.start[rows] = mazes.start
+        walks.maze.pits[rows] = mazes.pits
     _fill_walks(walks, records)
     _settle_readings(walks, places, records)
     return walks
 
 
-def stack_foreign_records(records: Sequence[Record], shape: Shape) -> Walk:
-    """For another simulator's records, and for traces without a map. Their maps are kept as they are drawn."""
-    walks: Tree = blank_walks(shape, len(records), foreign=True)
+def stack_drawings(records: Sequence[Record], shape: Shape) -> Walk:
+    """Returns the records as NumPy arrays, with their maps kept as they are drawn and not parsed."""
+    walks: Tree = blank_walks(shape, len(records), with_drawing=True)
     for row, drawn in enumerate(record.map for record in records):
+        # Each line of the text begins with its newline, which is dropped.
         lines = np.frombuffer(drawn.text.encode(), np.uint8).reshape(2 * drawn.size[0] + 1, -1)[:, 1:]
         walks.drawn[row, : len(lines), : lines.shape[1]] = lines
-        walks.maze.size[row], walks.maze.start[row] = drawn.size, drawn.start
+        walks.maze.size[row] = drawn.size
+        walks.maze.start[row] = drawn.start
     _fill_walks(walks, records)
     return walks
 
@@ -75,12 +82,13 @@ def _fill_walks(walks: Tree, records: Sequence[Record]) -> None:
 
 
 def _settle_readings(walks: Tree, places: Sequence[Place], records: Sequence[Record]) -> None:
-    """Where the map leaves open what `S` hides, the record's own answers choose."""
+    """Where the map leaves open what `S` hides, puts there the tile that fits the record's own answers."""
     unusual = []
     hidden = walks.maze.tiles[np.arange(len(records)), *walks.maze.start.T]
     for row in np.flatnonzero(hidden == Tile.MOUTH).tolist():
         walk = take(walks, row)
-        if not (arrows := onward_arrows(walk.maze)):
+        arrows = onward_arrows(walk.maze)
+        if not arrows:
             continue
         readings = {tile: walk.replace(maze=with_hidden_tile(walk.maze, tile)) for tile in (Tile.MOUTH, *arrows)}
         fitting = [tile for tile, read in readings.items() if _has_true_answers(read, records[row])]

@@ -1,6 +1,10 @@
-"""The endless stream of generated walks."""
+"""The endless stream of generated walks: from a random key to a maze, a walk through it, and the walk's answers.
+
+`Stream.walk` runs inside the compiled training step. Stored runs depend on the exact walk that each key gives.
+"""
 
 import dataclasses
+import itertools
 from collections.abc import Callable, Iterator
 from functools import partial
 
@@ -21,9 +25,8 @@ from maze_jax.text.sentences import ABSENT, sentence_for
 from maze_jax.trees import take
 from maze_jax.world.answers import format_for
 from maze_jax.world.data.jsonl import record_lines
-from maze_jax.world.data.stage_worlds import StageFamily, draw_from_stages
+from maze_jax.world.data.own_worlds import OwnFamily, StageFamily, draw_from_stages
 from maze_jax.world.data.walks import Walk
-from maze_jax.world.data.worlds import OwnFamily
 
 # Raise it with any change to the mazes or the answers that a key gives, so that no run continues on other data.
 GENERATOR_VERSION = 1
@@ -35,46 +38,35 @@ _STAGE_CHUNK = 128  # A stage's maze costs a hundred of ours, so few are drawn t
 
 @dataclasses.dataclass(frozen=True)
 class Stream(NumberedStream[Walk]):
-    """Walks for one task from a mix of families, each with its horizon, and opened by `open_families`."""
+    """Walks for one task, from a mix of families.
+
+    Attributes:
+        sets: the families, each with its horizon, as `open_families` returns them.
+        task: `per_step`, `seq` or `text`.
+        policy: how a walk chooses its actions: `random` or `goal`.
+    """
 
     sets: tuple[Family, ...]
     task: str
     policy: str = "random"
 
-    @property
-    def chunk(self) -> int:
-        rows, columns, actions = np.max([(f.rows, f.columns, f.horizon or 1) for f in self.sets], 0).tolist()
-        return min(_STAGE_CHUNK if self._stages else 1024, max(1, 2**17 // (rows * columns + actions)))
-
-    @property
-    def _stages(self) -> list[StageFamily]:
-        return [family for family in self.sets if isinstance(family, StageFamily)]
-
-    def batches(self, seed: int, split: Split, *, few: bool = False) -> Iterator[Walk]:
-        """The game's generator is too slow without the compiler's optimisations, however few the mazes."""
-        return super().batches(seed, split, few=few and not self._stages)
-
-    @property
-    def version(self) -> int:
-        """The generator's version for a set of shards. Only `per_step`, where rivers may be several, has had two."""
-        if self.task == "per_step" and any(map(_may_have_several_rivers, self.sets)):
-            return GENERATOR_VERSION + 1
-        return GENERATOR_VERSION
-
     def walk(self, key: jax.Array, set_index: jax.Array | int, split: Split | jax.Array) -> Walk:
-        """One walk of `sets[set_index]`, padded to the largest board and horizon of the mix."""
+        """Returns one walk of `sets[set_index]`, padded to the largest board and horizon of the mix."""
         maze_key, walk_key, extra_key = jax.random.split(key, 3)
         maze = self._maze(maze_key, set_index, split)
         horizons = np.array([family.horizon for family in self.sets], np.int32)
         length = jnp.asarray(horizons)[set_index]
-        greed = None
+
+        greed = None  # The chance of a step towards the goal. None stands for a purely random walk.
         if self.task == "per_step":
             maze = maze.replace(start=_somewhere_on_a_walk(extra_key, maze))
         elif self.policy == "goal":
             greed = jax.random.uniform(extra_key, maxval=_MAX_GREED)
+
+        # Every walk takes the longest horizon, since shapes are static. What lies beyond its length is then blanked.
         is_trace = format_for(self.task).is_trace
         actions, trajectory = policies.walk(walk_key, maze, int(horizons.max()), may_win=is_trace, greed=greed)
-        length = jnp.minimum(length, jnp.sum(~trajectory.states.won) + 1)
+        length = jnp.minimum(length, jnp.sum(~trajectory.states.won) + 1)  # A trace ends with its win.
         active = jnp.arange(len(actions)) < length
         return Walk(
             maze=maze,
@@ -85,44 +77,76 @@ class Stream(NumberedStream[Walk]):
         )
 
     def _maze(self, key: jax.Array, set_index: jax.Array | int, split: Split | jax.Array) -> Maze:
-        """One program draws all of our families, one all stages of the game, and one more each world of the user's."""
-        is_own = np.array([isinstance(family, OwnFamily) for family in self.sets])
-        canvas = max(family.rows for family in self.sets), max(family.columns for family in self.sets)
+        """Returns a maze of `sets[set_index]`."""
+        is_ours = np.array([not isinstance(family, OwnFamily) for family in self.sets])
 
-        def ours() -> Maze:
-            recipes = stack_recipes([family for family in self.sets if not isinstance(family, OwnFamily)])
-            index = jnp.asarray(np.cumsum(~is_own) - 1)[set_index] if is_own.any() else set_index
+        def draw_ours() -> Maze:
+            recipes = stack_recipes(list(itertools.compress(self.sets, is_ours)))
+            index = set_index if is_ours.all() else _index_among(is_ours, set_index)
             return generate(key, take(jax.tree.map(jnp.asarray, recipes), index), split)
 
-        def stages() -> Maze:
-            index = jnp.asarray(np.cumsum([family.is_stage for family in self.sets]) - 1)[set_index]
+        if is_ours.all():
+            return draw_ours()
+
+        def draw_stage() -> Maze:
+            index = _index_among(np.array([family.is_stage for family in self.sets]), set_index)
             return draw_from_stages(self._stages, index, key, split)
 
-        if not is_own.any():
-            return ours()
-        draws: dict[str, Callable[[], Maze]] = {}
-        programs = [STAGE_PREFIX if family.is_stage else family.source for family in self.sets]
-        for program, family in zip(programs, self.sets, strict=True):
+        # Each generator is compiled once: one for all our families, one for all stages, and one for each other world.
+        generators: dict[str, Callable[[], Maze]] = {}
+        names = [STAGE_PREFIX if family.is_stage else family.source for family in self.sets]
+        for name, family in zip(names, self.sets, strict=True):
             if family.is_stage:
-                draws[program] = stages
+                generators[name] = draw_stage
+            elif isinstance(family, OwnFamily):
+                generators[name] = partial(family.draw, key, split)
             else:
-                draws[program] = partial(family.draw, key, split) if isinstance(family, OwnFamily) else ours
-        chosen = jnp.array([list(draws).index(program) for program in programs])[set_index]
-        return jax.lax.switch(chosen, [lambda draw=draw: pad_maze(draw(), canvas) for draw in draws.values()])
+                generators[name] = draw_ours
+        chosen = jnp.array([list(generators).index(name) for name in names])[set_index]
+        canvas = max(family.rows for family in self.sets), max(family.columns for family in self.sets)
+        return jax.lax.switch(chosen, [lambda draw=draw: pad_maze(draw(), canvas) for draw in generators.values()])
+
+    # What `NumberedStream` needs, to make fixed sets and files
 
     def record(self, key: jax.Array, number: jax.Array, split: Split | jax.Array) -> Walk:
-        """The families take turns."""
-        return self.walk(key, number % len(self.sets), split)
+        return self.walk(key, number % len(self.sets), split)  # The families take turns.
+
+    @property
+    def chunk(self) -> int:
+        bounds = [(family.rows, family.columns, family.horizon or 1) for family in self.sets]
+        rows, columns, actions = np.max(bounds, 0).tolist()
+        return min(_STAGE_CHUNK if self._stages else 1024, max(1, 2**17 // (rows * columns + actions)))
+
+    def batches(self, seed: int, split: Split, *, few: bool = False) -> Iterator[Walk]:
+        # The game's generator is too slow without the compiler's optimisations, however few the mazes.
+        return super().batches(seed, split, few=few and not self._stages)
 
     def for_writing(self, record: Walk) -> tuple[Walk, jax.Array]:
         return record, draw_map(record.maze)
 
     def json_lines(self, batch: tuple[Walk, np.ndarray]) -> bytes:
-        return record_lines(batch[0], format_for(self.task), batch[1])
+        walks, maps = batch
+        return record_lines(walks, format_for(self.task), maps)
+
+    @property
+    def version(self) -> int:
+        """The generator's version for a set of shards. Only `per_step`, where rivers may be several, has had two."""
+        if self.task == "per_step" and any(map(_may_have_several_rivers, self.sets)):
+            return GENERATOR_VERSION + 1
+        return GENERATOR_VERSION
+
+    @property
+    def _stages(self) -> list[StageFamily]:
+        return [family for family in self.sets if isinstance(family, StageFamily)]
+
+
+def _index_among(is_member: np.ndarray, index: jax.Array | int) -> jax.Array:
+    """Returns the place that the entry at `index` has among the members alone."""
+    return jnp.asarray(np.cumsum(is_member) - 1)[index]
 
 
 def _somewhere_on_a_walk(key: jax.Array, maze: Maze) -> jax.Array:
-    """A cell of a random walk on which S hides nothing that the rest of the map leaves in doubt."""
+    """Returns a cell of a random walk on which S hides nothing that the rest of the map leaves in doubt."""
     walk_key, pick_key = jax.random.split(key)
     cells = policies.walk(walk_key, maze, _WANDER - 1, may_win=False)[1].states.position
     cells = jnp.concatenate([maze.start[None], cells])
@@ -131,7 +155,7 @@ def _somewhere_on_a_walk(key: jax.Array, maze: Maze) -> jax.Array:
 
 
 def _in_doubt_under_player(maze: Maze) -> jax.Array:
-    """Marks the cells [H, W] whose tile the rest of the map does not determine."""
+    """Returns a mask of the cells [H, W] whose tile the rest of the map does not determine."""
     tiles = maze.tiles
     arrows = is_arrow(tiles)
     # Cells are numbered row by row. One without an arrow flows to itself.
@@ -139,6 +163,7 @@ def _in_doubt_under_player(maze: Maze) -> jax.Array:
     offsets = jnp.asarray(MOVES @ np.array([tiles.shape[1], 1], np.int32))
     onward = cells + arrows * offsets[(tiles - Tile.RIVER) % 4]
     feeders = jnp.zeros(tiles.size, jnp.int32).at[onward].add(arrows.astype(jnp.int32)).reshape(tiles.shape)
+    # Follow each river to its mouth. Every round doubles the distance that is covered.
     mouths = onward
     for _ in range(tiles.size.bit_length()):
         mouths = mouths.ravel()[mouths]

@@ -19,7 +19,7 @@ from maze_jax.text.sentences import ABSENT
 from maze_jax.trees import Array, join_rows, take
 
 T = TypeVar("T")
-NO_POSITION = (-1, -1)  # Of a record without a target. No win ends there.
+NO_POSITION = (-1, -1)  # The position of a record without a target. No win ends there.
 _CELLS_PER_CALL = 1 << 20
 _OBJECTS = "SKTE"
 _WITHOUT_OBJECTS = str.maketrans(dict.fromkeys(_OBJECTS, " "))
@@ -45,12 +45,12 @@ class Walk(struct.PyTreeNode):
     drawn: jax.Array | None = None
 
     def characters(self) -> jax.Array:
-        """The map of one walk, with spaces beyond the board."""
+        """Returns the map of one walk, with spaces beyond the board."""
         return draw_map(self.maze) if self.drawn is None else jnp.maximum(self.drawn, SPACE)
 
     @property
     def active(self) -> Array:
-        """Marks the actions that are not padding."""
+        """A mask of the actions that are not padding."""
         return self.length[..., None] > np.arange(self.actions.shape[-1])
 
 
@@ -64,7 +64,7 @@ class Shape(NamedTuple):
 
 
 def crop(walks: Walk, shape: Shape) -> Walk:
-    """Cuts padding off. Every walk must fit the shape."""
+    """Returns the walks without the padding beyond `shape`, which every walk must fit."""
     maze = walks.maze.replace(
         sides=walks.maze.sides[..., : shape.rows, : shape.columns, :],
         tiles=walks.maze.tiles[..., : shape.rows, : shape.columns],
@@ -79,8 +79,10 @@ def crop(walks: Walk, shape: Shape) -> Walk:
 
 def in_chunks(function: Callable[[Walk], T], walks: Walk) -> T:
     """Applies a function of a batch in calls of one bounded shape. The results are NumPy arrays."""
-    count, (rows, columns) = len(walks.length), walks.maze.canvas
+    count = len(walks.length)
+    rows, columns = walks.maze.canvas
     chunk = min(count, max(1, _CELLS_PER_CALL // (rows * columns + walks.actions.shape[1])))
+    # The last row fills the last chunk, so that one compiled program serves every call.
     parts = [
         jax.device_get(function(take(walks, np.minimum(np.arange(begin, begin + chunk), count - 1))))
         for begin in range(0, count, chunk)
@@ -89,12 +91,12 @@ def in_chunks(function: Callable[[Walk], T], walks: Walk) -> T:
 
 
 def ends_outside(walks: Walk) -> Array:
-    """Marks the walks whose position says that they won."""
+    """Returns a mask of the walks whose position says that they won."""
     return ((walks.position < 0) | (walks.position >= walks.maze.size)).any(-1)
 
 
-def blank_walks(shape: Shape, count: int, *, foreign: bool = False) -> Walk:
-    """Rows of nothing but padding, as NumPy arrays."""
+def blank_walks(shape: Shape, count: int, *, with_drawing: bool = False) -> Walk:
+    """Returns rows of nothing but padding, as NumPy arrays."""
 
     def zeros(dtype: type, *axes: int) -> Tree:
         return np.zeros((count, *axes), dtype)
@@ -113,7 +115,7 @@ def blank_walks(shape: Shape, count: int, *, foreign: bool = False) -> Walk:
         zeros(np.int32),
         zeros(np.int32, 2),
         zeros(np.int16, shape.actions) + ABSENT,
-        zeros(np.uint8, 2 * shape.rows + 1, 4 * shape.columns + 1) if foreign else None,
+        zeros(np.uint8, 2 * shape.rows + 1, 4 * shape.columns + 1) if with_drawing else None,
     )
 
 
@@ -121,7 +123,7 @@ def concatenate(parts: list[Walk]) -> Walk:
     """Joins NumPy walks, padding to the largest. It empties the list as it goes, so as not to hold them twice."""
     bounds = np.max([(*part.maze.canvas, part.actions.shape[1]) for part in parts], 0).tolist()
     end = sum(len(part.length) for part in parts)
-    whole = blank_walks(Shape(*bounds), end, foreign=parts[0].drawn is not None)
+    whole = blank_walks(Shape(*bounds), end, with_drawing=parts[0].drawn is not None)
     while parts:
         part = parts.pop()
         rows = slice(end - len(part.length), end)
@@ -148,9 +150,10 @@ def first_on_each_map(walks: Walk) -> np.ndarray:
 
 
 def layout_splits(walks: Walk) -> np.ndarray:
-    """The `Split` that each walk's layout belongs to."""
+    """Returns the `Split` that each walk's layout belongs to."""
     if walks.drawn is None:
         return in_chunks(_splits_of, walks)
+    # Another simulator's maze is known only as text, so a hash of that text decides.
     return SPLIT_OF_BUCKET[[int.from_bytes(each.layout) % len(SPLIT_OF_BUCKET) for each in walk_fingerprints(walks)]]
 
 
@@ -159,11 +162,13 @@ draw_maps = jax.jit(jax.vmap(draw_map))
 
 
 def map_texts(walks: Walk) -> list[str]:
+    """Returns each walk's map as text."""
     characters = np.asarray(draw_maps(walks.maze) if walks.drawn is None else walks.drawn)
     return list(map(characters_to_text, characters, np.asarray(walks.maze.size).tolist()))
 
 
 def walk_fingerprints(walks: Walk) -> Iterator[Fingerprint]:
+    """Yields hashes of each walk's layout, map and whole input, by which overlap between sets is counted."""
     if walks.drawn is not None:
         for text, actions, length in zip(map_texts(walks), walks.actions, walks.length, strict=True):
             yield text_fingerprint(text.translate(_WITHOUT_OBJECTS), text, actions[:length])

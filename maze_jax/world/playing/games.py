@@ -29,7 +29,7 @@ from maze_jax.world.data.sources import generated_dataset
 from maze_jax.world.data.stream import Stream
 from maze_jax.world.data.walks import Walk, first_on_each_map, in_chunks, walk_layouts
 from maze_jax.world.playing.imagining import NO_ANSWER, as_walks, check_can_plan, imagine
-from maze_jax.world.playing.reports import Game, PlayReport, WrongPrediction
+from maze_jax.world.playing.outcomes import Game, PlayReport, WrongPrediction
 from maze_jax.world.playing.search import shortest_win
 from maze_jax.world.task import WorldTask
 
@@ -43,8 +43,9 @@ def play(
     options: RecordOptions,
     max_steps: int | None,
 ) -> PlayReport:
+    """Plans a win in each maze with the model's own predictions, and plays the plan in the real game."""
     check_can_plan(task.predictor)
-    task.check_knows_rules("play")
+    task.simulator.require_rules("play")
     found = _test_mazes(task, options) if given is None else find_mazes(_listed(given))
     mazes = stack_mazes(list(map(_plain, found)))
     first_moves = as_walks(mazes, [[0]] * len(found))
@@ -58,7 +59,7 @@ def play(
     walks = as_walks(mazes, [(plan or [0])[:budget] for plan, budget in zip(plans, budgets, strict=True)])
     true, wins = in_chunks(_in_reality, walks)
     games = [
-        _judge(each, take(mazes, row), plans[row], budgets[row], wins[row], (imagined[row], true[row]))
+        _judge(each, take(mazes, row), plans[row], budgets[row], wins[row], imagined[row], true[row])
         for row, each in enumerate(found)
     ]
     seen_N = task.seen_mask(walks, is_generated=given is None)
@@ -86,13 +87,13 @@ def _summarise(games: list[Game], walks: Walk, split: str, seen_N: np.ndarray | 
         interval = mean_interval(won_N[rows], layouts_N[rows])
         return Scores(accuracy=float(won_N[rows].mean()), interval=interval, records=len(rows))
 
-    whole = scores_of(counted)
+    overall = scores_of(counted)
     return PlayReport(
         split=split,
         games=games,
         wins=int(won_N[counted].sum()),
-        win_rate=whole.accuracy if whole else None,
-        interval=whole.interval if whole else None,
+        win_rate=overall.accuracy if overall else None,
+        interval=overall.interval if overall else None,
         shortest_wins=sum(games[row].won and len(games[row].actions) == games[row].fewest_steps for row in counted),
         winnable=len(counted),
         unwinnable=len(firsts) - len(counted),
@@ -130,32 +131,47 @@ def _test_mazes(task: WorldTask, options: RecordOptions) -> list[FoundMaze]:
 @jax.jit
 @jax.vmap
 def _in_reality(walk: Walk) -> tuple[jax.Array, jax.Array]:
-    """The true table, and whether the game is won after each action."""
+    """Returns the true table of moves, and whether the game is won after each action."""
     return transitions(walk.maze), rollout(walk.maze, walk.actions).states.won & walk.active
 
 
 def _judge(
-    found: FoundMaze, maze: Maze, plan: list[int] | None, budget: int, won_T: np.ndarray, tables: Sequence[np.ndarray]
+    found: FoundMaze,
+    maze: Maze,
+    plan: list[int] | None,
+    budget: int,
+    won_T: np.ndarray,
+    imagined_C4: np.ndarray,
+    true_C4: np.ndarray,
 ) -> Game:
-    goal, won = Goal.of(maze), bool(plan and won_T.any())
-    best = shortest_win(goal, tables[1])
+    """Returns how a plan fared in the real game and, if it lost, why."""
+    goal = Goal.of(maze)
+    best = shortest_win(goal, true_C4)
+    won = bool(plan and won_T.any())
     actions = (plan or [])[: int(won_T.argmax()) + 1 if won else budget]
-    # Without a plan, what matters is where the model loses the true way.
-    wrong = None if won else _first_wrong(plan or best or [], int(goal.start), maze.canvas[1], *tables)
-    causes = {
-        "the maze cannot be won": best is None,
-        "the maze cannot be won within the budget": len(best or ()) > budget,
-        "the model sees no way to win": plan is None,
-        "a prediction was wrong": wrong is not None,
-        "the model's way is longer than the budget": True,
-    }
+    wrong = None
+    if not won:  # Without a plan, what matters is where the model loses the true way.
+        wrong = _first_wrong(plan or best or [], int(goal.start), maze.canvas[1], imagined_C4, true_C4)
+
+    if won:
+        cause = None
+    elif best is None:
+        cause = "the maze cannot be won"
+    elif len(best) > budget:
+        cause = "the maze cannot be won within the budget"
+    elif plan is None:
+        cause = "the model sees no way to win"
+    elif wrong is not None:
+        cause = "a prediction was wrong"
+    else:
+        cause = "the model's way is longer than the budget"
     return Game(
         source=found.source,
         won=won,
         actions=[ACTION_WORDS[action] for action in actions],
         max_steps=budget,
         fewest_steps=len(best) if best else None,
-        cause=None if won else next(cause for cause, holds in causes.items() if holds),
+        cause=cause,
         first_wrong=wrong,
         maze=found.maze,
     )
@@ -164,15 +180,17 @@ def _judge(
 def _first_wrong(
     actions: Sequence[int], cell: int, columns: int, imagined_C4: np.ndarray, true_C4: np.ndarray
 ) -> WrongPrediction | None:
+    """Follows the actions from a cell, and returns the first move that the model gets wrong."""
     for step, action in enumerate(actions, 1):
-        ours, true = int(imagined_C4[cell, action]), int(true_C4[cell, action])
-        if ours != true:
+        predicted = int(imagined_C4[cell, action])
+        true = int(true_C4[cell, action])
+        if predicted != true:
             return WrongPrediction(
                 step=step,
                 cell=list(divmod(cell, columns)),
                 action=ACTION_WORDS[action],
                 truth=list(divmod(true, columns)),
-                prediction=None if ours == NO_ANSWER else list(divmod(ours, columns)),
+                prediction=None if predicted == NO_ANSWER else list(divmod(predicted, columns)),
             )
         cell = true
     return None

@@ -1,4 +1,8 @@
-"""Scores under the reference's metric names, with intervals, baselines and breakdowns. Shapes: R records, A answers."""
+"""From which answers are right to a world model's scores, with intervals, baselines and breakdowns.
+
+To add an evaluation metric, give `WorldScores` (in world_scores.py) a field with a default, and fill it in
+`summarise_answers`. Shapes: R records, A answers of each.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -13,10 +17,8 @@ from maze_jax.scoring.intervals import mean_interval
 from maze_jax.scoring.overlap import grid_labels
 from maze_jax.world.data.dataset import WalkDataset
 from maze_jax.world.data.walks import Walk, walk_layouts
-from maze_jax.world.notes import FOREIGN_NOTE, NO_MAP_NOTE
-from maze_jax.world.scores.baselines import mark_baselines
-from maze_jax.world.scores.reports import Part, PositionScores, Subset, TraceScores, WorldScores
-from maze_jax.world.scores.statistics import WalkStatistics, statistics_of
+from maze_jax.world.replay import WalkStatistics
+from maze_jax.world.scores.world_scores import Part, PositionScores, Subset, TraceScores, WorldScores
 
 _EVENT_GROUPS = {
     "blocked": (EventKind.WALL, EventKind.MONOLITH),
@@ -35,18 +37,20 @@ class ExampleMetrics(NamedTuple):
     bytes: np.ndarray
 
 
-def summarise_metrics(dataset: WalkDataset, marks: ExampleMetrics, seen_R: np.ndarray | None = None) -> WorldScores:
-    nll = float(marks.nll.sum(dtype=np.float64))
-    scores = summarise_answers(dataset, marks.correct, nll / float(marks.bytes.sum()), seen_R)
-    return scores.replace(loss=nll / float(marks.weight.sum()))
+def summarise_metrics(dataset: WalkDataset, metrics: ExampleMetrics, seen_R: np.ndarray | None = None) -> WorldScores:
+    """Returns the scores of `summarise_answers`, with the model's loss."""
+    nll = float(metrics.nll.sum(dtype=np.float64))
+    scores = summarise_answers(dataset, metrics.correct, nll / float(metrics.bytes.sum()), seen_R)
+    return scores.replace(loss=nll / float(metrics.weight.sum()))
 
 
-def score_answers(ours: Sequence[Sequence[str]], truths: Sequence[Sequence[str]]) -> np.ndarray:
-    """Exact matches [R, A]. An answer that is left out is wrong."""
-    correct = np.zeros((len(truths), max(map(len, truths))), bool)
-    for row, own, true in zip(correct, ours, truths, strict=True):
-        row[: min(len(own), len(true))] = [a == b for a, b in zip(own, true, strict=False)]
-    return correct
+def score_answers(predictions: Sequence[Sequence[str]], truths: Sequence[Sequence[str]]) -> np.ndarray:
+    """Returns a mask [R, A] of the exact matches. An answer that is left out is wrong."""
+    correct_RA = np.zeros((len(truths), max(map(len, truths))), bool)
+    for correct_A, predicted, true in zip(correct_RA, predictions, truths, strict=True):
+        matches = [answer == truth for answer, truth in zip(predicted, true, strict=False)]
+        correct_A[: len(matches)] = matches
+    return correct_RA
 
 
 def summarise_answers(
@@ -54,38 +58,47 @@ def summarise_answers(
 ) -> WorldScores:
     """Returns all that follows from which answers are right, whoever gave them.
 
-    `seen_R` marks the records whose layout the model trained on, if that is known.
+    Args:
+        dataset: the records that were answered.
+        correct_RA: which answers are right.
+        byte_nll: the model's loss for each byte of the answers, if it has one.
+        seen_R: which records are on a layout that the model trained on, if that is known.
     """
-    tally, walks = _Tally(dataset, correct_RA), dataset.walks
-    statistics, whole = tally.statistics, tally.of_rows(np.ones(len(dataset), bool))
-    events = _event_groups(statistics) if statistics else {}
-    shared: Json = msgspec.structs.asdict(whole) | {
-        "layouts": len(np.unique(tally.layouts_R)),
-        "by_part": tally.by(dataset.parts),
-        "by_family": tally.by(_families(walks)),
-        "note": FOREIGN_NOTE if dataset.answers.is_foreign else None,
-    }
-    if not dataset.has_maps:
-        shared |= {"layouts": None, "by_family": {}, "note": NO_MAP_NOTE}
+    tally = _Tally(dataset, correct_RA)
+    walks = dataset.walks
+    overall = tally.of_rows(np.ones(len(dataset), bool))
+    events = _event_groups(tally.statistics) if tally.statistics else {}
+
+    # The fields that positions and traces share.
+    fields: Json = msgspec.structs.asdict(overall)
+    fields["note"] = dataset.simulator.note
+    fields["by_part"] = tally.by(dataset.parts)
+    fields["by_family"] = tally.by(_families(walks)) if dataset.has_maps else {}
+    fields["layouts"] = len(np.unique(tally.layouts_R)) if dataset.has_maps else None
     if seen_R is not None:
-        shared["seen_records"] = int(seen_R.sum())
-        shared["unseen"] = None if seen_R.all() else tally.of_rows(~seen_R)
-    if whole.trace_accuracy is None:
+        fields["seen_records"] = int(seen_R.sum())
+        fields["unseen"] = None if seen_R.all() else tally.of_rows(~seen_R)
+
+    if overall.trace_accuracy is None:
+        by_horizon = tally.by(np.asarray(walks.length))
+        # A position is one answer for a whole walk, so it counts for every event on the way.
+        walks_with = {name: np.any(steps & walks.active, 1, keepdims=True) for name, steps in events.items()}
         return PositionScores(
-            **shared,
-            greedy_exact_target_accuracy=whole.accuracy,
+            **fields,
+            greedy_exact_target_accuracy=overall.accuracy,
             target_byte_nll=byte_nll,
-            by_horizon=dict(sorted(tally.by(np.asarray(walks.length)).items(), key=lambda item: int(item[0]))),
-            by_event=tally.of_each({name: np.any(at & walks.active, 1, keepdims=True) for name, at in events.items()}),
+            by_horizon={horizon: by_horizon[horizon] for horizon in sorted(by_horizon, key=int)},
+            by_event=tally.of_each(walks_with),
         )
+
     tried_before = None
-    if statistics:
-        events |= {kind.name.lower(): statistics.events == kind for kind in EventKind}
-        tried_before = tally.of_each({"": statistics.tried_before}).get("")
+    if tally.statistics:
+        events |= {kind.name.lower(): tally.statistics.events == kind for kind in EventKind}
+        tried_before = tally.of_each({"tried_before": tally.statistics.tried_before}).get("tried_before")
     return TraceScores(
-        **shared,
-        txt_span_exact_accuracy=whole.accuracy,
-        trace_all_txt_exact_accuracy=whole.trace_accuracy,
+        **fields,
+        txt_span_exact_accuracy=overall.accuracy,
+        trace_all_txt_exact_accuracy=overall.trace_accuracy,
         txt_byte_nll=byte_nll,
         tried_before=tried_before,
         by_horizon=tally.of_each(_step_ranges(correct_RA.shape[1])),
@@ -93,73 +106,83 @@ def summarise_answers(
     )
 
 
+class _Tally:
+    """Works out the accuracy of any choice of answers, or of records."""
+
+    def __init__(self, dataset: WalkDataset, correct_RA: np.ndarray) -> None:
+        walks = dataset.walks
+        self._is_trace = dataset.answers.is_trace
+        self._columns = slice(correct_RA.shape[1])  # The walks may be padded further than their answers are.
+        self._asked_RA = dataset.answers.asked(walks)[:, self._columns]
+        self._correct_RA = correct_RA & self._asked_RA
+        # Without maps, any traces with the same board and start may be games in one maze.
+        self.layouts_R = walk_layouts(walks) if dataset.has_maps else grid_labels(np.asarray(walks.drawn))
+        self.statistics = dataset.simulator.statistics(walks)
+        baselines = dataset.simulator.baselines(walks, dataset.answers)
+        self._baselines = {name: right_RA[:, self._columns] for name, right_RA in baselines.items()}
+
+    def of_answers(self, chosen_RA: np.ndarray) -> Subset:
+        """Returns the accuracy on the answers that a mask chooses."""
+        right_R = np.sum(self._correct_RA & chosen_RA, 1)
+        asked_R = np.sum(self._asked_RA & chosen_RA, 1)
+        accuracy = float(right_R.sum() / asked_R.sum())
+        interval = mean_interval(right_R / np.maximum(asked_R, 1), self.layouts_R, weights=asked_R)
+        if self._is_trace:
+            return Subset(accuracy=accuracy, interval=interval, steps=int(asked_R.sum()))
+        return Subset(accuracy=accuracy, interval=interval, records=int(asked_R.sum()))
+
+    def of_each(self, masks: Mapping[str, np.ndarray]) -> dict[str, Subset]:
+        """Returns the accuracy under each mask that chooses any answer."""
+        cut = {name: chosen[:, self._columns] for name, chosen in masks.items()}
+        return {name: self.of_answers(chosen) for name, chosen in cut.items() if np.any(chosen & self._asked_RA)}
+
+    def of_rows(self, chosen_R: np.ndarray) -> Part:
+        """Returns the scores of the whole records that a mask chooses, beside the trivial predictors'."""
+        answers = self.of_answers(chosen_R[:, None])
+        asked = self._asked_RA[chosen_R]
+        part = Part(
+            records=int(chosen_R.sum()),
+            steps=answers.steps,
+            accuracy=answers.accuracy,
+            interval=answers.interval,
+            distinct_cells=float(self.statistics.distinct_cells[chosen_R].mean()) if self.statistics else None,
+            baselines={name: float(right[chosen_R][asked].mean()) for name, right in self._baselines.items()},
+            where_wrong=self.of_each({name: chosen_R[:, None] & ~right for name, right in self._baselines.items()}),
+        )
+        if not self._is_trace:
+            return part
+        all_right = np.all(self._correct_RA == self._asked_RA, 1)[chosen_R]
+        interval = mean_interval(all_right, self.layouts_R[chosen_R])
+        return part.replace(trace_accuracy=float(all_right.mean()), trace_interval=interval)
+
+    def by(self, labels_R: np.ndarray) -> dict[str, Part]:
+        """Returns the scores of the records with each label, in the order in which the labels first occur."""
+        return {str(label): self.of_rows(labels_R == label) for label in dict.fromkeys(labels_R)}
+
+
 def _event_groups(statistics: WalkStatistics) -> dict[str, np.ndarray]:
+    """Returns, for each group of events, a mask of the steps that have one."""
     groups = {name: np.isin(statistics.events, kinds) for name, kinds in _EVENT_GROUPS.items()}
     return groups | {"drifted": statistics.drifted}
 
 
-class _Tally:
-    """The accuracy of any choice of answers, or of records."""
-
-    def __init__(self, dataset: WalkDataset, correct_RA: np.ndarray) -> None:
-        self._columns, self._is_trace = slice(correct_RA.shape[1]), dataset.answers.is_trace
-        self._asked_RA = dataset.answers.asked(dataset.walks)[:, self._columns]
-        self._correct_RA = correct_RA & self._asked_RA
-        # Without maps, any traces with the same board and start may be games in one maze.
-        walks = dataset.walks
-        self.layouts_R = walk_layouts(walks) if dataset.has_maps else grid_labels(np.asarray(walks.drawn))
-        can_replay = dataset.has_maps and not dataset.answers.is_foreign
-        self.statistics = statistics_of(walks) if can_replay else None
-        baselines = mark_baselines(walks, dataset.answers) if can_replay else {}
-        self._baselines = {name: right[:, self._columns] for name, right in baselines.items()}
-
-    def of_answers(self, chosen: np.ndarray) -> Subset:
-        right, asked = np.sum(self._correct_RA & chosen, 1), np.sum(self._asked_RA & chosen, 1)
-        interval = mean_interval(right / np.maximum(asked, 1), self.layouts_R, weights=asked)
-        subset = Subset(accuracy=float(right.sum() / asked.sum()), interval=interval)
-        return subset.replace(**{"steps" if self._is_trace else "records": int(asked.sum())})
-
-    def of_each(self, choices: Mapping[str, np.ndarray]) -> dict[str, Subset]:
-        cut = {name: chosen[:, self._columns] for name, chosen in choices.items()}
-        return {name: self.of_answers(chosen) for name, chosen in cut.items() if np.any(chosen & self._asked_RA)}
-
-    def of_rows(self, rows: np.ndarray) -> Part:
-        own = self.of_answers(rows[:, None])
-        part = Part(
-            records=int(rows.sum()),
-            steps=own.steps,
-            accuracy=own.accuracy,
-            interval=own.interval,
-            distinct_cells=float(self.statistics.distinct_cells[rows].mean()) if self.statistics else None,
-            baselines={
-                name: float(right[rows][self._asked_RA[rows]].mean()) for name, right in self._baselines.items()
-            },
-            where_wrong=self.of_each({name: rows[:, None] & ~right for name, right in self._baselines.items()}),
-        )
-        if not self._is_trace:
-            return part
-        all_right = np.all(self._correct_RA == self._asked_RA, 1)[rows]
-        return part.replace(
-            trace_accuracy=float(all_right.mean()), trace_interval=mean_interval(all_right, self.layouts_R[rows])
-        )
-
-    def by(self, labels: np.ndarray) -> dict[str, Part]:
-        return {str(label): self.of_rows(labels == label) for label in dict.fromkeys(labels)}
-
-
 def _families(walks: Walk) -> np.ndarray:
-    """Each walk's family, as far as its map shows it."""
-    highest = np.asarray(walks.maze.tiles).max((1, 2))
-    mechanics = np.select(
-        [highest >= Tile.PIT, highest >= Tile.MOUTH], ["pits", "rivers"], "keys" if walks.drawn is None else "foreign"
-    )
+    """Returns the name of each walk's family, as far as its map shows it."""
+    highest_tile = np.asarray(walks.maze.tiles).max((1, 2))
+    plainest = "keys" if walks.drawn is None else "foreign"
+    mechanics = np.select([highest_tile >= Tile.PIT, highest_tile >= Tile.MOUTH], ["pits", "rivers"], plainest)
     sizes = np.asarray(walks.maze.size).tolist()
-    return np.array(["{}x{}-{}".format(*size, name) for size, name in zip(sizes, mechanics, strict=True)])
+    return np.array([f"{rows}x{columns}-{name}" for (rows, columns), name in zip(sizes, mechanics, strict=True)])
 
 
 def _step_ranges(depth: int) -> dict[str, np.ndarray]:
-    """The steps of a trace in ranges that double: 1, 2, 3-4, 5-8."""
+    """Returns masks of a trace's steps, in ranges that double: 1, 2, 3-4, 5-8."""
     steps = np.arange(1, depth + 1)
-    group = np.ceil(np.log2(steps))
-    ends = {number: steps[group == number][[0, -1]] for number in np.unique(group)}
-    return {"-".join(map(str, np.unique(pair))): (group == number)[None] for number, pair in ends.items()}
+    ranges = {}
+    first = 1
+    while first <= depth:
+        last = min(max(first, 2 * (first - 1)), depth)
+        name = str(first) if first == last else f"{first}-{last}"
+        ranges[name] = ((first <= steps) & (steps <= last))[None]
+        first = last + 1
+    return ranges

@@ -15,8 +15,7 @@ from maze_jax.env.splits import Split, split_by_interior, split_of
 from maze_jax.env.stages.config import StageConfig
 from maze_jax.errors import InputError
 from maze_jax.scoring.overlap import layout_labels
-from maze_jax.world.data.own_worlds import SampledFamily
-from maze_jax.world.data.stage_worlds import StageFamily
+from maze_jax.world.data.own_worlds import SampledFamily, StageFamily
 from maze_jax.world.data.walks import Walk, in_chunks, walk_layouts
 
 _FILE = "trained_layouts.json"
@@ -44,7 +43,7 @@ class Contents(msgspec.Struct, frozen=True):
 
     @classmethod
     def of_stage(cls, stage: StageConfig) -> "Contents":
-        """Any layout with the stage's mechanics."""
+        """Returns the bounds of any layout with the stage's mechanics."""
         cells = stage.board.n * stage.board.m
         return cls(
             walls=(0, 2 * cells),
@@ -127,7 +126,7 @@ class TrainedLayouts(msgspec.Struct, frozen=True):
         return TrainedLayouts(_packed(labels), tuple(dict.fromkeys(self.boards + other.boards)))
 
     def contains(self, walks: Walk, *, held_out: bool = False) -> np.ndarray:
-        """Marks the walks on these layouts. `held_out` says that none is of the training split, which saves work."""
+        """Returns a mask of the walks on these layouts. `held_out` promises that none is of the training split."""
         seen = np.isin(walk_layouts(walks), np.frombuffer(self.labels, _LABEL))
         if held_out or not self.boards:
             return seen

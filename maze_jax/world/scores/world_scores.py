@@ -40,6 +40,8 @@ class Part(Scores, frozen=True, kw_only=True):
 
 
 class Failure(Report, frozen=True):
+    """A move from a cell of a maze that the model gets wrong."""
+
     maze: str
     cell: list[int]
     action: str
@@ -73,7 +75,7 @@ class Certificate(Report, frozen=True, kw_only=True):
 
 
 class WorldScores(Part, frozen=True, kw_only=True):
-    """`by_part` has each file, or each generated family."""
+    """What the scores of positions and of traces share. `by_part` has each file, or each generated family."""
 
     HEADER: ClassVar[tuple[str, ...]]
 
@@ -87,18 +89,18 @@ class WorldScores(Part, frozen=True, kw_only=True):
         return [self._table(), self.seen_text(), self._why_no_interval([self, self.unseen, *self.by_part.values()])]
 
     def _table(self) -> Table:
-        rows = [
-            [
-                name,
-                f"{part.records:,}",
-                share(part.accuracy, part.interval),
-                *([] if part.trace_accuracy is None else [share(part.trace_accuracy, part.trace_interval)]),
-                *map(share, part.baselines.values()),
-                "-" if part.distinct_cells is None else f"{part.distinct_cells:.1f}",
-            ]
-            for name, part in (self.by_part | ({"all": self} if len(self.by_part) > 1 else {})).items()
-        ]
-        header = ["Mazes", *self.HEADER, *(spaced(x).capitalize() for x in self.baselines), "Cells visited"]
+        parts: dict[str, Part] = dict(self.by_part)
+        if len(parts) > 1:
+            parts["all"] = self
+        rows = []
+        for name, part in parts.items():
+            row = [name, f"{part.records:,}", share(part.accuracy, part.interval)]
+            if part.trace_accuracy is not None:
+                row.append(share(part.trace_accuracy, part.trace_interval))
+            row += map(share, part.baselines.values())
+            row.append("-" if part.distinct_cells is None else f"{part.distinct_cells:.1f}")
+            rows.append(row)
+        header = ["Mazes", *self.HEADER, *(spaced(name).capitalize() for name in self.baselines), "Cells visited"]
         return Table(header, rows)
 
     @staticmethod
@@ -108,14 +110,19 @@ class WorldScores(Part, frozen=True, kw_only=True):
     def _breakdowns(
         self, unit: str, label: str, by_horizon: Mapping[str, Part | Subset], **last: Subset | None
     ) -> list[Section]:
-        parts: dict[str, Part | Subset | None] = {
-            f"where {spaced(x)} is wrong": own for x, own in self.where_wrong.items()
-        }
-        parts |= self.by_family if len(self.by_family) > 1 and list(self.by_family) != list(self.by_part) else {}
-        parts |= {f"{label} {at}": part for at, part in by_horizon.items() if len(by_horizon) > 1}
-        parts |= {f"event: {spaced(name)}": part for name, part in self.by_event.items()} | last
+        """Returns the whole report. `unit` names the field that counts a subset, and `label` a key of `by_horizon`."""
+        parts: dict[str, Part | Subset | None] = {}
+        parts |= {f"where {spaced(name)} is wrong": part for name, part in self.where_wrong.items()}
+        if len(self.by_family) > 1 and list(self.by_family) != list(self.by_part):  # Else the first table has them.
+            parts |= self.by_family
+        if len(by_horizon) > 1:
+            parts |= {f"{label} {horizon}": part for horizon, part in by_horizon.items()}
+        parts |= {f"event: {spaced(name)}": part for name, part in self.by_event.items()}
+        parts |= last
         rows = [
-            [spaced(x), f"{getattr(own, unit):,}", share(own.accuracy, own.interval)] for x, own in parts.items() if own
+            [spaced(name), f"{getattr(part, unit):,}", share(part.accuracy, part.interval)]
+            for name, part in parts.items()
+            if part
         ]
         split = _SPLIT_NAMES.get(self.split or GIVEN)
         return [
@@ -170,7 +177,8 @@ class TraceScores(WorldScores, frozen=True, kw_only=True):
     free_running: bool = False
 
     def blocks(self) -> list[Section]:
-        opening = f"The first {self.depth} actions of each trace{', running free' * self.free_running}:" * bool(
-            self.depth
-        )
+        opening = ""
+        if self.depth:
+            how = ", running free" if self.free_running else ""
+            opening = f"The first {self.depth} actions of each trace{how}:"
         return [opening, *self._breakdowns("steps", "step", self.by_horizon, any_move_tried_before=self.tried_before)]

@@ -11,7 +11,10 @@ _GAMES_SHOWN = 20
 
 
 class WrongPrediction(Report, frozen=True, kw_only=True):
-    """At that step, counted from 1. `prediction` is None if the model named no cell of the board."""
+    """A move that the model got wrong, at a step counted from 1.
+
+    `prediction` is None if the model named no cell of the board.
+    """
 
     step: int
     cell: list[int]
@@ -76,7 +79,9 @@ class PlayReport(Report, frozen=True, kw_only=True):
     step: int | None = None
 
     def blocks(self) -> list[Section]:
-        listed = [pair for pair in enumerate(self.games, 1) if len(self.games) <= _GAMES_SHOWN or not pair[1].won]
+        listed = list(enumerate(self.games, 1))
+        if len(listed) > _GAMES_SHOWN:  # Of many games, only the lost ones are of interest.
+            listed = [(number, game) for number, game in listed if not game.won]
         rows = [
             [
                 str(number),
@@ -113,7 +118,7 @@ class PlayReport(Report, frozen=True, kw_only=True):
         return "\n".join(lines)
 
     def scene(self, game: int = 1) -> Scene:
-        """A game as it was played, for a picture or an animation.
+        """Returns a game as it was played, for a picture or an animation.
 
         Args:
             game: its number, from 1.

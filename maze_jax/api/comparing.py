@@ -65,7 +65,7 @@ def _with_plot(compared: Comparison, mechanics: str, count: int, *, trust_code: 
     runs = {label: open_run(workdir, trust_code=trust_code) for workdir, label in labels.items()}
     for label, run in runs.items():
         with about(label):
-            world_task(run.task, "--plot").check_knows_rules("--plot")
+            world_task(run.task, "--plot").simulator.require_rules("--plot")
 
     # The seeds of an arm share a line. Any other run, such as an unfinished one, has its own, under its folder's name.
     arm_of = {str(folder.path): arm.name for arm in compared.arms if len(arm.runs) > 1 for folder in arm.runs.values()}
