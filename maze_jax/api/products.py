@@ -4,6 +4,7 @@ import functools
 from typing import TYPE_CHECKING, cast
 
 from maze_jax.config.alphamaze import AlphaMazeConfig
+from maze_jax.config.final_map import FinalMapConfig
 from maze_jax.config.lm_memory import LmMemoryConfig
 from maze_jax.config.world import WorldConfig
 from maze_jax.io.reader import Fields
@@ -14,6 +15,7 @@ from maze_jax.training.task import Task
 
 if TYPE_CHECKING:
     from maze_jax.alphamaze.task import AlphaMazeTask
+    from maze_jax.final_map.task import FinalMapTask
     from maze_jax.lm_memory.task import LmMemoryTask
     from maze_jax.world.task import WorldTask
 
@@ -43,6 +45,10 @@ def world_model(run: StoredRun, verb: str) -> tuple["WorldTask", Parameters]:
 
 def lm_memory_task(task: Task) -> "LmMemoryTask | None":
     return cast("LmMemoryTask", task) if isinstance(task.config, LmMemoryConfig) else None
+
+
+def final_map_task(task: Task) -> "FinalMapTask | None":
+    return cast("FinalMapTask", task) if isinstance(task.config, FinalMapConfig) else None
 
 
 def alphamaze_task(task: Task, verb: str) -> "AlphaMazeTask":

@@ -12,7 +12,7 @@ from flax import nnx
 
 from maze_jax.aliases import Json
 from maze_jax.api.outputs import output_folder
-from maze_jax.api.products import alphamaze_task, world_model, world_task
+from maze_jax.api.products import alphamaze_task, final_map_task, world_model, world_task
 from maze_jax.config.alphamaze import AlphaMazeOptions
 from maze_jax.config.fields import convert
 from maze_jax.config.options import RecordOptions, parse_options
@@ -33,6 +33,7 @@ from maze_jax.training.stored import StoredRun, open_run
 
 if TYPE_CHECKING:
     from maze_jax.alphamaze.scores import Solution
+    from maze_jax.final_map.playing import PlanReport
     from maze_jax.world.analysis.interventions import InterventionReport
     from maze_jax.world.analysis.probes import ProbeReport
     from maze_jax.world.playing.outcomes import PlayReport
@@ -162,9 +163,14 @@ class Run:
     def frames(self, record: Fields) -> np.ndarray:
         """The model's memory at first and after each action: [actions + 1, height, width, channels].
 
+        A run of the `final_map` task gives its predicted maps instead, as characters: [actions + 1, height, width].
+
         Args:
             record: one record, as `make_record` gives it. Its target may be absent.
         """
+        map_task = final_map_task(self._load().task)
+        if map_task:
+            return map_task.frames(self._load().weights, record)
         task, parameters = world_model(self._load(), "frames")
         from maze_jax.world.analysis.memory import frames_along, one_walk
 
@@ -258,11 +264,12 @@ class Run:
         family: str | Sequence[str] | None = None,
         count: int | None = None,
         seed: int | None = None,
-    ) -> "PlayReport":
+    ) -> "PlayReport | PlanReport":
         """Plans a win in each maze with the model's own predictions, and plays the plan in the real game.
 
         Args:
             mazes: `Maze`s, maps, bundles or records, or files or folders of those. The default is test mazes.
+                A run of the `final_map` task takes files of Sokoban levels.
             max_steps: the budget. The default is a bundle's own, or else the usual one for the board.
             family: of the test mazes, such as `12x12-rivers-winnable`.
             count: of the test mazes. The default is 100.
@@ -270,6 +277,11 @@ class Run:
         """
         task, weights, step = self._load()
         options = RecordOptions.of(family=family, count=count, seed=seed)
+        budget = convert("max_steps", int | None, max_steps, 1)
+        map_task = final_map_task(task)
+        if map_task:
+            files = None if mazes is None else as_sources(mazes)  # type: ignore[arg-type]
+            return map_task.play(weights, files, options, budget).replace(step=step)
         if isinstance(task.config, PlayerConfig):
             raise InputError(f"this run plays with the map hidden: score it with --player={self.workdir}")
         if not isinstance(task.config, WorldConfig):
@@ -278,7 +290,6 @@ class Run:
             options.refuse(options.generating, "mazes that are given")
         from maze_jax.world.playing.games import play
 
-        budget = convert("max_steps", int | None, max_steps, 1)
         return play(world_task(task, "play"), weights.trainable, mazes, options, budget).replace(step=step)
 
     @in_32_bits

@@ -39,6 +39,8 @@ _SHIPPED = (
     "paper",
     "per_step",
     "seq",
+    "sokoban",
+    "switches",
     "text",
 )
 _OTHER_LANGUAGES = (".yaml", ".yml", ".json", ".ini", ".gin")
@@ -111,7 +113,8 @@ def new_config(task: str, *changes: Overrides) -> ConfigDict:
     """A task's defaults, for a config file to return. It is locked, so a mistyped key is an error.
 
     Args:
-        task: `per_step`, `seq`, `text`, `alphamaze_sft`, `alphamaze_grpo`, `lm_memory`, `explorer` or `ppo`.
+        task: `per_step`, `seq`, `text`, `alphamaze_sft`, `alphamaze_grpo`, `lm_memory`, `explorer`, `ppo` or
+            `final_map`.
         *changes: mappings of dotted keys, such as `{"model.width": 64}`, applied in turn.
     """
     config = ConfigDict(dataclasses.asdict(_schema(task)(task=task)), type_safe=False).lock()

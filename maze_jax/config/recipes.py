@@ -37,6 +37,18 @@ CELLULAR = MUON | {
     "data.length_groups": 1,  # The map costs far more than the walk, so padding is cheap.
 }
 
+FINAL_MAP = MUON | {
+    "steps": 6000,
+    "batch_size": 32,
+    "select": "last",
+    "optimizer.learning_rate": 2e-2,
+    "optimizer.b2": 0.99,
+}
+FINAL_MAP_MODELS: dict[str, dict[str, object]] = {"": {}}
+FINAL_MAP_DESCRIPTIONS = {
+    "": "The frame model",
+}
+
 SMOLLM2: dict[str, object] = {
     "model.pretrained": "HuggingFaceTB/SmolLM2-135M-Instruct",
     "data.max_reply_tokens": 96,

@@ -41,6 +41,11 @@ TASKS = {
     "ppo": TaskEntry(
         "maze_jax.agents.ppo.task:PpoTask", "maze_jax.config.players:PpoConfig", "maze_jax.config.options:RecordOptions"
     ),
+    "final_map": TaskEntry(
+        "maze_jax.final_map.task:FinalMapTask",
+        "maze_jax.config.final_map:FinalMapConfig",
+        "maze_jax.config.final_map:FinalMapOptions",
+    ),
 }
 MODELS = {
     "byte": "maze_jax.models.paper.byte:ByteTransformer",

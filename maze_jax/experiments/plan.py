@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from maze_jax.config.alphamaze import AlphaMazeConfig
 from maze_jax.config.fields import flatten
+from maze_jax.config.final_map import FinalMapConfig
 from maze_jax.config.lm_memory import LmMemoryConfig
 from maze_jax.config.loading import ConfigFile, Overrides, Spec, read_config
 from maze_jax.config.players import SCORED_ON, PlayerConfig
@@ -110,6 +111,8 @@ def _validation_records(config: Config) -> dict[str, object]:
     if isinstance(config, PlayerConfig):
         return settings(config.data, *SCORED_ON)
     task: dict[str, object] = {"config.task": config.task}
+    if isinstance(config, FinalMapConfig):
+        return task | settings(config.data, *config.data.validation_keys())
     if isinstance(config, AlphaMazeConfig):
         keys = ["valid_files"] if config.data.valid_files else ["family", "eval_size", "seed", "mazebench"]
         return task | settings(config.data, *keys)

@@ -13,7 +13,8 @@ from maze_jax.world.data.sources import files_for
 from tests.support import ROOT
 
 PRESETS = {file.name: runpy.run_path(str(file))["PRESETS"] for file in (ROOT / "configs").glob("*.py")}
-WORLD_FILES = [file for file in sorted(PRESETS) if not file.startswith(("alphamaze", "explorer", "lm_memory"))]
+OTHER_PRODUCTS = ("alphamaze", "explorer", "lm_memory", "sokoban", "switches")
+WORLD_FILES = [file for file in sorted(PRESETS) if not file.startswith(OTHER_PRODUCTS)]
 PUBLISHED = [name for name, row in PRESETS["paper.py"].items() if row.published != "-"]
 
 

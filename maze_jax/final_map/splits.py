@@ -1,0 +1,203 @@
+"""Where a run's walks come from: each split's files or, without any, its worlds."""
+
+import functools
+import json
+from collections.abc import Sequence
+
+import jax
+import msgspec
+import numpy as np
+
+from maze_jax.aliases import Json
+from maze_jax.config.final_map import FinalMapData, FinalMapOptions
+from maze_jax.config.grid_worlds import WorldName
+from maze_jax.config.options import HeldOut
+from maze_jax.data.splits import LoadedSplit, SplitName, Splits
+from maze_jax.env.splits import Split
+from maze_jax.errors import InputError, about
+from maze_jax.final_map.base import Vocabulary
+from maze_jax.final_map.walks import WalkSet, digest_of, translate_grids, translate_walks
+from maze_jax.grid_worlds import GridWorld, Sokoban, Walk, check_world, load_world, make_walks, split_of_grid
+from maze_jax.grid_worlds.base import require
+from maze_jax.grid_worlds.contract import MAX_SYMBOLS
+from maze_jax.grid_worlds.levels import read_levels, stack_levels
+from maze_jax.grid_worlds.records import Record, read_records, to_grid
+from maze_jax.io.finding import find_files
+from maze_jax.io.reader import Place, Source
+
+Found = Sequence[tuple[Place, Record]]
+
+MAX_SET_BYTES = 4 << 30
+_PROBED_WALKS = 64  # Of each training world. Their digest tells whether its code has changed.
+
+
+class TrainedOn(msgspec.Struct, frozen=True):
+    """What a run keeps about its training data, so that it can be used without the world's code or the files.
+
+    Attributes:
+        vocabulary: the symbols and actions.
+        layout: the symbols that make a layout, or none if the whole first map does.
+        sizes: the rows and columns of the worlds' boards, of which training drew the `train` split.
+        maps: for a run on files, the `map_label` of each first map.
+    """
+
+    vocabulary: Vocabulary
+    layout: str = ""
+    sizes: frozenset[tuple[int, int]] = frozenset()
+    maps: frozenset[str] = frozenset()
+
+    def layout_labels(self, grids_NHW: np.ndarray) -> list[str]:
+        """Returns a label for each grid, which is equal where the layout is."""
+        counts = np.array([symbol in self.layout or not self.layout for symbol in self.vocabulary.symbols])
+        return [map_label(grid) for grid in np.where(counts[grids_NHW], grids_NHW, len(counts))]
+
+    def contains(self, grids_NHW: np.ndarray) -> np.ndarray:
+        """Returns whether training could have drawn the layout of each grid."""
+        if grids_NHW.shape[1:] in self.sizes:
+            split_of = functools.partial(split_of_grid, symbols=self.vocabulary.symbols, layout=self.layout)
+            return np.asarray(jax.jit(jax.vmap(split_of))(grids_NHW)) == Split.TRAIN
+        return np.array([label in self.maps for label in self.layout_labels(grids_NHW)])
+
+
+class FinalMapSplits(Splits[Found]):
+    """The training, validation and test walks of a run."""
+
+    def __init__(self, data: FinalMapData, provenance: Json | None, stored: TrainedOn | None) -> None:
+        super().__init__(data, provenance)
+        self.data = data
+        self._stored = stored
+        self._held_out: dict[HeldOut, WalkSet] = {}
+
+    def parse(self, files: Sequence[str], depth: int) -> Found:
+        return read_answered(files)
+
+    def digest(self, records: Found) -> str:
+        return digest_of(json.dumps(record.to_fields()).encode() for _, record in records)
+
+    def from_files(self, split: SplitName) -> LoadedSplit[Found] | None:
+        if split == "test" and self.data.train_files and not self.data.test_files:
+            # No test set can be generated. `has_test_split` knows this case by the two equal digests.
+            split = "valid"
+        return super().from_files(split)
+
+    @functools.cached_property
+    def worlds(self) -> list[GridWorld]:
+        """The training worlds."""
+        with about("config.data.families"):
+            worlds = [load_world(name) for name in self.data.families]
+            if len({(world.symbols, tuple(world.actions), world.layout) for world in worlds}) > 1:
+                raise InputError("the worlds of one run must have the same symbols, actions and layout")
+        return worlds
+
+    @property
+    def horizons(self) -> list[int]:
+        """The longest training walk in each world."""
+        return [WorldName.parse(name).horizon or self.data.horizon for name in self.data.families]
+
+    @functools.cached_property
+    def trained_on(self) -> TrainedOn:
+        if self._stored:
+            return self._stored
+        loaded = self.from_files("train")
+        if not loaded:
+            world = self.worlds[0]
+            vocabulary = Vocabulary(world.symbols, tuple(world.actions))
+            return TrainedOn(vocabulary, world.layout, sizes=frozenset(map(check_world, self.worlds)))
+
+        records = [record for _, record in loaded.records]
+        symbols = "".join(sorted({symbol for record in records for symbol in "".join(record.first + record.final)}))
+        if len(symbols) > MAX_SYMBOLS:
+            raise InputError(f"the training maps have {len(symbols):,} symbols, above the limit of {MAX_SYMBOLS}")
+        actions = tuple(sorted({action for record in records for action in record.actions}))
+        maps = frozenset(map_label(to_grid(record.first, symbols)) for record in records)
+        return TrainedOn(Vocabulary(symbols, actions), maps=maps)
+
+    def describe(self) -> Json:
+        """Returns the provenance of the data, by which a run tells on resuming that its data is the same."""
+        loaded = self.from_files("train")
+        held_out = self.held_out_digests()
+        if loaded:
+            digest = f"{self.digest(loaded.records)}, {held_out['valid']['digest']}"
+            return {"data": "files", "data_digest": digest, "held_out": held_out, "examples": len(loaded.records)}
+        pairs = zip(self.worlds, self.horizons, strict=True)
+        samples = [make_walks(world, _PROBED_WALKS, horizon, split=Split.TRAIN) for world, horizon in pairs]
+        digest = digest_of(array.tobytes() for array in jax.tree.leaves(samples))
+        return {"data": "stream", "data_digest": digest, "held_out": held_out}
+
+    def walks_of(self, found: Found) -> WalkSet:
+        return WalkSet.of_records(found, self.trained_on.vocabulary)
+
+    def held_out(self, split: HeldOut) -> WalkSet:
+        """Returns the split's files or, without any, walks on that split's layouts."""
+        if split not in self._held_out:
+            loaded = self.from_files(split)
+            walks = self.walks_of(loaded.records) if loaded else self.generate(split, FinalMapOptions())
+            self._held_out[split] = walks
+        return self._held_out[split]
+
+    def families(self, asked: Sequence[str] | None) -> Sequence[str]:
+        """Returns the names of the worlds to score in."""
+        if not asked and self.data.train_files:
+            raise InputError("the run was trained on files, so it has no world: name one with --family")
+        return asked or self.data.held_out_families
+
+    def generate(self, split: HeldOut, options: FinalMapOptions) -> WalkSet:
+        """Returns new walks, shared evenly among the worlds."""
+        names = self.families(options.family)
+        levels = read_level_files(options.levels) if options.levels else None
+        count = options.count or (self.data.eval_size if levels is None else len(levels))
+        shares = map(len, np.array_split(np.arange(count), len(names)))
+        stacks = []
+        for name, share in zip(names, shares, strict=True):
+            if share:
+                with about(name):
+                    stacks.append((name, self._generate(name, share, split, levels, options)))
+        return WalkSet.of_worlds(stacks)
+
+    def _generate(
+        self, name: str, count: int, split: HeldOut, levels: np.ndarray | None, options: FinalMapOptions
+    ) -> Walk:
+        parsed = WorldName.parse(name)
+        world = load_world(name)
+        horizon = options.horizon or parsed.horizon or self.data.horizon
+        cells = np.prod(check_world(world) if levels is None else levels.shape[1:], dtype=np.int64)
+        if count * (2 * int(cells) + 4 * horizon) > MAX_SET_BYTES:
+            raise InputError(
+                f"{count:,} walks of {horizon:,} actions take over {MAX_SET_BYTES >> 30} GiB: ask for fewer"
+            )
+        walks = make_walks(
+            world,
+            count,
+            horizon,
+            split=Split.named(split),
+            seed=self.data.seed if options.seed is None else options.seed,
+            min_events=parsed.min_events,
+            starts=None if levels is None else levels_for(world, levels),
+        )
+        return translate_walks(walks, world, self.trained_on.vocabulary)
+
+
+def read_answered(sources: Sequence[Source]) -> Found:
+    """Returns records, and refuses any that lacks its target."""
+    found = list(read_records(sources))
+    if not found:
+        raise InputError("there are no records")
+    for place, record in found:
+        if not record.is_answered:
+            raise InputError(f"{place}: the record has no target")
+    return found
+
+
+def read_level_files(names: Sequence[str]) -> np.ndarray:
+    """Returns the Sokoban levels of some files as one stack of grids."""
+    return stack_levels([level for file in find_files(names) for level in read_levels(file)])
+
+
+def levels_for(world: GridWorld, levels_NHW: np.ndarray) -> np.ndarray:
+    """Returns Sokoban levels as grids of a world that can start from them."""
+    require(world, "from_grid", "starting from levels")
+    return translate_grids(levels_NHW, Sokoban.symbols, Vocabulary(world.symbols, tuple(world.actions)))
+
+
+def map_label(grid_HW: np.ndarray) -> str:
+    return digest_of([repr(grid_HW.shape).encode(), grid_HW.astype(np.uint8).tobytes()])[:16]
