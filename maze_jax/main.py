@@ -1,7 +1,6 @@
 """The command line. Each verb is a function of `maze_jax.commands.verbs`."""
 
 import os
-import re
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
@@ -44,15 +43,26 @@ def main(argv: Sequence[str]) -> int:
             _abandon_output()
         return RunError.exit_status
     except (MemoryError, RuntimeError) as error:
-        if not isinstance(error, MemoryError) and not re.search("RESOURCE_EXHAUSTED|Out of memory", str(error)):
+        if not _is_out_of_memory(error):
             raise
         advice = "lower config.batch_size or the model's size, or raise config.microbatches"
         print(f"maze-jax: out of memory; {advice}", file=sys.stderr)
         return RunError.exit_status
 
 
+def _is_out_of_memory(error: Exception) -> bool:
+    if isinstance(error, MemoryError):
+        return True
+    import jax  # It is imported late, so that a refusal of a flag need not wait for it.
+
+    if not isinstance(error, jax.errors.JaxRuntimeError):
+        return False
+    # A CPU gives the code INTERNAL to a computation whose input could not be allocated, so only its text tells.
+    return "Out of memory" in str(error) or getattr(error, "error_code_string", "") == "RESOURCE_EXHAUSTED"
+
+
 def _abandon_output() -> None:
-    """Else Python tries again as it exits, and complains."""
+    """Points standard output nowhere. Else Python tries to flush it again as it exits, and complains."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 

@@ -37,11 +37,12 @@ def write_bundles(
 
     Args:
         out: the folder.
-        family: such as `stage:EXTENDED/boat` or `4x5-mixed`. Several take turns, as do the stages of one.
-        count: how many mazes.
+        family: the family of the mazes, such as `stage:EXTENDED/boat` or `4x5-mixed`. Several families take turns,
+            as do the stages of one.
+        count: the number of mazes.
         split: `train`, `valid` or `test`, which share no layout.
-        seed: of the set.
-        overwrite: replace the numbered bundles that the folder has.
+        seed: the seed of the set.
+        overwrite: whether to replace the numbered bundles that the folder has.
     """
     options = RecordOptions.of(family=family, seed=seed)
     count = convert("count", int, count, 1)

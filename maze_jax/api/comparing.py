@@ -37,14 +37,15 @@ def report(
             given, and by name within one.
         split: `valid` or `test`. The default is `test`, and for the paper's presets `valid`. A run without test
             records is always compared on validation.
-        extrapolate: `keys`, `rivers`, `pits` or `varied`: also score each run on such mazes, by board size and walk
-            length. The points are the report's `curves`, and their figure is its `plot`.
-        count: the mazes for each of those points.
-        trust_code: import the code that a run names, even if you did not train it.
+        extrapolate: `keys`, `rivers`, `pits` or `varied`. If given, each run is also scored on such mazes, by board
+            size and walk length. The points are the report's `curves`, and their figure is its `plot`.
+        count: the number of mazes for each of those points.
+        trust_code: whether to import the code that a run names, even if you did not train it.
     """
     found = []
     for given in as_sources(folders):
-        if not (under := runs_under(as_path("a folder of runs", given))):
+        under = runs_under(as_path("a folder of runs", given))
+        if not under:
             raise InputError(f"{given} holds no run")
         found += under
     compared = compare_runs(found, against, convert("split", Literal["valid", "test"] | None, split))

@@ -41,7 +41,8 @@ def import_run(
         workdir: the new run's folder.
         task: `seq`, `per_step` or `text`. The default is what the file says, or else `seq`.
     """
-    file, folder = as_path("the checkpoint", checkpoint), RunFolder(as_path("the run's folder", workdir))
+    file = as_path("the checkpoint", checkpoint)
+    folder = RunFolder(as_path("the run's folder", workdir))
     with about(checkpoint):
         saved = read_reference(str(file))
         config = _config(saved, convert("task", Literal["seq", "per_step", "text"] | None, task), file.name)

@@ -13,16 +13,17 @@ from maze_jax.io.reader import as_sources
 
 @in_32_bits
 def generate_maze(key: jax.Array, family: str, split: str = "train") -> Maze:
-    """A random maze. It works under `jit` and `vmap`.
+    """Returns a random maze. It works under `jit` and `vmap`.
 
     Args:
         key: a JAX random key.
-        family: such as `3x4-rivers` or `stage:CLASSIC/EASY/pits/4x4`; or your own, as `files:FOLDER` or
-            `module:function`, which each call reads anew.
+        family: the family of the maze, such as `3x4-rivers` or `stage:CLASSIC/EASY/pits/4x4`. Your own, named as
+            `files:FOLDER` or `module:function`, is read anew at each call.
         split: `train`, `valid` or `test`, which share no layout.
     """
     check_key(key)
-    if not (parsed := Family.parse(family)).source:
+    parsed = Family.parse(family)
+    if not parsed.source:
         return _generate(key, recipe_for(family), Split.named(split))
     from maze_jax.world.data.own_worlds import open_world
 
@@ -32,10 +33,10 @@ def generate_maze(key: jax.Array, family: str, split: str = "train") -> Maze:
 
 
 def read_mazes(files: str | os.PathLike[str] | Iterable[str | os.PathLike[str]]) -> Maze:
-    """The mazes of files, in order, as one stack of NumPy arrays. `MazeEnv` and `HiddenEnv` take it as their pool.
+    """Returns the mazes of files, in order, as one stack of NumPy arrays, which an environment takes as its pool.
 
     Args:
-        files: names, globs or folders. A file holds a drawn map, a bundle of the game's, or records.
+        files: file names, globs or folders. A file holds a drawn map, a bundle of the game's, or records.
     """
     from maze_jax.world.data.maze_files import find_mazes, stack_mazes
 

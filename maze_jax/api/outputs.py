@@ -12,7 +12,7 @@ from maze_jax.runs.folder import ENTRIES
 
 
 def output_path(name: object) -> epath.Path:
-    """The path of an output, which readers refuse from here on. It may not be one of a run's own files."""
+    """Returns the path of an output, which readers refuse from here on. It may not be one of a run's own files."""
     path = as_path("the output", name)
     # Both, since the link may be the name that was given, or a run's own `checkpoints/`.
     places = [path] if is_remote(path) else [Path(os.path.realpath(path)), Path(os.path.normpath(path))]
@@ -25,7 +25,7 @@ def output_path(name: object) -> epath.Path:
 
 
 def new_file(name: object, *, overwrite: bool) -> epath.Path:
-    """The path of a file to write, refused if it exists without `overwrite`."""
+    """Returns the path of a file to write. Without `overwrite`, it refuses one that exists."""
     path = output_path(name)
     if path.is_dir():
         raise InputError(f"{path} is a folder; name a file")
@@ -35,10 +35,11 @@ def new_file(name: object, *, overwrite: bool) -> epath.Path:
 
 
 def output_folder(name: object, *patterns: str) -> epath.Path:
-    """The path of a folder in which files that match the patterns will be written, replaced or removed."""
+    """Returns the path of a folder in which files that match the patterns will be written, replaced or removed."""
     folder = output_path(name)
     for pattern in patterns:
         declare_output(folder / pattern)  # It stands for the new files, which a folder of inputs must not gain.
-        for file in folder.glob(pattern) if folder.is_dir() else ():
-            output_path(file)
+        if folder.is_dir():
+            for file in folder.glob(pattern):
+                output_path(file)
     return folder

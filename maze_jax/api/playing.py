@@ -44,7 +44,7 @@ def load_player(name: str | os.PathLike[str], *, trust_code: bool = False) -> Pl
 
     Args:
         name: `random`, `human`, `filter`, `builtin:explorer`, a run's folder, or `module:Class`.
-        trust_code: lets a run that you did not train import its own code.
+        trust_code: whether a run that you did not train may import its own code.
     """
     folder = as_path("the player", name)
     if isinstance(name, str) and name in _PLAYERS:
@@ -80,14 +80,15 @@ def play(
     Args:
         mazes: `Maze`s, bundles, maps or records, or files or folders of those. The default is generated mazes.
         player: a name that `load_player` takes, or an object with `begin` and `act`.
-        family: of the generated mazes, such as `stage:CLASSIC/EASY/pits/4x4`. The default is the 53 scored stages.
-        count: of the generated mazes. The default is 100, or two of each stage if that is more.
-        split: of the generated mazes: `test`, the default, `valid` or `train`.
-        seed: of the generated mazes, and of a player that has `reseed`. The default is 0.
+        family: the family of the generated mazes, such as `stage:CLASSIC/EASY/pits/4x4`. The default is the 53
+            scored stages.
+        count: the number of generated mazes. The default is 100, or two of each stage if that is more.
+        split: the split of the generated mazes: `test`, the default, `valid` or `train`.
+        seed: the seed of the generated mazes, and of a player that has `reseed`. The default is 0.
         max_steps: a budget for every maze, in place of its own.
         save: a JSON Lines file that gets each game as it ends. The same call continues from it.
         name: what the results call the player. With `save`, an object needs one that tells its settings apart.
-        trust_code: lets a run that you did not train import its own code.
+        trust_code: whether a run that you did not train may import its own code.
     """
     seed = convert("the seed", int | None, seed, 0, 2**32) or 0
     budget = convert("max_steps", int | None, max_steps, 1)

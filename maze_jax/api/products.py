@@ -37,8 +37,9 @@ def world_task(task: Task, verb: str) -> "WorldTask":
 
 
 def world_model(run: StoredRun, verb: str) -> tuple["WorldTask", Parameters]:
-    """A run's world model, which may be the memory of a language model."""
-    if bridged := lm_memory_task(run.task):
+    """Returns a run's world model, which may be the memory of a language model."""
+    bridged = lm_memory_task(run.task)
+    if bridged:
         return bridged.memory(run.weights, verb)
     return world_task(run.task, verb), run.weights.trainable
 

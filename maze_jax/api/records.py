@@ -57,26 +57,28 @@ def generate_records(
 
     Args:
         out: a file, gzipped if its name ends in `.gz`; a binary stream; or, with `shard_size`, a folder.
-        family: such as `3x4-rivers`, `stage:NAME`, `files:FOLDER`, `module:function` or AlphaMaze's `5x5-dfs`.
-            Several take turns.
-        count: how many records.
+        family: the family of the mazes, such as `3x4-rivers`, `stage:NAME`, `files:FOLDER`, `module:function` or
+            AlphaMaze's `5x5-dfs`. Several families take turns.
+        count: the number of records.
         task: `seq`, `per_step`, `text` or `alphamaze`; or `bundle`, for a folder of the game's own maze files.
-        horizon: the actions of a walk. The default is 8 for `seq`, and at most 50 for `text`.
+        horizon: the number of actions in a walk. The default is 8 for `seq`, and at most 50 for `text`.
         split: `train`, `valid` or `test`, which share no layout.
-        seed: of the set.
+        seed: the seed of the set.
         policy: how walks choose their actions: `random`, the default, or `goal`.
-        reply: AlphaMaze: `direct`, `step_by_step`, the default, or `reset`.
-        spelling: AlphaMaze: `bars`, the default, for `<|up|>`, or `blog` for `<up>`.
-        shard_size: write shards of so many records and a manifest. The same call again continues an unfinished set.
-        gzip: compress the shards.
-        overwrite: replace what is there.
+        reply: for AlphaMaze, the kind of reply: `direct`, `step_by_step`, the default, or `reset`.
+        spelling: for AlphaMaze, how tokens are spelled: `bars`, the default, for `<|up|>`, or `blog` for `<up>`.
+        shard_size: if given, shards of so many records are written, with a manifest. The same call again continues
+            an unfinished set.
+        gzip: whether to compress the shards.
+        overwrite: whether to replace what is there.
     """
     if task == "bundle":
         from maze_jax.api.bundles import write_bundles
 
         for_records = {"horizon": horizon, "policy": policy, "reply": reply, "spelling": spelling}
         for_records |= {"shard_size": shard_size, "gzip": gzip}
-        if given := [name for name, value in for_records.items() if value]:
+        given = [name for name, value in for_records.items() if value]
+        if given:
             raise InputError(f"--{given[0]} does not apply to --task=bundle")
         if not isinstance(out, str | os.PathLike):
             raise InputError("bundles need a folder, not a stream")
@@ -111,9 +113,10 @@ def write_suite(out: str | os.PathLike[str], task: str = "seq", *, overwrite: bo
     Args:
         out: the folder.
         task: `seq`, `text` or `alphamaze`.
-        overwrite: replace files that are there.
+        overwrite: whether to replace files that are there.
     """
-    folder, sets = output_path(out), list[SuiteSet]()
+    folder = output_path(out)
+    sets = list[SuiteSet]()
     if convert("task", Literal["seq", "text", "alphamaze"], task) == "alphamaze":
         from maze_jax.alphamaze.suite import puzzle_sets
 
@@ -149,18 +152,21 @@ def audit(train: Data, valid: Data, *, foreign: bool = False) -> AuditReport:
     """Counts the validation records that training has seen, with the duplicates and wrong labels of both.
 
     Args:
-        train: as `data` in `check`.
-        valid: likewise.
-        foreign: they are another simulator's position records, whose labels are not checked.
+        train: the training records, in any form that `check` takes.
+        valid: the validation records, in any such form.
+        foreign: whether they are another simulator's position records, whose labels are not checked.
     """
-    sides, checkers = [resolved(as_sources(each)) for each in (train, valid)], [Checker(kind_of), Checker(kind_of)]
+    sides = [resolved(as_sources(each)) for each in (train, valid)]
+    checkers = [Checker(kind_of), Checker(kind_of)]
     if all(STANDARD_INPUT in side for side in sides):
         raise InputError("standard input can be read only once")
     if foreign:
         from maze_jax.world.checking import audit_foreign_records
 
         return audit_foreign_records(*sides)
-    counts = overlap(*(itertools.chain.from_iterable(x.read(side)) for x, side in zip(checkers, sides, strict=True)))
+    # A checker yields fingerprints as it replays, so each file is read once for both jobs.
+    fingerprints = [checker.read(side) for checker, side in zip(checkers, sides, strict=True)]
+    counts = overlap(*map(itertools.chain.from_iterable, fingerprints))
     of_train, of_valid = (checker.report for checker in checkers)
     return AuditReport(
         **counts.to_dict(),
@@ -178,17 +184,20 @@ def score_predictions(
 
     Args:
         predictions: a file or a list of `{"prediction": TEXT}`, in the order of the records.
-        data: the records, as in `check`.
-        depth: traces: score only the first actions.
-        mistakes: also list the wrong records, in the report's `mistakes`.
-        foreign: the records are another simulator's positions, whose labels are trusted.
+        data: the records, in any form that `check` takes.
+        depth: for traces, the number of actions to score. The default is all.
+        mistakes: whether to list the wrong records, in the report's `mistakes`.
+        foreign: whether the records are another simulator's positions, whose labels are trusted.
     """
     options = WorldOptions.of(depth=depth, mistakes=mistakes)
     sources = as_sources(data)
     if STANDARD_INPUT in sources:
         raise InputError("--predictions needs --data=FILE, the records that they answer")
-    lines, found = read_answers(as_sources(predictions)), iter(objects(sources))
-    _, fields = next(parse_each([first := next(found)], dict))
+    lines = read_answers(as_sources(predictions))
+    found = iter(objects(sources))
+    # The first record tells which product the file belongs to.
+    first = next(found)
+    _, fields = next(parse_each([first], dict))
     if "trace" not in fields:
         options.refuse(["depth"], "records that are not traces")
     if is_puzzle(fields) and not foreign:
@@ -235,9 +244,8 @@ def _puzzles(options: WalkOptions, reply: str | None, spelling: str | None) -> t
         "reply": convert("reply", Reply, reply or "step_by_step"),
         "spelling": convert("spelling", Spelling, spelling or "bars"),
     }
-    return Problems(board, MazeTokens(board, settings["spelling"]), settings["reply"]), settings | {
-        "generator": PROBLEMS_VERSION
-    }
+    stream = Problems(board, MazeTokens(board, settings["spelling"]), settings["reply"])
+    return stream, settings | {"generator": PROBLEMS_VERSION}
 
 
 def _walks(options: WalkOptions, task: str, split: str) -> tuple[NumberedStream, dict[str, object]]:
@@ -249,5 +257,8 @@ def _walks(options: WalkOptions, task: str, split: str) -> tuple[NumberedStream,
     named = [Family.parse(name).for_task(task, options.horizon) for name in options.family or [""]]
     stream = Stream(open_families(named, Split.named(split)), task, options.policy or "random")
     check_drawable(stream.sets)
-    settings = {"horizon": options.horizon, "policy": stream.policy, "generator": stream.version}
-    return stream, settings | ({"worlds": digests} if (digests := digests_of(stream.sets)) else {})
+    settings: dict[str, object] = {"horizon": options.horizon, "policy": stream.policy, "generator": stream.version}
+    digests = digests_of(stream.sets)
+    if digests:
+        settings["worlds"] = digests
+    return stream, settings

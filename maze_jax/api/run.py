@@ -27,9 +27,10 @@ from maze_jax.io.storage import as_path, is_remote
 from maze_jax.nn.spec import Parameters
 from maze_jax.reporting.reports import Predictions, Scores, Written
 from maze_jax.runs.folder import RunFolder
+from maze_jax.runs.state import RunState
 from maze_jax.scoring.suite import SuiteReport
 from maze_jax.training.result import Result
-from maze_jax.training.stored import StoredRun, open_run
+from maze_jax.training.stored import StoredRun, open_state
 
 if TYPE_CHECKING:
     from maze_jax.alphamaze.scores import Solution
@@ -48,20 +49,22 @@ class Run:
     Where a method takes `data`, that is the name of a file, a glob or a folder, a list of those, or a list of records.
     """
 
-    def __init__(self, folder: RunFolder, stored: StoredRun, result: Result | None = None) -> None:
-        self._folder = folder if is_remote(folder.path) else RunFolder(Path(folder.path).absolute())
+    def __init__(self, state: RunState, stored: StoredRun, result: Result | None = None) -> None:
+        # The path is made absolute, so that the run is still found after the program changes its directory.
+        self._folder = RunFolder(state.path if is_remote(state.path) else Path(state.path).absolute())
         self._stored = stored
         self._config = stored.task.config
-        self._inputs = folder.read().inputs
-        self._history = _read_now(folder.metrics)
-        self._samples = _read_now(folder.samples)
-        self._result = _read_now(lambda: result or self._read_result())
+        self._inputs = state.inputs
+        self._history = _read_now(self._folder.metrics)
+        self._samples = _read_now(self._folder.samples)
+        self._result = _read_now(lambda: result or self._result_in(state))
 
     def _load(self) -> StoredRun:
         return self._stored
 
-    def _read_result(self) -> Result | None:
-        return Result.read(self._folder.read(), self._stored.task)
+    def _result_in(self, state: RunState) -> Result | None:
+        result = Result.read(state, self._stored.task)
+        return result.replace(workdir=self.workdir) if result else None
 
     def __repr__(self) -> str:
         return f"<Run {self.workdir!r}: {self._config.model_name} on {self._config.task}>"
@@ -88,7 +91,7 @@ class Run:
 
     @property
     def samples(self) -> list[Json]:
-        """GRPO: a few completions of each logged `step`, with their `Prompt`, `reward` and `solved`."""
+        """For GRPO, a few completions of each logged `step`, with their `Prompt`, `reward` and `solved`."""
         return self._samples()
 
     @property
@@ -161,7 +164,7 @@ class Run:
 
     @in_32_bits
     def frames(self, record: Fields) -> np.ndarray:
-        """The model's memory at first and after each action: [actions + 1, height, width, channels].
+        """Returns the model's memory at the start and after each action: [actions + 1, height, width, channels].
 
         A run of the `final_map` task gives its predicted maps instead, as characters: [actions + 1, height, width].
 
@@ -178,7 +181,7 @@ class Run:
 
     @in_32_bits
     def belief(self, record: Fields, after: int | None = None) -> np.ndarray:
-        """The model's probability for each cell that the player is there: [rows, columns], scaled to sum to 1.
+        """Returns the model's probability that the player is on each cell: [rows, columns], scaled to sum to 1.
 
         Args:
             record: one record, as `make_record` gives it. Its target may be absent.
@@ -208,11 +211,11 @@ class Run:
         """Fits linear probes for the position, the walls and the inventory to each frame of the memory.
 
         Args:
-            family: of the mazes.
-            horizon: the actions of each walk.
-            count: the walks to fit on, and as many to score on.
-            seed: of the walks.
-            depth: traces: the actions of each.
+            family: the family of the mazes. The default is the run's held-out families.
+            horizon: the number of actions in each walk. The default is the run's longest.
+            count: the number of walks to fit on. As many others are scored.
+            seed: the seed of the walks. The default is the run's `data.seed`.
+            depth: for traces, the number of actions in each.
         """
         task, parameters = world_model(self._load(), "probe")
         given = {"family": family, "horizon": horizon, "count": count, "seed": seed, "depth": depth}
@@ -236,13 +239,14 @@ class Run:
         """Transplants or silences part of the memory in mid-walk, and sees what the answer follows.
 
         Args:
-            at: edit after this many actions. The default is half.
-            cells: `all`, `players`, `others`, or cells such as `0,1/1,1`. The default is each of the first three.
-            channels: such as `0,2-5`. The default is all.
-            family: of the mazes.
-            horizon: the actions of each walk.
-            count: how many walks.
-            seed: of the walks.
+            at: the number of actions after which the memory is edited. The default is half of them.
+            cells: the cells to edit: `all`, `players`, `others`, or a list such as `0,1/1,1`. The default is each of
+                the first three in turn.
+            channels: the channels to edit, such as `0,2-5`. The default is all.
+            family: the family of the mazes. The default is the run's held-out families.
+            horizon: the number of actions in each walk. The default is the run's longest.
+            count: the number of walks.
+            seed: the seed of the walks. The default is the run's `data.seed`.
         """
         stored = self._load()
         task = world_task(stored.task, "intervene")
@@ -270,10 +274,10 @@ class Run:
         Args:
             mazes: `Maze`s, maps, bundles or records, or files or folders of those. The default is test mazes.
                 A run of the `final_map` task takes files of Sokoban levels.
-            max_steps: the budget. The default is a bundle's own, or else the usual one for the board.
-            family: of the test mazes, such as `12x12-rivers-winnable`.
-            count: of the test mazes. The default is 100.
-            seed: of the test mazes.
+            max_steps: the budget of actions. The default is a bundle's own, or else the usual one for the board.
+            family: the family of the test mazes, such as `12x12-rivers-winnable`.
+            count: the number of test mazes. The default is 100.
+            seed: the seed of the test mazes. The default is the run's `data.seed`.
         """
         task, weights, step = self._load()
         options = RecordOptions.of(family=family, count=count, seed=seed)
@@ -300,8 +304,8 @@ class Run:
 
         Args:
             maze: a record, a maze's text, or a file that holds one of those. The default is a test maze.
-            seed: picks the test maze, and the samples.
-            temperature: of sampling; 0 is greedy.
+            seed: the seed that picks the test maze and the samples.
+            temperature: the sampling temperature, where 0 is greedy. The default is the run's `data.temperature`.
         """
         task = alphamaze_task(self._load().task, "solve")
         from maze_jax.alphamaze.text.bare import parse_bare_puzzle
@@ -332,11 +336,12 @@ def load_run(workdir: str | os.PathLike[str], checkpoint: str | None = None, *, 
 
     Args:
         workdir: the run's folder.
-        checkpoint: `best`, `last`, or `first` for the weights before training. The default is `config.select`.
-        trust_code: import the code that the run names, even if you did not train it.
+        checkpoint: which weights to load: `best`, `last`, or `first` for those before training. The default is
+            `config.select`.
+        trust_code: whether to import the code that the run names, even if you did not train it.
     """
-    folder = RunFolder(as_path("the run's folder", workdir))
-    return Run(folder, open_run(str(folder.path), checkpoint, trust_code=trust_code))
+    state = RunFolder(as_path("the run's folder", workdir)).read()
+    return Run(state, open_state(state, checkpoint, trust_code=trust_code))
 
 
 def _read_now(read: Callable[[], T]) -> Callable[[], T]:

@@ -45,18 +45,20 @@ def show(
     seed: int | None = None,
     trust_code: bool = False,
 ) -> Scene:
-    """A walk, as a table in a terminal and as a picture in a notebook. `picture("gif")` animates it.
+    """Returns a walk as a scene, which prints as a table and displays in a notebook as a picture.
+
+    The scene's `picture("gif")` animates it.
 
     Args:
         maze: a `Maze`, a record, a maze's text, or a file of records, a map or a bundle. The default is a test maze.
-        actions: take this walk instead of the record's, such as `"up,left"` or, in a maze with gear, `"look_up"`.
-        run: also show this model's frames and belief after each action. A player's run plays the maze.
-        player: let this player play the maze, as `load_player` names it. The explorer's believed map is shown too.
-        record: which record of the file, from 1.
-        family: of the test maze, such as `6x8-rivers`.
-        horizon: the actions of the walk in the test maze.
-        seed: picks the test maze.
-        trust_code: lets the run of a player that you did not train import its own code.
+        actions: a walk to take instead of the record's, such as `"up,left"` or, in a maze with gear, `"look_up"`.
+        run: a model whose frames and belief after each action are shown too. A player's run plays the maze.
+        player: a player to play the maze, as `load_player` names it. The explorer's believed map is shown too.
+        record: the number of the file's record to show, counted from 1.
+        family: the family of the test maze, such as `6x8-rivers`.
+        horizon: the number of actions of the walk in the test maze.
+        seed: the seed that picks the test maze.
+        trust_code: whether a player's run that you did not train may import its own code.
     """
     options = WalkOptions.of(family=family, horizon=horizon, seed=seed)
     record = convert("record", int | None, record, 1)
@@ -93,7 +95,8 @@ def show(
         return scene
     from maze_jax.world.analysis.showing import with_memory
 
-    scene, bridged = with_memory(scene, task.predictor, parameters), lm_memory_task(run._load().task)
+    scene = with_memory(scene, task.predictor, parameters)
+    bridged = lm_memory_task(run._load().task)
     return scene.replace(beliefs=bridged.answers_along(run._load().weights, scene)) if bridged else scene
 
 

@@ -33,15 +33,15 @@ def sweep(
     """Trains every combination that has not finished yet, and compares them.
 
     Args:
-        config: as in `train`.
-        out: gets a folder for each run.
-        presets: of that file.
-        seeds: each setting is trained with each.
-        sizes: of the training set; 0 is the endless stream.
+        config: the config file, as `train` takes it.
+        out: the folder that gets a folder for each run.
+        presets: the presets of that file to train.
+        seeds: the seeds to train each setting with.
+        sizes: the sizes of the training set to try, where 0 is the endless stream.
         over: config keys, each with the values to try. The runs are then compared on validation records, which
             they must share, and for each preset and size only the best has its test score shown.
-        overrides: for every run.
-        trust_code: as in `train`.
+        overrides: config keys with their values, for every run.
+        trust_code: whether to import code that the config does not name, as in `train`.
     """
     planned = plan_sweep(config, presets, seeds, sizes, over, overrides)
     folders = {name: RunFolder(as_path("the sweep's folder", out) / name) for name in planned}

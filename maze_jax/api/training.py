@@ -58,7 +58,7 @@ def train(
     state, task, result = train_in_folder(
         config, workdir, overrides, on_log=on_log, profile=profile, trust_code=trust_code
     )
-    return Run(RunFolder(state.path), with_weights(task, state), result)
+    return Run(state, with_weights(task, state), result)
 
 
 @in_32_bits

@@ -23,14 +23,14 @@ from maze_jax.world.data.stream import Stream
 def draw_batch(
     key: jax.Array, family: str, size: int, *, task: str = "seq", horizon: int | None = None, split: str = "train"
 ) -> Example:
-    """Random walks as a model sees them, with their answers. It works under `jit`.
+    """Returns random walks as a model sees them, with their answers. It works under `jit`.
 
     Args:
         key: a JAX random key.
-        family: such as `3x4-rivers`.
-        size: the rows of every array.
+        family: the family of the mazes, such as `3x4-rivers`.
+        size: the number of walks, which is the first axis of every array.
         task: `seq`, `per_step` or `text`.
-        horizon: the actions of a walk. The default is 8 for `seq`, and at most 50 for `text`.
+        horizon: the number of actions in a walk. The default is 8 for `seq`, and at most 50 for `text`.
         split: `train`, `valid` or `test`.
     """
     check_key(key)
@@ -42,7 +42,7 @@ def draw_batch(
 
 @in_32_bits
 def make_record(maze: Maze, actions: Iterable[str | int], task: str = "seq") -> dict[str, str]:
-    """A walk with the environment's answers, as a line of a file holds it.
+    """Returns a walk with the environment's answers, as a line of a file holds it.
 
     Args:
         maze: one maze.
@@ -54,7 +54,7 @@ def make_record(maze: Maze, actions: Iterable[str | int], task: str = "seq") -> 
     check_maze(maze)
     answers = format_for(task)
     walks = answers.walk_in(maze, as_action_bytes(actions))
-    if answers.is_trace:
+    if answers.is_trace:  # The actions after a win have no sentence, and are dropped.
         walks = walks.replace(length=answers.asked(walks).sum(1))
     return record_fields(walks, answers)[0]
 

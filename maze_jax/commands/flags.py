@@ -1,4 +1,4 @@
-"""Flags that do not go together, and flags and keys that have no effect."""
+"""The flags of evaluation options, flags that do not go together, and flags that have no effect."""
 
 import argparse
 import functools
@@ -46,13 +46,13 @@ def _convert(option: Option, text: str) -> object:
 
 
 def given_flags(arguments: argparse.Namespace, flags: Sequence[str]) -> list[str]:
-    """Those that are on the command line. A zero counts."""
-    values = {flag: getattr(arguments, flag, None) for flag in flags}
-    return [flag for flag, value in values.items() if is_given(value)]
+    """Returns those of the flags that are on the command line."""
+    return [flag for flag in flags if is_given(getattr(arguments, flag, None))]
 
 
 def refuse_flags(arguments: argparse.Namespace, flags: Sequence[str], subject: str) -> None:
-    if given := given_flags(arguments, flags):
+    given = given_flags(arguments, flags)
+    if given:
         raise InputError(f"--{given[0]} does not apply to {subject}")
 
 
@@ -62,6 +62,7 @@ def warn_of_flags(arguments: argparse.Namespace, flags: Sequence[str], reason: s
 
 
 def warn_of_lone_flags(arguments: argparse.Namespace) -> None:
+    """Warns of each flag that has no effect without, or beside, another."""
     for flag, partners in _NEEDS.items():
         offered = [partner for partner in partners if hasattr(arguments, partner)]
         if offered and not given_flags(arguments, offered):

@@ -19,14 +19,19 @@ ANIMATIONS = (".gif",)
 
 
 def print_report(flags: Namespace, report: Report | None, *, instead: str | None = None, after: str = "") -> None:
+    """Prints a report as JSON or as text, on one host. As text, `instead` replaces it and `after` follows it."""
     from maze_jax.devices.cluster import is_leader
 
-    if report and is_leader():
-        print(json.dumps(report.to_dict()) if flags.json else instead or f"{report}{after}", flush=True)
+    if not (report and is_leader()):
+        return
+    if flags.json:
+        print(json.dumps(report.to_dict()), flush=True)
+    else:
+        print(instead or f"{report}{after}", flush=True)
 
 
 def output_file(flags: Namespace, flag: str) -> epath.Path | None:
-    """The file that a flag names, if it is given. From here on, no reader takes it as an input."""
+    """Returns the file that a flag names, if it is given. From here on, no reader takes it as an input."""
     from maze_jax.api.outputs import new_file
 
     name = getattr(flags, flag)
@@ -38,13 +43,15 @@ def output_file(flags: Namespace, flag: str) -> epath.Path | None:
 
 
 def picture_file(flags: Namespace, flag: str, suffixes: Sequence[str] = STILLS) -> epath.Path | None:
-    if getattr(flags, flag) and PurePath(getattr(flags, flag)).suffix.lower() not in suffixes:
+    """Returns the file that a flag names, as `output_file` does. Its suffix must be one of these."""
+    name = getattr(flags, flag)
+    if name and PurePath(name).suffix.lower() not in suffixes:
         raise InputError(f"--{flag} must end in {' or '.join(suffixes)}")
     return output_file(flags, flag)
 
 
 def write(file: epath.Path | None, make: Callable[[], object], what: str = "") -> str:
-    """Writes the bytes or the figure that `make` gives, and gives a paragraph that says so."""
+    """Writes the bytes or the figure that `make` returns, and returns a paragraph that says so."""
     if file is None:
         return ""
     from maze_jax.devices.cluster import on_leader

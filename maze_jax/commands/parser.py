@@ -15,7 +15,8 @@ from maze_jax.config.loading import bundled_presets
 from maze_jax.config.options import options_of
 from maze_jax.errors import InputError
 
-_OVERRIDE, _NEGATED = "--config.", "--noconfig."
+_OVERRIDE = "--config."
+_NEGATED = "--noconfig."
 _REPEATABLE = ("--data", "--train", "--valid", "--over")
 _CLUSTERS = ("slurm", "ompi", "gcetpu", "gketpu")  # JAX's names.
 
@@ -226,7 +227,9 @@ def _make_parser() -> _Parser:
 
 def parse(argv: Sequence[str]) -> argparse.Namespace:
     """The flags, with every `--config.KEY=VALUE` in `overrides`."""
-    plain, overrides, given = list[str](), dict[str, str | bool](), dict[str, str | bool]()
+    plain = list[str]()
+    overrides = dict[str, str | bool]()
+    given = dict[str, str | bool]()
     for words, flag, value in _with_values(argv):
         if flag.startswith(_OVERRIDE):
             overrides[flag.removeprefix(_OVERRIDE)] = value
@@ -240,7 +243,8 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     arguments = _make_parser().parse_args(plain, argparse.Namespace(overrides=overrides))
     if overrides and arguments.verb not in ("train", "sweep"):
         raise InputError(f"{_OVERRIDE}{next(iter(overrides))} is a flag of train and sweep, not of {arguments.verb}")
-    if varied := getattr(arguments, "over", None):
+    varied = getattr(arguments, "over", None)
+    if varied:
         arguments.over = dict(varied)
         if len(arguments.over) < len(varied):
             raise InputError("--over names a key twice; give all its values at once")

@@ -87,7 +87,8 @@ def predict(flags: Namespace) -> None:
 
 
 def generate(flags: Namespace) -> None:
-    if to_stream := flags.out == "-":
+    to_stream = flags.out == "-"
+    if to_stream:
         if flags.json or flags.shard_size:
             raise InputError(
                 "--out=- writes the records to standard output, so it takes neither --json nor --shard_size"
@@ -157,7 +158,9 @@ def export(flags: Namespace) -> None:
 def report(flags: Namespace) -> None:
     from maze_jax.runs.folder import RunFolder
 
-    plot, page, curves = picture_file(flags, "plot"), output_file(flags, "html"), picture_file(flags, "curves")
+    plot = picture_file(flags, "plot")
+    page = output_file(flags, "html")
+    curves = picture_file(flags, "curves")
     start_jax(flags)
     mechanics = (flags.family or "rivers") if plot else None
     compared = maze_jax.report(

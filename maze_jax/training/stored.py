@@ -24,10 +24,14 @@ class StoredRun(NamedTuple):
 
 
 def open_run(workdir: str, checkpoint: str | None = None, *, trust_code: bool = False) -> StoredRun:
+    """Reads a run's folder, and opens it as `open_state` does."""
+    return open_state(RunFolder(workdir).read(), checkpoint, trust_code=trust_code)
+
+
+def open_state(state: RunState, checkpoint: str | None = None, *, trust_code: bool = False) -> StoredRun:
     """Loads the `best`, the `last` or the `first` weights: by default those that the config selects."""
     if checkpoint not in (None, "best", "last", "first"):
         raise InputError(f"the checkpoint is {checkpoint!r}, but must be best, last or first")
-    state = RunFolder(workdir).read()
     state.check_code(trust_code=trust_code)
     state.inputs.check()
     task = make_task(state.config, state.assets, state.provenance)

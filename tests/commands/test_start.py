@@ -7,6 +7,7 @@ import subprocess
 import sys
 
 import chex
+import jax
 import pytest
 
 from maze_jax.config import loading
@@ -109,3 +110,19 @@ def test_a_missing_extra_names_its_install_command(cli, tmp_path, monkeypatch):
     (tmp_path / "model.pt").write_bytes(b"PK")
     refused = cli("import", f"--checkpoint={tmp_path}/model.pt", f"--workdir={tmp_path}/run")
     assert refused.status == 2 and "pip install 'maze-jax[torch]'" in refused.err
+
+
+def test_only_a_lack_of_memory_is_reported_as_one(cli, monkeypatch):
+    def check_raising(error):
+        def check(flags):
+            raise error
+
+        monkeypatch.setattr("maze_jax.commands.verbs.check", check)
+        return cli("check", "a.jsonl")
+
+    for error in (MemoryError(), jax.errors.JaxRuntimeError("INTERNAL: Out of memory allocating 8 bytes.")):
+        outcome = check_raising(error)
+        assert outcome.status == 3 and "out of memory; lower config.batch_size" in outcome.err
+    for error in (RuntimeError("Out of memory is a film"), jax.errors.JaxRuntimeError("INTERNAL: a fault")):
+        with pytest.raises(type(error)):
+            check_raising(error)
