@@ -97,6 +97,11 @@ def _hidden_steps(setting: Setting) -> Result:
     return _versus("steps/s", ours, {"xland_minigrid": _best_layout(setting.peer, "grid_worlds:xland_observed")})
 
 
+def _sokoban_steps(setting: Setting) -> Result:
+    ours = _best_layout(setting.ours, "worlds:sokoban_steps")
+    return _versus("steps/s", ours, {"jumanji_sokoban": _best_layout(setting.peer, "grid_worlds:jumanji_sokoban")})
+
+
 def _env_steps(setting: Setting) -> Result:
     ours = _best_layout(setting.ours, "worlds:steps", auto_reset=False)
     peers = {name: _best_layout(setting.peer, f"grid_worlds:{name}") for name in _GRID_WORLDS}
@@ -181,6 +186,7 @@ WORKS: dict[str, Work] = BY_PRECISION | {
     "env_steps": _env_steps,
     "env_resets": _env_resets,
     "hidden_steps": _hidden_steps,
+    "sokoban_steps": _sokoban_steps,
     "game_steps": lambda setting: {"unit": "steps/s", "ours": _best_layout(setting.ours, "worlds:game_steps")},
     "stage_mazes": lambda setting: {"unit": "mazes/s", "ours": setting.ours("worlds:stages")},
     "explorer_moves": lambda setting: {"unit": "ms a move", "ours": setting.ours("players:explorer_moves")},

@@ -17,6 +17,7 @@ from maze_jax.devices import parallel
 from maze_jax.devices.cores import use_each_core
 from maze_jax.env import Split
 from maze_jax.env.stages import STAGES, generate_stage, settings_at, stack_settings, stage_mazes
+from maze_jax.grid_worlds import Sokoban
 from maze_jax.world.data.sources import generated_dataset
 from maze_jax.world.data.stream import Stream
 from maze_jax.world.predictor import Predictor
@@ -36,6 +37,17 @@ def steps(auto_reset: bool, repeats: int) -> Result:
         return state, outcome.reward, outcome.done
 
     return best_batch(begin, step, len(maze_jax.Action), repeats)
+
+
+def sokoban_steps(repeats: int) -> Result:
+    """On 10x10 boards with four boxes, with a test of the win after each step."""
+    world = Sokoban()
+
+    def step(_: Any, state: Any, action: jax.Array, key: jax.Array) -> tuple[Any, jax.Array, jax.Array]:
+        state = world.step(state, action)
+        return state, world.won(state), world.won(state)
+
+    return best_batch(lambda keys: ((), jax.vmap(world.reset)(keys)), step, 4, repeats, max_bits=14)
 
 
 def hidden_steps(repeats: int) -> Result:

@@ -21,6 +21,20 @@ def jumanji_maze(repeats: int) -> Result:
     return best_batch(lambda keys: ((), jax.vmap(env.reset)(keys)[0]), step, 4, repeats)
 
 
+def jumanji_sokoban(repeats: int) -> Result:
+    """On its two built-in 10x10 levels, since its other generators download theirs. A step costs the same on any."""
+    from jumanji.environments.routing.sokoban import Sokoban, generator
+
+    env = Sokoban(generator.ToyGenerator())
+
+    def step(_: Any, state: Any, action: jax.Array, key: jax.Array) -> tuple:
+        state, outcome = env.step(state, action)
+        # Its shaped reward is dropped, so that both sides compute a step and a test of the win.
+        return state, outcome.last(), outcome.last()
+
+    return best_batch(lambda keys: ((), jax.vmap(env.reset)(keys)[0]), step, 4, repeats, max_bits=14)
+
+
 def gymnax_four_rooms(repeats: int, auto_reset: bool = False) -> Result:
     """All players share a step's key, which spares it most of its random numbers."""
     import gymnax

@@ -37,9 +37,9 @@ class Episodes:
         self._maze = 0
         self._played: list[int] = []
 
-    def spaces(self) -> tuple[tuple[str, ...], int]:
-        """Returns the words of the actions, and the length of an observation."""
-        return self._game.actions, self._game.num_features
+    def spaces(self) -> tuple[tuple[str, ...], tuple[int, ...]]:
+        """Returns the words of the actions, and the shape of an observation."""
+        return self._game.actions, (self._game.num_features,)
 
     @in_32_bits
     def reset(self, seed: np.uint32, maze: int | None, budget: int | None) -> Step:

@@ -1,12 +1,14 @@
 """Which product a record belongs to. Each is imported only when it is met."""
 
 import functools
+from collections.abc import Callable
 from typing import TYPE_CHECKING, cast
 
 from maze_jax.config.alphamaze import AlphaMazeConfig
 from maze_jax.config.final_map import FinalMapConfig
 from maze_jax.config.lm_memory import LmMemoryConfig
 from maze_jax.config.world import WorldConfig
+from maze_jax.errors import InputError
 from maze_jax.io.reader import Fields
 from maze_jax.nn.spec import Parameters
 from maze_jax.scoring.checker import RecordKind
@@ -27,7 +29,26 @@ def is_puzzle(fields: Fields) -> bool:
 
 
 def kind_of(fields: Fields) -> RecordKind:
+    refuse_final_map(fields)
     return _kind(is_puzzle(fields))
+
+
+def refuse_final_map(fields: Fields) -> None:
+    """Refuses the record of a grid world. It does not name its world, since reading it would then run code."""
+    target = fields.get("target")
+    if isinstance(target, str) and "<MAP>" in target:
+        raise InputError("the target is a final map: name the record's world, such as --family=sokoban")
+
+
+def kinds_for(family: str | None) -> Callable[[Fields], RecordKind]:
+    """Returns what tells a record's kind: the record itself, or else the grid world that `family` names."""
+    if family is None:
+        return kind_of
+    from maze_jax.grid_worlds.checking import record_kind
+    from maze_jax.grid_worlds.loading import load_world
+
+    kind = record_kind(load_world(family))
+    return lambda fields: kind
 
 
 def world_task(task: Task, verb: str) -> "WorldTask":

@@ -10,13 +10,14 @@ from absl import logging
 from etils import epath
 
 from maze_jax.api.outputs import new_file, output_folder, output_path
-from maze_jax.api.products import is_puzzle, kind_of
+from maze_jax.api.products import is_puzzle, kinds_for
 from maze_jax.api.run import Data
 from maze_jax.config.alphamaze import Reply, Spelling, puzzle_board
 from maze_jax.config.families import Family
 from maze_jax.config.fields import convert
+from maze_jax.config.grid_worlds import names_grid_world
 from maze_jax.config.world import WalkOptions, WorldOptions
-from maze_jax.data.generation import RecordMaker, write_file, write_shards
+from maze_jax.data.generation import LineMaker, RecordMaker, write_file, write_shards
 from maze_jax.data.streams import NumberedStream
 from maze_jax.devices.progress import progress_bar
 from maze_jax.env.arguments import in_32_bits
@@ -42,13 +43,14 @@ def generate_records(
     family: str | Sequence[str],
     count: int,
     *,
-    task: str = "seq",
+    task: str | None = None,
     horizon: int | None = None,
     split: str = "train",
     seed: int = 0,
     policy: str | None = None,
     reply: str | None = None,
     spelling: str | None = None,
+    levels: str | os.PathLike[str] | None = None,
     shard_size: int | None = None,
     gzip: bool = False,
     overwrite: bool = False,
@@ -58,20 +60,24 @@ def generate_records(
     Args:
         out: a file, gzipped if its name ends in `.gz`; a binary stream; or, with `shard_size`, a folder.
         family: the family of the mazes, such as `3x4-rivers`, `stage:NAME`, `files:FOLDER`, `module:function` or
-            AlphaMaze's `5x5-dfs`. Several families take turns.
+            AlphaMaze's `5x5-dfs`; or a grid world, such as `sokoban` or `module:Class`. Several families take turns.
         count: the number of records.
-        task: `seq`, `per_step`, `text` or `alphamaze`; or `bundle`, for a folder of the game's own maze files.
-        horizon: the number of actions in a walk. The default is 8 for `seq`, and at most 50 for `text`.
+        task: `seq`, `per_step`, `text`, `final_map` or `alphamaze`; or `bundle`, for a folder of the game's own maze
+            files. The default is `final_map` for a grid world, and otherwise `seq`.
+        horizon: the number of actions in a walk. The default is 8 for `seq`, 16 for `final_map`, and at most 50 for `text`.
         split: `train`, `valid` or `test`, which share no layout.
         seed: the seed of the set.
         policy: how walks choose their actions: `random`, the default, or `goal`.
         reply: for AlphaMaze, the kind of reply: `direct`, `step_by_step`, the default, or `reset`.
         spelling: for AlphaMaze, how tokens are spelled: `bars`, the default, for `<|up|>`, or `blog` for `<up>`.
+        levels: for `final_map`, a file of boards from which the walks begin in turn, whatever their split.
         shard_size: if given, shards of so many records are written, with a manifest. The same call again continues
             an unfinished set.
         gzip: whether to compress the shards.
         overwrite: whether to replace what is there.
     """
+    if levels is not None and task not in (None, "final_map"):
+        raise InputError(f"--levels does not apply to --task={task}")
     if task == "bundle":
         from maze_jax.api.bundles import write_bundles
 
@@ -85,6 +91,11 @@ def generate_records(
         folder = output_folder(out, "[0-9]*.json")
         return write_bundles(folder, family, count, split=split, seed=seed, overwrite=overwrite)
     options = WalkOptions.of(family=family, horizon=horizon, seed=seed, policy=policy)
+    has_grid_world = any(map(names_grid_world, options.family or ()))
+    if task is None:
+        task = "final_map" if has_grid_world or levels is not None else "seq"
+    elif has_grid_world and task != "final_map":
+        raise InputError(f"a grid world has only --task=final_map, not {task}")
     count = convert("count", int, count, 1)
     shard_size = convert("shard_size", int | None, shard_size, 1)
     target = _target(out, has_shards=bool(shard_size))
@@ -92,8 +103,11 @@ def generate_records(
         raise InputError("--gzip is for shards; to compress one file, end its name in .gz")
     if task != "alphamaze" and (reply or spelling):
         raise InputError(f"--{'reply' if reply else 'spelling'} does not apply to --task={task}")
-    stream, settings = _puzzles(options, reply, spelling) if task == "alphamaze" else _walks(options, task, split)
-    maker = RecordMaker(stream, options.seed or 0, Split.named(split))
+    if task == "final_map":
+        maker, settings = _final_maps(options, split, levels)
+    else:
+        stream, settings = _puzzles(options, reply, spelling) if task == "alphamaze" else _walks(options, task, split)
+        maker = RecordMaker(stream, options.seed or 0, Split.named(split))
     if not shard_size:
         write_file(maker, target, count, overwrite=overwrite)
     elif isinstance(target, epath.Path):
@@ -134,13 +148,14 @@ def write_suite(out: str | os.PathLike[str], task: str = "seq", *, overwrite: bo
 
 
 @in_32_bits
-def check(data: Data) -> CheckReport:
+def check(data: Data, *, family: str | None = None) -> CheckReport:
     """Replays records through the environment, and counts those that disagree with it.
 
     Args:
         data: the name of a file, a glob or a folder, a list of those, or a list of records.
+        family: the grid world whose final-map records they are, such as `sokoban`.
     """
-    checker = Checker(kind_of)
+    checker = Checker(kinds_for(family))
     with progress_bar(None, "record", delay=2) as bar:
         for _ in checker.read(as_sources(data)):
             bar.update(checker.report.records - bar.n)
@@ -148,16 +163,19 @@ def check(data: Data) -> CheckReport:
 
 
 @in_32_bits
-def audit(train: Data, valid: Data, *, foreign: bool = False) -> AuditReport:
+def audit(train: Data, valid: Data, *, foreign: bool = False, family: str | None = None) -> AuditReport:
     """Counts the validation records that training has seen, with the duplicates and wrong labels of both.
 
     Args:
         train: the training records, in any form that `check` takes.
         valid: the validation records, in any such form.
         foreign: whether they are another simulator's position records, whose labels are not checked.
+        family: the grid world whose final-map records they are.
     """
+    if foreign and family:
+        raise InputError("--family does not apply to --foreign, whose rules are not known")
     sides = [resolved(as_sources(each)) for each in (train, valid)]
-    checkers = [Checker(kind_of), Checker(kind_of)]
+    checkers = [Checker(kinds_for(family)) for _ in sides]
     if all(STANDARD_INPUT in side for side in sides):
         raise InputError("standard input can be read only once")
     if foreign:
@@ -232,6 +250,16 @@ def _target(out: str | os.PathLike[str] | IO[bytes], *, has_shards: bool) -> epa
                 "would hide; choose another folder"
             )
     return output_folder(folder, *SHARD_PATTERNS)
+
+
+def _final_maps(
+    options: WalkOptions, split: str, levels: str | os.PathLike[str] | None
+) -> tuple[LineMaker, dict[str, object]]:
+    from maze_jax.grid_worlds.generation import GridRecordMaker
+
+    options.refuse(["policy"], "a grid world, which has its own")
+    maker = GridRecordMaker(options.family or [""], options.horizon, Split.named(split), options.seed or 0, levels)
+    return maker, maker.settings
 
 
 def _puzzles(options: WalkOptions, reply: str | None, spelling: str | None) -> tuple[NumberedStream, dict[str, object]]:

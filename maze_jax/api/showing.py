@@ -9,10 +9,11 @@ import jax
 import numpy as np
 from absl import logging
 
-from maze_jax.api.products import is_puzzle, lm_memory_task, world_model
+from maze_jax.api.products import is_puzzle, lm_memory_task, refuse_final_map, world_model
 from maze_jax.api.run import Run
 from maze_jax.config.families import is_whole
 from maze_jax.config.fields import convert
+from maze_jax.config.grid_worlds import names_grid_world
 from maze_jax.config.players import PlayerConfig
 from maze_jax.config.world import WalkOptions
 from maze_jax.env.arguments import check_listed, check_maze, check_type, in_32_bits
@@ -28,6 +29,7 @@ from maze_jax.text.sentences import as_action_bytes
 
 if TYPE_CHECKING:
     from maze_jax.game.players import Player
+    from maze_jax.grid_worlds.scene import GridScene
 
 _FIRST_TOKEN = re.compile(r"<[\s|]*+0\s*+-\s*+0|<ADJLIST_START>")
 
@@ -44,7 +46,7 @@ def show(
     horizon: int | None = None,
     seed: int | None = None,
     trust_code: bool = False,
-) -> Scene:
+) -> "Scene | GridScene":
     """Returns a walk as a scene, which prints as a table and displays in a notebook as a picture.
 
     The scene's `picture("gif")` animates it.
@@ -55,21 +57,27 @@ def show(
         run: a model whose frames and belief after each action are shown too. A player's run plays the maze.
         player: a player to play the maze, as `load_player` names it. The explorer's believed map is shown too.
         record: the number of the file's record to show, counted from 1.
-        family: the family of the test maze, such as `6x8-rivers`.
+        family: the family of the test maze, such as `6x8-rivers`; or the grid world that `maze` belongs to.
         horizon: the number of actions of the walk in the test maze.
         seed: the seed that picks the test maze.
         trust_code: whether a player's run that you did not train may import its own code.
     """
     options = WalkOptions.of(family=family, horizon=horizon, seed=seed)
     record = convert("record", int | None, record, 1)
+    if run is not None:
+        check_type("run", run, Run)
+    if any(map(names_grid_world, options.family or ())) or (run and run._load().task.config.task == "final_map"):
+        from maze_jax.api.showing_grids import grid_scene
+
+        if player is not None or isinstance(maze, Maze):
+            raise InputError("a grid world takes neither --player nor a Maze")
+        return grid_scene(maze, actions, run._load() if run else None, record, options)
     if maze is not None:
         options.refuse(options.generating, "this source of the maze")
     elif record:
         raise InputError("--record does not apply to this source of the maze")
     if actions is not None and horizon:
         logging.warning("--horizon has no effect beside --actions.")
-    if run is not None:
-        check_type("run", run, Run)
     with about("--actions"):
         moves = None if actions is None else _parse_actions(actions)
     if run is not None and player is not None:
@@ -130,6 +138,7 @@ def _gear_action(action: str | int) -> int | None:
 
 
 def _from_record(fields: Fields, has_run: bool, moves: bytes | None) -> tuple[Maze, Sequence[int]]:
+    refuse_final_map(fields)
     if is_bundle(fields):
         return parse_bundle(fields), ()
     if is_puzzle(fields):

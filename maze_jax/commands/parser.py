@@ -139,15 +139,24 @@ def _make_parser() -> _Parser:
     flag("--json", action="store_true", help="print one JSON object that holds all the lines")
 
     flag = verb("generate", "Write records in the released format, or the game's maze files.", joins=True)
-    flag("--family", required=True, help="such as 3x4-rivers, stage:NAME, files:DIR or 5x5-dfs; commas mix")
-    flag("--task", choices=["seq", "per_step", "text", "alphamaze", "bundle"], default="seq")
-    flag("--horizon", type=_whole(1), help="actions in a walk (default: 8 for seq, at most 50 for text)")
+    flag("--family", required=True, help="such as 3x4-rivers, stage:NAME, files:DIR, 5x5-dfs or sokoban; commas mix")
+    flag(
+        "--task",
+        choices=["seq", "per_step", "text", "final_map", "alphamaze", "bundle"],
+        help="default: seq, or final_map for a grid world",
+    )
+    flag(
+        "--horizon",
+        type=_whole(1),
+        help="actions in a walk (default: seq 8, final_map 16, text at most 50)",
+    )
     flag("--count", type=_whole(1), required=True)
     flag("--split", choices=["train", "valid", "test"], default="train")
     flag("--seed", type=_whole(0, 2**32 - 1), default=0)
     flag("--policy", choices=["random", "goal"], help="how walks choose their actions (default: random)")
     flag("--reply", choices=["direct", "step_by_step", "reset"], help="AlphaMaze (default: step_by_step)")
     flag("--spelling", choices=["bars", "blog"], help="AlphaMaze: <|up|>, the default, or <up>")
+    flag("--levels", metavar="FILE", help="a grid world: begin the walks from this file's boards")
     flag("--out", required=True, metavar="PATH", help="a file (.gz to compress, - for standard output) or a folder")
     flag("--shard_size", type=_whole(1), metavar="N", help="write shards of N records and a manifest into --out")
     flag("--gzip", action="store_true", help="compress the shards")
@@ -155,11 +164,13 @@ def _make_parser() -> _Parser:
 
     flag = verb("check", "Replay records through the environment, and count those that disagree.")
     flag("files", nargs="+", metavar="FILE", help="files, globs, folders, or - for standard input")
+    flag("--family", metavar="WORLD", help="the grid world of final-map records, such as sokoban")
 
     flag = verb("audit", "Count the validation records that training has seen, with duplicates and label errors.")
     for side in ("--train", "--valid"):
         flag(side, nargs="+", action="extend", required=True, metavar="A,B", help="files, globs or folders")
     flag("--foreign", action="store_true", help="the records are another simulator's, so leave their labels unchecked")
+    flag("--family", metavar="WORLD", help="the grid world of final-map records, such as sokoban")
 
     flag = verb("suite", "Write the fixed suite as files, for a model in another framework.")
     flag("--task", choices=["seq", "text", "alphamaze"], default="seq")
@@ -184,7 +195,7 @@ def _make_parser() -> _Parser:
     run_flags(flag, required=False)
     flag("--player", metavar="NAME", help="let this player play the maze, such as builtin:explorer")
     flag("--record", type=_whole(1), metavar="N", help="which record of the file (default: 1)")
-    flag("--family", help="of the generated maze, such as 6x8-rivers")
+    flag("--family", help="of the generated maze, such as 6x8-rivers; or a grid world, such as sokoban")
     flag("--horizon", type=_whole(1), help="actions in the generated walk")
     flag("--seed", type=_whole(0, 2**32 - 1), help="picks the generated maze")
     flag("--actions", metavar="up,left", help="take this walk instead")

@@ -96,14 +96,14 @@ def generate(flags: Namespace) -> None:
         warn_of_flags(flags, ["overwrite"], "with --out=-")
     start_jax(flags)
     maze_jax.use_each_core()
-    options = given_options(flags, f"{_GENERATING} task split policy reply spelling shard_size gzip overwrite")
+    options = given_options(flags, f"{_GENERATING} task split policy reply spelling levels shard_size gzip overwrite")
     written = maze_jax.generate_records(sys.stdout.buffer if to_stream else flags.out, **options)
     print_report(flags, None if to_stream else written)
 
 
 def check(flags: Namespace) -> int:
     start_jax(flags)
-    print_report(flags, checked := maze_jax.check(flags.files))
+    print_report(flags, checked := maze_jax.check(flags.files, family=flags.family))
     return 1 if checked.mismatches else 0
 
 
@@ -115,7 +115,9 @@ def audit(flags: Namespace) -> None:
         ]
 
     start_jax(flags)
-    print_report(flags, maze_jax.audit(files(flags.train), files(flags.valid), foreign=flags.foreign))
+    print_report(
+        flags, maze_jax.audit(files(flags.train), files(flags.valid), foreign=flags.foreign, family=flags.family)
+    )
 
 
 def suite(flags: Namespace) -> None:

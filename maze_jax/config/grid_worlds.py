@@ -4,14 +4,16 @@ import ast
 import dataclasses
 import re
 
-from maze_jax.config.families import MAX_ACTIONS, MECHANICS
+from maze_jax.config.families import MAX_ACTIONS, MECHANICS, POOL_PREFIX, STAGE_PREFIX
 from maze_jax.errors import InputError
+from maze_jax.io.code import import_named
 
 BUILTIN_WORLDS = {
     "sokoban": "maze_jax.grid_worlds.sokoban:Sokoban",
     "switches": "maze_jax.grid_worlds.switches:Switches",
     "maze": "maze_jax.grid_worlds.maze:MazeWorld",
 }
+_CODE = re.compile(r"\w+(\.\w+)*:\w+")
 _MAZE_FAMILY = re.compile(rf"^([0-9]+x[0-9]+)-({'|'.join(MECHANICS)})\b")
 
 
@@ -36,7 +38,7 @@ class WorldName:
         name = _MAZE_FAMILY.sub(r"maze-\1-mechanics=\2", str(text).strip())
         head, *parts = re.split(r"(?<!=)-", name)
         source = BUILTIN_WORLDS.get(head.lower(), head)
-        if not re.fullmatch(r"\w+(\.\w+)*:\w+", source):
+        if not _CODE.fullmatch(source):
             raise InputError(f"{text!r} is not a grid world: name {', '.join(BUILTIN_WORLDS)} or module:Class")
         parameters: dict[str, object] = {}
         counts = {}
@@ -55,6 +57,15 @@ class WorldName:
         if not 1 <= counts.get("step", 1) <= MAX_ACTIONS:
             raise InputError(f"{text!r}: a walk has 1 to {MAX_ACTIONS:,} actions")
         return cls(source, tuple(sorted(parameters.items())), counts.get("step"), counts.get("event", 0))
+
+
+def names_grid_world(family: object) -> bool:
+    """Tells a grid world from a maze family. Of `module:name` it imports the module, since a function makes mazes."""
+    head = str(family).strip().partition("-")[0]
+    if head.lower() in BUILTIN_WORLDS:
+        return True
+    is_code = _CODE.fullmatch(head) and not head.startswith((POOL_PREFIX, STAGE_PREFIX))
+    return bool(is_code) and isinstance(import_named(head), type)
 
 
 def _literal(text: str) -> object:

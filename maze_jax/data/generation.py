@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator
-from typing import IO
+from typing import IO, Protocol
 
 import jax
 import numpy as np
@@ -18,6 +18,13 @@ from maze_jax.io import locks
 from maze_jax.io.shards import ShardedSet, checksum, write_records
 from maze_jax.signals import stop_at_once
 from maze_jax.trees import take
+
+
+class LineMaker(Protocol):
+    """Anything that makes numbered records."""
+
+    def lines(self, numbers: range, bar: tqdm) -> Iterator[bytes]:
+        """Yields those records as JSON Lines, and counts them on the bar. Later calls have higher numbers."""
 
 
 class RecordMaker:
@@ -42,7 +49,7 @@ class RecordMaker:
             bar.update(count)
 
 
-def write_file(maker: RecordMaker, out: epath.Path | IO[bytes], count: int, *, overwrite: bool) -> None:
+def write_file(maker: LineMaker, out: epath.Path | IO[bytes], count: int, *, overwrite: bool) -> None:
     if jax.process_count() > 1:
         raise InputError("several hosts cannot write one file; add --shard_size")
     with contextlib.ExitStack() as stack:
@@ -60,7 +67,7 @@ def write_file(maker: RecordMaker, out: epath.Path | IO[bytes], count: int, *, o
             out.writelines(lines)
 
 
-def write_shards(maker: RecordMaker, target: ShardedSet, *, overwrite: bool) -> None:
+def write_shards(maker: LineMaker, target: ShardedSet, *, overwrite: bool) -> None:
     """Writes a set of shards. The hosts take them in turn, and keep each one that is there already."""
     with contextlib.ExitStack() as stack:
 

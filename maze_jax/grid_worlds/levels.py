@@ -15,12 +15,14 @@ from maze_jax.grid_worlds.contract import MAX_SIDE
 from maze_jax.grid_worlds.records import pad_rows, to_grid
 from maze_jax.grid_worlds.sokoban import PLAYER, PLAYER_ON_GOAL, WALL, Sokoban
 from maze_jax.io.opening import open_text
+from maze_jax.io.storage import as_path
 
 MAX_CHARACTERS = 32 << 20
 
 # Other spellings of the floor, the player and a box, among them the no-break space of a level copied from a page.
 _SPELLINGS = str.maketrans("-_\xa0pPbB", "   @+$*")
 _ROWS = re.compile(r"(?:[0-9]{0,9}+[ #.$*@+|])++")
+_NUMBERED_TITLE = re.compile(r"\s*#+\s*[0-9]+\.?")
 _RUN = re.compile(r"([0-9]+)(.)")
 _XML_ROW = re.compile(r"<L>([^<]*)</L>")
 _COMMENT_BLOCK = re.compile(r"\s*comment(:\s*$|[-_ ]?end)", re.IGNORECASE)
@@ -28,16 +30,21 @@ _COMMENT_BLOCK = re.compile(r"\s*comment(:\s*$|[-_ ]?end)", re.IGNORECASE)
 
 def read_levels(path: str | os.PathLike[str]) -> list[np.ndarray]:
     """Returns the levels of a file as grids of `Sokoban.symbols`. Titles and comments are passed over."""
-    with open_text(os.path.expanduser(path)) as file:  # noqa: PTH111 (it may be a URL)
-        text = file.read(MAX_CHARACTERS + 1)
+    text = read_text(path)
     with about(path):
         return parse_levels(text)
 
 
+def read_text(path: str | os.PathLike[str]) -> str:
+    with open_text(str(as_path("the file of levels", path))) as file:
+        text = file.read(MAX_CHARACTERS + 1)
+    if len(text) > MAX_CHARACTERS:
+        raise InputError(f"{path}: the text is longer than {MAX_CHARACTERS:,} characters")
+    return text
+
+
 def parse_levels(text: str) -> list[np.ndarray]:
     """Returns the levels of a text."""
-    if len(text) > MAX_CHARACTERS:
-        raise InputError(f"the text is longer than {MAX_CHARACTERS:,} characters")
     levels = []
     for is_board, group in itertools.groupby(_lines(text), key=lambda line: line[1] is not None):
         lines = list(group)
@@ -84,7 +91,7 @@ def _lines(text: str) -> Iterator[tuple[int, list[str] | None]]:
 def _rows(line: str) -> list[str] | None:
     written = line.partition(";")[0].rstrip()
     drawn = written.translate(_SPELLINGS).rstrip()
-    if "#" not in drawn:
+    if "#" not in drawn or _NUMBERED_TITLE.fullmatch(drawn):
         return None
     if not _ROWS.fullmatch(drawn):
         # Taking a row with a slip in it for a title would cut the level in two.

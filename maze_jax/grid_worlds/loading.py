@@ -3,11 +3,16 @@
 import functools
 import inspect
 
-from maze_jax.config.grid_worlds import WorldName
+from maze_jax.config.grid_worlds import WorldName, names_grid_world
 from maze_jax.errors import InputError, about
 from maze_jax.grid_worlds.base import GridWorld
 from maze_jax.grid_worlds.contract import MAX_SIDE, check_world
 from maze_jax.io.code import import_named
+
+
+def is_grid_world(family: object) -> bool:
+    """Returns whether a family is a grid world or the name of one."""
+    return isinstance(family, GridWorld) or (isinstance(family, str) and names_grid_world(family))
 
 
 def load_world(name: str) -> GridWorld:

@@ -6,11 +6,12 @@ from collections.abc import Iterator, Mapping, Sequence
 import matplotlib
 import numpy as np
 from matplotlib import font_manager
-from matplotlib.colors import to_rgb
+from matplotlib.colors import is_color_like, to_rgb
 from matplotlib.figure import Figure
 from PIL import Image, ImageDraw, ImageFont
 
 from maze_jax.errors import InputError
+from maze_jax.plot_style import COLUMN_INCHES, TEXT_POINTS, new_figure
 from maze_jax.reporting.pictures import animation
 from maze_jax.reporting.scene import MAX_FRAMES
 
@@ -19,7 +20,7 @@ _MIN_TILE, _MAX_TILE = 4, 32
 _MARGIN = 12
 _TEXT_HEIGHT = 24
 _WRONG = (220, 30, 30)
-_STILL_FRAMES = 6
+_STILL_FRAMES = 3
 
 
 def pixels(
@@ -71,17 +72,16 @@ def figure(
     """Returns a few evenly spaced frames of each panel in a row. The arguments are those of `animate`."""
     steps = np.unique(np.linspace(0, len(actions), _STILL_FRAMES).round().astype(int))
     rows, columns = next(iter(panels.values())).shape[1:]
-    inches = min(3.0, 10 / len(steps))
-    height = len(panels) * inches * min(rows / columns, 2) + 0.4
-    still = Figure((inches * len(steps), height), layout="constrained")
+    inches = COLUMN_INCHES / max(len(steps), 2)
+    still = new_figure(len(panels) * inches * min(rows / columns, 2) + 0.2)
     axes = still.subplots(len(panels), len(steps), squeeze=False)
     for column, step in zip(axes.T, steps, strict=True):
-        column[0].set_title(_caption(actions, step), fontsize=9)
+        column[0].set_title(_caption(actions, step), fontsize=TEXT_POINTS)
         for panel, board in zip(column, _boards(panels, step, symbols, colors), strict=True):
             panel.imshow(board)
             panel.set(xticks=[], yticks=[])
     for panel, title in zip(axes[:, 0], panels, strict=True):
-        panel.set_ylabel(title, parse_math=False)
+        panel.set_ylabel(title, fontsize=TEXT_POINTS, parse_math=False)
     return still
 
 
@@ -99,6 +99,9 @@ def _caption(actions: Sequence[str], step: int) -> str:
 @functools.cache
 def _tiles(symbols: str, colors: tuple[tuple[str, str], ...], size: int) -> np.ndarray:
     """Returns each symbol's picture, as uint8 [symbols, size, size, 3]."""
+    for symbol, color in colors:
+        if not is_color_like(color):
+            raise InputError(f"the world's `colors` gives {symbol!r} the unknown colour {color!r}")
     given = {" ": "#fafafa", "#": "#4a4f59", **dict(colors)}
     palette = matplotlib.colormaps["tab20"]
     tiles = []

@@ -90,11 +90,6 @@ def to_records(walks: Walk, world: GridWorld) -> Iterator[Record]:
         yield Record(to_rows(first, world.symbols), words, to_rows(final, world.symbols))
 
 
-def has_final_map(fields: Fields) -> bool:
-    """Returns whether a record's target is a map."""
-    return isinstance(fields.get("target"), str) and fields["target"].lstrip().startswith("<MAP>")
-
-
 def read_records(sources: Iterable[Source]) -> Iterator[tuple[Place, Record]]:
     """Streams the records of files, globs and folders, or those of a list, each with its file and line."""
     return read(sources, parse_record)

@@ -66,15 +66,15 @@ class GridScene(Report, frozen=True, kw_only=True):
 
     def picture(self, file_format: str) -> bytes:
         """Returns a `png`, `svg` or `pdf`, or a `gif` with a frame for each action."""
-        from maze_jax.env.picture import encoded
         from maze_jax.grid_worlds import pictures
+        from maze_jax.plot_style import encoded
 
         if convert("the format", Literal["png", "svg", "pdf", "gif"], file_format) != "gif":
             return encoded(self.figure(), file_format)
         return pictures.animate(self._panels(), self.actions, self.symbols, self.colors)
 
     def _repr_html_(self) -> str:
-        from maze_jax.reporting.pictures import html_image
+        from maze_jax.plot_style import html_image
 
         return html_image(self.figure(), "The frames of the walk")
 

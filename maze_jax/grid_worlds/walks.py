@@ -177,7 +177,7 @@ def walk_batches(
         raise InputError(f"a walk of {horizon} actions cannot have {min_events} events")
     if starts is not None:
         require(world, "from_grid", "beginning from a given map")
-    key = jax.random.fold_in(jax.random.key(seed), len(Split) if split is None else split)
+    key = _set_key(seed, split)
     cells = math.prod(check_world(world) if starts is None else starts.shape[1:])
     size = int(np.clip(_MAX_BATCH_CELLS // (cells * horizon if frames else cells), 1, _MAX_BATCH))
     rejected = 0
@@ -190,6 +190,16 @@ def walk_batches(
         if rejected > _MAX_REJECTED:
             raise InputError(f"none of {rejected:,} walks of {horizon} actions has {min_events} events: ask for fewer")
         yield walks
+
+
+def first_test_state(world: GridWorld, seed: int) -> Tree:
+    """Returns the state that the first test walk of a seed begins in."""
+    state_key, _ = jax.random.split(jax.random.fold_in(_set_key(seed, Split.TEST), 0))
+    return jax.jit(draw_state, static_argnums=0)(world, state_key, Split.TEST)
+
+
+def _set_key(seed: int, split: Split | None) -> jax.Array:
+    return jax.random.fold_in(jax.random.key(seed), len(Split) if split is None else split)
 
 
 @functools.partial(jax.jit, static_argnames=("world", "horizon", "frames"))
@@ -207,6 +217,6 @@ def _draw_batch(
         row_key = jax.random.fold_in(key, row)
         if grid is None:
             return draw_walk(world, row_key, horizon, split, frames=frames)
-        return walk_from(world, world.from_grid(grid), row_key, horizon, frames=frames)
+        return walk_from(world, world.from_grid(grid.astype(jnp.int32)), row_key, horizon, frames=frames)
 
     return jax.vmap(draw)(rows, grids)
