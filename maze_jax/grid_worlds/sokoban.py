@@ -30,7 +30,7 @@ class Sokoban(GridWorld):
     Attributes:
         rows, columns: the size of a drawn board, with its outer wall.
         boxes: the number of boxes, and of goals.
-        walls: each board draws its share of inner walls between 0 and this.
+        walls: each board draws its share of inner walls between a quarter of this and this.
     """
 
     rows: int = 10
@@ -56,7 +56,8 @@ class Sokoban(GridWorld):
         inside = np.pad(np.ones((self.rows - 2, self.columns - 2), bool), 1)
         player = jax.random.randint(keys[0], (2,), 1, np.subtract(shape, 1))
         distance = jnp.abs(cell_grid(shape) - player).sum(-1)
-        crowding, wall_share = jax.random.uniform(keys[1], (2,))
+        # A room without inner walls is one layout. If it were common, it would fill much of its split.
+        crowding, wall_share = jax.random.uniform(keys[1], (2,), minval=np.array([0, 0.25]))
 
         def scatter(key: jax.Array, allowed: jax.Array | np.ndarray) -> jax.Array:
             # Some boards crowd things around the player, so that a short walk pushes boxes into boxes and onto goals.

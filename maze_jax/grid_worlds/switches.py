@@ -33,7 +33,7 @@ class Switches(GridWorld):
     Attributes:
         rows, columns: the size of a drawn board, with its outer wall.
         switches, doors: how many there are of each colour.
-        walls: each board draws its share of inner walls between 0 and this.
+        walls: each board draws its share of inner walls between a quarter of this and this.
     """
 
     rows: int = 10
@@ -65,7 +65,7 @@ class Switches(GridWorld):
     def reset(self, key: jax.Array) -> State:
         share_key, wall_key, door_key, place_key = jax.random.split(key, 4)
         room = (self.rows - 2, self.columns - 2)
-        walls = jax.random.bernoulli(wall_key, jax.random.uniform(share_key) * self.walls, room)
+        walls = jax.random.bernoulli(wall_key, jax.random.uniform(share_key, minval=0.25) * self.walls, room)
         switches = np.repeat([SWITCH_A, SWITCH_B], self.switches)
         is_open = jax.random.bernoulli(door_key, shape=(2 * self.doors,))
         doors = jnp.where(is_open, OPEN_A, CLOSED_A) + np.repeat([0, 1], self.doors)

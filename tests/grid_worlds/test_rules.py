@@ -107,13 +107,15 @@ def test_walks_repeat_and_wait_for_events():
 
 def test_a_walk_stands_still_after_its_length():
     world = load_world(SOKOBAN)
-    draw = jax.jit(lambda length: draw_walk(world, jax.random.key(3), 12, Split.TRAIN, length=length, frames=True))
-    short, whole = jax.device_get((draw(2), draw(12)))
-    chex.assert_trees_all_equal(short.final, whole.frames[1])
+    draw = jax.jit(jax.vmap(lambda key, length: draw_walk(world, key, 12, length=length, frames=True), (0, None)))
+    keys = jax.random.split(jax.random.key(0), 16)
+    short, whole = jax.device_get((draw(keys, 2), draw(keys, 12)))
+    chex.assert_trees_all_equal(short.final, whole.frames[:, 1])
     assert not np.array_equal(short.final, whole.final)
+    assert short.events.max() <= 2 < whole.events.max()
 
 
-def test_a_maze_read_from_its_grid_after_every_step_plays_as_the_environment(optimised):
+def test_a_maze_read_from_its_grid_after_every_step_plays_as_the_environment():
     world = MazeWorld(3, 4, "mixed")
 
     def both(key):
