@@ -3,6 +3,8 @@
 import contextlib
 import os
 import sys
+import threading
+import webbrowser
 from argparse import Namespace
 from collections.abc import Callable, Iterator
 
@@ -35,8 +37,12 @@ def declare(verb: Callable, run_flags: Callable, whole: Callable) -> None:
     flag("--game", type=whole(1), metavar="N", help="which game to draw (default: 1)")
     flag("--overwrite", action="store_true", help="replace an existing picture")
 
-    flag = verb("serve", "Serve the game's HTTP API, for agents that were written for the game.")
-    flag("folder", nargs="?", metavar="FOLDER", help="the mazes (default: generate those of the stage that is named)")
+    flag = verb("serve", "Open a page to play, watch a player and test a model; and serve the game's HTTP API.")
+    flag("folder", nargs="?", metavar="FOLDER", help="the API's mazes (default: generate those of a named stage)")
+    flag("--workdir", action="append", metavar="DIR", help="offer this run's world model or player; repeatable")
+    flag("--player", action="append", metavar="NAME", help="offer this player, such as module:Class; repeatable")
+    flag("--trust_code", action="store_true", help="import the code of a run that you did not train")
+    flag("--no_browser", action="store_true", help="only print the page's address")
     flag("--port", type=whole(0, 65535), default=8000, metavar="N", help="0 takes a free one (default: %(default)s)")
     flag("--host", default="127.0.0.1", help="whoever reaches this address can play (default: %(default)s)")
 
@@ -56,9 +62,21 @@ def serve(flags: Namespace) -> None:
     start_jax(flags)
     from maze_jax.api.serving import GameServer
 
-    server = GameServer(flags.folder, host=flags.host, port=flags.port)
+    with _output_to_standard_error():
+        server = GameServer(
+            flags.folder,
+            host=flags.host,
+            port=flags.port,
+            runs=flags.workdir or (),
+            players=flags.player or (),
+            trust_code=flags.trust_code,
+        )
     print_report(flags, server.address)
-    server.run()
+    if sys.stdout.isatty() and not (flags.no_browser or flags.json):
+        # Some browsers return only when they are closed.
+        threading.Thread(target=webbrowser.open, args=[server.address.url], daemon=True).start()
+    with _output_to_standard_error():
+        server.run()
 
 
 def _score_player(flags: Namespace) -> None:

@@ -97,7 +97,7 @@ class _Games:
     def get(self, game_id: object, *, renew: bool = False) -> _Game:
         with self._lock:
             if not isinstance(game_id, str) or game_id not in self._games:
-                _refuse(404, "no_session")
+                refuse(404, "no_session")
             if renew:
                 self._games.move_to_end(game_id)
             return self._games[game_id]
@@ -113,7 +113,7 @@ def create_app(catalog: Catalog, host: str = "127.0.0.1", max_games: int = MAX_G
     @app.before_request
     def guard() -> None:
         if _is_from_another_site(flask.request, host):
-            _refuse(403, "forbidden")
+            refuse(403, "forbidden")
 
     @app.errorhandler(HTTPException)
     def as_json(error: HTTPException) -> tuple[Json, int]:
@@ -125,18 +125,18 @@ def create_app(catalog: Catalog, host: str = "127.0.0.1", max_games: int = MAX_G
 
     @app.post("/api/start")
     def start() -> Json:
-        request = _read_body(_StartRequest)
+        request = read_body(_StartRequest)
         has_agent = isinstance(request.agent, str) and request.agent.strip()
         if not has_agent and request.client != "webui":
-            _refuse(400, "missing_agent")
+            refuse(400, "missing_agent")
         if not isinstance(request.path, str):
-            _refuse(400, "bad_path")
+            refuse(400, "bad_path")
         try:
             served = catalog.open(request.path, request.seed)
         except InputError as error:
             # The cause may quote a file, so it is for whoever runs the server.
             logging.warning("Refused the path %.200r: %.500r", request.path, str(error))
-            _refuse(400, "bad_path")
+            refuse(400, "bad_path")
 
         game = _Game(served)
         reply = game.opening()
@@ -144,16 +144,16 @@ def create_app(catalog: Catalog, host: str = "127.0.0.1", max_games: int = MAX_G
 
     @app.post("/api/step")
     def step() -> Json:
-        request = _read_body(_StepRequest)
+        request = read_body(_StepRequest)
         game = games.get(request.id, renew=True)
         if not request.action:
-            _refuse(400, "no_action")
+            refuse(400, "no_action")
         with game.lock:
             is_repeat = request.seq is not None and game.last_seq is not None and request.seq <= game.last_seq
             if is_repeat and game.last_reply is not None:
                 return game.last_reply
             if not isinstance(request.action, str) or request.action not in game.session.actions:
-                _refuse(400, "bad_action", action=request.action, allowed=sorted(game.session.actions))
+                refuse(400, "bad_action", action=request.action, allowed=sorted(game.session.actions))
             game.last_reply = game.step(request.action)
             if request.seq is not None:
                 game.last_seq = request.seq
@@ -175,17 +175,18 @@ def create_app(catalog: Catalog, host: str = "127.0.0.1", max_games: int = MAX_G
     return app
 
 
-def _refuse(status: int, error: str, **details: object) -> NoReturn:
+def refuse(status: int, error: str, **details: object) -> NoReturn:
+    """Ends the request with an error in JSON."""
     flask.abort(flask.make_response({"error": error, **details}, status))
 
 
-def _read_body(kind: type[T]) -> T:
-    """The body is JSON whatever its declared type, as for the game's own server."""
+def read_body(kind: type[T]) -> T:
+    """Returns the request's body. It is JSON whatever its declared type, as for the game's own server."""
     try:
         fields = json.loads(flask.request.get_data() or b"{}")
         return msgspec.convert(fields, kind, strict=False)
     except (ValueError, RecursionError, msgspec.ValidationError) as error:
-        _refuse(400, "bad_request", message=str(error))
+        refuse(400, "bad_request", message=str(error))
 
 
 def _is_from_another_site(request: flask.Request, host: str) -> bool:
