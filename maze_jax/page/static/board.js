@@ -23,9 +23,8 @@ export class Board {
     this.node = svg("svg", attributes, ...Object.values(this.layers));
     for (const cell of cellsOf(rows, columns)) this.square(cell, "ground", { class: "floor" });
     if (!numbered) return;
-    // The numbers stand off-centre, which leaves room for the exit's arrow.
-    for (let row = 0; row < rows; row++) this.text([row - 0.32, -0.76], row, "axis", "ground");
-    for (let column = 0; column < columns; column++) this.text([-0.78, column - 0.32], column, "axis", "ground");
+    for (let row = 0; row < rows; row++) this.text([row, -0.74], row, "axis", "ground");
+    for (let column = 0; column < columns; column++) this.text([-0.74, column], column, "axis", "ground");
   }
 
   square([row, column], layer, attributes) {

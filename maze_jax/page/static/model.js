@@ -7,16 +7,17 @@ import {
 } from "./common.js";
 import { mapEditor } from "./editor.js";
 
-const FIRST_MAP = `\
-+---+---+---+---+---+
-| S   v |   |     K |
-+   +   +   +   +   +
-|   | >   v     | 1 |
-+   +---+   +---+---+
-|     2 | m         |
-+---+   +   +---+   +
-| T     |     E |    \n\
-+---+---+---+---+---+`;
+const FIRST_MAP = [
+  "+---+---+---+---+---+",
+  "| S   v |   |     K |",
+  "+   +   +   +   +   +",
+  "|   | >   v     | 1 |",
+  "+   +---+   +---+---+",
+  "|     2 | m         |",
+  "+---+   +   +---+   +",
+  "| T     |     E |    ",
+  "+---+---+---+---+---+",
+].join("\n");
 // Each has one cycle of pits, since a map cannot say how several pair up.
 const RANDOM_STAGES = [
   "CLASSIC/EASY/rivers+pits/4x5", "CLASSIC/EASY/rivers+pits/5x5", "CLASSIC/MEDIUM/rivers+pits/5x5",

@@ -23,7 +23,6 @@ export function playActivity(choices, watchMaze) {
     const hasJustEnded = game.result && !byId("play-game").hidden;
     byId("play-game").hidden = Boolean(game.result);
     byId("play-end").hidden = !game.result;
-    byId("play-log").replaceChildren(...game.steps.map((step) => html("li", {}, step.text)).reverse());
     if (!game.result) {
       showGame(game);
       chooseVerb(verb);
@@ -93,6 +92,8 @@ function showGame({ opening, steps }) {
     ? `Step ${steps.length}. You lost your place at step ${sketch.since}, so this is a new sheet.`
     : `Step ${steps.length}. You are at ${cellName(player)}.`;
   byId("play-sentence").textContent = steps.at(-1)?.text ?? openingText(opening);
+  byId("play-log").replaceChildren(...steps.map((step) => html("li", {}, step.text)).reverse());
+  byId("play-heard").hidden = !steps.length;
   showInventory(byId("play-inventory"), (steps.at(-1) ?? opening).inventory);
 
   // The first sketch always stays, since only it has a known place on the board.
