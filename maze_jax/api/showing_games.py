@@ -4,6 +4,8 @@ import os
 from collections.abc import Sequence
 from typing import cast
 
+import numpy as np
+
 from maze_jax.agents.explorer.picture import explorer_scene
 from maze_jax.agents.explorer.player import Explorer
 from maze_jax.api.playing import choose_mazes, load_player, play
@@ -15,9 +17,24 @@ from maze_jax.env.maze import Maze
 from maze_jax.errors import RunError
 from maze_jax.game.players import Player
 from maze_jax.reporting.scene import Scene
+from maze_jax.text.maps import parse_map
 from maze_jax.training.stored import StoredRun
 
 _USUAL_STAGE = "stage:CLASSIC/MEDIUM/rivers+pits/5x5"
+# That stage's maze for seed 0. To generate it would take a third of the first command's time, in compiling.
+_FIRST_MAP = """\
++---+---+---+---+---+
+|   |     S   v   < |
++   +   +   +   +   +
+| K     |     v | 3 |
++---+---+   +   +   +
+|   |   |     v     |
++   +   +   +   +   +
+|     2 | m   <
++   +   +   +---+   +
+| T |         E   1 |
++---+---+---+---+---+"""
+_FIRST_BUDGET = 100
 
 
 def game_scene(
@@ -35,7 +52,9 @@ def game_scene(
         player = load_player(source, trust_code=trust_code)
     else:
         player = cast(Player, source)
-    if maze is None:
+    if maze is None and not (options.family or options.seed):
+        maze = parse_map(_FIRST_MAP).replace(budget=np.asarray(_FIRST_BUDGET, np.int32))
+    elif maze is None:
         maze = choose_mazes(family=options.family or _USUAL_STAGE, count=1, seed=options.seed)[0].maze
     if actions is None:
         report = play(maze, player, seed=options.seed)

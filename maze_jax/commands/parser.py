@@ -18,6 +18,7 @@ from maze_jax.errors import InputError
 _OVERRIDE = "--config."
 _NEGATED = "--noconfig."
 _REPEATABLE = ("--data", "--train", "--valid", "--over")
+_REPEATABLE_IN_SERVE = ("--workdir", "--player")
 _CLUSTERS = ("slurm", "ompi", "gcetpu", "gketpu")  # JAX's names.
 
 
@@ -241,12 +242,13 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     plain = list[str]()
     overrides = dict[str, str | bool]()
     given = dict[str, str | bool]()
+    repeatable = _REPEATABLE_IN_SERVE if argv and argv[0] == "serve" else _REPEATABLE
     for words, flag, value in _with_values(argv):
         if flag.startswith(_OVERRIDE):
             overrides[flag.removeprefix(_OVERRIDE)] = value
         else:
             plain += words
-        if flag and given.get(flag, value) != value and flag not in _REPEATABLE:
+        if flag and given.get(flag, value) != value and flag not in repeatable:
             logging.warning("%s=%s has no effect: the flag is given again.", flag, given[flag])
         given[flag] = value
     if not plain or (plain[0].startswith("-") and plain[0] not in ("-h", "--help", "--version")):

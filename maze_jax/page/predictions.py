@@ -66,8 +66,7 @@ class ShownModel:
 
     def about(self) -> Json:
         """Returns what the model reads and what it answers."""
-        config = self._predictor.config
-        return {"writes_sentences": config.is_text, "reads_map": config.data.context == "map"}
+        return {"writes_sentences": self._predictor.config.is_text, "reads_map": not self._predictor.is_blind}
 
     def along(self, map_text: str, actions: Sequence[str]) -> Json:
         """Returns each step with the model's answer, and the model's belief and memory after the last."""

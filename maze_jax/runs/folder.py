@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from etils import epath
+from maze_jax.runs.state import RunState, upgrade
 
 from maze_jax.aliases import Json
 from maze_jax.config.resuming import without_newer_keys
@@ -22,7 +23,6 @@ from maze_jax.runs import ownership
 from maze_jax.runs.checkpoints import Checkpoints
 from maze_jax.runs.inputs import RunInputs
 from maze_jax.runs.logs import METRICS, SAMPLES, read_log
-from maze_jax.runs.state import RunState, upgrade
 from maze_jax.version import __version__
 
 FORMAT_VERSION = 1

@@ -1,0 +1,48 @@
+"""Runs `serve` at a terminal, and checks that it opens a page that works. The argument is the `maze-jax` command."""
+
+import json
+import os
+import pty
+import re
+import subprocess
+import sys
+import urllib.request
+
+_DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+_CORRIDOR = "+---+---+\n| S     |\n+---+---+"
+
+
+def fetch(url: str, body: dict | None = None) -> str:
+    with _DIRECT.open(url, json.dumps(body).encode() if body else None, timeout=300) as reply:
+        return reply.read().decode()
+
+
+def check_page(url: str) -> None:
+    """Fetches each file that the page names, and has the default model answer once."""
+    wanted = set(re.findall(r'"static/([\w.]+)"', fetch(url)))
+    fetched: set[str] = set()
+    while wanted - fetched:
+        name = min(wanted - fetched)
+        wanted |= set(re.findall(r'from "\./([\w.]+)"', fetch(f"{url}/static/{name}")))
+        fetched.add(name)
+    assert {"style.css", "board.js"} <= fetched
+    walk = json.loads(fetch(f"{url}/api/page/predict", {"map": _CORRIDOR, "actions": ["right"]}))
+    assert walk["steps"][0]["answer_cell"] == [0, 1]
+
+
+def main() -> None:
+    screen, terminal = pty.openpty()
+    # This "browser" prints the address that it is to open.
+    environment = os.environ | {"BROWSER": "echo Opened %s"}
+    with subprocess.Popen([sys.argv[1], "serve", "--port=0"], stdout=terminal, env=environment) as server:
+        os.close(terminal)
+        try:
+            with open(screen) as lines:
+                address = next(line for line in lines if line.startswith("Opened ")).split()[1]
+                check_page(address)
+        finally:
+            server.terminate()
+
+
+if __name__ == "__main__":
+    main()
