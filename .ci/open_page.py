@@ -37,7 +37,7 @@ def main() -> None:
     with subprocess.Popen([sys.argv[1], "serve", "--port=0"], stdout=terminal, env=environment) as server:
         os.close(terminal)
         try:
-            with open(screen) as lines:
+            with os.fdopen(screen) as lines:
                 address = next(line for line in lines if line.startswith("Opened ")).split()[1]
                 check_page(address)
         finally:

@@ -16,7 +16,7 @@ from maze_jax.game.server import read_body, refuse
 from maze_jax.page.games import WatchedPlayer, persons_game, stage_maze
 from maze_jax.page.predictions import MAX_ACTIONS, MAX_SIDE, ShownModel, aligned_map
 from maze_jax.page.steps import board_of
-from maze_jax.text.map_text import FOREIGN_HINT, MapFault, cut_out
+from maze_jax.text.map_text import FOREIGN_HINT, SYMBOLS, MapFault, cut_out
 from maze_jax.text.maps import parse_map
 
 T = TypeVar("T")
@@ -122,13 +122,16 @@ def _chosen(offered: Mapping[str, T], number: int, kind: str) -> T:
 
 
 def _checked_map(text: str) -> Json:
-    """Returns the `map`, if the text has the shape of one, and its `fault`, if any, with the place."""
+    """Returns the `map`, if the text has the shape of one, and its `fault`, if any, with the place.
+
+    `under_start` is the symbol that S is taken to hide, such as the other end of a lone pit.
+    """
     aligned = None
     try:
         if len(text) > _MAX_MAP_CHARACTERS:
             raise InputError(f"the text has {len(text):,} characters, but the page takes {_MAX_MAP_CHARACTERS:,}")
         aligned = aligned_map(text)
-        parse_map(aligned)
+        maze = parse_map(aligned)
     except InputError as error:
         fault: Json = {"message": str(error).removesuffix(FOREIGN_HINT)}
         if isinstance(error, MapFault):
@@ -137,4 +140,4 @@ def _checked_map(text: str) -> Json:
                 fault["line"] = error.line
                 fault["lines"] = cut_out(text)[0].split("\n")[: error.line + 1]
         return {"map": aligned, "fault": fault}
-    return {"map": aligned, "fault": None}
+    return {"map": aligned, "fault": None, "under_start": SYMBOLS[maze.tiles[*maze.start]].strip()}

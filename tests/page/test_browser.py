@@ -15,7 +15,7 @@ from tests.support import RIVER_MAP, ROOT, TINY, config_for, untrained_run
 
 pytestmark = pytest.mark.slow
 
-PATIENCE = 240_000  # Milliseconds. A first request compiles, perhaps on a busy machine.
+PATIENCE = 120_000  # Milliseconds. A first request compiles, perhaps on a busy machine.
 MARKUP = "<img src=x onerror=alert(1)>"
 PHONE = {"viewport": {"width": 360, "height": 740}, "has_touch": True, "is_mobile": True}
 FIRST_MAZE = {"stage": "CLASSIC/EASY/rivers/4x4", "seed": 1}
@@ -209,7 +209,7 @@ def test_a_maze_is_drawn_by_touch_and_by_keyboard(visit):
         tap(0, column)
     click(page, "Pit")
     tap(1, 0)
-    assert "two or more" in page.inner_text("#model-fault") and icons(page, "#model-truth", "cross") == 1
+    assert page.locator("#model-hidden").is_visible() and icons(page, "#model-truth", "pit") == 2
     page.focus("#model-truth")
     for key in ("ArrowRight", "ArrowRight", "Enter", "Shift+ArrowLeft", "Shift+ArrowUp"):
         page.keyboard.press(key)
@@ -232,6 +232,10 @@ def test_a_bad_map_is_pointed_at_and_stays_text(visit):
     assert page.locator("main img").count() == 0 and fits_the_screen(page)
     assert reloaded(page).input_value("#model-text") == text
     assert page.locator("#model-done").is_disabled()
+
+    paste(page, CORRIDOR.replace("T", "K"))
+    assert page.inner_text("#model-fault-text").endswith("at (0, 1), (0, 2).")
+    assert icons(page, "#model-truth", "cross") == 2
 
 
 def test_a_step_is_not_lost_while_the_server_is_away(visit):

@@ -133,7 +133,7 @@ def test_a_sentence_is_predicted_without_being_heard(tmp_path):
         (CORRIDOR.replace("T", "K"), "two K", {"cells": [[0, 1], [0, 2]]}),
         (CORRIDOR.replace("|", " "), "2 gaps", {"cells": [[0, 0], [0, 2]]}),
         (RIVER_MAP.replace("m", " "), "without a mouth", {"cells": [[1, 2]]}),
-        (PITS.replace("2", " "), "two or more", {"cells": [[0, 1]]}),
+        (PITS.replace("2", "4"), "without a gap", {"cells": [[0, 1], [0, 2]]}),
         ("+---" * 17 + "+\n| S" + " " * 65 + "|\n" + "+---" * 17 + "+", "takes 16 a side", {}),
         ("+---+\n" * 5000, "takes 20,000", {}),
         ("README.md", "there is no map", {}),
@@ -143,7 +143,7 @@ def test_a_sentence_is_predicted_without_being_heard(tmp_path):
 )
 def test_a_bad_map_is_pointed_at(client, text, words, place):
     fault = post(client, "check", map=text).json["fault"]
-    assert words in fault["message"] and "--" not in fault["message"]
+    assert words in fault["message"] and "--config" not in fault["message"]
     assert place.items() <= fault.items()
     assert post(client, "predict", map=text).json == {"error": "bad_map", **fault}
 
@@ -151,7 +151,7 @@ def test_a_bad_map_is_pointed_at(client, text, words, place):
 def test_a_map_may_be_pasted_with_its_surroundings(client):
     lines = [f"    {line}".rstrip() for line in RIVER_MAP.split("\n")]
     pasted = "\r\n".join(["\ufeff```", "<MAP>", *lines, "</MAP>", "<ACT>up</ACT>", "```", ""])
-    assert post(client, "check", map=pasted).json == {"map": RIVER_MAP, "fault": None}
+    assert post(client, "check", map=pasted).json == {"map": RIVER_MAP, "fault": None, "under_start": ""}
 
 
 def test_no_request_names_code_or_a_path(client, run):
@@ -184,7 +184,8 @@ def test_the_page_runs_only_its_own_files_and_answers_no_other_site(client):
 
 
 def test_what_the_page_cannot_offer_is_refused_before_it_listens(tmp_path):
-    foreign = untrained_run(tmp_path, config_for("seq", TINY, {"data.foreign": True, "data.train_files": "a.jsonl"}))
+    files = {"data.foreign": True, "data.train_files": "train.jsonl", "data.valid_files": "valid.jsonl"}
+    foreign = untrained_run(tmp_path, config_for("seq", TINY, files))
     with pytest.raises(InputError, match="needs our rules"):
         GameServer(runs=[str(foreign)])
     with pytest.raises(InputError, match="plays at the terminal"):

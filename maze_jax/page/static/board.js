@@ -123,7 +123,7 @@ export class Board {
 }
 
 /** Returns a board with a maze as it is after some steps: what was picked up is faded, and blown walls are gone. */
-export function mazeBoard({ map: text, pits = [] }, steps, description) {
+export function mazeBoard({ map: text, pits = [], underStart = "" }, steps, description) {
   const map = new MazeMap(text);
   for (const { event, route, action } of steps) {
     if (event === "bomb_wall") map.setShut(route[0], directionOfAction(action), false);
@@ -135,6 +135,7 @@ export function mazeBoard({ map: text, pits = [] }, steps, description) {
   const board = new Board(map.rows, map.columns, description);
   for (const cell of map.cells) {
     const symbol = map.at(cell);
+    if (symbol === "S" && underStart) board.symbol(cell, underStart);
     board.symbol(cell, symbol, { faded: held[ICONS[symbol]] === true, prefix: prefixes.get(`${cell}`) });
     for (const side of DIRECTIONS) {
       if (map.isBorder(cell, side)) board.side(cell, side, map.isShut(cell, side) ? "border" : "exit");

@@ -53,7 +53,7 @@ export function mapEditor(state, maxSide, change) {
   function commit(map) {
     replace(map.text);
     faultyCells = [];
-    change({ text: map.text, map: map.text });
+    change({ text: map.text, map: map.text, underStart: "" });
     draw();
   }
 
@@ -87,6 +87,7 @@ export function mapEditor(state, maxSide, change) {
     board.square(cursor, "marks", { class: "cursor" });
     holder.replaceChildren(board.node);
     byId("model-cursor").textContent = `Cell ${cellName(cursor)} ${map.at(cursor)}`;
+    byId("model-hidden").hidden = !state.underStart;
     byId("model-rows").value = map.rows;
     byId("model-columns").value = map.columns;
     byId("model-revert").disabled = !history.length;

@@ -36,6 +36,11 @@ export class MazeMap {
     return this.lines.map((line) => line.join("")).join("\n");
   }
 
+  /** The pieces of the border, each as a cell and a direction. */
+  get border() {
+    return this.cells.flatMap((cell) => DIRECTIONS.map((side) => [cell, side])).filter((place) => this.isBorder(...place));
+  }
+
   has([row, column]) {
     return row >= 0 && row < this.rows && column >= 0 && column < this.columns;
   }
@@ -71,11 +76,7 @@ export class MazeMap {
   /** A maze has one exit, so opening the border closes any other gap in it. */
   toggleWall(cell, direction) {
     const wasShut = this.isShut(cell, direction);
-    if (this.isBorder(cell, direction)) {
-      for (const each of this.cells) {
-        for (const side of DIRECTIONS) if (this.isBorder(each, side)) this.setShut(each, side, true);
-      }
-    }
+    if (this.isBorder(cell, direction)) for (const place of this.border) this.setShut(...place, true);
     this.setShut(cell, direction, !wasShut);
   }
 
@@ -125,8 +126,14 @@ export class MazeMap {
     for (const cell of kept.cells.filter((each) => map.has(each))) {
       map.put(cell, kept.at(cell));
       for (const side of DIRECTIONS) {
-        if (kept.isBorder(cell, side) === map.isBorder(cell, side)) map.setShut(cell, side, kept.isShut(cell, side));
+        if (!kept.isBorder(cell, side) && !map.isBorder(cell, side)) map.setShut(cell, side, kept.isShut(cell, side));
       }
+    }
+    // The exit moves with its stretch of the border.
+    for (const [[row, column], side] of kept.border.filter((place) => !kept.isShut(...place))) {
+      const exitRow = side === "down" ? rows - 1 : Math.min(row, rows - 1);
+      const exitColumn = side === "right" ? columns - 1 : Math.min(column, columns - 1);
+      map.setShut([exitRow, exitColumn], side, false);
     }
     if (!map.find("S")) map.moveTo([0, 0], "S");
     return map;

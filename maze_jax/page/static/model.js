@@ -41,10 +41,11 @@ export function modelActivity(choices) {
       editor.replace(map);
       Object.assign(state, { text: map, actions: [] });
     }
-    const { map, fault } = await call("check", { map: state.text });
+    const { map, fault, under_start: underStart } = await call("check", { map: state.text });
     if (isOutdated()) return;
     const isNewView = state.map !== map || byId("model").dataset.mode !== state.mode;
-    state.map = map ?? state.map;
+    const maze = { map: map ?? state.map, underStart };
+    Object.assign(state, maze);
     if (fault) state.mode = "draw";
     save();
     showMode();
@@ -55,15 +56,15 @@ export function modelActivity(choices) {
     }
 
     const model = names.indexOf(state.model);
-    if (isNewView || !state.actions.length) showWaiting(map);
+    if (isNewView || !state.actions.length) showWaiting(maze);
     const walk = await call("predict", { model, map, actions: state.actions }).catch((error) => {
-      showWaiting(map);
+      showWaiting(maze);
       throw error;
     });
     if (isOutdated()) return;
     state.actions = walk.steps.map((step) => step.action); // A walk ends at a win.
     hasWon = walk.steps.at(-1)?.event === "win";
-    showWalk(map, walk, choices.models[model], choices.max_actions);
+    showWalk(maze, walk, choices.models[model], choices.max_actions);
   });
 
   function change(changes) {
@@ -113,26 +114,26 @@ export function modelActivity(choices) {
 }
 
 /** Shows the maze alone, so that no answer about another walk stays on the page. */
-function showWaiting(map) {
-  byId("model-truth").replaceChildren(mazeBoard({ map }, [], "The true maze").node);
-  byId("model-belief").replaceChildren(mazeBoard({ map }, [], "The maze, without an answer of the model's").node);
+function showWaiting(maze) {
+  byId("model-truth").replaceChildren(mazeBoard(maze, [], "The true maze").node);
+  byId("model-belief").replaceChildren(mazeBoard(maze, [], "The maze, without an answer of the model's").node);
   for (const part of ["truth-caption", "guess-caption", "verdict", "memory", "memory-caption", "tally", "log"]) {
     byId(`model-${part}`).replaceChildren();
   }
 }
 
-function showWalk(map, { steps, belief, memory }, model, maxActions) {
+function showWalk(maze, { steps, belief, memory }, model, maxActions) {
   const last = steps.at(-1);
   const truthOf = (step) => (model.writes_sentences ? step.text : cellName(step.route.at(-1)));
   const verdictOf = (step) => (step.is_right ? "✓ right" : "✗ wrong");
   const wrong = steps.filter((step) => !step.is_right);
 
-  const truth = walkBoard({ map }, steps, "The true maze, with your path");
+  const truth = walkBoard(maze, steps, "The true maze, with your path");
   for (const step of wrong) truth.cross(step.route.at(-1));
   byId("model-truth").replaceChildren(truth.node);
   byId("model-truth-caption").textContent = last ? `You are at ${cellName(last.route.at(-1))}.` : "You are at the start.";
 
-  const guess = mazeBoard({ map }, [], "The maze, with where the model takes you to be");
+  const guess = mazeBoard(maze, [], "The maze, with where the model takes you to be");
   if (belief) guess.chances(belief);
   if (last?.answer_cell) guess.mark(last.answer_cell, "guess");
   if (last?.answer_cell && !last.is_right) guess.cross(last.answer_cell);
