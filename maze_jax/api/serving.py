@@ -89,7 +89,7 @@ def _page(runs: Sequence[str], players: Sequence[str], *, trust_code: bool) -> f
             player_names.append(name)
             continue
         task, parameters = world_model(stored, "serve")
-        task.check_knows_rules("the page")
+        task.simulator.require_rules("the page")
         models[name] = ShownModel(task.predictor, parameters)
 
     watched = {}

@@ -124,14 +124,15 @@ function showWaiting(maze) {
 
 function showWalk(maze, { steps, belief, memory }, model, maxActions) {
   const last = steps.at(-1);
-  const truthOf = (step) => (model.writes_sentences ? step.text : cellName(step.route.at(-1)));
+  const placeOf = ({ event, route }) => (event === "win" ? `the exit of ${cellName(route[0])}` : cellName(route.at(-1)));
+  const truthOf = (step) => (model.writes_sentences ? step.text : placeOf(step));
   const verdictOf = (step) => (step.is_right ? "✓ right" : "✗ wrong");
   const wrong = steps.filter((step) => !step.is_right);
 
   const truth = walkBoard(maze, steps, "The true maze, with your path");
   for (const step of wrong) truth.cross(step.route.at(-1));
   byId("model-truth").replaceChildren(truth.node);
-  byId("model-truth-caption").textContent = last ? `You are at ${cellName(last.route.at(-1))}.` : "You are at the start.";
+  byId("model-truth-caption").textContent = `You are at ${last ? placeOf(last) : "the start"}.`;
 
   const guess = mazeBoard(maze, [], "The maze, with where the model takes you to be");
   if (belief) guess.chances(belief);
