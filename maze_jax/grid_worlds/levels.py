@@ -115,7 +115,7 @@ def _level(rows: list[str]) -> np.ndarray:
         raise InputError(f"it has {players} players (@ or +), but needs one{hint}")
     regions, _ = ndimage.label(np.pad(grid != WALL, 1, constant_values=True))
     if regions[1:-1, 1:-1][np.isin(grid, (PLAYER, PLAYER_ON_GOAL))] == regions[0, 0]:
-        raise InputError("its walls do not enclose the player; is it cut off, or has a row lost its leading spaces?")
+        raise InputError("its walls do not enclose the player; is a row missing, blank or shifted?")
     if boxes != goals or not boxes:
         raise InputError(f"it has {boxes} boxes and {goals} goals, but needs as many of each, and at least one")
     return grid
