@@ -9,8 +9,8 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from maze_jax.config import choose_preset, new_config
-from maze_jax.config.models import GATED_MEMORY
 from maze_jax.config.recipes import PAPER_MIXES
+from maze_jax.config.registry import GATED_MEMORY
 
 _LAPTOP = {
     "steps": 500,

@@ -16,7 +16,7 @@ class Choices(NamedTuple):
         precision: what `config.precision=auto` means.
         repeats_exactly: two programs that compute the same float32 values agree on a close choice.
         fits_cache: rows are taken a few at a time.
-        own_gradients: those of `nn/operations.py`, which suit XLA's CPU kernels.
+        own_gradients: those of `nn/layers.py` and `nn/attention.py`, which suit XLA's CPU kernels.
         saves_launches: more arithmetic is done where that takes fewer kernels, or no round trip to the host.
         has_cudnn: long attention may go to cuDNN.
         fast_compile: XLA's options for a program that runs for less time than it compiles.

@@ -23,7 +23,6 @@ from maze_jax.lm.architecture import Architecture
 from maze_jax.lm.decoder import PAD_ID, Options
 from maze_jax.lm.sampler import Sampler
 from maze_jax.lm.weights import decoder_spec
-from maze_jax.nn import fused
 from maze_jax.nn.attention import KVCache, attend, causal, long_causal_attention
 from maze_jax.nn.layers import NO_DROPOUT
 from maze_jax.training.objective import Weights
@@ -123,8 +122,13 @@ def test_a_seed_gives_the_same_mazes_without_a_loop_of_unknown_length():
 @pytest.fixture
 def short_blocks(monkeypatch):
     """After it is called, a few tokens count as long."""
-    monkeypatch.setattr(fused, "_QUERIES_A_BLOCK", 4)
-    return lambda: monkeypatch.setattr(fused, "LONG", 5)
+    monkeypatch.setattr("maze_jax.nn.attention._QUERIES_PER_BLOCK", 4)
+
+    def shorten():
+        for module in ("nn.attention", "lm.decoder"):
+            monkeypatch.setattr(f"maze_jax.{module}.LONG_SEQUENCE", 5)
+
+    return shorten
 
 
 def test_a_decoder_s_long_attention_gives_the_plain_one_s_gradients(short_blocks):

@@ -19,7 +19,7 @@ from maze_jax.devices.batching import Group, map_batches
 from maze_jax.devices.parallel import RowMap
 from maze_jax.lm.decoder import PAD_ID
 from maze_jax.lm.sampler import Sampler
-from maze_jax.nn import fused
+from maze_jax.nn.attention import LONG_SEQUENCE
 from maze_jax.nn.spec import in_precision
 from maze_jax.scoring.overlap import layout_labels
 from maze_jax.training.objective import Weights
@@ -172,7 +172,7 @@ class Bench:
         # Unlike sampling, this holds the attention scores of a whole reply at once.
         scores = model.architecture.heads * replies.shape[1] * (prompts.shape[1] + replies.shape[1])
         # Long replies go one by one, so that cuDNN's attention is never under `vmap`.
-        at_once = None if replies.shape[1] >= fused.LONG else min(max(1, _SCORES_AT_ONCE // scores), len(replies))
+        at_once = None if replies.shape[1] >= LONG_SEQUENCE else min(max(1, _SCORES_AT_ONCE // scores), len(replies))
         return sampler(model, context, keys)[:, 0], jax.lax.map(nll, (context, replies), batch_size=at_once)
 
     def _rows_per_device(self, tokens: int) -> int:

@@ -5,9 +5,9 @@ import re
 from typing import Literal
 
 from maze_jax.config.families import Family
-from maze_jax.config.fields import MAX_LAYERS, MAX_ROWS, WIDEST, bounded
+from maze_jax.config.fields import MAX_LAYERS, MAX_ROWS, MAX_WIDTH, bounded
 from maze_jax.config.options import RecordOptions, option
-from maze_jax.config.schema import Config, without_effect
+from maze_jax.config.schema import Config
 from maze_jax.errors import InputError, about
 
 Reply = Literal["direct", "step_by_step", "reset"]
@@ -22,12 +22,12 @@ class LanguageModelConfig:
     pretrained: str = ""
     from_run: str = ""
     added_tokens: bool = False
-    lora_rank: int = bounded(0, 0, WIDEST + 1)
+    lora_rank: int = bounded(0, 0, MAX_WIDTH + 1)
     lora_alpha: float = bounded(0.0, 0)
     base_bits: int = 32
     remat: bool = False
     # From scratch
-    width: int = bounded(64, 1, WIDEST + 1)
+    width: int = bounded(64, 1, MAX_WIDTH + 1)
     layers: int = bounded(4, 1, MAX_LAYERS + 1)
     heads: int = bounded(4, 1)
     kv_heads: int = bounded(0, 0)
@@ -94,24 +94,30 @@ class AlphaMazeConfig(Config):
         return self.model.name
 
     def unused_keys(self) -> dict[str, str]:
-        model, data, size = self.model, self.data, "width layers heads kv_heads mlp_factor"
-        of_model = [
-            (size, model.name != "decoder", f"the model's size is that of {model.name}"),
-            ("tokens", model.name != "decoder", f"the vocabulary is that of {model.name}"),
-            ("lora_alpha", not model.lora_rank, "config.model.lora_rank is 0"),
-        ]
-        of_data = [
-            ("reset_chance", isinstance(self, GrpoConfig), "in GRPO the model writes its own replies"),
-            ("reset_chance", data.reply != "reset", f"config.data.reply is {data.reply}"),
-            ("size max_moves reset_chance", bool(data.train_files), "the run trains on files"),
-            ("eval_size mazebench", bool(data.valid_files and data.test_files), "the held-out mazes come from files"),
-            ("mazebench", self.board != MAZEBENCH_BOARD, "MazeBench's shares are for 5x5 mazes"),
-        ]
-        return without_effect("model", of_model) | without_effect("data", of_data)
+        model = self.model
+        data = self.data
+        unused = {}
+        if model.name != "decoder":
+            for name in ("width", "layers", "heads", "kv_heads", "mlp_factor"):
+                unused[f"model.{name}"] = f"the model's size is that of {model.name}"
+            unused["model.tokens"] = f"the vocabulary is that of {model.name}"
+        if not model.lora_rank:
+            unused["model.lora_alpha"] = "config.model.lora_rank is 0"
+        if self.board != MAZEBENCH_BOARD:
+            unused["data.mazebench"] = "MazeBench's shares are for 5x5 mazes"
+        if data.valid_files and data.test_files:
+            unused["data.eval_size"] = unused["data.mazebench"] = "the held-out mazes come from files"
+        if data.train_files:
+            for name in ("size", "max_moves", "reset_chance"):
+                unused[f"data.{name}"] = "the run trains on files"
+        if data.reply != "reset":
+            unused["data.reset_chance"] = f"config.data.reply is {data.reply}"
+        return unused
 
     def check(self) -> None:
         super().check()
-        model, data = self.model, self.data
+        model = self.model
+        data = self.data
         with about("config.data.family"):
             puzzle_board(data.family)
         if data.reset_chance > 1:
@@ -139,8 +145,11 @@ class GrpoConfig(AlphaMazeConfig):
     grpo: GrpoSettings = GrpoSettings()
 
     def unused_keys(self) -> dict[str, str]:
-        reason = "config.grpo.updates is 1, so the ratio that it clips is always 1"
-        return super().unused_keys() | without_effect("grpo", [("clip", self.grpo.updates == 1, reason)])
+        unused = super().unused_keys()
+        unused["data.reset_chance"] = "in GRPO the model writes its own replies"
+        if self.grpo.updates == 1:
+            unused["grpo.clip"] = "config.grpo.updates is 1, so the ratio that it clips is always 1"
+        return unused
 
     def check(self) -> None:
         super().check()
@@ -178,7 +187,7 @@ class AlphaMazeOptions(RecordOptions):
 
 
 def puzzle_board(family: str) -> tuple[int, int]:
-    """The rows and columns of a family such as `5x5-dfs`."""
+    """Returns the rows and columns of a family such as `5x5-dfs`."""
     parsed = Family.parse(family, ("dfs",))
     if parsed.horizon:
         raise InputError(f"{family!r} names a horizon, but a solution is as long as its maze needs")

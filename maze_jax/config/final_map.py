@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Mapping
 
 from maze_jax.config.families import MAX_ACTIONS
-from maze_jax.config.fields import MAX_LAYERS, WIDEST, bounded
+from maze_jax.config.fields import MAX_LAYERS, MAX_WIDTH, bounded
 from maze_jax.config.grid_worlds import BUILTIN_WORLDS, WorldName
 from maze_jax.config.options import RecordOptions, option
 from maze_jax.config.schema import Config
@@ -54,10 +54,10 @@ class FinalMapModelConfig:
     """`name` is one of `MODELS`, or the `module:Class` of a subclass of `FinalMapModel`."""
 
     name: str = "frame"
-    width: int = bounded(32, 1, WIDEST + 1)
+    width: int = bounded(32, 1, MAX_WIDTH + 1)
     reach: int = bounded(2, 1, 16)
-    embedding_width: int = bounded(8, 1, WIDEST + 1)
-    global_width: int = bounded(8, 0, WIDEST + 1)
+    embedding_width: int = bounded(8, 1, MAX_WIDTH + 1)
+    global_width: int = bounded(8, 0, MAX_WIDTH + 1)
     layers: int = bounded(2, 1, MAX_LAYERS + 1)
     heads: int = bounded(2, 1)
     canvas: tuple[int, ...] = bounded((10, 10), 1, 257)

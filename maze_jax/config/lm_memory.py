@@ -1,15 +1,14 @@
 """The keys of a language model with a spatial memory. docs/lm-memory.md describes them."""
 
-import contextlib
 import dataclasses
 import json
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from typing import Literal
 
-from maze_jax.config.fields import WIDEST, bounded, build
-from maze_jax.config.models import ModelConfig
+from maze_jax.config.fields import MAX_WIDTH, bounded
+from maze_jax.config.models import ModelConfig, built_in_keys, upgrade_model_keys
 from maze_jax.config.options import option
-from maze_jax.config.schema import Config, without_effect
+from maze_jax.config.schema import Config
 from maze_jax.config.world import DataConfig, WalkOptions, WorldConfig
 from maze_jax.errors import InputError
 
@@ -22,12 +21,12 @@ class BridgedModelConfig:
     pretrained: str = ""
     from_run: str = ""
     tune: bool = False
-    lora_rank: int = bounded(0, 0, WIDEST + 1)
+    lora_rank: int = bounded(0, 0, MAX_WIDTH + 1)
     remat: bool = False
     control: Literal["none", "constant", "no_update", "map_in_prompt"] = "none"
     # The bridge
     soft_tokens: int = bounded(4, 1, 1025)
-    width: int = bounded(128, 1, WIDEST + 1)
+    width: int = bounded(128, 1, MAX_WIDTH + 1)
     heads: int = bounded(4, 1)
     reads_question: bool = True
     probe_weight: float = bounded(1.0, 0)
@@ -53,6 +52,13 @@ class QuestionDataConfig(DataConfig):
 
 
 @dataclasses.dataclass(frozen=True)
+class MemoryWorldConfig(WorldConfig):
+    """The config of a world model that serves as a memory. Its user knows the model's keys as `config.memory`."""
+
+    model_group = "memory"
+
+
+@dataclasses.dataclass(frozen=True)
 class LmMemoryConfig(Config):
     model: BridgedModelConfig = BridgedModelConfig()
     memory: ModelConfig = ModelConfig()  # noqa: RUF009 (it is frozen)
@@ -68,41 +74,42 @@ class LmMemoryConfig(Config):
         return self.model.has_memory and not self.model.from_run
 
     def world(self, memory: ModelConfig | None = None) -> WorldConfig:
-        """The position task that has this run's walks and, unless another is given, its new memory."""
+        """Returns the position task that has this run's walks and, unless another is given, its new memory."""
         shared = {field.name: getattr(self, field.name) for field in dataclasses.fields(Config) if field.name != "task"}
         data = DataConfig(**{field.name: getattr(self.data, field.name) for field in dataclasses.fields(DataConfig)})
-        model = memory or (self.memory if self.has_new_memory else ModelConfig())
-        return WorldConfig(task="seq", **shared, model=model, data=data)
+        if memory is None:
+            memory = self.memory if self.has_new_memory else ModelConfig.from_values({})
+        return MemoryWorldConfig(task="seq", **shared, model=memory, data=data)
 
     def user_code(self, assets: Mapping[str, bytes]) -> list[str]:
         if BORROWED_MEMORY not in assets:
             return self.world().user_code(assets)
-        try:
-            keys = json.loads(assets[BORROWED_MEMORY])["model"]
-        except (ValueError, LookupError, TypeError) as error:
-            raise InputError(f"the run's {BORROWED_MEMORY} is damaged: {error!r}") from None
-        return self.world(build(ModelConfig, keys, "model.")).user_code(assets)
+        return self.world(borrowed_model(assets)).user_code(assets)
 
     def unused_keys(self, from_files: Collection[str] = ()) -> dict[str, str]:
-        model, control = self.model, f"config.model.control is {self.model.control}"
-        of_model = [
-            ("from_run tune width heads reads_question probe_weight", not model.has_memory, control),
-            ("soft_tokens", model.control == "map_in_prompt", control),
-            ("tune", not model.from_run, "a new memory always trains"),
-        ]
-        options = (f"options.{name}" for name in self.memory.options)
-        every = " ".join([*(field.name for field in dataclasses.fields(ModelConfig)), *options])
-        of_memory = [(every, not model.has_memory, control), (every, bool(model.from_run), "the memory is that run's")]
-        of_memory += [("dropout head_weight readout", True, "only the memory's frames are used, without dropout")]
-        of_world = {_of_memory(key): _of_memory(why) for key, why in self.world().unused_keys(from_files).items()}
-        return of_world | without_effect("memory", of_memory) | without_effect("model", of_model)
+        model = self.model
+        control = f"config.model.control is {model.control}"
+        unused = self.world().unused_keys(from_files)
+        for name in ("dropout", "head_weight", "readout"):
+            unused[f"memory.{name}"] = "only the memory's frames are used, without dropout"
+        if not self.has_new_memory:
+            options = {f"options.{name}" for name in self.memory.options}
+            for name in built_in_keys() | self.memory.key_names() | options:
+                unused[f"memory.{name}"] = "the memory is that run's" if model.has_memory else control
+        if not model.from_run:
+            unused["model.tune"] = "a new memory always trains"
+        if not model.has_memory:
+            for name in ("from_run", "tune", "width", "heads", "reads_question", "probe_weight"):
+                unused[f"model.{name}"] = control
+        if model.control == "map_in_prompt":
+            unused["model.soft_tokens"] = control
+        return unused
 
     def check(self) -> None:
         model = self.model
         if self.data.foreign:
             raise InputError("config.data.foreign: the answers to the questions come from our rules")
-        with naming_memory_keys():
-            self.world().check()
+        self.world().check()
         if not model.pretrained:
             raise InputError("config.model.pretrained must name the language model: a folder, or a model on the Hub")
         if "where" not in self.data.questions:
@@ -126,15 +133,10 @@ class LmMemoryOptions(WalkOptions):
     other_maze: bool = option(False, "lm_memory: as a control, give the memory another record's maze")
 
 
-@contextlib.contextmanager
-def naming_memory_keys() -> Iterator[None]:
-    """A world model speaks of its keys as `config.model`, which here are `config.memory`."""
+def borrowed_model(assets: Mapping[str, bytes]) -> ModelConfig:
+    """Returns the keys of the world model that a run has borrowed as its memory."""
     try:
-        yield
-    except InputError as error:
-        raise InputError(_of_memory(str(error))) from None
-
-
-def _of_memory(text: str) -> str:
-    renamed = text.replace("config.model.", "config.memory.")
-    return "memory." + renamed.removeprefix("model.") if renamed.startswith("model.") else renamed
+        values = dict(upgrade_model_keys(json.loads(assets[BORROWED_MEMORY]))["model"])
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
+        raise InputError(f"the run's {BORROWED_MEMORY} is damaged: {error!r}") from None
+    return ModelConfig.from_values(values)

@@ -16,6 +16,7 @@ from ml_collections import ConfigDict
 
 from maze_jax.aliases import Json
 from maze_jax.config import fields
+from maze_jax.config.models import ModelConfig
 from maze_jax.config.reference import Experiment
 from maze_jax.config.registry import TASKS
 from maze_jax.config.schema import Config
@@ -110,7 +111,9 @@ Spec = str | os.PathLike[str] | ConfigFile
 
 
 def new_config(task: str, *changes: Overrides) -> ConfigDict:
-    """A task's defaults, for a config file to return. It is locked, so a mistyped key is an error.
+    """Returns a task's defaults, for a config file to return. A mistyped key is an error.
+
+    A world model's group holds only the keys that all models share, until you set one of a particular model.
 
     Args:
         task: `per_step`, `seq`, `text`, `alphamaze_sft`, `alphamaze_grpo`, `lm_memory`, `explorer`, `ppo` or
@@ -118,8 +121,8 @@ def new_config(task: str, *changes: Overrides) -> ConfigDict:
         *changes: mappings of dotted keys, such as `{"model.width": 64}`, applied in turn.
     """
     config = ConfigDict(dataclasses.asdict(_schema(task)(task=task)), type_safe=False).lock()
-    for key in _open_groups(task):
-        config[key].unlock()
+    for group in _model_groups(task):
+        config[group].unlock()
     for change in changes:
         _apply(config, change)
     return config
@@ -242,22 +245,25 @@ def _defaults(task: str) -> dict[str, object]:
     return dict(fields.flatten(dataclasses.asdict(_schema(task)())))
 
 
-def _open_groups(task: str) -> list[str]:
-    """The groups that take any key: the options of a user's own model."""
-    return [f"{name}.options" for name in ("model", "memory") if hasattr(getattr(_schema(task), name, None), "options")]
+def _model_groups(task: str) -> list[str]:
+    """Returns the groups that describe a world model. Which keys they take is not known until the model is named."""
+    schema = _schema(task)
+    return [name for name in ("model", "memory") if isinstance(getattr(schema, name, None), ModelConfig)]
 
 
 def _apply(config: ConfigDict, changes: Overrides) -> None:
     if not hasattr(changes, "items"):
         raise InputError(f"changes to a config map keys to values, but these are of type {type(changes).__name__}")
     defaults = _defaults(config.get("task", ""))
-    open_groups = _open_groups(config["task"])
+    model_groups = _model_groups(config["task"])
+    option_groups = [f"{group}.options" for group in model_groups]
     for key, value in changes.items():
-        if key in open_groups and isinstance(value, Mapping):
+        if key in option_groups and isinstance(value, Mapping):
             _apply(config, dict(fields.flatten(value, f"{key}.")))
             continue
         *groups, name = str(key).split(".")
-        if key not in defaults and not (".".join(groups) in open_groups and name.isidentifier()):
+        is_model_key = ".".join(groups) in model_groups + option_groups and name.isidentifier()
+        if key not in defaults and not is_model_key:
             raise fields.unknown_key(str(key), defaults)
         target = config
         for group in groups:

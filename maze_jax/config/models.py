@@ -1,203 +1,141 @@
-"""The keys of `config.model`. Each built-in model has a class with its own keys, their checks and their effect.
-
-They stand apart from the networks so that a mistake is refused without importing JAX. Any other model takes its
-settings as `options`. tests/config/test_usage.py holds `unused` to the models' programs.
-"""
+"""The keys that every world model has. A model adds its own in a subclass, which stands beside it."""
 
 import dataclasses
-from collections.abc import Iterator
-from typing import ClassVar, Literal
+import functools
+import keyword
+import pkgutil
+import re
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, ClassVar
 
-from maze_jax.config.fields import MAX_LAYERS, WIDEST, bounded
-from maze_jax.config.schema import Rule
+from maze_jax.aliases import Json
+from maze_jax.config.fields import MAX_LAYERS, MAX_WIDTH, bounded, build, defaults_of, same, unknown_key
+from maze_jax.config.registry import GATED_MEMORY, MODELS
 from maze_jax.errors import InputError
+
+if TYPE_CHECKING:
+    from maze_jax.config.world import WorldConfig
 
 
 @dataclasses.dataclass(frozen=True)
-class CommonKeys:
-    """The keys that any model may read. The methods take the whole group, with `readout` resolved."""
+class ModelConfig:
+    """The keys of `config.model`. The methods take the whole config, of which this is the `model`.
 
-    READOUTS: ClassVar[tuple[str, ...]] = ()  # The first that suits the task is the default.
+    Attributes:
+        options: keyword arguments for the model's `__init__`.
+    """
+
+    # Whether the model can take the map from `Example.characters`, and so see it when the text leaves it out.
+    has_map_input: ClassVar[bool] = True
 
     name: str = "cellular"
-    width: int = bounded(128, 1, WIDEST + 1)
+    width: int = bounded(128, 1, MAX_WIDTH + 1)
     match_params: int = bounded(0, 0)
     layers: int = bounded(4, 1, MAX_LAYERS + 1)
     heads: int = bounded(4, 1)
     mlp_factor: int = bounded(4, 1)
     dropout: float = bounded(0.0, 0, 1)
-    readout: Literal["auto", "visual_only", "full_text", "pointer", "bytes"] = "auto"
+    context_length: int = bounded(512, 1)
     options: dict[str, object] = dataclasses.field(default_factory=dict, hash=False)
 
     @staticmethod
-    def width_units(model: "ModelConfig") -> dict[str, int]:
-        """The numbers that must divide the width, each under the setting that asks for it."""
-        return {}
+    def from_values(values: Mapping[str, object], prefix: str = "model.") -> "ModelConfig":
+        """Converts values to the dataclass of the model that they name.
 
-    @staticmethod
-    def board_problem(model: "ModelConfig", rows: int, columns: int) -> str | None:
-        """Why the model cannot take a board of this size, if it cannot."""
-        return None
+        A user's model is not imported, because the values may come from somebody else's run. Its keys are kept as
+        they are until `models.loading.resolve_model` converts them.
+        """
+        name = values.get("name", ModelConfig.name)
+        if isinstance(name, str) and is_built_in(name):
+            return _built_in_class(name).from_keys(values, prefix)
+        if not re.fullmatch(r"[\w.]+:\w+", str(name)):
+            raise InputError(
+                f"config.{prefix}name is {name!r}, but must be one of {', '.join(MODELS)}, or package.module:Class"
+            )
+        extra_keys = sorted(values.keys() - ModelConfig.key_names())
+        for key in extra_keys:
+            if not key.isidentifier() or key.startswith("_") or keyword.iskeyword(key) or hasattr(ModelConfig, key):
+                raise unknown_key(prefix + key, [prefix + known for known in ModelConfig.key_names()])
+        return build(_untyped_class(tuple(extra_keys)), values, prefix)
 
-    @staticmethod
-    def check(model: "ModelConfig", is_text: bool) -> None:
+    @classmethod
+    def from_keys(cls, values: Mapping[str, object], prefix: str) -> "ModelConfig":
+        """Converts values to this class. It leaves out other models' keys, so that one file can serve many models."""
+        extra_keys = values.keys() - cls.key_names()
+        dropped = extra_keys & built_in_keys() if extra_keys else set()
+        return build(cls, {key: value for key, value in values.items() if key not in dropped}, prefix)
+
+    @classmethod
+    def key_names(cls) -> set[str]:
+        return {field.name for field in dataclasses.fields(cls)}
+
+    def check(self, config: "WorldConfig") -> None:
         """Refuses values that cannot go together."""
 
-    @staticmethod
-    def unused(model: "ModelConfig", is_text: bool) -> Iterator[Rule]:
-        yield from ()
+    def unused_keys(self, config: "WorldConfig") -> dict[str, str]:
+        """Returns the names of those keys that have no effect beside the others, each with the reason."""
+        return {}
+
+    def board_problem(self, config: "WorldConfig", rows: int, columns: int) -> str | None:
+        """Returns why the model cannot take a board of this size, or None if it can."""
+        return None
+
+    def readout_for(self, config: "WorldConfig") -> str:
+        """Returns the name of the model's readout, or `auto` if it has no choice of one."""
+        return "auto"
+
+    def width_step(self, config: "WorldConfig") -> int:
+        """Returns the number among whose multiples `match_params` chooses the width."""
+        return self.heads
+
+    def require_multiple(self, config: "WorldConfig", key: str, factor: int, cause: str) -> None:
+        """Refuses a width that is not a multiple of `factor`, which the key named in `cause` needs."""
+        if key == "width" and self.match_params:
+            return
+        width = getattr(self, key)
+        if width % factor:
+            raise InputError(
+                f"{config.model_key(cause)} needs {config.model_key(key)} ({width}) to be a multiple of {factor}"
+            )
 
 
-@dataclasses.dataclass(frozen=True)
-class TransformerKeys(CommonKeys):
-    context_length: int = bounded(512, 1)
-    init: Literal["paper", "fan_in", "mimetic"] = "paper"
-    positions: Literal["learned", "grid"] = "learned"
-    rotary: bool = False
-    column_step: float = bounded(1.0, 1e-3, 1e3)
-    locality: float = bounded(0.0, 0, 1e3)
-    branch_scale: float = bounded(1.0, 0, 1e3)
-
-    @staticmethod
-    def width_units(model: "ModelConfig") -> dict[str, int]:
-        units = {f"config.model.heads ({model.heads})": model.heads}
-        units |= {"config.model.rotary": 4 * model.heads} if model.rotary else {}
-        return units | ({"config.model.positions=grid": 8} if model.positions == "grid" else {})
-
-    @staticmethod
-    def unused(model: "ModelConfig", is_text: bool) -> Iterator[Rule]:
-        yield "locality", not model.rotary, "config.model.rotary is not set"
-        yield "column_step", model.positions != "grid" and not model.rotary, "no position embedding knows the columns"
+def is_built_in(name: str) -> bool:
+    return name in MODELS or name == GATED_MEMORY
 
 
-@dataclasses.dataclass(frozen=True)
-class ByteKeys(TransformerKeys):
-    state_tokens: int = bounded(0, 0, 1025)
+def built_in_keys() -> set[str]:
+    """Returns every key that some built-in model has."""
+    return set().union(*(_built_in_class(name).key_names() for name in MODELS))
 
 
-@dataclasses.dataclass(frozen=True)
-class AuxKeys(ByteKeys):
-    latents_per_byte: int = bounded(1, 1, 1025)
-    gate_mode: Literal["learned", "fixed", "open", "off"] = "learned"
-    gate_scale: float = bounded(1.0, 0)
-    gate_init: float = bounded(0.05, 1e-9, 1)
-    head_weight: float = bounded(0.0, 0)
-    head_layers: int = bounded(1, 1, MAX_LAYERS + 1)
+def upgrade_model_keys(config: Json) -> Json:
+    """Migrates a stored config from the releases in which every model had the keys of all models.
 
-    @staticmethod
-    def check(model: "ModelConfig", is_text: bool) -> None:
-        if is_text:
-            raise InputError("config.model.name: the aux model serves the position tasks only")
-
-    @staticmethod
-    def unused(model: "ModelConfig", is_text: bool) -> Iterator[Rule]:
-        yield from TransformerKeys.unused(model, is_text)
-        yield "gate_init", model.gate_mode != "learned", f"config.model.gate_mode is {model.gate_mode}"
-        yield "gate_scale", model.gate_mode in ("open", "off"), f"config.model.gate_mode is {model.gate_mode}"
-        yield "head_layers", not model.head_weight, "config.model.head_weight is 0"
-        yield "latents_per_byte", model.gate_mode == "off" and not model.head_weight, "nothing reads the latents"
+    A built-in model keeps its own keys. Which keys a user's model has is not known without running its code, so it
+    keeps those that the user changed.
+    """
+    upgraded = dict(config)
+    for group in ("model", "memory"):
+        values = config.get(group)
+        if not isinstance(values, dict) or not {"gate_mode", "canvas", "reach"} <= values.keys():
+            continue
+        name = str(values.get("name"))
+        if is_built_in(name):
+            dropped = built_in_keys() - _built_in_class(name).key_names()
+        else:
+            defaults = {key: value for model in MODELS for key, value in defaults_of(_built_in_class(model)()).items()}
+            dropped = {key for key in defaults.keys() - ModelConfig.key_names() if same(values.get(key), defaults[key])}
+        upgraded[group] = {key: value for key, value in values.items() if key not in dropped}
+    return upgraded
 
 
-@dataclasses.dataclass(frozen=True)
-class SpatialKeys(TransformerKeys):
-    READOUTS = ("visual_only", "full_text")
-
-    canvas: tuple[int, ...] = bounded((9, 17), 1, 1026)
-    frame_width: int = bounded(0, 0, WIDEST + 1)
-    spatial_layers: int = bounded(2, 1, MAX_LAYERS + 1)
-    temporal_layers: int = bounded(2, 0, MAX_LAYERS + 1)
-    history: int = bounded(8, 2)
-    memory: Literal["canvas", "shuffled", "slots"] = "canvas"
-    slots: int = bounded(16, 1, WIDEST + 1)
-    gate_init: float = bounded(0.05, 1e-9, 1)
-    remat: bool = False
-    unroll: int = bounded(0, 0)
-
-    @staticmethod
-    def board_problem(model: "ModelConfig", rows: int, columns: int) -> str | None:
-        lines, characters = 2 * rows + 1, 4 * columns + 1
-        if lines <= model.canvas[0] and characters <= model.canvas[1]:
-            return None
-        return (
-            f"a {rows}x{columns} board is {lines} lines of {characters} characters, "
-            f"too large for config.model.canvas {model.canvas}"
-        )
-
-    @staticmethod
-    def check(model: "ModelConfig", is_text: bool) -> None:
-        check_width(model, "frame_width")
-        if len(model.canvas) != 2:
-            raise InputError("config.model.canvas must be two numbers: lines, characters")
-
-    @staticmethod
-    def unused(model: "ModelConfig", is_text: bool) -> Iterator[Rule]:
-        yield from TransformerKeys.unused(model, is_text)
-        yield "gate_init", model.readout != "full_text", "the visual_only readout has no gate"
-        yield "history", not model.temporal_layers, "config.model.temporal_layers is 0"
-        yield "slots", model.memory != "slots", f"config.model.memory is {model.memory}"
-        yield "unroll", model.remat, "config.model.remat is set"
+def _built_in_class(name: str) -> type[ModelConfig]:
+    return pkgutil.resolve_name(MODELS.get(name, name)).config_class
 
 
-@dataclasses.dataclass(frozen=True)
-class GatedKeys(SpatialKeys):
-    """Of the reference's memory for a language model, which has a canvas and no readout."""
-
-    @staticmethod
-    def unused(model: "ModelConfig", is_text: bool) -> Iterator[Rule]:
-        yield from TransformerKeys.unused(model, is_text)
-        names = "layers context_length frame_width temporal_layers history slots gate_init unroll"
-        yield names, True, "the gated memory does not use it"
-
-
-@dataclasses.dataclass(frozen=True)
-class CellularKeys(CommonKeys):
-    READOUTS = ("pointer", "bytes")
-
-    reach: int = bounded(3, 1, 16)
-    jump_width: int = bounded(0, 0, WIDEST + 1)
-    notes: bool = False
-    given_start: bool = False
-    head_weight: float = bounded(0.0, 0)
-    remat: bool = False
-
-    @staticmethod
-    def width_units(model: "ModelConfig") -> dict[str, int]:
-        return {f"config.model.heads ({model.heads})": model.heads} if model.readout == "bytes" else {}
-
-    @staticmethod
-    def check(model: "ModelConfig", is_text: bool) -> None:
-        if is_text and model.readout == "pointer":
-            raise InputError("config.model.readout: a pointer cannot write sentences; use bytes")
-        if is_text and model.head_weight:
-            raise InputError("config.model.head_weight: the training-only head is for the position tasks")
-
-    @staticmethod
-    def unused(model: "ModelConfig", is_text: bool) -> Iterator[Rule]:
-        yield "heads dropout head_weight", model.readout == "pointer", "cellular uses it only with the bytes readout"
-        yield "notes", not is_text, "cellular keeps notes only on traces"
-        yield "head_weight", is_text, "the training-only head is for the position tasks"
-
-
-@dataclasses.dataclass(frozen=True)
-class ModelConfig(CellularKeys, SpatialKeys, AuxKeys):
-    """All of `config.model`."""
-
-
-GATED_MEMORY = "maze_jax.lm_memory.gated:GatedMemory"
-OWN_KEYS: dict[str, type[CommonKeys]] = {
-    "byte": ByteKeys,
-    "aux": AuxKeys,
-    "spatial": SpatialKeys,
-    "cellular": CellularKeys,
-    GATED_MEMORY: GatedKeys,
-}
-
-
-def keys_of(model: ModelConfig) -> type[CommonKeys]:
-    return OWN_KEYS.get(model.name, CommonKeys)
-
-
-def check_width(model: ModelConfig, key: str) -> None:
-    for cause, unit in keys_of(model).width_units(model).items():
-        if (width := getattr(model, key)) % unit:
-            raise InputError(f"{cause} needs config.model.{key} ({width}) to be a multiple of {unit}")
+@functools.cache  # Two dataclasses are equal only if their class is the same.
+def _untyped_class(keys: tuple[str, ...]) -> type[ModelConfig]:
+    if not keys:
+        return ModelConfig
+    fields = [(key, object) for key in keys]
+    return dataclasses.make_dataclass("UntypedModelConfig", fields, bases=(ModelConfig,), frozen=True, kw_only=True)

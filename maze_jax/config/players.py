@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Literal
 
 from maze_jax.config.families import Family
-from maze_jax.config.fields import MAX_LAYERS, WIDEST, bounded
+from maze_jax.config.fields import MAX_LAYERS, MAX_WIDTH, bounded
 from maze_jax.config.schema import Config
 from maze_jax.errors import InputError, about
 
@@ -36,7 +36,7 @@ class PlayerModel:
     """`name` is empty for the task's own network, or else `module:Class`."""
 
     name: str = ""
-    width: int = bounded(192, 1, WIDEST)
+    width: int = bounded(192, 1, MAX_WIDTH)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -82,7 +82,7 @@ class PlayerConfig(Config):
 @dataclasses.dataclass(frozen=True)
 class ExplorerModel(PlayerModel):
     layers: int = bounded(2, 0, MAX_LAYERS)
-    channels: int = bounded(48, 1, WIDEST)
+    channels: int = bounded(48, 1, MAX_WIDTH)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -53,3 +53,4 @@ MODELS = {
     "spatial": "maze_jax.models.paper.spatial:SpatialTransformer",
     "cellular": "maze_jax.models.cellular:Cellular",
 }
+GATED_MEMORY = "maze_jax.lm_memory.gated:GatedMemory"  # It has no readout, so it serves only as a memory.

@@ -1,19 +1,11 @@
 """The keys that every run has, whatever its task. docs/config.md describes them."""
 
 import dataclasses
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Literal
 
 from maze_jax.config.fields import MAX_ROWS, bounded
 from maze_jax.errors import InputError
-
-Rule = tuple[str, bool, str]  # Keys, whether they have no effect, and the reason.
-
-
-def without_effect(group: str, rules: Iterable[Rule]) -> dict[str, str]:
-    """The group's keys that a rule applies to, each with the reason of the first such rule."""
-    applying = [(names, reason) for names, applies, reason in rules if applies]
-    return {f"{group}.{name}": reason for names, reason in reversed(applying) for name in names.split()}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -57,7 +49,7 @@ class Config:
         return self.task
 
     def user_code(self, assets: Mapping[str, bytes]) -> list[str]:
-        """Each `module:name` of a user's that opening a run may import.
+        """Returns the user's code that opening a run may import, each piece as `module:name`.
 
         Args:
             assets: the files that the run keeps, which may name more.
@@ -65,7 +57,7 @@ class Config:
         return []
 
     def unused_keys(self) -> dict[str, str]:
-        """The keys that have no effect on this run, each with the reason."""
+        """Returns the dotted keys that have no effect on this run, each with the reason."""
         return {}
 
     def check(self) -> None:

@@ -1,19 +1,15 @@
 """The keys of the three prediction tasks. docs/config.md describes them."""
 
 import dataclasses
-import re
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from typing import Literal
+from collections.abc import Collection, Iterable, Mapping
+from typing import ClassVar, Literal
 
 from maze_jax.config.families import MAX_ACTIONS, Family
 from maze_jax.config.fields import bounded
-from maze_jax.config.models import GATED_MEMORY, OWN_KEYS, CommonKeys, ModelConfig, SpatialKeys, check_width, keys_of
+from maze_jax.config.models import ModelConfig, built_in_keys, is_built_in
 from maze_jax.config.options import RecordOptions, option
-from maze_jax.config.registry import MODELS
-from maze_jax.config.schema import Config, Rule, without_effect
+from maze_jax.config.schema import Config
 from maze_jax.errors import InputError, about
-
-__all__ = ["DataConfig", "ModelConfig", "WorldConfig"]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,10 +29,11 @@ class DataConfig:
     valid_shards: tuple[str, ...] = ()
     length_groups: int = bounded(3, 1)
     device_megabytes: int = bounded(1024, 0)
-    # text
+    # These three are for the text task.
     depth: int = bounded(8, 1, MAX_ACTIONS + 1)
     context: Literal["map", "start", "mixed"] = "map"
     reveal_map: bool = False
+
     holdout: bool = False
     foreign: bool = False
     compile_each_bucket: bool = False
@@ -44,6 +41,8 @@ class DataConfig:
 
 @dataclasses.dataclass(frozen=True)
 class WorldConfig(Config):
+    model_group: ClassVar[str] = "model"  # Where the user wrote the model's keys.
+
     model: ModelConfig = ModelConfig()  # noqa: RUF009 (it is frozen)
     data: DataConfig = DataConfig()
     paper_run: str = ""
@@ -62,21 +61,20 @@ class WorldConfig(Config):
 
     @property
     def readout(self) -> str:
-        suitable = (own for own in keys_of(self.model).READOUTS if own != "pointer" or not self.is_text)
-        return next(suitable, "auto") if self.model.readout == "auto" else self.model.readout
-
-    @property
-    def _resolved_model(self) -> ModelConfig:
-        return dataclasses.replace(self.model, readout=self.readout)  # type: ignore[arg-type]
+        return self.model.readout_for(self)
 
     @property
     def reveals_map(self) -> bool:
-        """Whether the model's frame shows the map even where its text has none. The byte model has no frame."""
-        return self.data.reveal_map and self.model.name != "byte"
+        """Whether the model's frame shows the map even where its text has none."""
+        return self.data.reveal_map and self.model.has_map_input
 
     @property
     def has_own_model(self) -> bool:
-        return self.model.name not in (*MODELS, GATED_MEMORY)
+        return not is_built_in(self.model.name)
+
+    def model_key(self, name: str) -> str:
+        """Returns the full name of one of the model's keys, for a message."""
+        return f"config.{self.model_group}.{name}"
 
     def user_code(self, assets: Mapping[str, bytes]) -> list[str]:
         names = [self.model.name] if self.has_own_model else []
@@ -85,11 +83,8 @@ class WorldConfig(Config):
                 names.append(family.source)
         return list(dict.fromkeys(names))
 
-    def width_units(self) -> dict[str, int]:
-        return keys_of(self.model).width_units(self._resolved_model)
-
     def sets(self, key: Literal["families", "eval_families"]) -> list[Family]:
-        """The families under a key, each with a horizon. The same entry twice has twice the weight."""
+        """Returns the families under a key, each with a horizon. An entry that is listed twice has twice the weight."""
         with about(f"config.data.{key}"):
             return self.with_horizons(getattr(self.data, key) or self.data.families)
 
@@ -106,30 +101,23 @@ class WorldConfig(Config):
         return families
 
     def canvas_problem(self, rows: int, columns: int) -> str | None:
-        return keys_of(self.model).board_problem(self.model, rows, columns)
+        """Returns why the model cannot take a board of this size, or None if it can."""
+        return self.model.board_problem(self, rows, columns)
 
     def unused_keys(self, from_files: Collection[str] = ()) -> dict[str, str]:
-        """`from_files` names the splits that are not generated. Of a user's own model, this knows nothing."""
-        return without_effect("model", self._model_rules()) | without_effect("data", self._data_rules(from_files))
+        """Returns the dotted keys without effect. `from_files` names the splits that are not generated."""
+        model = self.model
+        of_model = dict.fromkeys(built_in_keys() - model.key_names(), f"the {model.name} model does not use it")
+        of_model |= model.unused_keys(self)
+        if model.match_params:
+            of_model["width"] = f"{self.model_key('match_params')} chooses the width"
+        unused = {f"{self.model_group}.{name}": reason for name, reason in of_model.items()}
+        return unused | {f"data.{name}": reason for name, reason in self._unused_data_keys(from_files).items()}
 
     def check(self) -> None:
         super().check()
-        self._check_model()
+        self.model.check(self)
         self._check_data()
-
-    def _check_model(self) -> None:
-        model, keys = self._resolved_model, keys_of(self.model)
-        if model.name not in MODELS and not re.fullmatch(r"[\w.]+:\w+", model.name):
-            raise InputError(
-                f"config.model.name is {model.name!r}, but must be one of {', '.join(MODELS)}, or package.module:Class"
-            )
-        if model.readout not in ("auto", *keys.READOUTS):
-            raise InputError(f"config.model.readout: the {model.name} model has no {model.readout} readout")
-        if model.memory != "canvas" and keys not in (SpatialKeys, CommonKeys):
-            raise InputError(f"config.model.memory is a control of the spatial model, not of {model.name}")
-        if not model.match_params:
-            check_width(model, "width")
-        keys.check(model, self.is_text)
 
     def _check_data(self) -> None:
         data = self.data
@@ -154,37 +142,52 @@ class WorldConfig(Config):
             )
         if data.context != "map" and not self.is_text:
             raise InputError("config.data.context: only the text task can do without the map")
-        for family in () if data.foreign else self.sets("families") + self.sets("eval_families"):
-            if problem := self.canvas_problem(family.rows, family.columns):
+        if data.foreign:
+            return
+        for family in self.sets("families") + self.sets("eval_families"):
+            problem = self.canvas_problem(family.rows, family.columns)
+            if problem:
                 raise InputError(f"{family.name}: {problem}")
 
-    def _model_rules(self) -> Iterator[Rule]:
-        model = self._resolved_model
-        yield "width", model.match_params > 0, "config.model.match_params chooses the width"
-        if keys := OWN_KEYS.get(model.name):
-            every, own = ({field.name for field in dataclasses.fields(each)} for each in (ModelConfig, keys))
-            yield " ".join(every - own), True, f"the {model.name} model does not use it"
-            yield from keys.unused(model, self.is_text)
-
-    def _data_rules(self, from_files: Collection[str]) -> Iterator[Rule]:
-        data, trains_on_files = self.data, "train" in from_files
+    def _unused_data_keys(self, from_files: Collection[str]) -> dict[str, str]:
+        """Where a key has several reasons, the last one is reported."""
+        data = self.data
+        trains_on_files = "train" in from_files
         scores_on_files = "valid" in from_files and "test" in from_files
-        generated = (() if trains_on_files else data.families) + (
-            () if scores_on_files else data.eval_families or data.families
-        )
-        yield "size policy", trains_on_files, "the run trains on files"
-        yield "eval_families eval_size", scores_on_files, "the validation and test records come from files"
-        yield "families horizons seed", not generated, "all records come from files"
-        yield "families", trains_on_files and bool(data.eval_families), "the run trains on files"
-        yield "horizons", self.task != "seq", "only the seq task takes horizons"
-        yield "horizons", all(Family.parse(name).horizon for name in generated), "each family names its own horizon"
-        yield "policy", self.task == "per_step", "a per_step record has one random action"
-        yield "train_shards valid_shards", not data.root, "config.data.root is not set"
-        yield "valid_shards", bool(data.valid_files) or data.holdout, "the validation records come from other files"
-        yield "device_megabytes", not (trains_on_files or data.size), "the stream is made on the device"
-        yield "depth", not self.is_text, "only traces have a depth"
-        yield "reveal_map", data.context == "map", "config.data.context gives the map anyway"
-        yield "reveal_map", self.model.name == "byte", "the byte model has no frame"
+        generated = []
+        if not trains_on_files:
+            generated += data.families
+        if not scores_on_files:
+            generated += data.eval_families or data.families
+
+        unused = {}
+        if not self.model.has_map_input:
+            unused["reveal_map"] = f"the {self.model.name} model has no frame"
+        if data.context == "map":
+            unused["reveal_map"] = "config.data.context gives the map anyway"
+        if not self.is_text:
+            unused["depth"] = "only traces have a depth"
+        if not trains_on_files and not data.size:
+            unused["device_megabytes"] = "the stream is made on the device"
+        if data.valid_files or data.holdout:
+            unused["valid_shards"] = "the validation records come from other files"
+        if not data.root:
+            unused["train_shards"] = unused["valid_shards"] = "config.data.root is not set"
+        if self.task == "per_step":
+            unused["policy"] = "a per_step record has one random action"
+        if self.task != "seq":
+            unused["horizons"] = "only the seq task takes horizons"
+        elif all(Family.parse(name).horizon for name in generated):
+            unused["horizons"] = "each family names its own horizon"
+        if trains_on_files:
+            unused["size"] = unused["policy"] = "the run trains on files"
+            if data.eval_families:
+                unused["families"] = "the run trains on files"
+        if scores_on_files:
+            unused["eval_families"] = unused["eval_size"] = "the validation and test records come from files"
+        if not generated:
+            unused["families"] = unused["horizons"] = unused["seed"] = "all records come from files"
+        return unused
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -127,7 +127,7 @@ def find_arms(folders: Sequence[RunFolder], split: str | None = None, distinct: 
 
     def full_name(arm: Arm) -> str:
         namesakes = [other.settings for other in arms.values() if other.name == arm.name]
-        keys = [key for key, value in arm.settings.items() if any(other.get(key) != value for other in namesakes)]
+        keys = [key for key in arm.settings if any(_parts(key, arm.settings, other) for other in namesakes)]
         return " ".join(
             [arm.name, *(f"{key}={arm.settings[key]}" for key in keys if key != "data.digest" or len(keys) == 1)]
         )
@@ -207,3 +207,11 @@ def _paired(arm: Arm, baseline: Arm, predictor: str | None) -> Paired:
         difference_low=low,
         difference_high=high,
     )
+
+
+def _parts(key: str, settings: Json, other: Json) -> bool:
+    """Returns whether a key tells two arms apart. One that another model lacks adds nothing to the model's name."""
+    name = key.partition(".")[0] + ".name"
+    if key not in other and settings.get(name) != other.get(name):
+        return False
+    return settings[key] != other.get(key)

@@ -10,7 +10,7 @@ from matplotlib.ticker import LogFormatter
 
 from maze_jax import plot_style
 from maze_jax.aliases import Json
-from maze_jax.config.models import OWN_KEYS
+from maze_jax.config.models import ModelConfig
 from maze_jax.config.schema import Config
 from maze_jax.config.world import WorldConfig
 from maze_jax.experiments.comparison import Arm
@@ -74,7 +74,8 @@ def _panels(arms: Sequence[Arm], logs: Sequence[Sequence[Sequence[Json]]]) -> di
 def _loss_unit(config: Config) -> str:
     if not isinstance(config, WorldConfig):
         return _BY_TASK.get(config.task, "nats a token")
-    if config.model.name not in OWN_KEYS:  # Only its code could tell, and a chart is no reason to run that.
+    # Of any other model only the code could tell, and a chart is no reason to run that.
+    if config.has_own_model or type(config.model) is ModelConfig:
         return f"as {printable(config.model.name)} counts it"
     return "nats an answer" if config.readout == "pointer" else "nats a byte"
 

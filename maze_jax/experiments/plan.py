@@ -1,4 +1,4 @@
-"""The runs of a sweep, and the folder of a run. Nothing here imports JAX, so a mistake is refused at once."""
+"""The runs of a sweep, and the folder of a run. Nothing here starts JAX, so a mistake is refused at once."""
 
 import contextlib
 import dataclasses
@@ -10,7 +10,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from maze_jax.config.alphamaze import AlphaMazeConfig
-from maze_jax.config.fields import flatten
+from maze_jax.config.fields import defaults_of, flatten
 from maze_jax.config.final_map import FinalMapConfig
 from maze_jax.config.lm_memory import LmMemoryConfig
 from maze_jax.config.loading import ConfigFile, Overrides, Spec, read_config
@@ -60,6 +60,9 @@ def plan_sweep(
         settings = dict(flatten(dataclasses.asdict(run_config)))
         if size is not None and (settings.get("data.train_files") or settings.get("data.root")):
             raise InputError("--sizes is for generated training sets, but this config trains on files")
+        for key in over:
+            if key not in settings:
+                raise InputError(f"--over={key} would train the same run again: this model has no such key")
 
         label = "".join(f"-{key.rpartition('.')[2]}{settings[key]}" for key in over if key != "seed")
         if len(label) > _LONGEST_LABEL:
@@ -136,12 +139,14 @@ def default_workdir(spec: Spec, overrides: Overrides) -> str:
     """Returns a run's folder. The same command finds it again, and a command with other settings gets its own."""
     file = read_config(spec)
     config = file.load(overrides)
-    changed = _identity(config).items()
+    changed = _identity(config)
     with contextlib.suppress(InputError):  # The file may be valid only with its overrides.
-        changed = dict(changed - _identity(file.load()).items()).items()
+        # If the overrides name another model, the defaults of its keys are no change.
+        unchanged = defaults_of(config) | _identity(file.load())
+        changed = {key: x for key, x in changed.items() if key not in unchanged or str(x) != str(unchanged[key])}
     if not changed:
         return f"runs/{config.name}"
-    return f"runs/{config.name}-{_digest(repr(sorted(changed)))}"
+    return f"runs/{config.name}-{_digest(repr(sorted(changed.items())))}"
 
 
 def _check(
@@ -169,8 +174,9 @@ def _check(
 
 
 def _identity(config: Config) -> dict[str, object]:
-    """Returns the keys that name a run. Options become text, which is how the command line gives them."""
-    keys = {key: str(x) if ".options." in key else x for key, x in defining_keys(config).items()}
+    """Returns the keys that name a run. One that only a user's model can convert is the same as text and as a value."""
+    typed = defaults_of(config)
+    keys = {key: x if key in typed else str(x) for key, x in defining_keys(config).items()}
     return keys | {"steps": config.steps}
 
 

@@ -149,7 +149,7 @@ def choose(arms: Sequence[Arm], keys: Iterable[str]) -> Choice:
     tests = [scores["accuracy"] for scores in map(scores_on_test, best.runs.values()) if scores]
     return Choice(
         name=best.name,
-        values={key: best.settings[key] for key in keys},
+        values={key: best.settings.get(key) for key in keys},
         validation=rank(best)[1],
         test=float(np.mean(tests)) if tests else None,
         test_deviation=float(np.std(tests, ddof=1)) if len(tests) > 1 else None,

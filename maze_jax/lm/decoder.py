@@ -20,8 +20,7 @@ from maze_jax.aliases import Tree
 from maze_jax.devices import shards
 from maze_jax.lm import quantization
 from maze_jax.lm.architecture import Architecture
-from maze_jax.nn import fused
-from maze_jax.nn.attention import KVCache, long_causal_attention
+from maze_jax.nn.attention import LONG_SEQUENCE, MASKED_SCORE, KVCache, long_causal_attention
 
 PAD_ID = -1
 _LOGITS_AT_ONCE = 1 << 25
@@ -163,7 +162,7 @@ class LanguageModel(nnx.Module):
         mask = visible[:, None, None] & self._causal(jnp.arange(tokens.shape[1]), tokens.shape[1])
 
         def attend(_: None, queries: jax.Array, new: KVCache) -> tuple[jax.Array, KVCache]:
-            if tokens.shape[1] >= fused.LONG:
+            if tokens.shape[1] >= LONG_SEQUENCE:
                 return _attend_to_long(queries, new, visible), new
             weights = jax.nn.softmax(_scores(queries, new.keys, mask)).astype(queries.dtype)
             return weights @ new.values, new
@@ -194,7 +193,7 @@ class LanguageModel(nnx.Module):
 
         def attend(past: tuple[KVCache, KVCache | None], queries: jax.Array, new: KVCache) -> tuple[jax.Array, KVCache]:
             prompt, cache = past
-            if cache is None and len(offsets) >= fused.LONG:
+            if cache is None and len(offsets) >= LONG_SEQUENCE:
                 return _continue_long(queries, prompt, context.visible_BP, new), new
             reply = new if cache is None else cache.written(new, at)
             mask = self._causal(offsets, reply.keys.shape[-2])
@@ -274,7 +273,7 @@ class LanguageModel(nnx.Module):
 
 def _scores(queries: jax.Array, keys: jax.Array, mask: jax.Array) -> jax.Array:
     """Returns attention scores in float32: Qwen2's run into the thousands, where bfloat16 has steps of 8."""
-    return jnp.where(mask, jnp.matmul(queries, keys.swapaxes(-1, -2), preferred_element_type=jnp.float32), fused.HIDDEN)
+    return jnp.where(mask, jnp.matmul(queries, keys.swapaxes(-1, -2), preferred_element_type=jnp.float32), MASKED_SCORE)
 
 
 def _attend_to_both(

@@ -15,7 +15,7 @@ from maze_jax.lm.sampler import Sampler
 from maze_jax.lm_memory.bridge import Bridge
 from maze_jax.lm_memory.probe import Probe
 from maze_jax.lm_memory.prompts import Rows
-from maze_jax.models.loading import model_class, typed_options
+from maze_jax.models.loading import build_model
 from maze_jax.nn.spec import compute_dtype
 from maze_jax.trees import Array
 from maze_jax.world.answers import POSITION
@@ -62,7 +62,7 @@ class MemoryLanguageModel(nnx.Module):
         self.read_layers = tuple(sorted({0, architecture.layers // 4, architecture.layers // 2}))
         if keys.has_memory:
             question_width = len(self.read_layers) * architecture.kv_heads * architecture.head_width
-            self.memory = model_class(world.model.name)(world, rngs, **typed_options(world))
+            self.memory = build_model(world, rngs)
             if not keys.reads_question:
                 question_width = 0
             self.bridge = Bridge(keys, frame_width, question_width, architecture.width, rngs)

@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 from absl import logging
 
-from maze_jax.config import fields
-from maze_jax.config.lm_memory import BORROWED_MEMORY, LmMemoryConfig
+from maze_jax.config.lm_memory import BORROWED_MEMORY, LmMemoryConfig, borrowed_model
 from maze_jax.config.models import ModelConfig
 from maze_jax.config.world import WorldConfig
 from maze_jax.errors import InputError, about
@@ -31,7 +30,7 @@ class BorrowedMemory(NamedTuple):
             return None
         with about("the run's model_files"):
             stored = hub.settings_in(files, BORROWED_MEMORY)
-            return cls(fields.build(ModelConfig, stored.get("model", {}), "model."), stored.get("trained_on"))
+            return cls(borrowed_model(files), stored.get("trained_on"))
 
 
 def files_of(config: LmMemoryConfig) -> dict[str, bytes]:

@@ -10,7 +10,7 @@ import jax
 import numpy as np
 
 from maze_jax.aliases import Json
-from maze_jax.config.lm_memory import LmMemoryConfig, LmMemoryOptions, naming_memory_keys
+from maze_jax.config.lm_memory import LmMemoryConfig, LmMemoryOptions
 from maze_jax.devices.memory import check_weights_fit
 from maze_jax.env.maze import cell_grid
 from maze_jax.errors import InputError, about
@@ -96,8 +96,7 @@ class LmMemoryTask(Task[LmMemoryOptions]):
     def resolved_config(self) -> LmMemoryConfig:
         if not self.config.has_new_memory:
             return self.config
-        with naming_memory_keys():
-            return dataclasses.replace(self.config, memory=Walks(self.config.world()).resolved_config().model)
+        return dataclasses.replace(self.config, memory=Walks(self.config.world()).resolved_config().model)
 
     @functools.cached_property
     def code_probe(self) -> WorldProbe | None:
@@ -136,8 +135,7 @@ class LmMemoryTask(Task[LmMemoryOptions]):
                 "config.data.walks_per_question, times the devices and the microbatches"
             )
         check_weights_fit(self.config, self.shapes(), filter(self._trains, self.shapes()))
-        with naming_memory_keys():
-            walks = self.world.objective()
+        walks = self.world.objective()
         has_map = config.model.control == "map_in_prompt"
         sample = self.world.splits.training_sample(_MAPS_SAMPLED) if has_map else None
         widths = widths_for(config.data, self.answerer.prompter, walks.source.shapes, sample)
@@ -153,8 +151,7 @@ class LmMemoryTask(Task[LmMemoryOptions]):
     def score(self, weights: Weights, options: LmMemoryOptions) -> AnswerScores:
         if options.other_maze and self.config.model.control == "constant":
             raise InputError("--other_maze does not apply to this run, whose constant soft tokens are of no maze")
-        with naming_memory_keys():
-            records = self.world.splits.choose(options)
+        records = self.world.splits.choose(options)
         evaluator = dataclasses.replace(self._evaluator(weights, records), other_maze=options.other_maze)
         return evaluator.positions(len(records.dataset) if options.mistakes else 0).replace(
             split=records.split,
@@ -164,15 +161,13 @@ class LmMemoryTask(Task[LmMemoryOptions]):
 
     def score_suite(self, weights: Weights, options: LmMemoryOptions) -> SuiteReport:
         def score(dataset: WalkDataset) -> AnswerScores:
-            with naming_memory_keys():
-                self.world.predictor.check_dataset(dataset)
+            self.world.predictor.check_dataset(dataset)
             return self._evaluator(weights, EvalSet(dataset, "test", is_generated=True)).positions()
 
         return score_sets(walk_sets("seq"), score)
 
     def predict(self, weights: Weights, sources: Sequence[Source], options: LmMemoryOptions) -> list[Prediction]:
-        with naming_memory_keys():
-            dataset, questions = self.world.with_questions(sources)
+        dataset, questions = self.world.with_questions(sources)
         answers = self.answerer.answer(weights, dataset, [question or WHERE for question in questions])
         return [
             Prediction(prediction=answer if question else as_position(answer), source=dataset.source(row))
@@ -209,7 +204,7 @@ class LmMemoryTask(Task[LmMemoryOptions]):
         return parts.BorrowedMemory.among(self._files)
 
     def _about_memory(self) -> contextlib.AbstractContextManager[None]:
-        return about(f"the memory from {self.config.model.from_run}") if self._borrowed else naming_memory_keys()
+        return about(f"the memory from {self.config.model.from_run}") if self._borrowed else contextlib.nullcontext()
 
     def _trains(self, name: str) -> bool:
         if name.startswith("memory."):

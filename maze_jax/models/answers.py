@@ -1,17 +1,22 @@
-"""Writing an answer byte by byte, with the truth given or greedily. Shapes: N bytes, V vocabulary, P past bytes."""
+"""Writing an answer byte by byte, by teacher forcing or greedily.
+
+Shapes: A answers, N bytes of an answer, P bytes of the text before it, V tokens of the vocabulary, D width.
+"""
 
 import dataclasses
 from collections.abc import Callable, Sequence
 
+import chex
 import jax
 import jax.numpy as jnp
 from flax import nnx
 
+from maze_jax.aliases import Tree
 from maze_jax.env.maze import cell_grid, on_board
 from maze_jax.models.base import Score, WorldModel
 from maze_jax.models.tokens import PAD, POSITION_PROMPT, VOCABULARY, Example, position_tokens, to_tokens
 from maze_jax.nn.attention import KVCache, causal
-from maze_jax.nn.layers import NO_DROPOUT, Block, Dropout, Embed, LayerFactory, Read, blocks
+from maze_jax.nn.layers import NO_DROPOUT, Block, Dropout, Embed, LayerFactory, Read
 from maze_jax.nn.positions import Coordinates
 from maze_jax.trees import Array
 
@@ -20,146 +25,158 @@ CLOSING_BRACKET = ord(">")
 
 @dataclasses.dataclass(frozen=True)
 class AnswerDecoder:
-    """A causal stack, ready to write one answer.
+    """A stack of causal blocks that is ready to write one answer.
 
     Attributes:
-        embed: from tokens and their offsets in the answer to the stack's input.
-        unembed: from the stack's output to logits.
-        first: the token that predicts the answer's first byte.
-        reads: each block's cross-attention, if any.
-        past: each block's keys of the text before `first`, if any, of which `past_length` count.
-        origin: the line and the column of `first`.
+        embed: maps tokens and their offsets in the answer to the stack's input.
+        unembed: maps the stack's output to logits.
+        first_token: the token that predicts the answer's first byte.
+        reads: each block's cross-attention, if it has one.
+        past: each block's keys of the text before `first_token`, if any. Only the first `past_length` count.
+        origin: the line and the column of `first_token`.
     """
 
     blocks: Sequence[Block]
     embed: Callable[[jax.Array, jax.Array], jax.Array]
     unembed: Callable[[jax.Array], jax.Array]
-    first: jax.Array | int
+    first_token: jax.Array | int
     reads: Sequence[Read | None]
     past: Sequence[KVCache] = ()
     past_length: jax.Array | int = 0
     origin: jax.Array | int = 0
 
     def teacher_force(self, target_N: jax.Array, dropout: Dropout) -> jax.Array:
-        """The logits [N, V] of each byte, given the true bytes before it."""
-        tokens = jnp.concatenate([jnp.full(1, self.first), target_N[:-1]])
-        offsets = jnp.arange(len(tokens))
-        x, at = dropout(self.embed(tokens, offsets)), _along_line(self.origin, offsets)
+        """Returns the logits [N, V] of each byte, given the true bytes before it."""
+        tokens_N = jnp.concatenate([jnp.full(1, self.first_token), target_N[:-1]])
+        offsets_N = jnp.arange(len(tokens_N))
+        x_ND = dropout(self.embed(tokens_N, offsets_N))
+        coordinates = _along_line(self.origin, offsets_N)
         for layer, block in enumerate(self.blocks):
-            x = self._apply(layer, x, block.keys(x, at), causal(len(tokens)).visible_QK, dropout, at)
-        return self.unembed(x)
+            keys = block.keys(x_ND, coordinates)
+            x_ND = self._apply_block(layer, x_ND, keys, causal(len(tokens_N)).visible_QK, dropout, coordinates)
+        return self.unembed(x_ND)
 
     def generate(self, length: int) -> jax.Array:
-        """Greedy decoding with a key/value cache."""
+        """Returns `length` tokens, decoded greedily with a key/value cache."""
 
         def next_byte(carry: tuple, offset: jax.Array) -> tuple[tuple, jax.Array]:
-            token, caches = carry[0], list(carry[1])
-            x, at = self.embed(token[None], offset[None]), _along_line(self.origin, offset[None])
+            token, caches = carry
+            caches = list(caches)
+            x_1D = self.embed(token[None], offset[None])
+            coordinates = _along_line(self.origin, offset[None])
+            visible_1N = jnp.arange(length)[None] <= offset
             for layer, block in enumerate(self.blocks):
-                caches[layer] = caches[layer].written(block.keys(x, at), offset)
-                x = self._apply(layer, x, caches[layer], jnp.arange(length)[None] <= offset, NO_DROPOUT, at)
-            token = jnp.argmax(self.unembed(x)[0])
+                caches[layer] = caches[layer].written(block.keys(x_1D, coordinates), offset)
+                x_1D = self._apply_block(layer, x_1D, caches[layer], visible_1N, NO_DROPOUT, coordinates)
+            token = jnp.argmax(self.unembed(x_1D)[0])
             return (token, caches), token
 
         caches = [block.attention.empty_cache(length) for block in self.blocks]
-        return jax.lax.scan(next_byte, (jnp.int32(self.first), caches), jnp.arange(length))[1]
+        _, tokens_N = jax.lax.scan(next_byte, (jnp.int32(self.first_token), caches), jnp.arange(length))
+        return tokens_N
 
-    def _apply(
-        self, layer: int, x: jax.Array, keys: KVCache, mask: Array, dropout: Dropout, at: Coordinates
+    def _apply_block(
+        self, layer: int, x_ND: jax.Array, keys: KVCache, mask: Array, dropout: Dropout, coordinates: Coordinates
     ) -> jax.Array:
         if self.past:
             visible_P = jnp.arange(self.past[layer].keys.shape[-2]) < self.past_length
             keys = self.past[layer].then(keys)
-            mask = jnp.concatenate([jnp.broadcast_to(visible_P, (len(x), len(visible_P))), mask], 1)
-        return self.blocks[layer](x, keys, mask, dropout, self.reads[layer], at)
+            mask = jnp.concatenate([jnp.broadcast_to(visible_P, (len(x_ND), len(visible_P))), mask], 1)
+        return self.blocks[layer](x_ND, keys, mask, dropout, self.reads[layer], coordinates)
+
+
+# From the index of one of an example's answers, and that answer's dropout, to its decoder.
+DecoderFor = Callable[[jax.Array, Dropout], AnswerDecoder]
 
 
 def _along_line(origin: jax.Array | int, offsets_N: jax.Array) -> Coordinates:
+    """Returns the coordinates of bytes that follow `origin` on its line."""
     return origin + jnp.stack([jnp.zeros_like(offsets_N), offsets_N], -1)
 
 
 class Decoder(nnx.Module):
-    """Causal blocks with their own positions and final norm. The token embedding is the owner's."""
+    """Causal blocks with their own positions and final norm. The token embedding belongs to the model."""
 
-    def __init__(self, factory: LayerFactory, layers: int, length: int, **options: object) -> None:
-        width = factory.config.model.width
+    def __init__(self, factory: LayerFactory, layers: int, length: int, width: int, **block_options: Tree) -> None:
         self.positions = factory.positions(length, width)
-        self.blocks = blocks(factory, layers, width, **options)
+        self.blocks = factory.blocks(layers, width, **block_options)
         self.norm = factory.norm(width)
 
-    def decoder(
+    def start_answer(
         self,
         tokens: Embed,
-        first: jax.Array | int,
+        first_token: jax.Array | int,
         reads: Sequence[Read | None],
         past: Sequence[KVCache] = (),
         past_length: jax.Array | int = 0,
         origin: jax.Array | int = 0,
     ) -> AnswerDecoder:
-        return AnswerDecoder(
-            blocks=list(self.blocks),
-            embed=lambda token, offset: (
-                tokens(token) + self.positions(_along_line(origin, offset), past_length + offset)
-            ),
-            unembed=lambda x: tokens.logits(self.norm(x), VOCABULARY),
-            first=first,
-            reads=reads,
-            past=past,
-            past_length=past_length,
-            origin=origin,
-        )
+        """Returns these blocks, ready to write one answer. `AnswerDecoder` describes the arguments."""
+
+        def embed(token: jax.Array, offset: jax.Array) -> jax.Array:
+            return tokens(token) + self.positions(_along_line(origin, offset), past_length + offset)
+
+        def unembed(x_ND: jax.Array) -> jax.Array:
+            return tokens.logits(self.norm(x_ND), VOCABULARY)
+
+        return AnswerDecoder(list(self.blocks), embed, unembed, first_token, reads, past, past_length, origin)
 
 
 class ByteModel(WorldModel):
-    """A model that answers in bytes. It supplies an `AnswerDecoder` for each answer."""
+    """A model that answers in bytes. A subclass supplies `decoders`."""
 
-    def decoders(self, example: Example, dropout: Dropout) -> Callable[[jax.Array, Dropout], AnswerDecoder]:
-        """Reads the example, and gives the decoder for an answer's index."""
+    def decoders(self, example: Example, dropout: Dropout) -> DecoderFor:
+        """Reads the example, and returns a function that gives the decoder of each answer."""
         raise NotImplementedError
 
     def prompt(self, example: Example) -> str:
-        """The beginning of each answer, which the model is given and carries no loss."""
+        """Returns the beginning of each answer, which the model is given and which carries no loss."""
         return "" if example.is_trace else POSITION_PROMPT
 
     def targets(self, example: Example) -> jax.Array:
+        """Returns the bytes [A, N] that the model must predict."""
         return example.answers[:, len(self.prompt(example)) :]
 
     def logits(self, example: Example, dropout: Dropout = NO_DROPOUT) -> jax.Array:
-        """The logits [A, N, V] for `targets`."""
+        """Returns the logits [A, N, V] for `targets`."""
         return self.teacher_force(self.decoders(example, dropout), example, dropout)
 
-    def teacher_force(
-        self, decoder: Callable[[jax.Array, Dropout], AnswerDecoder], example: Example, dropout: Dropout
-    ) -> jax.Array:
+    def teacher_force(self, decoder_for: DecoderFor, example: Example, dropout: Dropout) -> jax.Array:
+        """Returns the logits [A, N, V] that these decoders give for `targets`."""
         dropout_for = dropout.fork()
 
-        def teacher_force(index: jax.Array, target: jax.Array) -> jax.Array:
-            own_dropout = dropout_for(index)
-            return decoder(index, own_dropout).teacher_force(target, own_dropout)
+        def answer_logits(index: jax.Array, target_N: jax.Array) -> jax.Array:
+            answer_dropout = dropout_for(index)
+            return decoder_for(index, answer_dropout).teacher_force(target_N, answer_dropout)
 
-        return jax.vmap(teacher_force)(jnp.arange(len(example.answers)), self.targets(example))
+        return jax.vmap(answer_logits)(jnp.arange(len(example.answers)), self.targets(example))
 
     def score(self, example: Example, key: jax.Array | None = None) -> Score:
-        return score_bytes(self.logits(example, Dropout(self.config.model.dropout, key)), self.targets(example))
+        logits_ANV = self.logits(example, Dropout(self.model_config.dropout, key))
+        return score_bytes(logits_ANV, self.targets(example))
 
     def decode(self, example: Example) -> jax.Array:
         decoder = self.decoders(example, NO_DROPOUT)(example.last_answer, NO_DROPOUT)
-        return jnp.concatenate([to_tokens([self.prompt(example)])[0], decoder.generate(self.targets(example).shape[1])])
+        prompt = to_tokens([self.prompt(example)])[0]
+        return jnp.concatenate([prompt, decoder.generate(self.targets(example).shape[1])])
 
-    def cell_probabilities(self, decoder: AnswerDecoder, example: Example) -> jax.Array:
-        """For each cell of the board, the probability that the decoder names it."""
+    def cell_probabilities(self, decoder_for: DecoderFor, example: Example) -> jax.Array:
+        """Returns, for each cell of the board, the probability that the answer to a position question names it."""
+        decoder = decoder_for(jnp.int32(0), NO_DROPOUT)
 
-        def chance(cell: jax.Array) -> jax.Array:
-            target = position_tokens(cell, example.canvas)[len(self.prompt(example)) :]
-            return jnp.exp(-score_bytes(decoder.teacher_force(target, NO_DROPOUT), target).nll)
+        def probability(cell: jax.Array) -> jax.Array:
+            target_N = position_tokens(cell, example.canvas)[len(self.prompt(example)) :]
+            return jnp.exp(-score_bytes(decoder.teacher_force(target_N, NO_DROPOUT), target_N).nll)
 
         cells = jnp.asarray(cell_grid(example.canvas))
-        return jax.vmap(jax.vmap(chance))(cells) * on_board(example.size, example.canvas)
+        return jax.vmap(jax.vmap(probability))(cells) * on_board(example.size, example.canvas)
 
 
 def score_bytes(logits_ANV: jax.Array, targets_AN: jax.Array) -> Score:
-    counted = targets_AN != PAD
-    chosen = jnp.sum(logits_ANV * jax.nn.one_hot(targets_AN, VOCABULARY), -1)
-    nll = jnp.sum((jax.nn.logsumexp(logits_ANV, -1) - chosen) * counted, -1)
-    correct = jnp.all((logits_ANV.argmax(-1) == targets_AN) | ~counted, -1)
-    return Score(nll, counted.sum(-1), correct & counted.any(-1))
+    """Scores each answer by its bytes that are not padding."""
+    chex.assert_shape(logits_ANV, (*targets_AN.shape, VOCABULARY))
+    counted_AN = targets_AN != PAD
+    target_logits_AN = jnp.sum(logits_ANV * jax.nn.one_hot(targets_AN, VOCABULARY), -1)
+    nll_A = jnp.sum((jax.nn.logsumexp(logits_ANV, -1) - target_logits_AN) * counted_AN, -1)
+    correct_A = jnp.all((logits_ANV.argmax(-1) == targets_AN) | ~counted_AN, -1)
+    return Score(nll_A, counted_AN.sum(-1), correct_A & counted_AN.any(-1))

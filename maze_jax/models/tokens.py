@@ -7,6 +7,7 @@ A piece of text is a row of tokens with PAD anywhere in it; joining pieces squee
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -15,7 +16,7 @@ from flax import struct
 from maze_jax.nn.sequences import digits, squeeze
 from maze_jax.text.map_text import PLAYER, SPACE, UNSEEN
 from maze_jax.text.maps import drawn_area
-from maze_jax.text.sentences import SENTENCES, action_text, position_text, sentence_text
+from maze_jax.text.sentences import SENTENCES, action_text, sentence_text
 
 PAD = 256
 STATE_TOKEN = 257
@@ -25,7 +26,7 @@ POSITION_PROMPT = "<POS>"
 
 
 def to_tokens(texts: Sequence[str], width: int = 0) -> np.ndarray:
-    """Texts as rows of bytes, padded on the right."""
+    """Returns texts as rows of bytes, padded on the right."""
     encoded = [text.encode("latin-1") for text in texts]
     rows = np.full((len(texts), max(width, *map(len, encoded))), PAD, np.int32)
     for row, text in zip(rows, encoded, strict=True):
@@ -64,6 +65,15 @@ class Example(struct.PyTreeNode):
     is_trace: bool = struct.field(pytree_node=False)
     answer_bytes: int = struct.field(pytree_node=False)
 
+    def check_shapes(self) -> None:
+        """Asserts that this is one example, and not a batch."""
+        rows, columns = self.canvas
+        chex.assert_shape(self.characters, (2 * rows + 1, 4 * columns + 1))
+        chex.assert_shape([self.size, self.start, self.position], (2,))
+        chex.assert_rank([self.has_map, self.length], 0)
+        chex.assert_rank(self.actions, 1)
+        chex.assert_shape(self.answers, (len(self.actions) if self.is_trace else 1, None))
+
     @property
     def active(self) -> jax.Array:
         """Marks the actions that are not padding."""
@@ -71,6 +81,7 @@ class Example(struct.PyTreeNode):
 
     @property
     def last_answer(self) -> jax.Array:
+        """The index of the answer to the last action."""
         return self.length - 1 if self.is_trace else jnp.zeros_like(self.length)
 
     @property
@@ -79,11 +90,12 @@ class Example(struct.PyTreeNode):
         return jnp.clip(self.position, 0, self.size - 1)
 
     def without_answers(self) -> "Example":
-        """The question alone."""
+        """Returns the question alone, so that a model cannot see what it is asked for."""
         return self.replace(position=jnp.zeros_like(self.position), answers=jnp.full_like(self.answers, PAD))
 
     @property
     def canvas(self) -> tuple[int, int]:
+        """The rows and the columns to which the board is padded."""
         return self.characters.shape[-2] // 2, self.characters.shape[-1] // 4
 
 
@@ -103,57 +115,69 @@ class Transcript(NamedTuple):
     @property
     def coordinates(self) -> jax.Array:
         """Each byte's line and column [L, 2]. A newline opens its line, and so shares one with the answer after it."""
-        index, is_newline = jnp.arange(len(self.tokens), dtype=jnp.int32), self.tokens == NEWLINE
+        index = jnp.arange(len(self.tokens), dtype=jnp.int32)
+        is_newline = self.tokens == NEWLINE
         lines = jnp.cumsum(is_newline, dtype=jnp.int32)
-        return jnp.stack([lines, index - jax.lax.cummax(jnp.where(is_newline, index, 0))], -1)
+        line_starts = jax.lax.cummax(jnp.where(is_newline, index, 0))
+        return jnp.stack([lines, index - line_starts], -1)
 
 
 def transcribe(example: Example, limit: int, *, with_map: bool, state_tokens: int = 0) -> Transcript:
-    """The opening block, then a line for each action and each answer, in at most `limit` tokens.
+    """Writes the opening block, then a line for each action and each answer, in at most `limit` tokens.
 
-    Without `with_map`, a model that takes the map some other way gets no MAP block.
+    Without `with_map` there is no MAP block, for a model that takes the map some other way.
     """
-    steps = len(example.actions)
-    opening = [jnp.where(example.has_map, _map_block(example), PAD)] if with_map else []
+    example.check_shapes()
+    # Both blocks are written, and the one that the example lacks is all PAD.
+    opening = []
+    if with_map:
+        opening.append(jnp.where(example.has_map, _map_block(example), PAD))
     if example.is_trace:
         opening.append(jnp.where(example.has_map, PAD, _start_block(example)))
+
+    # One row for each action.
+    steps = len(example.actions)
     newlines = jnp.full((steps, 1), NEWLINE)
-    columns = [
-        jnp.asarray(ACTION_TOKENS)[example.actions],
-        jnp.full((steps, state_tokens), STATE_TOKEN),
-        newlines,
-    ]
+    columns = [jnp.asarray(ACTION_TOKENS)[example.actions], jnp.full((steps, state_tokens), STATE_TOKEN), newlines]
     if example.is_trace:
         columns += [example.answers, newlines]
     lines = jnp.where(example.active[:, None], jnp.concatenate(columns, 1), PAD)
-    padded = jnp.concatenate([*opening, lines.ravel(), *([] if example.is_trace else example.answers)])
 
-    bound = len(padded) - example.answers.size + example.answer_bytes
-    tokens, places = squeeze(padded, min(bound, len(padded), limit), PAD)
-    first = sum(map(len, opening))
-    places = places[first : first + lines.size].reshape(lines.shape)
-    action_ends = jnp.where(example.active, places[:, ACTION_TOKENS.shape[1] - 1], len(tokens))
-    answer_starts = places[:, ACTION_TOKENS.shape[1] + state_tokens] + 1
+    final_answer = [] if example.is_trace else [example.answers[0]]
+    padded = jnp.concatenate([*opening, lines.ravel(), *final_answer])
+    max_length = len(padded) - example.answers.size + example.answer_bytes
+    tokens, places = squeeze(padded, min(max_length, len(padded), limit), PAD)
+
+    # Where each token of the rows has come to lie.
+    opening_length = sum(map(len, opening))
+    places = places[opening_length : opening_length + lines.size].reshape(lines.shape)
+    action_bytes = ACTION_TOKENS.shape[1]
+    action_ends = jnp.where(example.active, places[:, action_bytes - 1], len(tokens))
+    answer_starts = places[:, action_bytes + state_tokens] + 1
     return Transcript(tokens, action_ends, answer_starts if example.is_trace else answer_starts[-1:])
 
 
 def position_tokens(position: jax.Array, canvas: tuple[int, int], *, may_leave: bool = False) -> jax.Array:
-    """With `may_leave`, there is a byte more, for a cell just off the board: a minus sign, or a further digit."""
+    """Returns the answer that names a cell, padded on the right to the length of the canvas's longest.
 
-    def number(axis: int) -> jax.Array:
-        if not may_leave:
-            return _digits(position[axis], canvas[axis] - 1)
-        sign = jnp.where(position[axis, None] < 0, ord("-"), PAD)
-        return _join(sign, _digits(jnp.abs(position[axis]), canvas[axis]))
-
-    padded = _join(POSITION_PROMPT + "(", number(0), ", ", number(1), ")</POS>")
-    return squeeze(padded, len(position_text((canvas[0] - 1, canvas[1] - 1))) + may_leave, PAD)[0]
+    With `may_leave` there is a byte more, for a cell just off the board: a minus sign, or a further digit.
+    """
+    chex.assert_shape(position, (2,))
+    # The two halves of the text are looked up, in tables that begin at -1.
+    heads = [f"{POSITION_PROMPT}({row}, " for row in range(-1, canvas[0] + 1)]
+    tails = [f"{column})</POS>" for column in range(-1, canvas[1] + 1)]
+    length = len(heads[-2]) + len(tails[-2]) + int(may_leave)
+    head = jnp.asarray(to_tokens(heads, length))[position[0] + 1]
+    tail = jnp.asarray(to_tokens(tails, length))[position[1] + 1]
+    # Rolling the tail brings its padding under the head.
+    return jnp.where(head != PAD, head, jnp.roll(tail, jnp.sum(head != PAD)))
 
 
 def hide_map(characters: jax.Array, size: jax.Array) -> jax.Array:
-    """Leaves what the START block tells: the extent of the board, and the player."""
+    """Hides all but what the START block tells: the extent of the board, and the player."""
     known = (characters == ord("+")) | (characters == ord(PLAYER))
-    return jnp.where(known, characters, jnp.where(drawn_area(size, characters.shape), ord(UNSEEN), SPACE))
+    hidden = jnp.where(drawn_area(size, characters.shape), ord(UNSEEN), SPACE)
+    return jnp.where(known, characters, hidden)
 
 
 def cut_after(tokens: jax.Array, tag: str) -> jax.Array:
@@ -165,7 +189,7 @@ def cut_after(tokens: jax.Array, tag: str) -> jax.Array:
 
 
 def answer_text(tokens: Iterable[int]) -> str:
-    """Decoded tokens up to the first closing tag, each byte as one character."""
+    """Returns decoded tokens as text, up to the first closing tag. Each byte is one character."""
     text = "".join(map(chr, tokens)).split(chr(PAD))[0]
     ends = [text.index(tag) + len(tag) for tag in ("</POS>", "</TXT>") if tag in text]
     return text[: min(ends, default=len(text))]
@@ -192,5 +216,5 @@ def _digits(number: jax.Array, largest: int) -> jax.Array:
 
 
 def digits_of_pairs(pairs_N2: np.ndarray) -> np.ndarray:
-    """How many digits each pair of numbers below 1,000 has in all."""
+    """Returns how many digits each pair of numbers below 1,000 has in all."""
     return np.sum(1 + (pairs_N2 >= 10) + (pairs_N2 >= 100), 1)

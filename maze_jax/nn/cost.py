@@ -8,7 +8,10 @@ from maze_jax.aliases import Tree
 
 
 def product_flops(jaxpr: core.Jaxpr) -> int:
-    """Two for each multiply-add of a matrix product or a convolution. XLA's count takes a scan's body only once."""
+    """Counts two FLOPs for each multiply-add of a matrix product or a convolution.
+
+    XLA's own cost analysis would count the body of a scan only once.
+    """
     total = 0
     for equation in jaxpr.eqns:
         shapes: list[Tree] = [variable.aval for variable in (*equation.invars, *equation.outvars)]
@@ -18,5 +21,6 @@ def product_flops(jaxpr: core.Jaxpr) -> int:
         elif equation.primitive.name == "conv_general_dilated":
             outputs = shapes[1].shape[equation.params["dimension_numbers"].rhs_spec[0]]
             total += 2 * shapes[-1].size * shapes[1].size // outputs
-        total += sum(map(product_flops, core.jaxprs_in_params(equation.params))) * equation.params.get("length", 1)
+        inner = sum(map(product_flops, core.jaxprs_in_params(equation.params)))
+        total += inner * equation.params.get("length", 1)  # Only a scan has a length.
     return total

@@ -1,4 +1,4 @@
-"""The Transformer layers that every world model shares.
+"""The layers that the built-in networks share.
 
 Shapes: Q queries, K keys, H heads, E width of a head, D width. Any leading axes are carried along.
 """
@@ -8,28 +8,90 @@ import math
 from collections.abc import Callable
 from typing import TypeVar
 
+import chex
 import jax
 import jax.numpy as jnp
 from flax import nnx
 
+from maze_jax import platforms
 from maze_jax.aliases import Tree
-from maze_jax.config.world import WorldConfig
 from maze_jax.nn.attention import KVCache, Mask, attend
-from maze_jax.nn.operations import affine, gelu
 from maze_jax.nn.positions import Coordinates, rotate, waves
-from maze_jax.nn.spec import compute_dtype
 
 T = TypeVar("T")
+# A block's cross-attention to one memory: from the block's activations to what they read.
 Read = Callable[[jax.Array], jax.Array]
 
 PAPER_INIT = nnx.initializers.normal(0.02)
+_LARGE_PRODUCT = 128  # Rows, inputs and outputs each.
+
+
+@dataclasses.dataclass(frozen=True)
+class LayerFactory:
+    """Makes layers that have one precision and one style of initialisation.
+
+    Attributes:
+        dtype: the type of matrix products. Parameters are float32.
+        init: the initialiser of kernels.
+        heads, mlp_factor: of each Transformer block.
+        unit_tables: embeddings start at unit scale, and a tied output layer is scaled down to match.
+        mimetic: an attention's keys start as its queries, so that at first similar inputs attend to each other.
+        grid: positions are fixed waves of the line and the column, instead of learned vectors.
+        rotary: self-attention rotates queries and keys by their line and column.
+        column_step: how far apart two columns count, in lines.
+        locality: how strongly a rotary attention favours near places at first.
+        branch_scale: the factor on the initial last matrix of each self-attention and MLP.
+    """
+
+    rngs: nnx.Rngs
+    dtype: jnp.dtype
+    init: nnx.Initializer = PAPER_INIT
+    heads: int = 1
+    mlp_factor: int = 4
+    unit_tables: bool = False
+    mimetic: bool = False
+    grid: bool = False
+    rotary: bool = False
+    column_step: float = 1.0
+    locality: float = 0.0
+    branch_scale: float = 1.0
+
+    def linear(self, inputs: int, outputs: int, init: nnx.Initializer | None = None) -> nnx.Linear:
+        return Linear(inputs, outputs, kernel_init=init or self.init, dtype=self.dtype, rngs=self.rngs)
+
+    def norm(self, width: int) -> nnx.LayerNorm:
+        return nnx.LayerNorm(width, epsilon=1e-5, rngs=self.rngs)
+
+    def embed(self, rows: int, width: int, stddev: float | None = None) -> "Embed":
+        if stddev is None:
+            stddev = 1.0 if self.unit_tables else 0.02
+        embedding = jax.random.normal(self.rngs.params(), (rows, width), jnp.float32) * stddev
+        if self.grid:  # The waves start with their half of the width to themselves.
+            embedding = embedding.at[:, : width // 2].set(0)
+        logit_scale = width**-0.5 if self.unit_tables else 1.0
+        return Embed(embedding, self.dtype, logit_scale)
+
+    def positions(self, length: int, width: int) -> "Positions":
+        embedding = None if self.grid else self.embed(length, width).embedding[...]
+        return Positions(embedding, width, self.column_step)
+
+    def blocks(self, count: int, width: int, **options: Tree) -> nnx.List["Block"]:
+        """Returns `count` Transformer blocks. `options` are the keyword arguments of `Block`."""
+        return nnx.List([Block(self, width, **options) for _ in range(count)])
+
+
+def gate_logits(count: int, opening: float) -> nnx.List[nnx.Param]:
+    """Returns the logits of `count` sigmoid gates, each of which starts at `opening`."""
+    logit = math.log(opening / (1 - opening))
+    return nnx.List([nnx.Param(jnp.float32(logit)) for _ in range(count)])
 
 
 class Dropout:
-    """Dropout that draws a new key at each use. Without a key it does nothing."""
+    """Dropout that draws a new key at each use. Without a key it does nothing, and is false."""
 
     def __init__(self, rate: float = 0.0, key: jax.Array | None = None) -> None:
-        self._rate, self._key = rate, key if rate else None
+        self._rate = rate
+        self._key = key if rate else None
 
     def __bool__(self) -> bool:
         return self._key is not None
@@ -38,10 +100,11 @@ class Dropout:
         if self._key is None:
             return x
         self._key, key = jax.random.split(self._key)
-        return jnp.where(jax.random.bernoulli(key, 1 - self._rate, x.shape), x / (1 - self._rate), 0)
+        keep = jax.random.bernoulli(key, 1 - self._rate, x.shape)
+        return jnp.where(keep, x / (1 - self._rate), 0)
 
     def fork(self) -> Callable[[jax.Array], "Dropout"]:
-        """For use inside a scan or a map: gives an independent Dropout for each index."""
+        """Returns a function from an index to an independent Dropout, for use inside a scan or a map."""
         if self._key is None:
             return lambda index: self
         self._key, key = jax.random.split(self._key)
@@ -51,115 +114,63 @@ class Dropout:
 NO_DROPOUT = Dropout()
 
 
-class _Linear(nnx.Linear):
+class Linear(nnx.Linear):
+    """Flax's linear layer, computed in the way that is fastest on this kind of device."""
+
     def __call__(self, inputs: jax.Array, out_sharding: None = None) -> jax.Array:
-        arrays = inputs, self.kernel[...], self.bias[...]  # type: ignore[index]
-        return affine(*(array.astype(self.dtype) for array in arrays))
-
-
-@dataclasses.dataclass(frozen=True)
-class LayerFactory:
-    """Makes layers with a config's precision and one initialisation.
-
-    Attributes:
-        unit_tables: embeddings start at unit scale, and a tied output layer is scaled down to match.
-        mimetic: an attention's keys start as its queries, so that at first like attends to like.
-        grid, rotary, column_step, locality, branch_scale: as the keys of `config.model`.
-    """
-
-    config: WorldConfig
-    rngs: nnx.Rngs
-    init: nnx.Initializer = PAPER_INIT
-    unit_tables: bool = False
-    mimetic: bool = False
-    grid: bool = False
-    rotary: bool = False
-    column_step: float = 1.0
-    locality: float = 0.0
-    branch_scale: float = 1.0
-
-    @classmethod
-    def for_transformer(cls, config: WorldConfig, rngs: nnx.Rngs) -> "LayerFactory":
-        """With the options that the paper's three models share."""
-        model = config.model
-        return cls(
-            config,
-            rngs,
-            init=PAPER_INIT if model.init == "paper" else nnx.initializers.lecun_normal(),
-            unit_tables=model.init != "paper",
-            mimetic=model.init == "mimetic",
-            grid=model.positions == "grid",
-            rotary=model.rotary,
-            column_step=model.column_step,
-        )
-
-    def for_the_map(self) -> "LayerFactory":
-        """With the initialisation of the blocks that read the map."""
-        model = self.config.model
-        return dataclasses.replace(self, locality=model.locality * self.rotary, branch_scale=model.branch_scale)
-
-    def linear(self, inputs: int, outputs: int, init: nnx.Initializer | None = None) -> nnx.Linear:
-        dtype = compute_dtype(self.config)
-        return _Linear(inputs, outputs, kernel_init=init or self.init, dtype=dtype, rngs=self.rngs)
-
-    def norm(self, width: int) -> nnx.LayerNorm:
-        return nnx.LayerNorm(width, epsilon=1e-5, rngs=self.rngs)
-
-    def embed(self, rows: int, width: int, deviation: float | None = None) -> "Embed":
-        embedding = jax.random.normal(self.rngs.params(), (rows, width), jnp.float32)
-        embedding *= deviation or (1.0 if self.unit_tables else 0.02)
-        if self.grid:  # The waves start with their half of the width to themselves.
-            embedding = embedding.at[:, : width // 2].set(0)
-        return Embed(embedding, compute_dtype(self.config), width**-0.5 if self.unit_tables else 1.0)
-
-    def positions(self, length: int, width: int) -> "Positions":
-        return Positions(None if self.grid else self.embed(length, width).embedding[...], width, self.column_step)
-
-    def gate(self) -> nnx.Param:
-        """The logit of a gate that starts at `gate_init`."""
-        opening = self.config.model.gate_init
-        return nnx.Param(jnp.float32(math.log(opening / (1 - opening))))
+        assert self.bias is not None
+        inputs = inputs.astype(self.dtype)
+        return affine(inputs, self.kernel[...].astype(self.dtype), self.bias[...].astype(self.dtype))
 
 
 class Embed(nnx.Module):
-    """An embedding. Indices of padding may run past its end."""
+    """An embedding table. An index past its end, as padding may have, takes the last row."""
 
     def __init__(self, embedding: jax.Array, dtype: jnp.dtype, logit_scale: float = 1.0) -> None:
         self.embedding = nnx.Param(embedding)
-        self.dtype, self.logit_scale = dtype, logit_scale
+        self.dtype = dtype
+        self.logit_scale = logit_scale
 
     def __call__(self, index: jax.Array) -> jax.Array:
         return jnp.take(self.embedding[...], index, axis=0, mode="clip")
 
     def first(self, rows: int) -> jax.Array:
+        """Returns the first rows of the table."""
         return self.embedding[...][:rows]
 
     def logits(self, x: jax.Array, rows: int) -> jax.Array:
-        """The tied output layer."""
+        """Applies the first rows of the table as a tied output layer."""
         x = (x * self.logit_scale).astype(self.dtype)
         return (x @ self.first(rows).astype(self.dtype).T).astype(jnp.float32)
 
 
 class Positions(nnx.Module):
-    """Where each byte of a text is: a learned vector for its index or, without a table, waves of its coordinates."""
+    """Position embeddings: a learned vector for each index or, without a table, waves of the coordinates."""
 
     def __init__(self, embedding: jax.Array | None, width: int, column_step: float) -> None:
         self.embedding = None if embedding is None else nnx.Param(embedding)
-        self.width, self.column_step = width, column_step
+        self.width = width
+        self.column_step = column_step
 
     def __call__(self, coordinates: Coordinates, index: jax.Array | None = None) -> jax.Array:
-        """Without `index`, the bytes are the first of the text."""
+        """Returns an embedding for each byte. Without `index`, the bytes are the first of the text."""
+        chex.assert_shape(coordinates, (None, 2))
         if self.embedding is None:
             return waves(coordinates, self.width, self.column_step)
-        table = self.embedding[...]
-        return table[: len(coordinates)] if index is None else jnp.take(table, index, axis=0, mode="clip")
+        if index is None:
+            return self.embedding[...][: len(coordinates)]
+        return jnp.take(self.embedding[...], index, axis=0, mode="clip")
 
 
 class Attention(nnx.Module):
+    """Multi-head attention to a source, whose keys and values the caller projects with `keys`."""
+
     def __init__(
         self, factory: LayerFactory, width: int, source_width: int, init: nnx.Initializer | None = None
     ) -> None:
-        self.heads, self.rotary, self.column_step = factory.config.model.heads, factory.rotary, factory.column_step
+        self.heads = factory.heads
+        self.rotary = factory.rotary
+        self.column_step = factory.column_step
         self.query = factory.linear(width, width, init)
         self.key_value = factory.linear(source_width, 2 * width, init)
         self.out = factory.linear(width, width)
@@ -167,38 +178,43 @@ class Attention(nnx.Module):
             self.key_value.kernel[...] = self.key_value.kernel[...].at[:, :width].set(self.query.kernel[...])
 
     def prefer_neighbours(self, locality: float) -> None:
-        """Gives queries and keys one bias. Rotated, it adds `locality * cos(angle)` to a score for each wave."""
+        """Gives queries and keys one bias. Once rotated, it adds `locality * cos(angle)` to a score for each wave."""
+        assert self.query.bias is not None and self.key_value.bias is not None
         width = self.out.in_features
         bias = jnp.full(width, math.sqrt(locality * math.sqrt(width // self.heads) / 2))
-        self.query.bias[...], self.key_value.bias[...] = bias, jnp.pad(bias, (0, width))  # type: ignore[index]
+        self.query.bias[...] = bias
+        self.key_value.bias[...] = jnp.pad(bias, (0, width))
 
-    def keys(self, source_KD: jax.Array, at: Coordinates | None = None) -> KVCache:
+    def keys(self, source_KD: jax.Array, coordinates: Coordinates | None = None) -> KVCache:
+        """Projects a source to its keys and values."""
         keys, values = map(self._split_heads, jnp.split(self.key_value(source_KD), 2, -1))
-        return KVCache(self._placed(keys, at), values)
+        return KVCache(self._rotate(keys, coordinates), values)
 
     def empty_cache(self, *shape: int) -> KVCache:
+        """Returns a cache of zeros. The last number of `shape` is its length."""
         zeros = self._split_heads(jnp.zeros((*shape, self.out.in_features), self.out.dtype))
         return KVCache(zeros, zeros)
 
     def __call__(
-        self, x_QD: jax.Array, source: KVCache, mask_QK: Mask, dropout: Dropout, at: Coordinates | None = None
+        self, x_QD: jax.Array, source: KVCache, mask_QK: Mask, dropout: Dropout, coordinates: Coordinates | None = None
     ) -> jax.Array:
-        queries = self._placed(self._split_heads(self.query(x_QD)), at)
-        mixed = attend(queries * queries.shape[-1] ** -0.5, source, mask_QK, dropout)
-        return self.out(mixed.swapaxes(-2, -3).reshape(x_QD.shape))
+        queries_HQE = self._rotate(self._split_heads(self.query(x_QD)), coordinates)
+        mixed_HQE = attend(queries_HQE * queries_HQE.shape[-1] ** -0.5, source, mask_QK, dropout)
+        return self.out(mixed_HQE.swapaxes(-2, -3).reshape(x_QD.shape))
 
-    def _placed(self, x_HKE: jax.Array, at: Coordinates | None) -> jax.Array:
-        return rotate(x_HKE, at, self.column_step) if self.rotary and at is not None else x_HKE
+    def _rotate(self, x_HKE: jax.Array, coordinates: Coordinates | None) -> jax.Array:
+        if not self.rotary or coordinates is None:
+            return x_HKE
+        return rotate(x_HKE, coordinates, self.column_step)
 
-    def _split_heads(self, x: jax.Array) -> jax.Array:
-        return x.reshape(*x.shape[:-1], self.heads, -1).swapaxes(-2, -3)
+    def _split_heads(self, x_KD: jax.Array) -> jax.Array:
+        return x_KD.reshape(*x_KD.shape[:-1], self.heads, -1).swapaxes(-2, -3)
 
 
 class Block(nnx.Module):
-    """Pre-norm self-attention, then cross-attention if it has a `memory_width`, then an MLP.
+    """A pre-norm Transformer block: self-attention, then cross-attention if it has a `memory_width`, then an MLP.
 
-    The caller projects the keys, so that it can cache them, extend them, or ask for only some outputs. `at` gives
-    the coordinates by which a rotary self-attention turns its keys and queries.
+    The caller projects the keys, so that it can cache them, extend them, or ask for only some of the outputs.
     """
 
     def __init__(
@@ -217,44 +233,14 @@ class Block(nnx.Module):
             self.cross_norm = factory.norm(width)
             self.cross = Attention(factory, width, memory_width)
         self.mlp_norm = factory.norm(width)
-        self.up = factory.linear(width, factory.config.model.mlp_factor * width)
-        self.down = factory.linear(factory.config.model.mlp_factor * width, width)
+        self.up = factory.linear(width, factory.mlp_factor * width)
+        self.down = factory.linear(factory.mlp_factor * width, width)
+
         if factory.locality:
             self.attention.prefer_neighbours(factory.locality)
-        for branch_end in (self.attention.out, self.down) if factory.branch_scale != 1 else ():
-            branch_end.kernel[...] *= factory.branch_scale
-
-    def with_norms_folded(self) -> "Block":
-        """The same function, with two norms' scales and biases moved into the layers after them.
-
-        In a block that is applied many times, their gradients are then summed once, and not at every use.
-        """
-        block = nnx.clone(self)
-        attention = block.attention
-        for norm, layers in (
-            (block.attention_norm, (attention.query, attention.key_value)),
-            (block.mlp_norm, (block.up,)),
-        ):
-            scale, bias = norm.scale[...], norm.bias[...]  # type: ignore[index]
-            for layer in layers:
-                layer.bias[...] += jnp.sum(bias[:, None] * layer.kernel[...], 0)  # type: ignore[index]
-                layer.kernel[...] *= scale[:, None]
-            norm.scale[...], norm.bias[...] = jnp.ones_like(scale), jnp.zeros_like(bias)  # type: ignore[index]
-        return block
-
-    def keys(self, x_KD: jax.Array, at: Coordinates | None = None) -> KVCache:
-        return self.attention.keys(self.attention_norm(x_KD), at)
-
-    def reader(
-        self,
-        memory_KD: jax.Array,
-        dropout: Dropout,
-        mask_QK: Mask = None,
-        gate: jax.Array | float = 1.0,
-    ) -> Read:
-        """Cross-attention to a memory, whose keys are projected once."""
-        keys = self.cross.keys(memory_KD)
-        return lambda x_QD: gate * self.cross(x_QD, keys, mask_QK, dropout)
+        if factory.branch_scale != 1:
+            self.attention.out.kernel[...] *= factory.branch_scale
+            self.down.kernel[...] *= factory.branch_scale
 
     def __call__(
         self,
@@ -263,21 +249,118 @@ class Block(nnx.Module):
         mask_QK: Mask,
         dropout: Dropout,
         read: Read | None = None,
-        at: Coordinates | None = None,
+        coordinates: Coordinates | None = None,
     ) -> jax.Array:
-        drop_output = dropout if self.drops_attention_output else NO_DROPOUT
-        x_QD += drop_output(self.attention(self.attention_norm(x_QD), keys, mask_QK, dropout, at))
+        output_dropout = dropout if self.drops_attention_output else NO_DROPOUT
+        x_QD += output_dropout(self.attention(self.attention_norm(x_QD), keys, mask_QK, dropout, coordinates))
         if read:
-            x_QD += drop_output(read(self.cross_norm(x_QD)))
-        return x_QD + dropout(self.down(gelu(self.up(self.mlp_norm(x_QD)))))
+            x_QD += output_dropout(read(self.cross_norm(x_QD)))
+        hidden = gelu(self.up(self.mlp_norm(x_QD)))
+        return x_QD + dropout(self.down(hidden))
+
+    def keys(self, x_KD: jax.Array, coordinates: Coordinates | None = None) -> KVCache:
+        """Returns the keys and values of the self-attention."""
+        return self.attention.keys(self.attention_norm(x_KD), coordinates)
+
+    def reader(
+        self, memory_KD: jax.Array, dropout: Dropout, mask_QK: Mask = None, gate: jax.Array | float = 1.0
+    ) -> Read:
+        """Returns the cross-attention to a memory, whose keys are projected once."""
+        keys = self.cross.keys(memory_KD)
+        return lambda x_QD: gate * self.cross(x_QD, keys, mask_QK, dropout)
+
+    def with_norms_folded(self) -> "Block":
+        """Returns the same function, with the scales and biases of two norms moved into the layers after them.
+
+        In a block that is applied many times, their gradients are then summed once, and not at every use.
+        """
+        block = nnx.clone(self)
+        _fold_norm(block.attention_norm, block.attention.query, block.attention.key_value)
+        _fold_norm(block.mlp_norm, block.up)
+        return block
 
 
-def blocks(factory: LayerFactory, count: int, width: int, **options: object) -> nnx.List[Block]:
-    return nnx.List([Block(factory, width, **options) for _ in range(count)])  # type: ignore[arg-type]
+def _fold_norm(norm: nnx.LayerNorm, *layers: nnx.Linear) -> None:
+    assert norm.scale is not None and norm.bias is not None
+    scale = norm.scale[...]
+    bias = norm.bias[...]
+    for layer in layers:
+        assert layer.bias is not None
+        layer.bias[...] += jnp.sum(bias[:, None] * layer.kernel[...], 0)
+        layer.kernel[...] *= scale[:, None]
+    norm.scale[...] = jnp.ones_like(scale)
+    norm.bias[...] = jnp.zeros_like(bias)
 
 
 def scan(update: Callable, carry: T, steps: object, *, remat: bool, unroll: int = 1) -> tuple[T, Tree]:
-    """With `remat`, the backward pass computes each step again instead of keeping its activations."""
+    """Calls `jax.lax.scan`. With `remat`, the backward pass computes each step again instead of keeping it."""
     if remat:
         return jax.lax.scan(jax.checkpoint(update, prevent_cse=False), carry, steps)
     return jax.lax.scan(update, carry, steps, unroll=unroll)
+
+
+# The rest of this file is for speed: the gradients that JAX derives for these two operations are slow.
+
+
+def affine(x: jax.Array, kernel: jax.Array, bias: jax.Array) -> jax.Array:
+    """Returns `x @ kernel + bias`."""
+    if platforms.choices().saves_launches:
+        return _affine_in_one_product(x, kernel, bias)
+    # The custom gradient is computed for each example separately, which pays off only in a large product.
+    if min(math.prod(x.shape[:-1]), *kernel.shape) >= _LARGE_PRODUCT:
+        return _affine_for_cpu(x, kernel, bias)
+    return x @ kernel + bias
+
+
+def _affine_in_one_product(x: jax.Array, kernel: jax.Array, bias: jax.Array) -> jax.Array:
+    """Appends the bias to the kernel as a row, so that its gradient needs no sum of its own."""
+    added = 8 - len(kernel) % 8  # Tensor cores take rows in eights.
+    with_ones = jnp.pad(x, [(0, 0)] * (x.ndim - 1) + [(0, added)], constant_values=1)
+    bias_rows = jnp.pad(bias[None], ((0, added - 1), (0, 0)))
+    return with_ones @ jnp.concatenate([kernel, bias_rows])
+
+
+@jax.custom_vjp
+def _affine_for_cpu(x: jax.Array, kernel: jax.Array, bias: jax.Array) -> jax.Array:
+    return x @ kernel + bias
+
+
+def _affine_forward(x: jax.Array, kernel: jax.Array, bias: jax.Array) -> tuple[jax.Array, tuple[jax.Array, jax.Array]]:
+    return x @ kernel + bias, (x, kernel)
+
+
+def _affine_backward(residuals: tuple[jax.Array, jax.Array], grad: jax.Array) -> tuple[jax.Array, ...]:
+    """Shapes: N rows, I inputs, O outputs."""
+    x, kernel = residuals
+    x_NI = x.reshape(-1, x.shape[-1])
+    grad_NO = grad.reshape(-1, grad.shape[-1])
+    # XLA's fast kernel takes no transposed left operand, so the narrower one is transposed beforehand.
+    barrier = jax.lax.optimization_barrier
+    if kernel.shape[0] <= kernel.shape[1]:
+        kernel_grad = barrier(x_NI.T) @ grad_NO
+    else:
+        kernel_grad = barrier(barrier(grad_NO.T) @ x_NI).T
+    # XLA would turn a product with a single row of ones into a slow sum.
+    bias_grad = (jnp.ones((2, len(grad_NO)), grad.dtype) @ grad_NO)[0]
+    return grad @ kernel.T, kernel_grad, bias_grad
+
+
+_affine_for_cpu.defvjp(_affine_forward, _affine_backward)
+
+
+@jax.custom_jvp
+def gelu(x: jax.Array) -> jax.Array:
+    """Returns the exact GELU. `jax.nn.gelu` goes through erfc, which is several times slower on a CPU."""
+    return x * _normal_cdf(x)
+
+
+def _normal_cdf(x: jax.Array) -> jax.Array:
+    return 0.5 * (1 + jax.lax.erf(x * math.sqrt(0.5)))
+
+
+def _gelu_tangent(tangent: jax.Array, output: jax.Array, x: jax.Array) -> jax.Array:
+    """With this rule, the backward pass keeps one array as wide as the MLP, instead of three."""
+    return tangent * (_normal_cdf(x) + x * jnp.exp(-0.5 * x * x) / math.sqrt(2 * math.pi))
+
+
+gelu.defjvps(_gelu_tangent)

@@ -1,4 +1,4 @@
-"""Between an NNX module and a flat dictionary of its arrays, the form that is trained and stored."""
+"""Converts between an NNX module and a flat dictionary of its arrays, which is what a run trains and stores."""
 
 import contextlib
 import functools
@@ -38,21 +38,25 @@ class ModuleSpec(Generic[M]):
             return module
 
         parts: Tree = nnx.split(nnx.eval_shape(without_constants), nnx.RngState, ...)
-        self._graph, self._streams, self._state = parts
+        self._graph, self._rng_state, self._state = parts
         self.shapes: dict[str, jax.ShapeDtypeStruct] = _flatten(self._state)
 
     def init(self, key: jax.Array) -> Parameters:
+        """Returns new random parameters."""
         module = self._build(nnx.Rngs(key))
         _take_constants(module)
         return _flatten(nnx.state(module, nnx.Not(nnx.RngState)))
 
     def bind(self, parameters: Parameters | Shapes, key: jax.Array | None = None) -> M:
-        """`key` seeds any `nnx.Rngs` that the module keeps. Without one, layers such as `nnx.Dropout` do nothing."""
+        """Returns the module with these parameters.
+
+        `key` seeds any `nnx.Rngs` that the module keeps. Without a key, layers such as `nnx.Dropout` do nothing.
+        """
         state = jax.tree.unflatten(jax.tree.structure(self._state), [parameters[name] for name in self.shapes])
-        likes, structure = jax.tree.flatten(self._streams)
-        streams = [_fresh(like, number, key) for number, like in enumerate(likes)]
-        module = nnx.merge(self._graph, jax.tree.unflatten(structure, streams), state)
-        if likes:
+        rng_shapes, rng_structure = jax.tree.flatten(self._rng_state)
+        rng_leaves = [_new_rng_leaf(shape, index, key) for index, shape in enumerate(rng_shapes)]
+        module = nnx.merge(self._graph, jax.tree.unflatten(rng_structure, rng_leaves), state)
+        if rng_leaves:
             module.set_attributes(deterministic=key is None, raise_if_not_found=False)
         if self._constants:
             self._put_constants(module)
@@ -68,7 +72,7 @@ class ModuleSpec(Generic[M]):
 
     @functools.cached_property
     def _compute_constants(self) -> Callable[[], list[jax.Array]]:
-        """The key is fixed, so that a random constant is the same whenever the run is opened."""
+        """Computes the constants. The key is fixed, so that a random one is the same whenever a run is opened."""
 
         def compute() -> list[jax.Array]:
             constants = _take_constants(self._build(nnx.Rngs(0)))
@@ -83,7 +87,8 @@ def _take_constants(module: nnx.Module) -> dict[Attribute, Tree]:
     for path, owner in list(nnx.iter_modules(module)):
         for name, value in sorted(vars(owner).items()):
             leaves = jax.tree.leaves(value, _is_flax_node)
-            if any(isinstance(leaf, jax.Array | np.ndarray) for leaf in leaves) and not any(map(_is_flax_node, leaves)):
+            has_arrays = any(isinstance(leaf, jax.Array | np.ndarray) for leaf in leaves)
+            if has_arrays and not any(map(_is_flax_node, leaves)):
                 constants[path, name] = value
                 setattr(owner, name, nnx.data(None))
     return constants
@@ -94,15 +99,17 @@ def _is_flax_node(value: object) -> bool:
 
 
 def _abstract(leaf: object) -> object:
-    """A traced value must not outlive its trace."""
+    """Replaces a traced value, which must not outlive its trace, with its shape."""
     return jax.ShapeDtypeStruct(leaf.shape, leaf.dtype) if isinstance(leaf, jax.core.Tracer) else leaf
 
 
-def _fresh(like: jax.ShapeDtypeStruct, number: int, key: jax.Array | None) -> jax.Array:
-    """A stream's key, or its count."""
-    if not jax.dtypes.issubdtype(like.dtype, jax.dtypes.prng_key):
-        return jnp.zeros(like.shape, like.dtype)
-    return jax.random.split(jax.random.fold_in(jax.random.key(0) if key is None else key, number), like.shape)
+def _new_rng_leaf(shape: jax.ShapeDtypeStruct, index: int, key: jax.Array | None) -> jax.Array:
+    """Returns one leaf of a random stream's state: a key derived from `key`, or a count of zero."""
+    if not jax.dtypes.issubdtype(shape.dtype, jax.dtypes.prng_key):
+        return jnp.zeros(shape.shape, shape.dtype)
+    if key is None:
+        key = jax.random.key(0)
+    return jax.random.split(jax.random.fold_in(key, index), shape.shape)
 
 
 def _flatten(state: nnx.State) -> dict:
@@ -113,13 +120,13 @@ def _flatten(state: nnx.State) -> dict:
 
 
 def compute_dtype(config: Config) -> jnp.dtype:
-    """Parameters are float32 everywhere; products are bfloat16 on an accelerator."""
+    """Returns the type of matrix products. Parameters are always float32."""
     return jnp.dtype(platforms.choices().precision if config.precision == "auto" else config.precision)
 
 
 @contextlib.contextmanager
 def without_rounding(dtype: jnp.dtype) -> Iterator[None]:
-    """For tracing a model. Left alone, a TPU rounds the factors of a float32 product to bfloat16, and a GPU to TF32."""
+    """Keeps float32 products exact. By default a TPU rounds their factors to bfloat16, and a GPU to TF32."""
     is_rounded = dtype == jnp.float32 and not platforms.choices().repeats_exactly
     with jax.default_matmul_precision("highest") if is_rounded else contextlib.nullcontext():
         yield
@@ -127,6 +134,7 @@ def without_rounding(dtype: jnp.dtype) -> Iterator[None]:
 
 @contextlib.contextmanager
 def in_precision(config: Config) -> Iterator[None]:
+    """Gives a model that is traced within it the precision that the config asks for."""
     with without_rounding(compute_dtype(config)):
         yield
 

@@ -10,13 +10,10 @@ import jax.numpy as jnp
 
 from maze_jax import platforms
 from maze_jax.aliases import Json
-from maze_jax.config.models import OWN_KEYS
 from maze_jax.models.base import Score
-from maze_jax.models.usage import unread_keys
 from maze_jax.nn.cost import product_flops
 from maze_jax.nn.spec import Parameters
 from maze_jax.training.objective import BatchInputs, Loss, Objective, Weights
-from maze_jax.trees import take
 from maze_jax.world.data.buckets import cheap_cover
 from maze_jax.world.data.sources import DatasetSource, StreamSource, WalkBatch
 from maze_jax.world.data.walks import Shape, Walk, blank_walks, crop
@@ -41,14 +38,7 @@ class WorldObjective(Objective[WalkBatch]):
         return self.origin
 
     def unused_keys(self) -> dict[str, str]:
-        config, shape = self.predictor.config, self.source.shapes[0]
-        if config.model.name in OWN_KEYS:
-            return config.unused_keys(self.from_files)
-        example = jax.eval_shape(
-            lambda walk: self.predictor.encode(walk, shape.answer_budget), take(blank_walks(shape, 1), 0)
-        )
-        unread = dict.fromkeys(unread_keys(config, example), f"{config.model.name} never reads it")
-        return unread | config.unused_keys(self.from_files)
+        return self.predictor.config.unused_keys(self.from_files)
 
     def constants(self) -> object:
         return self.source.constants()

@@ -12,15 +12,13 @@ from absl import logging
 from maze_jax import platforms
 from maze_jax.aliases import Tree
 from maze_jax.config.families import Family
-from maze_jax.config.models import OWN_KEYS
 from maze_jax.config.world import WorldConfig
 from maze_jax.devices.batching import Group, map_batches
 from maze_jax.devices.parallel import RowMap
 from maze_jax.errors import InputError
 from maze_jax.io.reader import Objects
-from maze_jax.models import PointerModel, WorldModel, model_class
-from maze_jax.models.loading import model_spec
-from maze_jax.models.sentence import SentenceModel
+from maze_jax.models import PointerModel, SentenceModel, WorldModel, model_class
+from maze_jax.models.loading import model_spec, resolve_model
 from maze_jax.models.tokens import PAD
 from maze_jax.nn.spec import Parameters, compute_dtype, count_values, in_precision
 from maze_jax.text.sentences import ABSENT
@@ -44,6 +42,7 @@ _NEAR_TIES = 2  # Of those, in bfloat16, where two programs may round a close ch
 
 class Predictor:
     def __init__(self, config: WorldConfig, context: str | None = None) -> None:
+        config = resolve_model(config)
         self.config = config
         self.context = context or config.data.context
         self.answers = format_for(config.task)
@@ -127,7 +126,7 @@ class Predictor:
         """Scores every answer in one pass, given the true earlier answers."""
         marks = ExampleMetrics(*self.apply(self._score_walk, parameters, dataset.walks))
         is_plain_pointer = (self._kind.score, self._kind.decode) == (PointerModel.score, PointerModel.decode)
-        if self.config.model.name not in OWN_KEYS and not is_plain_pointer:
+        if self.config.has_own_model and not is_plain_pointer:
             self._check_verdicts(parameters, dataset, marks.correct)
         return marks
 
@@ -223,5 +222,5 @@ class Predictor:
             return row, None
         return (
             row,
-            f"its text may take {needed[row]} bytes, too long for config.model.context_length ({limit})",
+            f"its text may take {needed[row]} bytes, too long for {self.config.model_key('context_length')} ({limit})",
         )

@@ -25,8 +25,7 @@ from maze_jax.devices.memory import check_batch_fits, check_weights_fit
 from maze_jax.errors import InputError
 from maze_jax.io.reader import Objects, Source, objects
 from maze_jax.models.base import WorldModel
-from maze_jax.models.loading import default_options, typed_options
-from maze_jax.models.sizing import match_parameters
+from maze_jax.models.loading import match_parameters, resolve_model
 from maze_jax.nn.spec import Shapes
 from maze_jax.reporting.reports import Prediction
 from maze_jax.reporting.scene import Mistake
@@ -199,9 +198,7 @@ class WorldTask(Task[WorldOptions]):
     # What a run stores, and how it is read back
 
     def resolved_config(self) -> WorldConfig:
-        options = default_options(self.config) | typed_options(self.config)
-        model = dataclasses.replace(self.config.model, options=options)
-        return match_parameters(dataclasses.replace(self.config, model=model))
+        return match_parameters(resolve_model(self.config))
 
     def assets(self) -> Mapping[str, bytes]:
         return self.trained_layouts.as_asset() if self.trained_layouts else {}

@@ -10,7 +10,7 @@ from maze_jax.commands.parser import parse
 from maze_jax.config.loading import load_config
 from maze_jax.errors import InputError
 from maze_jax.experiments.plan import plan_sweep
-from maze_jax.models.sizing import count_parameters
+from maze_jax.models.loading import count_parameters
 from tests.support import ROOT, position_record, write_lines
 
 EXPERIMENT = """

@@ -9,7 +9,7 @@ import pytest
 
 from maze_jax.config.alphamaze import GrpoConfig
 from maze_jax.config.fields import flatten
-from maze_jax.config.models import ModelConfig
+from maze_jax.config.models import built_in_keys
 from maze_jax.config.world import WorldConfig
 from maze_jax.errors import InputError
 from maze_jax.trees import take
@@ -67,7 +67,7 @@ def program_of(predictor):
 
 
 def test_no_key_of_the_models_is_forgotten():
-    assert {field.name for field in dataclasses.fields(ModelConfig)} == OTHER.keys() | CHOOSE_THE_MODEL
+    assert built_in_keys() == OTHER.keys() | CHOOSE_THE_MODEL
 
 
 @pytest.mark.slow

@@ -1,4 +1,3 @@
-import dataclasses
 import json
 import shutil
 
@@ -10,7 +9,8 @@ import safetensors.numpy
 import maze_jax
 from benchmarks.compile_check.check import lower_for_tpu
 from maze_jax.config.loading import load_config
-from maze_jax.config.models import GATED_MEMORY
+from maze_jax.config.models import built_in_keys
+from maze_jax.config.registry import GATED_MEMORY
 from maze_jax.config.resuming import defining_keys
 from maze_jax.env.maze import cell_grid
 from maze_jax.errors import InputError
@@ -278,7 +278,7 @@ def test_keys_without_effect_are_named(settings):
         return task_of(settings, **changes).config.unused_keys()
 
     bridge = {f"model.{name}" for name in ("from_run", "tune", "width", "heads", "reads_question", "probe_weight")}
-    memory = {f"memory.{field.name}" for field in dataclasses.fields(task_of(settings).config.memory)}
+    memory = {f"memory.{name}" for name in built_in_keys()}
     assert {key for key in unused() if not key.startswith("data.")} == memory
     assert unused(model__control="constant").keys() - unused().keys() == bridge
     new = unused(model__from_run="")

@@ -6,7 +6,8 @@ import chex
 import jax
 import pytest
 
-from maze_jax.nn.operations import affine, attention_for_cpu, gelu
+from maze_jax.nn.attention import attention_for_cpu
+from maze_jax.nn.layers import affine, gelu
 
 
 def outputs_and_gradients(function, *arguments):

@@ -5,7 +5,7 @@ import pytest
 from flax import nnx
 
 from maze_jax.models.tokens import Transcript, to_tokens
-from maze_jax.nn.layers import Block, LayerFactory
+from maze_jax.nn.layers import Block
 from maze_jax.nn.positions import rotate, waves
 from tests.support import config_for
 
@@ -40,7 +40,7 @@ def test_a_column_step_of_a_half_makes_two_columns_one_line():
 
 def test_locality_starts_as_a_bias_towards_neighbours_and_masks_nothing():
     changes = {"model.name": "byte", "model.heads": 1, "model.rotary": True, "model.locality": 1.5}
-    factory = LayerFactory.for_transformer(config_for("seq", changes), nnx.Rngs(0)).for_the_map()
+    factory = config_for("seq", changes).model.layer_factory(nnx.Rngs(0), np.float32)
     attention, at = Block(factory, 16).attention, np.array([(0, 0), (1, 0), (5, 0)])
     keys = attention.keys(np.zeros((3, 16), np.float32), at).keys[0]
     expected = [1.5 * (4 + np.cos(2 * np.pi * line / np.array([4, 8, 16, 32])).sum()) for line in (0, 1, 5)]

@@ -3,9 +3,9 @@
 import jax
 import jax.numpy as jnp
 from flax import nnx
+from maze_jax.models.sentence import SentenceModel
 
 from maze_jax.models import PointerModel
-from maze_jax.models.sentence import SentenceModel
 
 
 class Small(PointerModel):

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 from maze_jax.models.tokens import PAD
-from maze_jax.nn import attention, operations
-from maze_jax.nn.layers import NO_DROPOUT
+from maze_jax.nn import attention
+from maze_jax.nn.layers import NO_DROPOUT, gelu
 from maze_jax.text.map_text import align
 from maze_jax.trees import take
 from maze_jax.world.data.records import Record
@@ -191,7 +191,7 @@ def test_attention_by_stairs_and_the_gelu_s_own_slope_give_the_plain_gradient():
     arrays, mask = random.normal(size=(3, 2, 200, 4)).astype(np.float32), attention.causal(200)
 
     def ours(queries, keys, values):
-        return operations.gelu(attention.attend(queries, attention.KVCache(keys, values), mask, NO_DROPOUT))
+        return gelu(attention.attend(queries, attention.KVCache(keys, values), mask, NO_DROPOUT))
 
     def plain(queries, keys, values):
         weights = jax.nn.softmax(queries @ keys.swapaxes(1, 2), where=np.tri(200, dtype=bool))

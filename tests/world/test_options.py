@@ -10,7 +10,7 @@ from maze_jax.api.training import config_to_train
 from maze_jax.config.loading import load_config
 from maze_jax.errors import InputError
 from maze_jax.experiments.report import choose
-from maze_jax.models.loading import model_spec, typed_options
+from maze_jax.models.loading import model_spec, resolve_model
 from maze_jax.runs.folder import RunFolder
 from maze_jax.training.task import make_task
 from tests.support import RIVER_MAP, as_flags, config_for, position_record, untrained_run, write_lines
@@ -129,9 +129,13 @@ def test_a_model_for_traces_learns_and_decodes_what_it_scores(tmp_path):
 @pytest.mark.slow
 def test_a_subclass_has_the_options_that_it_passes_on_and_an_older_run_needs_none(tmp_path):
     settings = {"model.name": "tests.world.own_models:Forwarding", "model.options.rate": 0, "model.options.gaps": "3"}
-    assert typed_options(load_config("configs/seq.py", settings)) == {"rate": 0.0, "gaps": (3,)}
+    defaults = {"sizes": (4,), "label": "", "norm": False, "more": None}
+    assert resolve_model(load_config("configs/seq.py", settings)).model.options == defaults | {
+        "rate": 0.0,
+        "gaps": (3,),
+    }
     with pytest.raises(InputError, match="its options are rate, sizes, label, norm, more, gaps"):
-        typed_options(load_config("configs/seq.py", settings | {"model.options.gap": 1}))
+        resolve_model(load_config("configs/seq.py", settings | {"model.options.gap": 1}))
     older = load_config("configs/seq.py", own := {"model.name": "examples.conv_gru:ConvGru"})
     assert config_to_train("configs/seq.py", own, RunFolder(untrained_run(tmp_path, older)).read()) == older
 

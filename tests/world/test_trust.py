@@ -63,8 +63,8 @@ def test_a_holdout_shares_no_layout_with_what_is_left(cli):
 @pytest.mark.slow
 def test_flax_s_dropout_draws_anew_at_each_step_and_is_off_in_scoring(cli):
     shutil.copy("set.jsonl", "test.jsonl")
-    still = {"optimizer.learning_rate": 0, "model.dropout": 0.5, "model.layers": 3, "model.width": 25}
-    assert train(cli, "run", "Dropping", **still).json["ignored"] == ["model.layers"]
+    still = {"optimizer.learning_rate": 0, "model.dropout": 0.5, "model.reach": 2, "model.width": 25}
+    assert train(cli, "run", "Dropping", **still).json["ignored"] == ["model.reach"]
     assert len({row["loss"] for row in logged("run")}) == 3
     run = open_run("run")
     example = run.task.predictor.encode(jax.tree.map(lambda x: x[0], run.task.splits.held_out("test").walks))

@@ -7,7 +7,6 @@ from maze_jax.env.cells import ACTION_WORDS
 from maze_jax.env.paths import reachable, transitions
 from maze_jax.errors import InputError
 from maze_jax.models.base import WorldModel
-from maze_jax.models.cellular.model import Cellular
 from maze_jax.nn.spec import Parameters
 from maze_jax.scoring.intervals import mean_interval
 from maze_jax.world.answers import POSITION
@@ -55,9 +54,10 @@ def certify(predictor: Predictor, parameters: Parameters, dataset: WalkDataset) 
 
 
 def _compare(model: WorldModel, walk: Walk, answer_budget: int) -> tuple[jax.Array, ...]:
-    assert isinstance(model, Cellular)
     maze, (rows, columns) = walk.maze, walk.maze.canvas
-    first, ours = model.automaton(model.reader(POSITION.encode(walk)))
+    moves = model.move_table(POSITION.encode(walk))
+    assert moves is not None
+    first, ours = moves
     true = transitions(maze)
 
     def as_cells(table: jax.Array) -> jax.Array:

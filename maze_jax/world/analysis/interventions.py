@@ -101,7 +101,7 @@ def intervene(
     width, horizon = frame_shape(task.predictor, walks)[-1], walks.actions.shape[1]
     if (at := at or -(-horizon // 2)) > horizon:
         raise InputError(f"--at is {at}, but the walks have {horizon} actions")
-    has_cells = task.config.model.memory != "slots"
+    has_cells = getattr(task.config.model, "memory", None) != "slots"
     if not has_cells and cells not in (None, "all"):
         raise InputError("--cells: this memory has slots, which lie on no cell")
     chosen = [_cells(cells, walks.maze.canvas)] if cells else NAMED_CELLS[: 3 if has_cells else 1]

@@ -15,14 +15,13 @@ from absl import logging
 from maze_jax.aliases import Tree
 from maze_jax.env.maze import Maze
 from maze_jax.errors import InputError
-from maze_jax.models.base import WorldModel
-from maze_jax.models.cellular.model import Cellular
+from maze_jax.models.base import MoveTable, WorldModel
 from maze_jax.nn.spec import Parameters
 from maze_jax.trees import take
 from maze_jax.world.answers import POSITION
 from maze_jax.world.data import lengths
 from maze_jax.world.data.walks import Shape, Walk, blank_walks
-from maze_jax.world.predictor import Predictor
+from maze_jax.world.predictor import PerWalk, Predictor
 
 NO_ANSWER = -1  # The model names no cell of the board, or was never asked.
 _CELL = re.compile(r"<POS>\(([0-9]+), ([0-9]+)\)</POS>")
@@ -37,11 +36,10 @@ def check_can_plan(predictor: Predictor) -> None:
 
 def imagine(predictor: Predictor, parameters: Parameters, mazes: Maze) -> np.ndarray:
     """A table for each maze: [N, C, 4]."""
-    config = predictor.config
-    # Trained on single steps, `cellular` knows only the moves from the cell that shows the player.
-    if (config.model.name, config.readout, config.task) != ("cellular", "pointer", "seq"):
+    # Trained on single steps, a model knows only the moves from the cell that shows the player.
+    if predictor.config.task == "per_step" or not _has_move_table(predictor):
         return _explore(predictor, parameters, mazes)
-    ends_NHW42 = predictor.apply(_automaton, parameters, as_walks(mazes, [[0]] * len(mazes.start)))
+    ends_NHW42 = predictor.apply(_move_table(predictor), parameters, as_walks(mazes, [[0]] * len(mazes.start)))
     padding = np.subtract(mazes.canvas, ends_NHW42.shape[1:3])
     ends_NHW42 = np.pad(ends_NHW42, [(0, 0), (0, padding[0]), (0, padding[1]), (0, 0), (0, 0)])
     return (ends_NHW42 @ np.array([mazes.canvas[1], 1], np.int32)).reshape(len(ends_NHW42), -1, 4)
@@ -56,11 +54,26 @@ def as_walks(mazes: Maze, actions: Sequence[Sequence[int]], padding: int = 1) ->
     return walks
 
 
-def _automaton(model: WorldModel, walk: Walk, answer_budget: int) -> jax.Array:
-    """`cellular` gives its whole table in one pass. These are the steps that its answers are made of."""
-    assert isinstance(model, Cellular)
-    (rows, columns), table_C4 = walk.maze.canvas, model.automaton(model.reader(POSITION.encode(walk)))[1]
-    return jax.numpy.stack(divmod(table_C4, columns), -1).reshape(rows, columns, 4, 2)
+def _has_move_table(predictor: Predictor) -> bool:
+    def table(parameters: Parameters, walks: Walk) -> MoveTable | None:
+        return predictor.spec.bind(parameters).move_table(predictor.encode(take(walks, 0)))
+
+    return jax.eval_shape(table, predictor.spec.shapes, blank_walks(Shape(2, 3, 1), 1)) is not None
+
+
+@functools.lru_cache(maxsize=8)  # The same function finds its compiled program again.
+def _move_table(predictor: Predictor) -> PerWalk:
+    def next_cells(model: WorldModel, walk: Walk, answer_budget: int) -> jax.Array:
+        """Returns the row and the column that each action leads to from each cell: [H, W, 4, 2]."""
+        table = model.move_table(predictor.encode(walk).without_answers())
+        assert table is not None
+        rows, columns = walk.maze.canvas
+        if table.next_cell.shape != (rows * columns, 4):
+            name = predictor.config.model.name
+            raise InputError(f"{name}: move_table gave shape {table.next_cell.shape}, not {(rows * columns, 4)}")
+        return jax.numpy.stack(divmod(table.next_cell, columns), -1).reshape(rows, columns, 4, 2)
+
+    return next_cells
 
 
 def _explore(predictor: Predictor, parameters: Parameters, mazes: Maze) -> np.ndarray:
