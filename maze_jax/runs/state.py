@@ -10,6 +10,7 @@ from etils import epath
 
 from maze_jax.aliases import Json
 from maze_jax.config.loading import freeze
+from maze_jax.config.models import upgrade_model_keys
 from maze_jax.config.resuming import differences
 from maze_jax.config.schema import Config
 from maze_jax.devices import cluster
@@ -134,7 +135,10 @@ class RunState:
 def upgrade(description: Json) -> Json:
     """Returns the contents of a `run.json` of any release as today's code reads them. Every migration is here."""
     # `assets` is written last, so a run that was killed as it began lacks the key.
-    return {"config": {}, "facts": {}, "assets": []} | description
+    description = {"config": {}, "facts": {}, "assets": []} | description
+    if isinstance(description["config"], dict):  # If not, the caller reports the damage.
+        description["config"] = upgrade_model_keys(description["config"])
+    return description
 
 
 def digest_of_tests(provenance: Json) -> str | None:

@@ -3,9 +3,8 @@
 import jax
 import jax.numpy as jnp
 from flax import nnx
-from maze_jax.models.sentence import SentenceModel
 
-from maze_jax.models import PointerModel
+from maze_jax.models import PointerModel, SentenceModel
 
 
 class Small(PointerModel):
