@@ -40,8 +40,11 @@ PRESETS: dict[str, dict[str, Any]] = {
         "checkpoint_every": 1000,
         "select": "last",
         "model.jump_width": 16,
-        "data.families": ("6x5-varied", "6x5-crowded"),
-        "data.horizons": (2, 6, 12),
+        "model.given_start": True,
+        "optimizer.learning_rate": 8e-3,
+        "optimizer.schedule": "linear",
+        "data.families": ("6x5-crowded", "6x5-crowded", "6x5-crowded", "6x5-varied"),
+        "data.horizons": (2, 4, 10),
         "data.eval_size": 1200,
     },
 } | {name: model | _SMALL_BOARDS | {"steps": 100_000} for name, model in PAPER_MODELS.items()}

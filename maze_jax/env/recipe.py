@@ -111,8 +111,7 @@ def _settings(family: Family) -> dict[str, np.ndarray]:
         settings |= {"walls": range(walls_of_a_tree + 1), "rivers": (0, cells // 5), "arrows": (1, 5)}
         settings |= {"apart": (1, 1, 0), "spread": (0.0, 0.0, 0.0)}
     elif family.mechanics == "crowded":
-        # Rivers take at most half of the cells and pits a quarter, which leaves room for the start and the objects.
-        settings |= {"walls": range(walls_of_a_tree + 1), "rivers": (1, cells // 12), "arrows": (1, 5)}
+        settings |= {"walls": range(walls_of_a_tree + 1), "rivers": (2, cells // 8), "arrows": (2, 8)}
         settings |= {"pits": (2, min(cells // 4, MAX_PITS)), "exit_key": True}
         settings |= {"apart": (1, 1, 0), "spread": (0.0, 0.0, 0.0)}
     settings |= _RELEASED.get(dataclasses.replace(family, winnable=False).name, {})

@@ -22,10 +22,12 @@ def lay_rivers(key: jax.Array, recipe: Recipe) -> jax.Array:
     lengths = _between(length_key, recipe.arrows, (recipe.max_rivers,))
     lengths *= jnp.arange(recipe.max_rivers) < _between(count_key, recipe.rivers)
 
+    reserved = _DRY_CELLS + recipe.exit_key + recipe.pits[1]
+
     def lay_one(tiles: jax.Array, river: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, None]:
         length, turns = river
         dry = board & (tiles == Tile.EMPTY)
-        length = jnp.minimum(length, dry.sum() - _DRY_CELLS - 1)
+        length = jnp.minimum(length, dry.sum() - reserved - 1)
         cell = best_cell(appeal * dry)
         laid = tiles
         arrows = jnp.int32(0)
