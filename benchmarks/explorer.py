@@ -11,7 +11,6 @@ from maze_jax.agents.explorer.picture import believed_map
 from maze_jax.agents.explorer.player import Explorer
 from maze_jax.aliases import Json, Tree
 from maze_jax.api.playing import choose_mazes
-from maze_jax.api.run_players import BUILTIN_PREFIX, open_builtin
 from maze_jax.env.cells import Side
 from maze_jax.game.evaluation import play_games
 from maze_jax.game.mazes import ChosenMaze
@@ -57,7 +56,7 @@ class Watched:
 
 
 def _play(name: str, variant: str, mazes: list[ChosenMaze], rules: str) -> list[PlayedGame]:
-    run = open_builtin(name) if name.startswith(BUILTIN_PREFIX) else open_run(name)
+    run = open_run(name)
     task: Tree = run.task
     if variant == "one_hypothesis":
         search = dataclasses.replace(task.config.search, beam=1, widenings=0)

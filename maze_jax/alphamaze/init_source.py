@@ -22,7 +22,7 @@ from maze_jax.lm.decoder import Options
 from maze_jax.lm.hub import Files, architecture_in
 from maze_jax.lm.tokenizer import add_tokens, check_vocabulary
 from maze_jax.nn.spec import Parameters
-from maze_jax.runs.folder import RunFolder
+from maze_jax.runs.model_file import find_run
 from maze_jax.training.stored import open_run
 
 
@@ -86,7 +86,7 @@ def _pretrained(config: AlphaMazeConfig) -> InitSource:
 
 
 def _from_run(config: AlphaMazeConfig) -> InitSource:
-    folder = RunFolder(config.model.from_run)
+    folder = find_run(config.model.from_run)
     with about("config.model.from_run"):
         if not folder.exists():
             raise InputError(f"{folder.path} holds no run; train one with configs/alphamaze_sft.py first")

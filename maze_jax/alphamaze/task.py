@@ -63,6 +63,7 @@ class PuzzleSplits(Splits[PuzzleFiles]):
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class AlphaMazeTask(Task[AlphaMazeOptions]):
+    EXPORTS_ONE_FILE: ClassVar[bool] = False
     LEARNS_REPLIES: ClassVar[bool] = False  # Those of `data.train_files`.
 
     config: AlphaMazeConfig

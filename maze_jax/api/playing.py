@@ -12,7 +12,7 @@ import numpy as np
 from maze_jax.agents.explorer.picture import explorer_scene
 from maze_jax.agents.explorer.player import Explorer
 from maze_jax.api.outputs import output_path
-from maze_jax.api.run_players import BUILTIN_PREFIX, player_of_run
+from maze_jax.api.run_players import player_of
 from maze_jax.config.fields import convert
 from maze_jax.env.arguments import in_32_bits
 from maze_jax.env.maze import Maze
@@ -29,6 +29,8 @@ from maze_jax.io.guard import outputs_guarded
 from maze_jax.io.locks import exclusive_file
 from maze_jax.io.storage import as_path, is_remote
 from maze_jax.reporting.reports import GIVEN
+from maze_jax.runs.builtin import is_builtin, is_model_file
+from maze_jax.training.stored import open_run
 
 MAX_GAMES = 100_000
 _PLAYERS = {
@@ -43,21 +45,20 @@ def load_player(name: str | os.PathLike[str], *, trust_code: bool = False) -> Pl
     """Returns a player of the hidden game: an object whose `begin(start)` and `act(reply)` each return an action.
 
     Args:
-        name: `random`, `human`, `filter`, `builtin:explorer`, a run's folder, or `module:Class`.
+        name: `random`, `human`, `filter`, `builtin:explorer`, a run's folder or exported file, or `module:Class`.
         trust_code: whether a run that you did not train may import its own code.
     """
     folder = as_path("the player", name)
     if isinstance(name, str) and name in _PLAYERS:
         return _construct(_PLAYERS[name])
-    is_builtin = isinstance(name, str) and name.startswith(BUILTIN_PREFIX)
-    if not is_builtin and isinstance(name, str) and _CLASS_NAME.fullmatch(name):
+    if isinstance(name, str) and not is_builtin(name) and _CLASS_NAME.fullmatch(name):
         return _construct(name)
-    if not is_builtin and not (name and folder.is_dir()):
+    if not is_model_file(folder) and not (name and folder.is_dir()):
         raise InputError(
             f"{os.fspath(name)!r} is not a player: name {', '.join(_PLAYERS)}, builtin:explorer or a run's folder; "
             "or your own class as module:Class, such as my_player:Player for my_player.py"
         )
-    return player_of_run(os.fspath(name), trust_code=trust_code)
+    return player_of(open_run(os.fspath(name), trust_code=trust_code))
 
 
 @in_32_bits

@@ -7,10 +7,12 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
+import msgspec
 import numpy as np
 from flax import nnx
 
 from maze_jax.aliases import Json
+from maze_jax.api.exporting import export_file
 from maze_jax.api.outputs import output_folder
 from maze_jax.api.products import alphamaze_task, final_map_task, world_model, world_task
 from maze_jax.config.alphamaze import AlphaMazeOptions
@@ -23,10 +25,11 @@ from maze_jax.env.maze import Maze
 from maze_jax.errors import InputError
 from maze_jax.io.guard import outputs_guarded
 from maze_jax.io.reader import Fields, Source, as_sources, read_one
-from maze_jax.io.storage import as_path, is_remote
+from maze_jax.io.storage import is_remote
 from maze_jax.nn.spec import Parameters
 from maze_jax.reporting.reports import Predictions, Scores, Written
-from maze_jax.runs.folder import RunFolder
+from maze_jax.runs.builtin import is_builtin
+from maze_jax.runs.model_file import ExportedState, find_run
 from maze_jax.runs.state import RunState
 from maze_jax.scoring.suite import SuiteReport
 from maze_jax.training.result import Result
@@ -51,28 +54,25 @@ class Run:
 
     def __init__(self, state: RunState, stored: StoredRun, result: Result | None = None) -> None:
         # The path is made absolute, so that the run is still found after the program changes its directory.
-        self._folder = RunFolder(state.path if is_remote(state.path) else Path(state.path).absolute())
+        is_local = not (is_remote(state.path) or is_builtin(state.path))
+        store = find_run(Path(state.path).absolute() if is_local else state.path)
+        self._state = dataclasses.replace(state, path=store.path)
         self._stored = stored
         self._config = stored.task.config
-        self._inputs = state.inputs
-        self._history = _read_now(self._folder.metrics)
-        self._samples = _read_now(self._folder.samples)
-        self._result = _read_now(lambda: result or self._result_in(state))
+        self._history = _read_now(store.metrics)
+        self._samples = _read_now(store.samples)
+        self._result = _read_now(lambda: result or Result.read(self._state, stored.task))
 
     def _load(self) -> StoredRun:
         return self._stored
-
-    def _result_in(self, state: RunState) -> Result | None:
-        result = Result.read(state, self._stored.task)
-        return result.replace(workdir=self.workdir) if result else None
 
     def __repr__(self) -> str:
         return f"<Run {self.workdir!r}: {self._config.model_name} on {self._config.task}>"
 
     @property
     def workdir(self) -> str:
-        """The run's folder."""
-        return str(self._folder.path)
+        """The run's folder or file, or its name if it is built in."""
+        return str(self._state.path)
 
     @property
     def config(self) -> Json:
@@ -98,6 +98,13 @@ class Run:
     def result(self) -> Result | None:
         """The scores and the cost of training, once it has finished."""
         return self._result()
+
+    @property
+    def card(self) -> Json | None:
+        """For a built-in model: the `command` that trained it, and its `scores`, each with a command of its own."""
+        if not isinstance(self._state, ExportedState):
+            return None
+        return msgspec.to_builtins(self._state.contents.description.card)
 
     @property
     def weights(self) -> Parameters:
@@ -314,17 +321,20 @@ class Run:
         given = None if maze is None else read_one(maze, parse_puzzle_record, parse_bare_puzzle).puzzle
         return task.solve(self._load().weights, given, AlphaMazeOptions.of(seed=seed, temperature=temperature))
 
+    @in_32_bits
     @outputs_guarded()
     def export(self, out: str | os.PathLike[str], *, overwrite: bool = False) -> Written:
-        """Writes an AlphaMaze model as a folder that `transformers` loads.
+        """Writes a world model or a player as one file that `load_run` opens, or AlphaMaze's for `transformers`.
 
         Args:
-            out: the folder.
+            out: a `.safetensors` file or, for AlphaMaze, a folder.
             overwrite: replace a model that is there.
         """
+        if self._load().task.EXPORTS_ONE_FILE:
+            return export_file(self._load(), self._state, self.history, out, overwrite=overwrite)
         task = alphamaze_task(self._load().task, "export")
         path = output_folder(out, "*.safetensors*", "config.json", "generation_config.json", "tokenizer*", "chat_*")
-        self._inputs.check()
+        self._state.inputs.check()
         count = task.export(self._load().weights, path, overwrite=overwrite)
         message = f"Exported {count:,} parameters, from step {self.step:,}, to {path}"
         return Written(message=message, out=str(path), parameters=count, step=self.step)
@@ -335,12 +345,12 @@ def load_run(workdir: str | os.PathLike[str], checkpoint: str | None = None, *, 
     """Opens a stored run.
 
     Args:
-        workdir: the run's folder.
+        workdir: the run's folder, a file from `Run.export`, or `builtin:NAME`.
         checkpoint: which weights to load: `best`, `last`, or `first` for those before training. The default is
             `config.select`.
         trust_code: whether to import the code that the run names, even if you did not train it.
     """
-    state = RunFolder(as_path("the run's folder", workdir)).read()
+    state = find_run(workdir).read()
     return Run(state, open_state(state, checkpoint, trust_code=trust_code))
 
 

@@ -92,7 +92,7 @@ def _make_parser() -> _Parser:
         flag("--overwrite", action="store_true", help="replace an existing picture or page")
 
     def run_flags(flag: Callable[..., argparse.Action], *, required: bool = True) -> None:
-        flag("--workdir", required=required, metavar="DIR", help="the run's folder")
+        flag("--workdir", required=required, metavar="DIR", help="the run's folder, an exported file or builtin:NAME")
         flag("--checkpoint", choices=["best", "last", "first"], help="default: config.select; first is before training")
         trust_flag(flag)
 
@@ -218,9 +218,9 @@ def _make_parser() -> _Parser:
     flag("--animate", metavar="FILE.gif", help="draw the walk, move by move")
     flag("--overwrite", action="store_true", help="replace an existing animation")
 
-    flag = verb("export", "Write an AlphaMaze run's model as a folder that `transformers` loads.")
+    flag = verb("export", "Write a run's model as one file to share or, for AlphaMaze, as a `transformers` folder.")
     run_flags(flag)
-    flag("--out", required=True, metavar="DIR")
+    flag("--out", required=True, metavar="PATH", help="a .safetensors file or, for AlphaMaze, a folder")
     flag("--overwrite", action="store_true", help="replace a model that is there")
 
     flag = verb("report", "Compare runs over seeds and with the paper, as tables, a plot or a page.")

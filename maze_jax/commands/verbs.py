@@ -158,7 +158,7 @@ def export(flags: Namespace) -> None:
 
 
 def report(flags: Namespace) -> None:
-    from maze_jax.runs.folder import RunFolder
+    from maze_jax.runs.model_file import find_run
 
     plot = picture_file(flags, "plot")
     page = output_file(flags, "html")
@@ -169,7 +169,7 @@ def report(flags: Namespace) -> None:
         flags.folders, extrapolate=mechanics, **given_options(flags, "against split count trust_code")
     )
     for run in compared.runs:
-        RunFolder(run.workdir).read().inputs.check()
+        find_run(run.workdir).read().inputs.check()
     text = {"csv": compared.csv, "latex": compared.latex}.get(flags.format, lambda: None)()
     write(plot, lambda: compared.plot)
     write(page, lambda: compared.page(trust_code=flags.trust_code).encode())
@@ -178,9 +178,9 @@ def report(flags: Namespace) -> None:
 
 def open_run(flags: Namespace) -> "maze_jax.Run":
     """Starts JAX to suit the run that the flags name, and loads it."""
-    from maze_jax.runs.folder import RunFolder
+    from maze_jax.runs.model_file import find_run
 
-    start_jax(flags, RunFolder(flags.workdir).config())
+    start_jax(flags, find_run(flags.workdir).config())
     return maze_jax.load_run(flags.workdir, flags.checkpoint, trust_code=flags.trust_code)
 
 

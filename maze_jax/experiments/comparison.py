@@ -1,6 +1,7 @@
 """Finished runs compared over seeds. An arm is the runs that differ in nothing but the seed."""
 
 import dataclasses
+import operator
 from collections.abc import Collection, Sequence
 from typing import ClassVar
 
@@ -14,7 +15,7 @@ from maze_jax.config.resuming import defining_keys
 from maze_jax.errors import InputError
 from maze_jax.reporting.reports import Report
 from maze_jax.reporting.tables import share
-from maze_jax.runs.folder import RunFolder
+from maze_jax.runs.model_file import RunStore
 from maze_jax.scoring.intervals import student
 from maze_jax.training.result import has_test_split
 
@@ -70,7 +71,7 @@ class Arm:
     name: str
     settings: Json
     split: str
-    runs: dict[int, RunFolder] = dataclasses.field(default_factory=dict)
+    runs: dict[int, RunStore] = dataclasses.field(default_factory=dict)
 
     @property
     def problem(self) -> list[object]:
@@ -82,7 +83,7 @@ class Arm:
 
     def scores(self, predictor: str | None = None) -> dict[int, Json]:
         """Returns each seed's scores: on all records, or where a trivial predictor is wrong, if it ever is."""
-        read = scores_on_test if self.split == "test" else RunFolder.result
+        read = scores_on_test if self.split == "test" else operator.methodcaller("result")
         scores: dict[int, Json] = {seed: read(folder) or {} for seed, folder in sorted(self.runs.items())}
         if predictor is None:
             return scores
@@ -91,7 +92,7 @@ class Arm:
         }
 
 
-def find_arms(folders: Sequence[RunFolder], split: str | None = None, distinct: Collection[str] = ()) -> list[Arm]:
+def find_arms(folders: Sequence[RunStore], split: str | None = None, distinct: Collection[str] = ()) -> list[Arm]:
     """Groups finished runs into arms, each named by its config and the settings that part it from its namesakes.
 
     The keys in `distinct` part arms even if they change no result. Without a `split`, test scores count, except
@@ -135,12 +136,12 @@ def find_arms(folders: Sequence[RunFolder], split: str | None = None, distinct: 
     return [dataclasses.replace(arm, name=full_name(arm)) for arm in arms.values()]
 
 
-def scores_on_test(folder: RunFolder) -> Json | None:
+def scores_on_test(folder: RunStore) -> Json | None:
     """Returns a finished run's test scores, unless it has no test records apart from its validation records."""
     return (folder.current_result() or {}).get("test") if has_test_split(folder.provenance()) else None
 
 
-def _test_files(folder: RunFolder) -> object:
+def _test_files(folder: RunStore) -> object:
     return folder.description()["config"].get("data", {}).get("test_files")
 
 

@@ -12,7 +12,7 @@ from maze_jax.experiments.curves import learning_curves
 from maze_jax.plot_style import html_image
 from maze_jax.reporting.scene import Mistake
 from maze_jax.reporting.tables import Table, as_html, printable
-from maze_jax.runs.folder import RunFolder
+from maze_jax.runs.model_file import RunStore
 from maze_jax.training.result import has_test_split
 from maze_jax.training.stored import open_run
 
@@ -74,7 +74,7 @@ def _shortened(text: str) -> str:
     return text if len(text) <= _LONGEST_TEXT else f"{text[:_LONGEST_TEXT]}…"
 
 
-def _gallery(name: str, folder: RunFolder, trust_code: bool) -> list[str]:
+def _gallery(name: str, folder: RunStore, trust_code: bool) -> list[str]:
     jax.clear_caches()  # Else every run's programs stay loaded.
     try:
         run = open_run(str(folder.path), trust_code=trust_code)

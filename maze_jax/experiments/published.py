@@ -12,7 +12,7 @@ from maze_jax.experiments.comparison import scores_on_test
 from maze_jax.reporting.reports import Report
 from maze_jax.reporting.tables import Table, share
 from maze_jax.runs.checkpoints import Checkpoints
-from maze_jax.runs.folder import RunFolder
+from maze_jax.runs.model_file import ModelFile, RunStore
 
 # The package's own, since a downloaded folder may hold a `configs/` of other code.
 _PRESETS = str(bundled_config("configs/paper.py"))
@@ -55,14 +55,17 @@ class RunSummary(Report, frozen=True, kw_only=True):
     notes: list[str]
 
 
-def describe_run(folder: RunFolder) -> RunSummary:
+def describe_run(folder: RunStore) -> RunSummary:
     """Returns a run's validation figures: its result or, while it is unfinished, those of its saved weights."""
     config = folder.config()
     data = folder.provenance().get("data")
     result = folder.current_result()
     scores = result or {}
     notes: list[str] = []
-    if data != "imported" and (not result or result["steps"] < config.steps):
+    if isinstance(folder, ModelFile):
+        stored = folder.contents.description
+        notes = stored.card.lines() if stored.card else [f"exported at step {stored.step:,}"]
+    elif data != "imported" and (not result or result["steps"] < config.steps):
         saved_scores, notes = _as_saved(folder)
         scores = result or saved_scores
     figures = [
@@ -140,7 +143,7 @@ def _published_figures(preset: str) -> list[float]:
     return [] if text == "-" else [float(figure) for figure in text.split("/")]
 
 
-def _as_saved(folder: RunFolder) -> tuple[Json, list[str]]:
+def _as_saved(folder: RunStore) -> tuple[Json, list[str]]:
     """Returns the scores in an unfinished run's newest checkpoint, and remarks. The log may run ahead of that."""
     config = folder.config()
     store = Checkpoints(folder.path)

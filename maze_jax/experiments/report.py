@@ -22,7 +22,7 @@ from maze_jax.experiments.page import report_page
 from maze_jax.experiments.published import RunSummary, describe_run, run_tables
 from maze_jax.reporting.reports import Report, Section
 from maze_jax.reporting.tables import Table, as_csv, share, spaced
-from maze_jax.runs.folder import RunFolder
+from maze_jax.runs.model_file import RunStore, find_run
 
 _CSV_COLUMNS = """name split seeds parameters flops_per_example updates batch_size mean deviation against pairs
     difference difference_low difference_high training_minutes"""
@@ -120,7 +120,7 @@ class Comparison(Report, frozen=True, kw_only=True):
 
 
 def compare_runs(
-    folders: Sequence[RunFolder], against: str | None = None, split: str | None = None, distinct: Collection[str] = ()
+    folders: Sequence[RunStore], against: str | None = None, split: str | None = None, distinct: Collection[str] = ()
 ) -> Comparison:
     """Compares runs. On the validation split, the report holds no test score."""
     arms = find_arms(folders, split, distinct)
@@ -157,9 +157,10 @@ def choose(arms: Sequence[Arm], keys: Iterable[str]) -> Choice:
     )
 
 
-def runs_under(path: epath.Path, depth: int = 3) -> list[RunFolder]:
+def runs_under(path: epath.Path, depth: int = 3) -> list[RunStore]:
     """Returns the runs in order of their folders' names."""
-    if RunFolder(path).exists():
-        return [RunFolder(path)]
+    store = find_run(path)
+    if store.exists():
+        return [store]
     entries = sorted(path.iterdir()) if depth and path.is_dir() else []
     return [run for entry in entries if entry.is_dir() for run in runs_under(entry, depth - 1)]

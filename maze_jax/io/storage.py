@@ -83,11 +83,16 @@ def read_versioned(path: epath.Path, newest: int) -> Json:
         version = int(value["format_version"])
     except (OSError, ValueError, KeyError, TypeError, OverflowError, RecursionError) as error:
         raise InputError(f"{path} is damaged, or not from maze-jax: {error!r}") from None
+    check_version(path, version, newest)
+    return value
+
+
+def check_version(path: epath.Path, version: int, newest: int) -> None:
+    """Refuses a file that a later release wrote."""
     if version > newest:
         raise InputError(
             f"{path} has format version {version}, newer than the {newest} this maze-jax reads: upgrade it"
         )
-    return value
 
 
 def json_lines(rows: Iterable[Mapping[str, object]]) -> bytes:

@@ -14,7 +14,7 @@ from maze_jax.lm import hub, weights
 from maze_jax.lm_memory.model import decoder_options
 from maze_jax.lm_memory.prompts import Prompter
 from maze_jax.nn.spec import Parameters
-from maze_jax.runs.folder import RunFolder
+from maze_jax.runs.model_file import find_run
 from maze_jax.training.stored import open_run
 
 
@@ -53,18 +53,18 @@ def language_weights(config: LmMemoryConfig, files: hub.Files) -> Parameters:
 def memory_weights(config: LmMemoryConfig) -> Parameters:
     with about("config.model.from_run"):
         run = open_run(config.model.from_run)
-    if not RunFolder(config.model.from_run).current_result():
+    if not find_run(config.model.from_run).current_result():
         logging.warning("%s is unfinished: the memory is that of its step %d.", config.model.from_run, run.step)
     return run.weights.trainable
 
 
 def _memory_files(workdir: str) -> dict[str, bytes]:
-    folder = RunFolder(workdir)
+    folder = find_run(workdir)
     with about("config.model.from_run"):
         if not folder.exists():
             raise InputError(
                 f"{folder.path} holds no run. `maze-jax --config=configs/seq.py` trains one into runs/seq; "
-                "or name another, or give --config.model.from_run= to train a new memory"
+                "or name another, such as builtin:cellular, or give --config.model.from_run= to train a new memory"
             )
         earlier = folder.config()
         if not isinstance(earlier, WorldConfig) or earlier.is_text:

@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import functools
 from collections.abc import Mapping, Sequence
-from typing import cast
+from typing import ClassVar, cast
 
 import jax
 import numpy as np
@@ -27,7 +27,7 @@ from maze_jax.lm_memory.widths import widths_for
 from maze_jax.nn.spec import Parameters, Shapes
 from maze_jax.reporting.reports import Prediction
 from maze_jax.reporting.scene import Mistake, Scene
-from maze_jax.runs.folder import RunFolder
+from maze_jax.runs.model_file import find_run
 from maze_jax.scoring.suite import SuiteReport, score_sets
 from maze_jax.text.sentences import parse_actions
 from maze_jax.training.objective import Weights
@@ -48,6 +48,8 @@ _OTHER_MAZE = "This is a control: the model was given the maze of another record
 @dataclasses.dataclass(frozen=True, eq=False)
 class LmMemoryTask(Task[LmMemoryOptions]):
     """The `lm_memory` task. The names of its weights begin with `lm.`, `memory.`, `bridge.` or `probe.`."""
+
+    EXPORTS_ONE_FILE: ClassVar[bool] = False
 
     config: LmMemoryConfig
 
@@ -86,7 +88,7 @@ class LmMemoryTask(Task[LmMemoryOptions]):
             return self.world.trained_layouts
         if self.stored_assets:  # The memory's run may have been replaced since.
             return None
-        state = RunFolder(self.config.model.from_run).read()
+        state = find_run(self.config.model.from_run).read()
         memory = make_task(state.config, state.assets, state.provenance)
         assert isinstance(memory, WorldTask)
         if not (memory.trained_layouts and self.world.trained_layouts):

@@ -9,7 +9,6 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from etils import epath
-from maze_jax.runs.state import RunState, upgrade
 
 from maze_jax.aliases import Json
 from maze_jax.config.resuming import without_newer_keys
@@ -20,9 +19,11 @@ from maze_jax.io import locks
 from maze_jax.io.guard import declare_output
 from maze_jax.io.storage import is_remote, named_in, read_versioned, write_json, write_whole
 from maze_jax.runs import ownership
+from maze_jax.runs.builtin import is_model_file
 from maze_jax.runs.checkpoints import Checkpoints
 from maze_jax.runs.inputs import RunInputs
 from maze_jax.runs.logs import METRICS, SAMPLES, read_log
+from maze_jax.runs.state import RunState, upgrade
 from maze_jax.version import __version__
 
 FORMAT_VERSION = 1
@@ -63,6 +64,8 @@ class RunFolder:
     @contextlib.contextmanager
     def held(self) -> Iterator[RunState]:
         """Keeps other jobs out of the folder, and gives its state, which therefore stays true."""
+        if is_model_file(self.path):
+            raise InputError(f"{self.path} names a file or a built-in model, but a new run needs a folder as --workdir")
         with contextlib.ExitStack() as stack:
             self._check_inside([self.path / ".lock"])
             cluster.on_leader(lambda: stack.enter_context(locks.exclusive(self.path)))

@@ -19,12 +19,12 @@ _TOLERANCE = 5e-4
 _TOLERANCE_ACROSS_PLATFORMS = 5e-2  # A model may ask for bfloat16, which each platform rounds in its own way.
 
 
-def take_fingerprint(task: Task, weights: Weights) -> Arrays:
-    """Returns the arrays to store, or none for a built-in model."""
+def take_fingerprint(task: Task, weights: Weights, earlier: Arrays | None = None) -> Arrays:
+    """Returns the arrays to store, or none for a built-in model. It takes the inputs of an `earlier` fingerprint."""
     probe = task.code_probe
     if probe is None:
         return {}
-    inputs = probe.inputs()
+    inputs = _part(earlier, _INPUT) if earlier else probe.inputs()
     arrays = {_INPUT + name: array for name, array in inputs.items()}
     arrays |= {_OUTPUT + name: array for name, array in probe.outputs(weights, inputs).items()}
     return arrays | {_PLATFORM + platforms.backend_name(): np.ones(1, np.int32)}

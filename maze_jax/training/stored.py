@@ -7,7 +7,7 @@ from etils import epath
 
 from maze_jax.errors import InputError
 from maze_jax.runs.checkpoints import Checkpoints
-from maze_jax.runs.folder import RunFolder
+from maze_jax.runs.model_file import ExportedState, find_run
 from maze_jax.runs.state import RunState
 from maze_jax.training import fingerprint
 from maze_jax.training.objective import Weights
@@ -24,8 +24,8 @@ class StoredRun(NamedTuple):
 
 
 def open_run(workdir: str, checkpoint: str | None = None, *, trust_code: bool = False) -> StoredRun:
-    """Reads a run's folder, and opens it as `open_state` does."""
-    return open_state(RunFolder(workdir).read(), checkpoint, trust_code=trust_code)
+    """Reads a run's folder or file, and opens it as `open_state` does."""
+    return open_state(find_run(workdir).read(), checkpoint, trust_code=trust_code)
 
 
 def open_state(state: RunState, checkpoint: str | None = None, *, trust_code: bool = False) -> StoredRun:
@@ -35,6 +35,8 @@ def open_state(state: RunState, checkpoint: str | None = None, *, trust_code: bo
     state.check_code(trust_code=trust_code)
     state.inputs.check()
     task = make_task(state.config, state.assets, state.provenance)
+    if isinstance(state, ExportedState):
+        return _exported(task, state, checkpoint)
     return with_weights(task, state, checkpoint)
 
 
@@ -46,6 +48,18 @@ def with_weights(task: Task, state: RunState, checkpoint: str | None = None) -> 
     weights = _first(task, state.path)
     check_shapes(task, weights, state.path)
     return StoredRun(task, weights, 0)
+
+
+def _exported(task: Task, state: ExportedState, checkpoint: str | None) -> StoredRun:
+    description, groups, _ = state.contents
+    if not task.EXPORTS_ONE_FILE:
+        raise InputError(f"{state.path} is not a model that maze-jax exported: it is of the {task.config.task} task")
+    if checkpoint is not None:
+        raise InputError(f"{state.path} holds only the weights of step {description.step:,}: leave out --checkpoint")
+    weights = Weights(dict(groups.get("weights", {})), dict(groups.get("frozen", {})))
+    check_shapes(task, weights, state.path)
+    fingerprint.check_fingerprint(task, weights, groups.get(fingerprint.GROUP), state.path)
+    return StoredRun(task, weights, description.step)
 
 
 def _trained(task: Task, state: RunState, checkpoint: str | None) -> tuple[Weights, int]:

@@ -3,7 +3,7 @@
 import dataclasses
 import pkgutil
 from collections.abc import Mapping, Sequence
-from typing import Generic, Protocol, TypeVar
+from typing import ClassVar, Generic, Protocol, TypeVar
 
 import jax
 from flax import nnx
@@ -47,6 +47,9 @@ class Task(Generic[Options]):
         stored_assets: what `assets` gave when the run began.
         provenance: that of the run's `Objective`, if this is the task of a stored run.
     """
+
+    # False where the weights need more than the config, such as a pretrained model's files.
+    EXPORTS_ONE_FILE: ClassVar[bool] = True
 
     config: Config
     stored_assets: Mapping[str, bytes] = dataclasses.field(default_factory=dict)

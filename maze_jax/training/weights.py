@@ -37,6 +37,6 @@ def check_shapes(task: Task, weights: Weights, folder: epath.Path) -> None:
     for name in [*wanted, *weights.trainable]:
         if stored.get(name) != wanted.get(name):
             raise InputError(
-                f"the run.json of {folder} does not fit its checkpoint, or the model's code has changed: "
+                f"the config of {folder} does not fit its checkpoint, or the model's code has changed: "
                 f"{name} is {stored.get(name, 'absent')} there, and {wanted.get(name, 'absent')} in the model"
             )

@@ -13,12 +13,12 @@ from maze_jax.agents.explorer.planner import action_costs, information
 from maze_jax.agents.explorer.training.labels import Explored, labels
 from maze_jax.agents.explorer.training.objective import draw_lesson, frames_of
 from maze_jax.agents.explorer.training.walks import walk
-from maze_jax.api.run_players import builtin_file, open_builtin
 from maze_jax.config.players import SearchConfig
 from maze_jax.env.maze import pad_maze, with_fields
 from maze_jax.env.stages import stage_mazes
 from maze_jax.game.protocol import start_message
 from maze_jax.game.session import Session
+from maze_jax.training.stored import open_run
 from maze_jax.trees import take
 from tests.game.players import corridor_bundle
 
@@ -34,7 +34,6 @@ SEALED = """\
 @pytest.mark.slow
 @pytest.mark.usefixtures("optimised")
 def test_the_builtin_explorer_keeps_its_score():
-    assert builtin_file(BUILTIN).stat().st_size < 3_000_000
     stages = [
         "CLASSIC/EASY/rivers+pits/4x5",
         *(f"EXTENDED/{gear}/STAGE-01-4x4" for gear in ("boat", "grenades", "flashlight")),
@@ -46,7 +45,7 @@ def test_the_builtin_explorer_keeps_its_score():
 
 @pytest.mark.slow
 def test_play_builds_the_memory_that_training_does():
-    run = open_builtin(BUILTIN)
+    run = open_run(BUILTIN)
     config = dataclasses.replace(run.task.config, data=dataclasses.replace(run.task.config.data, walk_steps=80))
     maze = pad_maze(with_fields(take(stage_mazes("EXTENDED/grenades/STAGE-08-7x7", 1), 0)), (8, 8))
 
@@ -88,7 +87,7 @@ def test_a_game_is_drawn_beside_the_believed_map(tmp_path, cli):
 def test_a_board_past_the_limit_loses_its_game_with_the_cause():
     [game] = maze_jax.play(corridor_bundle(columns=17), BUILTIN).games
     assert "at most 16" in game.cause
-    with pytest.raises(maze_jax.InputError, match="the package has builtin:explorer"):
+    with pytest.raises(maze_jax.InputError, match=r"the package has .*builtin:explorer"):
         maze_jax.load_player("builtin:../explorer")
 
 
