@@ -96,7 +96,7 @@ def dev() -> None:
 def torch() -> None:
     import torch
 
-    from maze_jax.models.paper.checkpoint import read_reference
+    from maze_jax.models.paper.reference import read_reference
 
     state = {"norm.weight": torch.ones(2)}
     torch.save({"format": "agimaze_predict.byte_transformer.v1", "model_config": {}, "model_state_dict": state}, "a.pt")

@@ -11,8 +11,7 @@ from maze_jax.env.arguments import in_32_bits
 from maze_jax.errors import InputError, about
 from maze_jax.io.storage import as_path
 from maze_jax.models.loading import model_spec
-from maze_jax.models.paper.checkpoint import ReferenceCheckpoint, read_reference
-from maze_jax.models.paper.reference import convert_weights
+from maze_jax.models.paper.reference import ReferenceCheckpoint, convert_weights, read_reference
 from maze_jax.reporting.reports import Report, Section
 from maze_jax.runs.checkpoints import Checkpoint, Checkpoints
 from maze_jax.runs.folder import RunFolder

@@ -1,4 +1,4 @@
-"""The config schema and its checks. Nothing here imports JAX, so a mistake is refused at once."""
+"""The config schema and its checks. Nothing here starts JAX, so a mistake is refused at once."""
 
 from maze_jax.config.loading import choose_preset, load_config, new_config
 from maze_jax.config.schema import Config

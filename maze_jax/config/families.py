@@ -30,7 +30,7 @@ def is_whole(value: object) -> bool:
 
 @dataclasses.dataclass(frozen=True)
 class Family:
-    """Of a stage or a user's own world, `source` is the name, and the size is 0 until that world has been read."""
+    """A kind of maze. A stage or a user's own world has its name in `source`, and size 0 until it has been read."""
 
     rows: int
     columns: int
@@ -41,7 +41,10 @@ class Family:
 
     @property
     def name(self) -> str:
-        return self.source or f"{self.rows}x{self.columns}-{self.mechanics}" + "-winnable" * self.winnable
+        if self.source:
+            return self.source
+        name = f"{self.rows}x{self.columns}-{self.mechanics}"
+        return f"{name}-winnable" if self.winnable else name
 
     @property
     def is_pool(self) -> bool:
@@ -63,7 +66,7 @@ class Family:
         return self.source.partition(":")[2] if self.is_pool or is_bundle else ""
 
     def for_task(self, task: str, horizon: int | None) -> "Family":
-        """With its own horizon, or else the given one, or else the task's default."""
+        """Returns the family with its own horizon, or else the given one, or else the task's default."""
         if not isinstance(task, str) or task not in DEFAULT_HORIZONS:
             raise InputError(f"the task is {task!r}, but must be one of {', '.join(DEFAULT_HORIZONS)}")
         if horizon is not None and not (is_whole(horizon) and 1 <= horizon <= MAX_ACTIONS):
@@ -77,8 +80,11 @@ class Family:
 
     @classmethod
     def parse(cls, text: str, mechanics: tuple[str, ...] = MECHANICS) -> "Family":
-        if mechanics == MECHANICS and (own := _OWN.fullmatch(str(text).strip())):
-            family = cls(0, 0, "own", int(own[2]) if own[2] else None, source=own[1])
+        """Reads a family's name. Only the default `mechanics` also allow a stage or a user's own world."""
+        match = _OWN.fullmatch(str(text).strip())
+        if match and mechanics == MECHANICS:
+            source, horizon = match.groups()
+            family = cls(0, 0, "own", int(horizon) if horizon else None, source=source)
         else:
             family = cls._parse_generated(text, mechanics)
         if family.horizon is not None and not 1 <= family.horizon <= MAX_ACTIONS:
@@ -94,7 +100,8 @@ class Family:
                 advice += f"; or name a stage of the game as {STAGE_PREFIX}NAME"
                 advice += f"; or name your own as {POOL_PREFIX}FOLDER or module:function"
             raise InputError(f"{text!r} is not a maze family: {advice}")
-        family = cls(int(match[1]), int(match[2]), match[3], int(match[5]) if match[5] else None, bool(match[4]))
+        rows, columns, kind, winnable, horizon = match.groups()
+        family = cls(int(rows), int(columns), kind, int(horizon) if horizon else None, bool(winnable))
         cells = family.rows * family.columns
         if min(family.rows, family.columns) < 2 or family.rows + family.columns < 5:
             raise InputError(f"{text!r} is too small: boards start at 2x3, below which a split could be empty")

@@ -179,7 +179,8 @@ def presets(file: Spec) -> dict[str, str]:
     source = read_config(file)
     path = source.path
     defined = {} if isinstance(source.contents, Experiment) else source.contents
-    if "PRESETS" not in defined and callable(get := defined.get("get_config")) and inspect.signature(get).parameters:
+    get_config = defined.get("get_config")
+    if "PRESETS" not in defined and callable(get_config) and inspect.signature(get_config).parameters:
         raise InputError(f"{path} takes a preset, but has no dictionary PRESETS that lists them")
 
     def summary(name: str) -> str:

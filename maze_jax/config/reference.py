@@ -1,6 +1,7 @@
 """The reference implementation's settings under our keys: its checkpoints' and its TOML experiment files'."""
 
 import dataclasses
+import math
 import os
 import re
 import tomllib
@@ -62,8 +63,9 @@ _RATIONAL_DATA = re.compile(r"[0-9]+x[0-9]+-[a-z]+-rational-")
 
 
 def model_settings(settings: Mapping[str, object]) -> dict[str, object]:
-    """The `model` group of a config."""
-    if unknown := [name for name in settings if name not in _MODEL_KEYS and name not in _DERIVED]:
+    """Returns the `model` group of a config, from the settings of one of the reference's models."""
+    unknown = [name for name in settings if name not in _MODEL_KEYS and name not in _DERIVED]
+    if unknown:
         raise InputError(f"its model has settings that none of the paper's models has: {', '.join(unknown)}")
     model = {ours: settings[theirs] for theirs, ours in _MODEL_KEYS.items() if theirs in settings}
     if model.get("history") == 1:  # The reference then slices its frames from -0 on, and so keeps them all.
@@ -99,7 +101,8 @@ class Experiment:
                 raise InputError(
                     f"{name} is not a section of the reference's: [data], [model], [visual], [training], [run]"
                 )
-            if unknown := [key for key in section if key not in known.get(name, section)]:
+            unknown = [key for key in section if key not in known.get(name, section)]
+            if unknown:
                 raise InputError(f"[{name}] {unknown[0]} is not a key of the reference's")
         return cls(path, defaultdict(dict, sections))
 
@@ -108,48 +111,48 @@ class Experiment:
         return {f"{name}.{key}": _NOT_HONOURED[key] for name, key in keys if key in _NOT_HONOURED}
 
     def settings(self, overrides: Mapping[str, object]) -> dict[str, object]:
-        """Dotted keys. Epochs become steps, for the training files and the batch that the overrides leave."""
-        own = self._model() | self._data() | {"optimizer.learning_rate": 3e-4, "select": "last"}
-        own |= {
-            ours: self.sections["training"][key]
-            for key, ours in _OF_TRAINING.items()
-            if key in self.sections["training"]
-        }
+        """Returns our dotted keys. Epochs become steps, for the training files and the batch size after overrides."""
+        training = self.sections["training"]
+        settings = self._model() | self._data() | {"optimizer.learning_rate": 3e-4, "select": "last"}
+        settings |= {ours: training[theirs] for theirs, ours in _OF_TRAINING.items() if theirs in training}
 
-        def final(key: str, kind: object, default: object = None) -> Any:
-            return convert(f"config.{key}", kind, overrides.get(key, own.get(key, default)), 1)
+        def overridden(key: str, kind: object, default: object = None) -> Any:
+            return convert(f"config.{key}", kind, overrides.get(key, settings.get(key, default)), 1)
 
-        train, valid = (final(f"data.{split}_files", tuple[str, ...]) for split in ("train", "valid"))
-        if not train or not valid:
+        train_files = overridden("data.train_files", tuple[str, ...])
+        valid_files = overridden("data.valid_files", tuple[str, ...])
+        if not train_files or not valid_files:
             raise InputError("[data] needs train_files and validation_files")
-        is_trace = ["trace" in record for _, record in read(train, dict)]
-        own |= _test_set(valid, is_trace[0])
+        is_trace = ["trace" in record for _, record in read(train_files, dict)]
+        settings |= _test_set(valid_files, is_trace[0])
         if is_trace[0]:
-            own = {"model.context_length": 1024} | own
-            if own["model.name"] == "spatial":  # The reference batches single steps there, and we whole traces.
-                own["batch_size"] = max(
-                    1, convert("[training] batch_size", int, own.get("batch_size", 32)) // final("data.depth", int, 8)
-                )
-                own["data.reveal_map"] = own.get("data.context") == "start"
-        epoch = -(-len(is_trace) // final("batch_size", int, 32))
-        steps, every = (
-            epoch * convert(f"[training] {key}", int, self.sections["training"].get(key, default), 1)
-            for key, default in _EPOCHS.items()
+            settings.setdefault("model.context_length", 1024)
+            if settings["model.name"] == "spatial":  # The reference batches single steps there, and we whole traces.
+                single_steps = convert("[training] batch_size", int, settings.get("batch_size", 32))
+                settings["batch_size"] = max(1, single_steps // overridden("data.depth", int, 8))
+                settings["data.reveal_map"] = settings.get("data.context") == "start"
+
+        epoch = math.ceil(len(is_trace) / overridden("batch_size", int, 32))
+        steps, interval = (
+            epoch * convert(f"[training] {key}", int, training.get(key, default), 1) for key, default in _EPOCHS.items()
         )
-        return own | {"steps": steps, "eval_every": every, "checkpoint_every": every, "log_every": epoch}
+        return settings | {"steps": steps, "eval_every": interval, "checkpoint_every": interval, "log_every": epoch}
 
     def _model(self) -> dict[str, object]:
         settings = self.sections["model"] | self.sections["visual"]
-        if (supervision := settings.pop("map_supervision", "none")) != "none":
+        supervision = settings.pop("map_supervision", "none")
+        if supervision != "none":
             raise InputError(f"[visual] map_supervision is {supervision!r}, but our frames have no loss of their own")
-        if fixed := next((key for key in ("vocab_size", "pad_token_id") if key in settings), None):
-            raise InputError(f"[model] {fixed} cannot be set: the tokens are bytes")
+        for key in ("vocab_size", "pad_token_id"):
+            if key in settings:
+                raise InputError(f"[model] {key} cannot be set: the tokens are bytes")
         return {f"model.{key}": value for key, value in model_settings(settings).items()}
 
     def _data(self) -> dict[str, object]:
         data: dict[str, object] = {}
         for key, value in self.sections["data"].items():
-            if (ours := _OF_DATA[key]) in data:
+            ours = _OF_DATA[key]
+            if ours in data:
                 raise InputError(f"[data] {key} gives files that another key has given")
             if ours.endswith("_files"):
                 files = convert(f"[data] {key}", tuple[str, ...], value)
@@ -159,7 +162,7 @@ class Experiment:
 
 
 def _check_supported(path: Path, sections: Json) -> None:
-    """The reference has two more kinds of experiment, which its scripts tell apart and its files hardly do."""
+    """Refuses the reference's two other kinds of experiment, whose files look much like those that we support."""
     values = dict(flatten(sections))
     if "memory" in sections or "model.base_model" in values:
         raise InputError(
@@ -178,16 +181,20 @@ def _check_supported(path: Path, sections: Json) -> None:
 
 
 def _test_set(valid: tuple[str, ...], is_trace: bool) -> dict[str, object]:
-    """The task and its test records: of the families that the validation files are named for, or else those files."""
-    named = [_FAMILY.match(Path(file).name) for file in valid]
+    """Returns the task and its test records: the families that the validation files are named for, or those files."""
+    matches = [_FAMILY.match(Path(file).name) for file in valid]
     horizons = [{str(record.get("input")).count("<ACT>") for _, record in read([file], dict)} for file in valid]
-    task = "text" if is_trace else "per_step" if set.union(*horizons) == {1} else "seq"
-    if not all(named) or (task == "seq" and any(0 in own for own in horizons)):
-        return {"task": task, "data.test_files": valid}
-    pairs = (
-        (match[0], horizon) for match, own in zip(named, horizons, strict=True) if match for horizon in sorted(own)
-    )
-    return {
-        "task": task,
-        "data.eval_families": [family + f"-{horizon}step" * (task == "seq") for family, horizon in pairs],
-    }
+    all_horizons = set.union(*horizons)
+    if is_trace:
+        task = "text"
+    elif all_horizons == {1}:
+        task = "per_step"
+    else:
+        task = "seq"
+
+    families = []
+    for match, file_horizons in zip(matches, horizons, strict=True):
+        if not match or (task == "seq" and 0 in all_horizons):
+            return {"task": task, "data.test_files": valid}
+        families += [f"{match[0]}-{horizon}step" if task == "seq" else match[0] for horizon in sorted(file_horizons)]
+    return {"task": task, "data.eval_families": families}

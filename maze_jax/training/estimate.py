@@ -11,8 +11,7 @@ from maze_jax.aliases import Tree
 from maze_jax.config.fields import flatten
 from maze_jax.data.epochs import read_ahead
 from maze_jax.devices import cluster, parallel, shards
-from maze_jax.nn.cost import product_flops
-from maze_jax.nn.spec import Parameters, count_values
+from maze_jax.nn.spec import Parameters, count_values, product_flops
 from maze_jax.reporting.reports import Report, Section
 from maze_jax.reporting.tables import Table
 from maze_jax.training.objective import Objective, Weights

@@ -11,8 +11,7 @@ import jax.numpy as jnp
 from maze_jax import platforms
 from maze_jax.aliases import Json
 from maze_jax.models.base import Score
-from maze_jax.nn.cost import product_flops
-from maze_jax.nn.spec import Parameters
+from maze_jax.nn.spec import Parameters, product_flops
 from maze_jax.training.objective import BatchInputs, Loss, Objective, Weights
 from maze_jax.world.data.buckets import cheap_cover
 from maze_jax.world.data.sources import DatasetSource, StreamSource, WalkBatch

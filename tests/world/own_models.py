@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from flax import nnx
 
-from maze_jax.models import PointerModel, SentenceModel
+from maze_jax.models import MoveTable, PointerModel, SentenceModel
 
 
 class Small(PointerModel):
@@ -73,3 +73,13 @@ class Listening(SentenceModel):
 
     def sentence_logits(self, example, earlier, key):
         return self.after(earlier) * example.characters.mean() / 10
+
+
+class AlwaysRight(Small):
+    """Offers a table in which every action leads one cell to the right, up to the canvas's edge."""
+
+    def move_table(self, example):
+        rows, columns = example.canvas
+        cells = jnp.arange(rows * columns)
+        next_cell = jnp.where(cells % columns < columns - 1, cells + 1, cells)
+        return MoveTable(example.start[0] * columns + example.start[1], jnp.tile(next_cell[:, None], (1, 4)))

@@ -5,7 +5,7 @@ import pytest
 from maze_jax.config import load_config
 from maze_jax.errors import InputError
 from maze_jax.models.loading import count_parameters, match_parameters
-from maze_jax.nn.cost import product_flops
+from maze_jax.nn.spec import product_flops
 
 pytestmark = pytest.mark.usefixtures("unoptimised_module")
 

@@ -12,6 +12,7 @@ from maze_jax import InputError
 from maze_jax.env import Split, paths, rules, split_of
 from maze_jax.world.data.maze_files import stack_mazes
 from maze_jax.world.playing import games, imagining
+from maze_jax.world.predictor import Predictor
 from tests.env.plain_rivers import winnable_maps
 from tests.env.plain_rules import Game, fewest_steps, wins
 from tests.support import RIVER_MAP, TINY, config_for, untrained_run
@@ -161,3 +162,11 @@ def test_a_model_that_cannot_plan_is_refused(tmp_path):
     run = maze_jax.load_run(untrained_run(tmp_path / "small", config_for("seq", TINY, {"model.name": "spatial"})))
     with pytest.raises(InputError, match=r"maze 1: a 4x4 board .*too large for config\.model\.canvas"):
         run.play(MAPS[0])
+
+
+def test_any_model_may_offer_a_table_of_moves():
+    predictor = Predictor(config_for("seq", {"model.name": "tests.world.own_models:AlwaysRight", "model.width": 2}))
+    parameters = {name: np.zeros(like.shape, like.dtype) for name, like in predictor.spec.shapes.items()}
+    mazes = jax.tree.map(lambda x: np.asarray(x)[None], maze_jax.parse_map(RIVER_MAP))
+    [table] = imagining.imagine(predictor, parameters, mazes)
+    assert table[:, 0].tolist() == [1, 2, 3, 3, 5, 6, 7, 7, 9, 10, 11, 11]
