@@ -42,10 +42,8 @@ def main(argv: list[str]) -> int:
     results = {"machine": run_job("ours.machine:describe")}
     on_cpu = results["machine"].get("backend") == "cpu"
     setting = Setting(arguments.reference, arguments.data, arguments.peer_python, arguments.repeats)
-    if arguments.precision:
-        precisions = [arguments.precision]
-    else:
-        precisions = ["float32"] if on_cpu else ["float32", "bfloat16"]
+    usual_precisions = ["float32"] if on_cpu else ["float32", "bfloat16"]
+    precisions = [arguments.precision] if arguments.precision else usual_precisions
     for name in arguments.only or [name for name in WORKS if not (on_cpu and name in NEED_AN_ACCELERATOR)]:
         for precision in precisions if name in BY_PRECISION else ["float32"]:
             key = name + _SUFFIXES[precision]

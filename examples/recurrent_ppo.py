@@ -123,7 +123,8 @@ def advantages(played: Experience, last_value: jax.Array) -> jax.Array:
 
 def loss(agent: Agent, memory: jax.Array, played: Experience, advantage: jax.Array) -> jax.Array:
     """Returns PPO's clipped loss, with a value loss and an entropy bonus."""
-    _, (log_probs, value) = jax.lax.scan(lambda memory, seen: agent(memory, seen), memory, played.observation)
+    _, predicted = jax.lax.scan(lambda memory, seen: agent(memory, seen), memory, played.observation)
+    log_probs, value = predicted
     ratio = jnp.exp(jnp.sum(log_probs * jax.nn.one_hot(played.action, 4), -1) - played.log_probability)
     normalised = (advantage - advantage.mean()) / (advantage.std() + 1e-8)
     surrogate = jnp.minimum(ratio * normalised, jnp.clip(ratio, 1 - CLIP, 1 + CLIP) * normalised)

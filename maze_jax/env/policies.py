@@ -41,7 +41,7 @@ def walk(
 
 
 def _costs_to_goals(maze: Maze) -> jax.Array:
-    """Returns for each goal, cell and action, the actions still needed afterwards: [4, H, W, 4]."""
+    """Returns the actions still needed after each action from each cell, for each goal, as [4, H, W, 4]."""
     table = transitions(maze)
     is_exit = maze.sides == Side.EXIT
     goals = jnp.stack([*(maze.tiles == tile for tile in (Tile.KEY, Tile.CHEST, Tile.EXIT_KEY)), is_exit.any(-1)])
