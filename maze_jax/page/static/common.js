@@ -40,7 +40,6 @@ export async function call(name, body) {
   });
   if (response.ok) return response.json();
   if (response.status === 413) throw new Error("That is too much text for a map.");
-  if (response.status === 403) throw new Error("Open this page at localhost, or at the server's IP address.");
   if (response.status !== 400) throw new Error("The server failed. Its terminal shows why.");
   throw new Error(sentence((await response.json()).message));
 }

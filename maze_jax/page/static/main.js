@@ -52,4 +52,5 @@ function start(choices) {
   show();
 }
 
-call("choices").then(start, (error) => showProblem(error, () => location.reload()));
+byId("loading").remove();
+call("choices").then(start).catch((error) => showProblem(error, () => location.reload()));
