@@ -10,8 +10,11 @@ const LEGEND = {
   arrow: "river", mouth: "river mouth", pit: "pit",
 };
 const FURTHER_LEGEND = {
-  play: { boat: "boat", grenades: "grenades", unknown: "not yet seen" },
-  watch: { boat: "boat", grenades: "grenades", unknown: "not yet visited", doubt: "likely wall", chance: "where it may be" },
+  play: { waves: "river, flow unknown", boat: "boat", grenades: "grenades", unknown: "not yet seen" },
+  watch: {
+    waves: "river, flow unknown", boat: "boat", grenades: "grenades",
+    unknown: "not yet visited", doubt: "likely wall", chance: "where it may be",
+  },
   model: { chance: "the model's belief", guess: "its answer", cross: "mistake" },
 };
 

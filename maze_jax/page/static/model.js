@@ -145,7 +145,8 @@ function showWalk(maze, { steps, belief, memory }, model, maxActions) {
   const verdict = byId("model-verdict");
   const question = model.writes_sentences ? "what the game will say" : "which cell you are in";
   verdict.replaceChildren(last ? last.text : `Take a step, and the model predicts ${question}.`);
-  if (last) verdict.append(html("b", { class: last.is_right ? "right" : "wrong" }, `${verdictOf(last)}: ${last.answer}`));
+  if (last?.is_right) verdict.append(html("b", { class: "right" }, "✓ The model was right."));
+  else if (last) verdict.append(html("b", { class: "wrong" }, `✗ The model was wrong. It said: ${last.answer}`));
   if (steps.length === maxActions) verdict.append(`A walk has at most ${maxActions} steps.`);
 
   byId("model-tally").textContent = `${counted(wrong.length, "mistake")} in ${counted(steps.length, "step")}`;
