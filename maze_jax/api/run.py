@@ -280,7 +280,7 @@ class Run:
 
         Args:
             mazes: `Maze`s, maps, bundles or records, or files or folders of those. The default is test mazes.
-                A run of the `final_map` task takes files of Sokoban levels.
+                A run of the `final_map` task takes files of levels.
             max_steps: the budget of actions. The default is a bundle's own, or else the usual one for the board.
             family: the family of the test mazes, such as `12x12-rivers-winnable`.
             count: the number of test mazes. The default is 100.

@@ -16,8 +16,8 @@ MODELS = {
     "spatial": "maze_jax.final_map.transformers:SpatialMapModel",
 }
 _FOREIGN_KEYS = {
-    "frame": ("layers", "heads", "canvas"),
-    "byte": ("reach", "embedding_width", "global_width", "canvas"),
+    "frame": ("layers", "heads"),
+    "byte": ("reach", "embedding_width", "global_width"),
     "spatial": ("reach", "embedding_width", "global_width"),
 }
 
@@ -60,7 +60,6 @@ class FinalMapModelConfig:
     global_width: int = bounded(8, 0, MAX_WIDTH + 1)
     layers: int = bounded(2, 1, MAX_LAYERS + 1)
     heads: int = bounded(2, 1)
-    canvas: tuple[int, ...] = bounded((10, 10), 1, 257)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -113,13 +112,11 @@ class FinalMapConfig(Config):
         model = self.model
         if model.name not in MODELS and ":" not in model.name:
             raise InputError(f"config.model.name is {model.name!r}, but must be {', '.join(MODELS)} or module:Class")
-        if len(model.canvas) != 2:
-            raise InputError("config.model.canvas must be two numbers: rows, columns")
         if model.name == "frame" and model.global_width > model.width:
             raise InputError(f"config.model.global_width must be at most config.model.width ({model.width})")
         if model.name in ("byte", "spatial"):
-            if model.width % 8 or model.width % model.heads:
-                raise InputError(f"config.model.width ({model.width}) must be a multiple of 8 and of the heads")
+            if model.width % 8 or model.width % (4 * model.heads):
+                raise InputError(f"config.model.width ({model.width}) must be a multiple of 8 and of 4 times the heads")
             if self.data.every_frame:
                 raise InputError(f"config.data.every_frame is set, but the {model.name} model writes only one map")
 
@@ -129,5 +126,5 @@ class FinalMapOptions(RecordOptions):
     horizon: int | None = option(
         None, "the actions of each generated walk", least=1, below=MAX_ACTIONS + 1, generates=True
     )
-    levels: tuple[str, ...] | None = option(None, "start the walks from these files' Sokoban levels", generates=True)
+    levels: str | None = option(None, "start the walks from the boards in this file", generates=True)
     mistakes: bool = option(False, "also list the wrong records", has_flag=False)

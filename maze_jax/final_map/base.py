@@ -28,11 +28,15 @@ class MapScore(NamedTuple):
 
 
 class FinalMapModel(nnx.Module):
-    """A model of one walk. The task maps it over the batch."""
+    """A model of one walk. The task maps it over the batch.
 
-    def __init__(self, config: FinalMapConfig, vocabulary: Vocabulary, rngs: nnx.Rngs) -> None:
+    `canvas` is the size to which training pads its maps with `OUTSIDE`. Scoring gives each map in its own size.
+    """
+
+    def __init__(self, config: FinalMapConfig, vocabulary: Vocabulary, canvas: tuple[int, int], rngs: nnx.Rngs) -> None:
         self.symbol_count = len(vocabulary.symbols)
         self.action_count = len(vocabulary.actions)
+        self.canvas = canvas
 
     def score(self, walk: Walk) -> MapScore:
         """Scores the walk's final map. Training minimises this."""

@@ -24,8 +24,8 @@ class FrameModel(FinalMapModel):
     Rounding removes each step's small errors, so a model that is right on single steps is right on any walk.
     """
 
-    def __init__(self, config: FinalMapConfig, vocabulary: Vocabulary, rngs: nnx.Rngs) -> None:
-        super().__init__(config, vocabulary, rngs)
+    def __init__(self, config: FinalMapConfig, vocabulary: Vocabulary, canvas: tuple[int, int], rngs: nnx.Rngs) -> None:
+        super().__init__(config, vocabulary, canvas, rngs)
         model = config.model
         self.reach = model.reach
         self.dtype = compute_dtype(config)
@@ -78,10 +78,11 @@ class FrameModel(FinalMapModel):
         return jax.lax.scan(advance, first_HW, actions_T)[1]
 
     def predict(self, first_HW: jax.Array, actions_T: jax.Array, length: jax.Array) -> jax.Array:
-        def advance(grid_HW: jax.Array, index: jax.Array) -> tuple[jax.Array, None]:
-            return jnp.where(index < length, self.step(grid_HW, actions_T[index]), grid_HW), None
+        def advance(grid_HW: jax.Array, step: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, None]:
+            action, is_taken = step
+            return jnp.where(is_taken, self.step(grid_HW, action), grid_HW), None
 
-        return jax.lax.scan(advance, first_HW, jnp.arange(len(actions_T)))[0]
+        return jax.lax.scan(advance, first_HW, (actions_T, jnp.arange(len(actions_T)) < length))[0]
 
     def score(self, walk: Walk) -> MapScore:
         """Scores the final map or, if the walk has its frames, the map after every action."""
@@ -93,18 +94,18 @@ class FrameModel(FinalMapModel):
 
         # Where a batch shares one length, `cond` skips the padding. Recomputing keeps it from storing zeros for it.
         @jax.checkpoint
-        def advance(logits_HWS: jax.Array, index: jax.Array) -> tuple[jax.Array, jax.Array]:
-            action = walk.actions[index]
-            logits_HWS = jax.lax.cond(index < walk.length, take_action, lambda logits, _: logits, logits_HWS, action)
+        def advance(logits_HWS: jax.Array, step: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
+            action, is_taken = step
+            logits_HWS = jax.lax.cond(is_taken, take_action, lambda logits, _: logits, logits_HWS, action)
             return logits_HWS, logits_HWS
 
-        indices = jnp.arange(len(walk.actions))
-        last, each = jax.lax.scan(advance, _CERTAIN * jax.nn.one_hot(walk.first, self.symbol_count), indices)
+        taken = jnp.arange(len(walk.actions)) < walk.length
+        first = _CERTAIN * jax.nn.one_hot(walk.first, self.symbol_count)
+        last, each = jax.lax.scan(advance, first, (walk.actions, taken))
         final = score_map(last, walk.final)
         if walk.frames is None:
             return final
         steps = jax.vmap(score_map)(each, walk.frames)
-        taken = indices < walk.length
         return MapScore(jnp.sum(steps.nll * taken), jnp.sum(steps.cells * taken), final.correct)
 
 

@@ -16,13 +16,11 @@ from maze_jax.data.splits import LoadedSplit, SplitName, Splits
 from maze_jax.env.splits import Split
 from maze_jax.errors import InputError, about
 from maze_jax.final_map.base import Vocabulary
-from maze_jax.final_map.walks import WalkSet, digest_of, translate_grids, translate_walks
-from maze_jax.grid_worlds import GridWorld, Sokoban, Walk, check_world, load_world, make_walks, split_of_grid
-from maze_jax.grid_worlds.base import require
+from maze_jax.final_map.walks import WalkSet, digest_of, translate_walks
+from maze_jax.grid_worlds import GridWorld, Walk, check_world, load_world, make_walks, split_of_grid
+from maze_jax.grid_worlds.boards import read_boards
 from maze_jax.grid_worlds.contract import MAX_SYMBOLS
-from maze_jax.grid_worlds.levels import read_levels, stack_levels
 from maze_jax.grid_worlds.records import Record, read_records, to_grid
-from maze_jax.io.finding import find_files
 from maze_jax.io.reader import Place, Source
 
 Found = Sequence[tuple[Place, Record]]
@@ -37,14 +35,18 @@ class TrainedOn(msgspec.Struct, frozen=True):
     Attributes:
         vocabulary: the symbols and actions.
         layout: the symbols that make a layout, or none if the whole first map does.
-        sizes: the rows and columns of the worlds' boards, of which training drew the `train` split.
-        maps: for a run on files, the `map_label` of each first map.
+        sizes: the rows and columns of the boards.
+        maps: for a run on files, the `map_label` of each first map. A run on worlds drew their `train` split.
     """
 
     vocabulary: Vocabulary
     layout: str = ""
     sizes: frozenset[tuple[int, int]] = frozenset()
     maps: frozenset[str] = frozenset()
+
+    @property
+    def canvas(self) -> tuple[int, int]:
+        return max(rows for rows, _ in self.sizes), max(columns for _, columns in self.sizes)
 
     def layout_labels(self, grids_NHW: np.ndarray) -> list[str]:
         """Returns a label for each grid, which is equal where the layout is."""
@@ -53,7 +55,7 @@ class TrainedOn(msgspec.Struct, frozen=True):
 
     def contains(self, grids_NHW: np.ndarray) -> np.ndarray:
         """Returns whether training could have drawn the layout of each grid."""
-        if grids_NHW.shape[1:] in self.sizes:
+        if not self.maps and grids_NHW.shape[1:] in self.sizes:
             split_of = functools.partial(split_of_grid, symbols=self.vocabulary.symbols, layout=self.layout)
             return np.asarray(jax.jit(jax.vmap(split_of))(grids_NHW)) == Split.TRAIN
         return np.array([label in self.maps for label in self.layout_labels(grids_NHW)])
@@ -110,7 +112,7 @@ class FinalMapSplits(Splits[Found]):
             raise InputError(f"the training maps have {len(symbols):,} symbols, above the limit of {MAX_SYMBOLS}")
         actions = tuple(sorted({action for record in records for action in record.actions}))
         maps = frozenset(map_label(to_grid(record.first, symbols)) for record in records)
-        return TrainedOn(Vocabulary(symbols, actions), maps=maps)
+        return TrainedOn(Vocabulary(symbols, actions), sizes=frozenset(record.shape for record in records), maps=maps)
 
     def describe(self) -> Json:
         """Returns the provenance of the data, by which a run tells on resuming that its data is the same."""
@@ -144,11 +146,11 @@ class FinalMapSplits(Splits[Found]):
     def generate(self, split: HeldOut, options: FinalMapOptions) -> WalkSet:
         """Returns new walks, shared evenly among the worlds."""
         names = self.families(options.family)
-        levels = read_level_files(options.levels) if options.levels else None
-        count = options.count or (self.data.eval_size if levels is None else len(levels))
-        shares = map(len, np.array_split(np.arange(count), len(names)))
         stacks = []
-        for name, share in zip(names, shares, strict=True):
+        for index, name in enumerate(names):
+            levels = read_boards(options.levels, load_world(name)) if options.levels else None
+            count = options.count or (self.data.eval_size if levels is None else len(levels))
+            share = len(range(index, count, len(names)))
             if share:
                 with about(name):
                     stacks.append((name, self._generate(name, share, split, levels, options)))
@@ -172,7 +174,7 @@ class FinalMapSplits(Splits[Found]):
             split=Split.named(split),
             seed=self.data.seed if options.seed is None else options.seed,
             min_events=parsed.min_events,
-            starts=None if levels is None else levels_for(world, levels),
+            starts=levels,
         )
         return translate_walks(walks, world, self.trained_on.vocabulary)
 
@@ -186,17 +188,6 @@ def read_answered(sources: Sequence[Source]) -> Found:
         if not record.is_answered:
             raise InputError(f"{place}: the record has no target")
     return found
-
-
-def read_level_files(names: Sequence[str]) -> np.ndarray:
-    """Returns the Sokoban levels of some files as one stack of grids."""
-    return stack_levels([level for file in find_files(names) for level in read_levels(file)])
-
-
-def levels_for(world: GridWorld, levels_NHW: np.ndarray) -> np.ndarray:
-    """Returns Sokoban levels as grids of a world that can start from them."""
-    require(world, "from_grid", "starting from levels")
-    return translate_grids(levels_NHW, Sokoban.symbols, Vocabulary(world.symbols, tuple(world.actions)))
 
 
 def map_label(grid_HW: np.ndarray) -> str:

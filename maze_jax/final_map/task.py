@@ -24,10 +24,10 @@ from maze_jax.final_map.frame_model import FrameModel
 from maze_jax.final_map.objective import FinalMapObjective, GeneratedObjective, TableObjective
 from maze_jax.final_map.playing import MAX_STEPS, Planner, PlanReport, play_levels, report_games
 from maze_jax.final_map.scores import MapScores, WrongMap, measure, summarise
-from maze_jax.final_map.splits import FinalMapSplits, TrainedOn, levels_for, read_answered
+from maze_jax.final_map.splits import FinalMapSplits, TrainedOn, read_answered
 from maze_jax.final_map.walks import WalkSet, to_record, translate_grids
 from maze_jax.grid_worlds import GridWorld, Walk, check_world, load_world
-from maze_jax.grid_worlds.levels import read_levels
+from maze_jax.grid_worlds.boards import read_boards
 from maze_jax.grid_worlds.records import map_text, parse_record, read_records, to_rows
 from maze_jax.io.code import import_named
 from maze_jax.io.finding import find_files
@@ -75,7 +75,7 @@ class FinalMapTask(Task[FinalMapOptions]):
             model_class = pkgutil.resolve_name(MODELS[name]) if name in MODELS else import_named(name)
             if not (isinstance(model_class, type) and issubclass(model_class, FinalMapModel)):
                 raise InputError(f"{name} is not a subclass of maze_jax.final_map.base.FinalMapModel")
-        return ModuleSpec(functools.partial(model_class, self.config, self.vocabulary))
+        return ModuleSpec(functools.partial(model_class, self.config, self.vocabulary, self.splits.trained_on.canvas))
 
     def assets(self) -> Mapping[str, bytes]:
         return {TRAINED_ON: msgspec.json.encode(self.splits.trained_on, order="deterministic")}
@@ -189,7 +189,7 @@ class FinalMapTask(Task[FinalMapOptions]):
     def play(
         self, weights: Weights, files: Sequence[Source] | None, options: RecordOptions, max_steps: int | None
     ) -> PlanReport:
-        """Plans in the Sokoban levels of some files or, without any, in solvable test boards of a world."""
+        """Plans in the levels of some files or, without any, in solvable test boards of a world."""
         model = self._frame_model(weights, "play")
         name, *others = self.splits.families(options.family)
         if others:
@@ -204,12 +204,12 @@ class FinalMapTask(Task[FinalMapOptions]):
             else:
                 options.refuse(["seed"], "levels that are given")
                 if not all(isinstance(file, str | os.PathLike) for file in files):
-                    raise InputError("this run plans in Sokoban levels, which are given as names of files")
-                levels = [
-                    (f"{file}, level {number}", levels_for(world, level))
-                    for file in find_files(map(str, files))
-                    for number, level in enumerate(read_levels(file), 1)
-                ][: options.count]
+                    raise InputError("this run plans in levels that are given as names of files")
+                levels = []
+                for file in find_files(map(str, files)):
+                    boards = enumerate(read_boards(file, world), 1)
+                    levels += [(f"{file}, level {number}", grid) for number, grid in boards]
+                levels = levels[: options.count]
             games = play_levels(planner, levels)
         grids = (translate_grids(grid, world.symbols, self.vocabulary) for _, grid in levels)
         layouts = [self.splits.trained_on.layout_labels(grid[None])[0] for grid in grids]

@@ -34,6 +34,7 @@ class AnswerDecoder:
         reads: each block's cross-attention, if it has one.
         past: each block's keys of the text before `first_token`, if any. Only the first `past_length` count.
         origin: the line and the column of `first_token`.
+        line_length: the tokens in each line, for an answer of several lines.
     """
 
     blocks: Sequence[Block]
@@ -44,13 +45,14 @@ class AnswerDecoder:
     past: Sequence[KVCache] = ()
     past_length: jax.Array | int = 0
     origin: jax.Array | int = 0
+    line_length: int | None = None
 
     def teacher_force(self, target_N: jax.Array, dropout: Dropout) -> jax.Array:
         """Returns the logits [N, V] of each byte, given the true bytes before it."""
         tokens_N = jnp.concatenate([jnp.full(1, self.first_token), target_N[:-1]])
         offsets_N = jnp.arange(len(tokens_N))
         x_ND = dropout(self.embed(tokens_N, offsets_N))
-        coordinates = _along_line(self.origin, offsets_N)
+        coordinates = self._coordinates(offsets_N)
         for layer, block in enumerate(self.blocks):
             keys = block.keys(x_ND, coordinates)
             x_ND = self._apply_block(layer, x_ND, keys, causal(len(tokens_N)).visible_QK, dropout, coordinates)
@@ -63,7 +65,7 @@ class AnswerDecoder:
             token, caches = carry
             caches = list(caches)
             x_1D = self.embed(token[None], offset[None])
-            coordinates = _along_line(self.origin, offset[None])
+            coordinates = self._coordinates(offset[None])
             visible_1N = jnp.arange(length)[None] <= offset
             for layer, block in enumerate(self.blocks):
                 caches[layer] = caches[layer].written(block.keys(x_1D, coordinates), offset)
@@ -74,6 +76,11 @@ class AnswerDecoder:
         caches = [block.attention.empty_cache(length) for block in self.blocks]
         _, tokens_N = jax.lax.scan(next_byte, (jnp.int32(self.first_token), caches), jnp.arange(length))
         return tokens_N
+
+    def _coordinates(self, offsets_N: jax.Array) -> Coordinates:
+        if self.line_length is None:
+            return _along_line(self.origin, offsets_N)
+        return self.origin + jnp.stack(jnp.divmod(offsets_N, self.line_length), -1)
 
     def _apply_block(
         self, layer: int, x_ND: jax.Array, keys: KVCache, mask: Array, dropout: Dropout, coordinates: Coordinates
