@@ -1,4 +1,4 @@
-"""The command line. Each verb is a function of `maze_jax.commands.verbs`."""
+"""The command line. Its verbs are listed in `commands/parser.py`."""
 
 import os
 import sys
@@ -7,7 +7,6 @@ from typing import NoReturn
 
 from absl import flags, logging
 
-from maze_jax.commands import game, verbs
 from maze_jax.commands.flags import warn_of_lone_flags
 from maze_jax.commands.parser import parse
 from maze_jax.commands.process import exit_process
@@ -23,7 +22,7 @@ def main(argv: Sequence[str]) -> int:
             optional_module("gcsfs", "gcs")
         warn_of_lone_flags(arguments)
         with outputs_guarded():
-            status = getattr(game if arguments.verb in game.VERBS else verbs, arguments.function)(arguments) or 0
+            status = arguments.function(arguments) or 0
         sys.stdout.flush()
         return status
     except MazeJaxError as error:

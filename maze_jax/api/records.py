@@ -64,7 +64,8 @@ def generate_records(
         count: the number of records.
         task: `seq`, `per_step`, `text`, `final_map` or `alphamaze`; or `bundle`, for a folder of the game's own maze
             files. The default is `final_map` for a grid world, and otherwise `seq`.
-        horizon: the number of actions in a walk. The default is 8 for `seq`, 16 for `final_map`, and at most 50 for `text`.
+        horizon: the number of actions in a walk. The default is 8 for `seq`, 16 for `final_map`, and at most 50 for
+            `text`.
         split: `train`, `valid` or `test`, which share no layout.
         seed: the seed of the set.
         policy: how walks choose their actions: `random`, the default, or `goal`.
@@ -79,17 +80,16 @@ def generate_records(
     if levels is not None and task not in (None, "final_map"):
         raise InputError(f"--levels does not apply to --task={task}")
     if task == "bundle":
-        from maze_jax.api.bundles import write_bundles
-
-        for_records = {"horizon": horizon, "policy": policy, "reply": reply, "spelling": spelling}
-        for_records |= {"shard_size": shard_size, "gzip": gzip}
-        given = [name for name, value in for_records.items() if value]
-        if given:
-            raise InputError(f"--{given[0]} does not apply to --task=bundle")
+        _refuse_for(
+            task, horizon=horizon, policy=policy, reply=reply, spelling=spelling, shard_size=shard_size, gzip=gzip
+        )
         if not isinstance(out, str | os.PathLike):
             raise InputError("bundles need a folder, not a stream")
+        from maze_jax.api.bundles import write_bundles
+
         folder = output_folder(out, "[0-9]*.json")
         return write_bundles(folder, family, count, split=split, seed=seed, overwrite=overwrite)
+
     options = WalkOptions.of(family=family, horizon=horizon, seed=seed, policy=policy)
     has_grid_world = any(map(names_grid_world, options.family or ()))
     if task is None:
@@ -101,13 +101,16 @@ def generate_records(
     target = _target(out, has_shards=bool(shard_size))
     if gzip and not shard_size and getattr(target, "suffix", "") != ".gz":
         raise InputError("--gzip is for shards; to compress one file, end its name in .gz")
-    if task != "alphamaze" and (reply or spelling):
-        raise InputError(f"--{'reply' if reply else 'spelling'} does not apply to --task={task}")
+    if task != "alphamaze":
+        _refuse_for(task, reply=reply, spelling=spelling)
+
+    # The settings go into a manifest of shards, so that an unfinished set is continued only with the same ones.
     if task == "final_map":
         maker, settings = _final_maps(options, split, levels)
     else:
         stream, settings = _puzzles(options, reply, spelling) if task == "alphamaze" else _walks(options, task, split)
         maker = RecordMaker(stream, options.seed or 0, Split.named(split))
+
     if not shard_size:
         write_file(maker, target, count, overwrite=overwrite)
     elif isinstance(target, epath.Path):
@@ -231,6 +234,13 @@ def score_predictions(
     simulator = simulator_for(foreign=foreign)
     dataset = make_dataset(itertools.chain([first], found), answers, simulator, depth=options.depth, needs_maps=False)
     return score_walk_answers(lines, dataset, mistakes=mistakes)
+
+
+def _refuse_for(task: str, **arguments: object) -> None:
+    """Refuses any of these arguments that is set."""
+    for name, value in arguments.items():
+        if value:
+            raise InputError(f"--{name} does not apply to --task={task}")
 
 
 def _target(out: str | os.PathLike[str] | IO[bytes], *, has_shards: bool) -> epath.Path | IO[bytes]:

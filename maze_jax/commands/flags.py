@@ -1,15 +1,18 @@
-"""The flags of evaluation options, flags that do not go together, and flags that have no effect."""
+"""The flags that verbs share, flags that do not go together, and flags that have no effect."""
 
 import argparse
 import functools
 import typing
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 
 from absl import logging
 
-from maze_jax.config.options import Option, is_given
+from maze_jax.aliases import Json
+from maze_jax.config.options import Option, Verb, is_given, options_of
 from maze_jax.errors import InputError
 
+MAX_INT = 2**31 - 1
+MAX_SEED = 2**32 - 1
 # A flag does nothing without one of these, in the verbs that have them.
 _NEEDS = {
     "overwrite": ("out", "errors", "animate", "html", "plot", "curves"),
@@ -24,18 +27,41 @@ _NEEDS = {
 }
 
 
-def add_option_flags(add_flag: Callable[..., argparse.Action], options: Iterable[Option]) -> None:
-    """Declares a flag for each of these evaluation options."""
-    for option in options:
-        if not option.has_flag:
+def whole(minimum: int, maximum: int = MAX_INT) -> Callable[[str], int]:
+    """Returns the argparse type of a whole number in this range."""
+
+    def convert(text: str) -> int:
+        if not text.strip().isdecimal() or not minimum <= int(text) <= maximum:
+            raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from {minimum} to {maximum}")
+        return int(text)
+
+    return convert
+
+
+def add_trust_flag(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--trust_code", action="store_true", help="import the code of a run that you did not train")
+
+
+def add_run_flags(parser: argparse.ArgumentParser, *, required: bool = True) -> None:
+    """Declares the flags that name a stored run."""
+    add = parser.add_argument
+    add("--workdir", required=required, metavar="DIR", help="the run's folder, an exported file or builtin:NAME")
+    add("--checkpoint", choices=["best", "last", "first"], help="default: config.select; first is before training")
+    add_trust_flag(parser)
+
+
+def add_option_flags(parser: argparse.ArgumentParser, verb: Verb, only: Sequence[str] | None = None) -> None:
+    """Declares a flag for each evaluation option that any task takes in a verb, or for `only` those named."""
+    for name, option in options_of(verb).items():
+        if not option.has_flag or (only is not None and name not in only):
             continue
         if option.kind is bool:
-            add_flag(f"--{option.name}", action="store_true", help=option.help)
+            parser.add_argument(f"--{name}", action="store_true", help=option.help)
             continue
         # The type is `X | None`. If X is a Literal, its members are the choices.
         kind = typing.get_args(option.kind)[0]
         choices = typing.get_args(kind) if typing.get_origin(kind) is typing.Literal else None
-        add_flag(f"--{option.name}", type=functools.partial(_convert, option), choices=choices, help=option.help)
+        parser.add_argument(f"--{name}", type=functools.partial(_convert, option), choices=choices, help=option.help)
 
 
 def _convert(option: Option, text: str) -> object:
@@ -48,6 +74,11 @@ def _convert(option: Option, text: str) -> object:
 def given_flags(arguments: argparse.Namespace, flags: Sequence[str]) -> list[str]:
     """Returns those of the flags that are on the command line."""
     return [flag for flag in flags if is_given(getattr(arguments, flag, None))]
+
+
+def given_options(arguments: argparse.Namespace, *flags: str) -> Json:
+    """Returns those of the flags that are on the command line, as keywords. The API's defaults stand for the rest."""
+    return {flag: getattr(arguments, flag) for flag in given_flags(arguments, flags)}
 
 
 def refuse_flags(arguments: argparse.Namespace, flags: Sequence[str], subject: str) -> None:

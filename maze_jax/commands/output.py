@@ -22,7 +22,7 @@ def print_report(flags: Namespace, report: Report | None, *, instead: str | None
     """Prints a report as JSON or as text, on one host. As text, `instead` replaces it and `after` follows it."""
     from maze_jax.devices.cluster import is_leader
 
-    if not (report and is_leader()):
+    if report is None or not is_leader():
         return
     if flags.json:
         print(json.dumps(report.to_dict()), flush=True)
@@ -48,6 +48,11 @@ def picture_file(flags: Namespace, flag: str, suffixes: Sequence[str] = STILLS) 
     if name and PurePath(name).suffix.lower() not in suffixes:
         raise InputError(f"--{flag} must end in {' or '.join(suffixes)}")
     return output_file(flags, flag)
+
+
+def picture_format(name: str) -> str:
+    """Returns the format that a picture's name asks for, such as `png`."""
+    return name.rpartition(".")[2].lower()
 
 
 def write(file: epath.Path | None, make: Callable[[], object], what: str = "") -> str:

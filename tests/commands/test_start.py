@@ -114,10 +114,10 @@ def test_a_missing_extra_names_its_install_command(cli, tmp_path, monkeypatch):
 
 def test_only_a_lack_of_memory_is_reported_as_one(cli, monkeypatch):
     def check_raising(error):
-        def check(flags):
+        def check(files, family):
             raise error
 
-        monkeypatch.setattr("maze_jax.commands.verbs.check", check)
+        monkeypatch.setattr("maze_jax.api.records.check", check)
         return cli("check", "a.jsonl")
 
     for error in (MemoryError(), jax.errors.JaxRuntimeError("INTERNAL: Out of memory allocating 8 bytes.")):

@@ -24,13 +24,15 @@ def check_certifiable(predictor: Predictor) -> None:
 
 
 def certify(predictor: Predictor, parameters: Parameters, dataset: WalkDataset) -> Certificate:
-    """A maze is certified if the model starts on the right cell, and agrees with the environment on every action
-    from every cell where a walk can stop. Its state is that cell alone, so by induction every answer is right.
+    """Checks each distinct maze of the dataset.
+
+    A maze is certified if the model starts on the right cell, and agrees with the environment on every action from
+    every cell where a walk can stop. The model's state is that cell alone, so by induction every answer is right.
     """
     check_certifiable(predictor)
     dataset = dataset.subset(first_on_each_map(dataset.walks))
-    starts_right, stops_RHW, true_RHW42, ours_RHW42 = predictor.apply(_compare, parameters, dataset.walks)
-    wrong_RHW4 = stops_RHW[..., None] & np.any(true_RHW42 != ours_RHW42, -1)
+    starts_right, stops_RHW, true_RHW42, predicted_RHW42 = predictor.apply(_compare, parameters, dataset.walks)
+    wrong_RHW4 = stops_RHW[..., None] & np.any(true_RHW42 != predicted_RHW42, -1)
     certified_R = starts_right & ~wrong_RHW4.any((1, 2, 3))
     failures = [
         Failure(
@@ -38,7 +40,7 @@ def certify(predictor: Predictor, parameters: Parameters, dataset: WalkDataset) 
             cell=[row, column],
             action=ACTION_WORDS[action],
             truth=true_RHW42[maze, row, column, action].tolist(),
-            prediction=ours_RHW42[maze, row, column, action].tolist(),
+            prediction=predicted_RHW42[maze, row, column, action].tolist(),
         )
         for maze, row, column, action in np.argwhere(wrong_RHW4)[:_LISTED].tolist()
     ]
@@ -54,14 +56,16 @@ def certify(predictor: Predictor, parameters: Parameters, dataset: WalkDataset) 
 
 
 def _compare(model: WorldModel, walk: Walk, answer_budget: int) -> tuple[jax.Array, ...]:
-    maze, (rows, columns) = walk.maze, walk.maze.canvas
+    """Returns whether the model starts right, the cells where a walk can stop, and the true and predicted moves."""
+    maze = walk.maze
+    rows, columns = maze.canvas
     moves = model.move_table(POSITION.encode(walk))
     assert moves is not None
-    first, ours = moves
+    first, predicted = moves
     true = transitions(maze)
 
     def as_cells(table: jax.Array) -> jax.Array:
         return jax.numpy.stack(divmod(table, columns), -1).reshape(rows, columns, 4, 2).astype(np.uint8)
 
     stops = reachable(maze, true).reshape(rows, columns)
-    return first == maze.start[0] * columns + maze.start[1], stops, as_cells(true), as_cells(ours)
+    return first == maze.start[0] * columns + maze.start[1], stops, as_cells(true), as_cells(predicted)

@@ -4,6 +4,7 @@ Each walk has a donor: the same maze, with other actions before the edit and the
 chosen places and channels of every frame are the donor's, or zero, and the rest are the walk's own.
 """
 
+import math
 import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -30,7 +31,7 @@ NAMED_CELLS = ("all", "players", "others")
 
 
 class Intervention(NamedTuple):
-    """`cells` is one of `NAMED_CELLS`, or cells of the board. `players` are where the two walks stand at the edit."""
+    """An edit. `cells` is one of `NAMED_CELLS`, where `players` are the two walks' cells at the edit, or a list."""
 
     kind: str
     cells: str | Sequence[tuple[int, int]] = "all"
@@ -95,18 +96,21 @@ def intervene(
     cells: str | None,
     channels: str | None,
 ) -> InterventionReport:
+    """Tries each edit on the same walks. `Run.intervene` describes `at`, `cells` and `channels`."""
     if task.config.is_text:
         raise InputError("intervene follows a predicted position, so it needs a run of the seq or per_step task")
     walks = task.splits.longest_walks(Split.TEST, options)
-    width, horizon = frame_shape(task.predictor, walks)[-1], walks.actions.shape[1]
-    if (at := at or -(-horizon // 2)) > horizon:
+    width = frame_shape(task.predictor, walks)[-1]
+    horizon = walks.actions.shape[1]
+    at = at or math.ceil(horizon / 2)
+    if at > horizon:
         raise InputError(f"--at is {at}, but the walks have {horizon} actions")
     has_cells = getattr(task.config.model, "memory", None) != "slots"
     if not has_cells and cells not in (None, "all"):
         raise InputError("--cells: this memory has slots, which lie on no cell")
     chosen = [_cells(cells, walks.maze.canvas)] if cells else NAMED_CELLS[: 3 if has_cells else 1]
     edits = [
-        Intervention(kind, own, _channels(channels, width)) for kind in ("transplant", "silence") for own in chosen
+        Intervention(kind, place, _channels(channels, width)) for kind in ("transplant", "silence") for place in chosen
     ]
     outcomes = _outcomes(task.predictor, parameters, walks, at, [Intervention("none", "all", ()), *edits], width)
     return InterventionReport(at, horizon, step, outcomes, seen_records=task.count_seen(walks))
@@ -115,40 +119,50 @@ def intervene(
 def _outcomes(
     predictor: Predictor, parameters: Parameters, walks: Walk, at: int, edits: Sequence[Intervention], channels: int
 ) -> list[Outcome]:
-    """Edits after `at` actions. It counts the walks whose donor ends elsewhere, where an answer can follow only one."""
-    chosen_EHW, channels_ED = np.zeros((len(edits), *walks.maze.canvas), bool), np.zeros((len(edits), channels), bool)
-    for board, own_channels, edit in zip(chosen_EHW, channels_ED, edits, strict=True):
-        own_channels[slice(None) if edit.channels is None else list(edit.channels)] = True
+    """Returns the outcome of each edit after `at` actions. E counts the edits.
+
+    Only the walks whose donor ends elsewhere are counted, since there an answer can follow only one of the two.
+    """
+    # The edits become arrays, so that one compiled program makes them all.
+    listed_cells_EHW = np.zeros((len(edits), *walks.maze.canvas), bool)
+    channels_ED = np.zeros((len(edits), channels), bool)
+    for index, edit in enumerate(edits):
+        channels_ED[index, slice(None) if edit.channels is None else list(edit.channels)] = True
         if not isinstance(edit.cells, str):
-            board[*np.transpose(edit.cells)] = True
-    flags = [np.array([edit.cells in names for edit in edits]) for names in (("all", "players"), ("all", "others"))]
-    transplants = np.array([edit.kind == "transplant" for edit in edits])
+            listed_cells_EHW[index, *np.transpose(edit.cells)] = True
+    on_players_E = np.array([edit.cells in ("all", "players") for edit in edits])
+    on_others_E = np.array([edit.cells in ("all", "others") for edit in edits])
+    transplants_E = np.array([edit.kind == "transplant" for edit in edits])
 
     def answers(model: Any, walk: Walk, donor_actions: jax.Array, answer_budget: int) -> tuple[jax.Array, ...]:
-        donor = walk.replace(actions=donor_actions)
-        (walk, own_path), (donor, donor_path) = map(POSITION.replay, (walk, donor))
+        donor, donor_path = POSITION.replay(walk.replace(actions=donor_actions))
+        walk, path = POSITION.replay(walk)
         example = predictor.encode(walk)
-        (own, cells_HW2), theirs = model.frames(example), model.frames(predictor.encode(donor)).values
-        players = only(own_path.states.position[at - 1], example.canvas) | only(
-            donor_path.states.position[at - 1], example.canvas
-        )
+        frames, cells_HW2 = model.frames(example)
+        donor_frames = model.frames(predictor.encode(donor)).values
+        players_HW = only(path.states.position[at - 1], example.canvas)
+        players_HW |= only(donor_path.states.position[at - 1], example.canvas)
 
         def answer(edit: tuple[jax.Array, ...]) -> jax.Array:
-            chosen, own_channels, on_players, on_others, transplant = edit
-            chosen = chosen | jnp.where(players, on_players, on_others)
-            inside = jnp.all((cells_HW2 >= 0) & (cells_HW2 < jnp.array(example.canvas)), -1)
-            mask = jnp.where(inside, chosen[cells_HW2[..., 0], cells_HW2[..., 1]], on_others)[..., None] & own_channels
-            edited = jnp.where(mask, theirs * transplant, own)
+            listed_HW, channels_D, on_players, on_others, transplant = edit
+            chosen_HW = listed_HW | jnp.where(players_HW, on_players, on_others)
+            # A place of the frame that lies on no cell, such as a slot, counts among the others.
+            on_a_cell = jnp.all((cells_HW2 >= 0) & (cells_HW2 < jnp.array(example.canvas)), -1)
+            places = jnp.where(on_a_cell, chosen_HW[cells_HW2[..., 0], cells_HW2[..., 1]], on_others)
+            edited = jnp.where(places[..., None] & channels_D, jnp.where(transplant, donor_frames, 0), frames)
             belief = model.belief(example, lambda index, frame: jnp.where(index <= at, edited[index], frame))
             return jnp.where(belief.max() > 0, best_cell(belief), -1)
 
-        return walk.position, donor.position, jax.lax.map(answer, (chosen_EHW, channels_ED, *flags, transplants))
+        answers_E2 = jax.lax.map(answer, (listed_cells_EHW, channels_ED, on_players_E, on_others_E, transplants_E))
+        return walk.position, donor.position, answers_E2
 
+    # A donor takes random actions up to the edit, and the walk's own after it.
     others = np.random.default_rng(0).integers(0, 4, walks.actions.shape)
     donors = np.where(np.arange(walks.actions.shape[1]) < at, others, walks.actions).astype(np.int8)
     own_R2, donor_R2, answers_RE2 = predictor.apply_whole(answers, parameters, walks, donors)
     differ = np.any(own_R2 != donor_R2, 1)
-    if not (records := int(differ.sum())):
+    records = int(differ.sum())
+    if not records:
         raise InputError("every donor ends where its walk does: raise --count")
 
     layouts = walk_layouts(walks)[differ]
@@ -186,6 +200,6 @@ def _channels(text: str | None, count: int) -> list[int] | None:
         return None
     matches = [re.fullmatch(r"\s*([0-9]{1,6})(?:-([0-9]{1,6}))?\s*", part) for part in text.split(",")]
     ranges = [range(int(match[1]), int(match[2] or match[1]) + 1) for match in matches if match]
-    if len(ranges) < len(matches) or not all(ranges) or max(own[-1] for own in ranges) >= count:
+    if len(ranges) < len(matches) or not all(ranges) or max(span[-1] for span in ranges) >= count:
         raise InputError(f"--channels is {text!r}, but must be numbers or ranges below {count}, such as 0,2-5")
-    return sorted({channel for own in ranges for channel in own})
+    return sorted({channel for span in ranges for channel in span})

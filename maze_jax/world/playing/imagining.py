@@ -35,7 +35,7 @@ def check_can_plan(predictor: Predictor) -> None:
 
 
 def imagine(predictor: Predictor, parameters: Parameters, mazes: Maze) -> np.ndarray:
-    """A table for each maze: [N, C, 4]."""
+    """Returns the model's table for each maze: [N, C, 4]."""
     # Trained on single steps, a model knows only the moves from the cell that shows the player.
     if predictor.config.task == "per_step" or not _has_move_table(predictor):
         return _explore(predictor, parameters, mazes)
@@ -46,7 +46,7 @@ def imagine(predictor: Predictor, parameters: Parameters, mazes: Maze) -> np.nda
 
 
 def as_walks(mazes: Maze, actions: Sequence[Sequence[int]], padding: int = 1) -> Walk:
-    """One for each maze, without answers."""
+    """Returns a walk in each maze, without answers. Their length is padded to a multiple of `padding`."""
     width = -(-max(map(len, actions)) // padding) * padding
     walks: Tree = blank_walks(Shape(*mazes.canvas, width), len(actions)).replace(maze=mazes)
     walks.length[:] = list(map(len, actions))
@@ -77,22 +77,28 @@ def _move_table(predictor: Predictor) -> PerWalk:
 
 
 def _explore(predictor: Predictor, parameters: Parameters, mazes: Maze) -> np.ndarray:
-    """Breadth first: for each cell that the model has named, it is asked about the walk there and one action more."""
-    (rows, columns), count = mazes.canvas, len(mazes.start)
-    tables = np.full((count, rows * columns, 4), NO_ANSWER, np.int32)
-    front = {(maze, row * columns + column): list[int]() for maze, (row, column) in enumerate(mazes.start.tolist())}
-    seen, cut_short = set(front), set[int]()
-    while front:
-        questions = [(*place, [*walk, action]) for place, walk in front.items() for action in range(4)]
-        front, fits = {}, predictor.fits_context(lengths.of_walks(_walks_of(predictor, mazes, questions), POSITION))
-        cut_short |= {maze for (maze, _, _), own in zip(questions, fits, strict=True) if not own}
-        if not (questions := list(itertools.compress(questions, fits))):
+    """Fills the tables breadth first. For each cell that the model names, it asks about each action from there."""
+    rows, columns = mazes.canvas
+    tables = np.full((len(mazes.start), rows * columns, 4), NO_ANSWER, np.int32)
+    # For each maze and newly named cell, the walk that leads there.
+    frontier: dict[tuple[int, int], list[int]] = {
+        (maze, row * columns + column): [] for maze, (row, column) in enumerate(mazes.start.tolist())
+    }
+    seen = set(frontier)
+    cut_short: set[int] = set()
+    while frontier:
+        questions = [(*place, [*walk, action]) for place, walk in frontier.items() for action in range(4)]
+        fitting = predictor.fits_context(lengths.of_walks(_walks_of(predictor, mazes, questions), POSITION))
+        cut_short |= {maze for (maze, _, _), fits in zip(questions, fitting, strict=True) if not fits}
+        questions = list(itertools.compress(questions, fitting))
+        if not questions:
             break
+        frontier = {}
         for (maze, cell, walk), end in zip(questions, _ask(predictor, parameters, mazes, questions), strict=True):
             tables[maze, cell, walk[-1]] = end
             if end != NO_ANSWER and (maze, end) not in seen:
                 seen.add((maze, end))
-                front[maze, end] = walk
+                frontier[maze, end] = walk
     if cut_short:
         logging.warning(
             "In %d mazes, some walks are too long for the model's context, and were not tried.", len(cut_short)
@@ -101,7 +107,7 @@ def _explore(predictor: Predictor, parameters: Parameters, mazes: Maze) -> np.nd
 
 
 def _walks_of(predictor: Predictor, mazes: Maze, questions: Sequence[_Question]) -> Walk:
-    """A model of single steps gets the map with the player on the cell, as in its training."""
+    """Returns the questions as walks. A model of single steps gets the player on the cell, as in its training."""
     rows, cells, actions = zip(*questions, strict=True)
     asked = take(mazes, np.array(rows))
     if predictor.config.task != "per_step":
@@ -111,17 +117,20 @@ def _walks_of(predictor: Predictor, mazes: Maze, questions: Sequence[_Question])
 
 
 def _ask(predictor: Predictor, parameters: Parameters, mazes: Maze, questions: Sequence[_Question]) -> list[int]:
-    walks, columns = _walks_of(predictor, mazes, questions), mazes.canvas[1]
-    # Always as many rows and as much padding, so that each round finds its program compiled.
+    """Returns the cell that the model names in answer to each question."""
+    walks = _walks_of(predictor, mazes, questions)
+    # There are always as many rows and as much padding, so that each round finds its program compiled.
     padded = take(walks, np.resize(np.arange(len(questions)), max(len(questions), predictor.rows_at_once(walks))))
     tokens = predictor.apply_whole(_decoder(predictor), parameters, padded)[: len(questions)]
-    found = (_CELL.fullmatch(answer) for [answer] in POSITION.decoded_texts(tokens, walks))
-    return [
-        int(cell[1]) * columns + int(cell[2])
-        if cell and int(cell[1]) < size[0] and int(cell[2]) < size[1]
-        else NO_ANSWER
-        for cell, size in zip(found, walks.maze.size, strict=True)
-    ]
+
+    ends = []
+    for [answer], (rows, columns) in zip(POSITION.decoded_texts(tokens, walks), walks.maze.size.tolist(), strict=True):
+        cell = _CELL.fullmatch(answer)
+        if cell and int(cell[1]) < rows and int(cell[2]) < columns:
+            ends.append(int(cell[1]) * mazes.canvas[1] + int(cell[2]))
+        else:
+            ends.append(NO_ANSWER)
+    return ends
 
 
 @functools.lru_cache(maxsize=8)  # The same function finds its compiled program again.
