@@ -118,6 +118,12 @@ def _env_resets(setting: Setting) -> Result:
     return _versus("steps/s", _our_resets(setting), {"gymnax_four_rooms": peer})
 
 
+def _gymnasium(setting: Setting, *, renders: bool) -> Result:
+    ours = setting.ours("adapters:steps", renders=renders)
+    peer = setting.peer("minigrid:steps", renders=renders)
+    return _versus("frames/s" if renders else "steps/s", ours, {"minigrid": peer})
+
+
 def _dfs_mazes(setting: Setting) -> Result:
     return _versus(
         "mazes/s", setting.ours("worlds:solved_mazes"), {"maze-dataset": setting.peer("maze_dataset:solved_mazes")}
@@ -187,6 +193,9 @@ WORKS: dict[str, Work] = BY_PRECISION | {
     "env_resets": _env_resets,
     "hidden_steps": _hidden_steps,
     "sokoban_steps": _sokoban_steps,
+    "gymnasium_steps": functools.partial(_gymnasium, renders=False),
+    "gymnasium_frames": functools.partial(_gymnasium, renders=True),
+    "gymnasium_vector": lambda setting: {"unit": "steps/s", "ours": setting.ours("adapters:vector_steps")},
     "game_steps": lambda setting: {"unit": "steps/s", "ours": _best_layout(setting.ours, "worlds:game_steps")},
     "stage_mazes": lambda setting: {"unit": "mazes/s", "ours": setting.ours("worlds:stages")},
     "explorer_moves": lambda setting: {"unit": "ms a move", "ours": setting.ours("players:explorer_moves")},

@@ -131,3 +131,5 @@ class TimeLimitAsBudget(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs
 
 
 gymnasium.register("MazeJax-v0", "maze_jax.gym:MazeGymEnv", additional_wrappers=(TimeLimitAsBudget.wrapper_spec(),))
+# It has an id of its own, because Gymnasium allows no vector entry point beside a wrapper such as the one above.
+gymnasium.register("MazeJaxVec-v0", vector_entry_point="maze_jax.gym_vector:MazeVectorEnv")

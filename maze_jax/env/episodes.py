@@ -105,6 +105,11 @@ class MazeEnv(struct.PyTreeNode):
     actions: tuple[str, ...] = struct.field(pytree_node=False, default=ACTION_WORDS)
     num_actions: int = struct.field(pytree_node=False, default=len(ACTION_WORDS))
 
+    @property
+    def num_players(self) -> int:
+        """The number of values that a state's `player` can take."""
+        return self.moves_NC4.shape[1] << _FLAG_BITS
+
     @classmethod
     @in_32_bits
     def create(cls, mazes: Maze, *, max_steps: int = 200, auto_reset: bool = True) -> "MazeEnv":
@@ -229,6 +234,11 @@ def as_budget(max_steps: float) -> int:
     if max_steps < MAX_STEPS and max_steps % 1:
         raise InputError(f"max_steps is {max_steps}, but must be a whole number")
     return int(min(max_steps, MAX_STEPS))
+
+
+def cell_of(player: int) -> int:
+    """Returns the cell in a state's `player`, counted along the rows of the canvas."""
+    return player >> _FLAG_BITS
 
 
 def _pack_player(cell: jax.Array | int, state: State) -> jax.Array:

@@ -19,6 +19,7 @@ from maze_jax.errors import InputError
 
 NOTHING_YET = -1
 FEATURES = len(Action) + CLASSIC_KINDS + len(Drift) + 8
+BUDGET_FEATURE = FEATURES - 5  # Without gear, the index of the share of the budget that is left.
 FEATURES_WITH_GEAR = len(ALL_ACTIONS) + len(EventKind) + len(Drift) + 11
 
 # The budgets of the game's training stages, by the board's shorter and longer side.
@@ -148,7 +149,17 @@ class HiddenEnv(struct.PyTreeNode):
         Args:
             key: a JAX random key, which also picks the mazes of later episodes.
         """
-        state, _ = self.shown.reset(key)
+        return self._first(self.shown.reset(key)[0])
+
+    def begin(self, seed: jax.Array) -> tuple[EnvState, HiddenTimeStep]:
+        """Begins the episode that follows another, more cheaply than `reset`.
+
+        Args:
+            seed: the `seed` of that one's state.
+        """
+        return self._first(self.shown.begin(seed))
+
+    def _first(self, state: EnvState) -> tuple[EnvState, HiddenTimeStep]:
         no = jnp.bool_(False)
         observation = self._opening(state)
         return state, HiddenTimeStep(observation, observation, jnp.float32(0), no, no, no, no)

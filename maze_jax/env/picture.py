@@ -96,10 +96,9 @@ def wall_segments(walls_N3: np.ndarray) -> list[np.ndarray]:
     return list(np.stack([middles - along, middles + along], 1)[..., ::-1])
 
 
-def draw_maze(axes: Axes, maze: Board, scale: float) -> None:
-    """Draws the ground, the walls, the symbols and the start."""
+def cell_styles(maze: Board) -> tuple[np.ndarray, dict[tuple[int, int], str]]:
+    """Returns the colour of every cell, and the symbols by cell. A cell without a symbol is white."""
     rows, columns = np.asarray(maze.size).tolist()
-    sides = np.asarray(maze.sides)[:rows, :columns]
     tiles = np.asarray(maze.tiles)[:rows, :columns]
     ground = _GROUND[tiles]
     symbols = {(row, column): _SYMBOLS[tiles[row, column]] for row, column in np.argwhere(tiles).tolist()}
@@ -107,7 +106,14 @@ def draw_maze(axes: Axes, maze: Board, scale: float) -> None:
     for cell, (symbol, _) in _gear_on_board(maze).items():
         ground[cell] = _GEAR
         symbols[cell] = symbol
+    return ground, symbols
 
+
+def draw_maze(axes: Axes, maze: Board, scale: float) -> None:
+    """Draws the ground, the walls, the symbols and the start."""
+    rows, columns = np.asarray(maze.size).tolist()
+    sides = np.asarray(maze.sides)[:rows, :columns]
+    ground, symbols = cell_styles(maze)
     draw_cells(axes, ground, maze)
     walls = wall_segments(np.argwhere((sides == Side.WALL) | (sides == Side.MONOLITH)))
     axes.add_collection(LineCollection(walls, color="black", linewidth=3 * scale, capstyle="round"), autolim=False)

@@ -126,7 +126,7 @@ class Scene(Report, frozen=True, kw_only=True):
         """Returns the maze at the start and after each action. While it is unchanged, it is the same object."""
         mazes = [self.maze]
         for word, cell, kind in zip(self.actions, self.cells[:-1], self.event_kinds.tolist(), strict=True):
-            mazes.append(_after_event(mazes[-1], cell, ALL_ACTIONS.index(word) % 4, kind))
+            mazes.append(after_event(mazes[-1], cell, ALL_ACTIONS.index(word) % 4, kind))
         return mazes
 
     def _film(self) -> "Film":
@@ -161,7 +161,7 @@ class Mistake(Prediction, frozen=True, kw_only=True):
         raise NotImplementedError
 
 
-def _after_event(maze: Maze, cell: np.ndarray, direction: int, kind: int) -> Maze:
+def after_event(maze: Maze, cell: np.ndarray, direction: int, kind: int) -> Maze:
     """Returns the maze as it looks after an action from that cell."""
     if kind in _PICKED_UP:
         tiles = np.array(maze.tiles)

@@ -1,5 +1,7 @@
 """An observation of the hidden game, in the game's words."""
 
+from collections.abc import Iterable
+
 import jax
 
 from maze_jax.env.arguments import check_single, check_type
@@ -18,8 +20,14 @@ def tell(observation: HiddenObservation) -> str:
     check_single("the observation", observation.action, 0)
     told = jax.device_get(observation)
     if told.action == NOTHING_YET:
-        return "board: {}x{}\nstart: ({}, {})\nmax_steps: {}".format(*told.size, *told.start, told.budget)
-    if told.event.kind == EventKind.GAME_OVER:
-        return ""
-    # The pack speaks only at the first visit, after which the player holds just what was in it.
-    return event_text(int(told.action), int(told.event.kind), int(told.event.drift), int(told.grenades or 0))
+        return opening_text(told.size, told.start, int(told.budget))
+    return step_text(int(told.action), int(told.event.kind), int(told.event.drift), int(told.grenades or 0))
+
+
+def opening_text(size: Iterable[object], start: Iterable[object], budget: int) -> str:
+    return "board: {}x{}\nstart: ({}, {})\nmax_steps: {}".format(*size, *start, budget)
+
+
+def step_text(action: int, kind: int, drift: int, grenades: int) -> str:
+    """Returns a step's sentence. The pack speaks only at the first visit, when the player holds just its grenades."""
+    return "" if kind == EventKind.GAME_OVER else event_text(action, kind, drift, grenades)

@@ -5,6 +5,7 @@ import runpy
 import sys
 import warnings
 
+import chex
 import gymnasium
 import jax
 import jax.numpy as jnp
@@ -15,11 +16,12 @@ from gymnax import wrappers
 
 import maze_jax.gym  # noqa: F401 (registers MazeJax-v0)
 from maze_jax import InputError, parse_map
-from maze_jax.env import Gear, Split, split_of
+from maze_jax.env import Gear, HiddenEnv, Split, split_of
 from maze_jax.env.cells import ACTION_WORDS
 from maze_jax.env.maze import pad_maze, with_fields
 from maze_jax.gymnax import MazeGymnax
-from maze_jax.trees import stack
+from maze_jax.text.telling import tell
+from maze_jax.trees import stack, take
 from tests.support import RIVER_MAP, ROOT
 
 MAZE = parse_map(RIVER_MAP)
@@ -113,6 +115,56 @@ def test_the_adapters_offer_the_maze_s_own_actions_and_budget():
 
     env = MazeGymnax(pool)
     assert (env.action_space().n, env.observation_space().shape) == (8, features.shape)
+
+
+def played_on_device(pool, level, actions):
+    """Returns what HiddenEnv itself tells of these actions, in the form of Gymnasium's steps."""
+    game = HiddenEnv.create(take(pool, np.array([level])), max_steps=60, auto_reset=False)
+
+    def advance(state, action):
+        state, outcome = game.step(state, action)
+        return state, (outcome, outcome.observation.features())
+
+    outcomes, features = jax.device_get(jax.lax.scan(advance, game.reset(jax.random.key(0))[0], np.array(actions))[1])
+    told = [take(outcomes, step) for step in range(len(actions))]
+    flags = [(x.reward, x.terminated, x.truncated, tell(x.observation), x.success, x.good) for x in told]
+    return features, flags
+
+
+@pytest.mark.parametrize("pool", [TWO_SIZES, stack([WITH_GRENADES, with_fields(MAZE, ["grenades", "budget"])])])
+def test_one_game_and_many_tell_what_the_game_on_the_device_tells(pool):
+    env = gymnasium.make("MazeJax-v0", family=pool, max_steps=60)
+    envs = gymnasium.make_vec("MazeJaxVec-v0", 6, family=pool, max_episode_steps=60)
+    random = np.random.default_rng(0)
+    actions_BT = random.integers(env.action_space.n, size=(6, 62))
+    actions_BT[::2, : len(WINNING)] = WINNING
+    first, opening = envs.reset(seed=1)
+    many = [envs.step(actions) for actions in actions_BT.T]
+    assert set(opening["maze"]) == {0, 1} and sum(step[1].sum() for step in many) > 0
+
+    for game, (level, actions) in enumerate(zip(opening["maze"], actions_BT, strict=True)):
+        features, flags = played_on_device(pool, level, actions)
+        observation, info = env.reset(options={"maze": level})
+        chex.assert_trees_all_equal(first[game], observation)
+        assert all(np.all(opening[key][game] == value) for key, value in info.items())
+        steps = [env.step(action) for action in actions]
+        chex.assert_trees_all_equal(np.stack([step[0] for step in steps]), features)
+        assert [(*step[1:4], step[4]["text"], step[4]["success"], step[4]["good"]) for step in steps] == flags
+
+        end = 1 + next(index for index, step in enumerate(steps) if step[2] or step[3])
+        chex.assert_trees_all_equal(np.stack([step[0][game] for step in many[:end]]), features[:end])
+        columns = [(*step[1:4], step[4]["text"], step[4]["success"], step[4]["good"]) for step in many]
+        assert [tuple(column[game] for column in step) for step in columns[:end]] == flags[:end]
+        reward, terminated, truncated, text, *_ = (column[game] for column in columns[end])
+        assert (reward, terminated, truncated) == (0, False, False) and text.startswith("board: ")
+
+
+def test_the_vector_environment_names_a_bad_action():
+    envs = gymnasium.make_vec("MazeJaxVec-v0", 6, family=TWO_SIZES)
+    envs.reset(seed=0)
+    for actions, cause in (([0] * 5, "there are 6 games"), ([0] * 5 + [4], "unknown action 4")):
+        with pytest.raises(InputError, match=cause):
+            envs.step(actions)
 
 
 def test_the_frames_of_a_pool_have_one_shape():
