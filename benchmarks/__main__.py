@@ -1,6 +1,7 @@
 """Times maze-jax and its peers on the same work. Run nothing else meanwhile."""
 
 import argparse
+import contextlib
 import dataclasses
 import json
 import shutil
@@ -8,8 +9,10 @@ import sys
 from pathlib import Path
 
 from benchmarks.jobs import run_job
+from benchmarks.paired import MIN_PAIRS, checkout_of
 from benchmarks.report import describe, failures
 from benchmarks.sources import folder, parse_with_sources
+from benchmarks.timing import Result
 from benchmarks.works import BY_PRECISION, NEED_AN_ACCELERATOR, WORKS, Setting
 
 _SUFFIXES = {"float32": "", "bfloat16": "_bf16"}
@@ -21,7 +24,8 @@ def _parse(argv: list[str]) -> argparse.Namespace:
     flag("--only", type=lambda text: text.split(","), metavar="A,B", help=f"of {', '.join(WORKS)}")
     flag("--precision", choices=list(_SUFFIXES), help="default: float32 on a CPU, both on an accelerator")
     flag("--peer_python", default=sys.executable, metavar="FILE", help="an interpreter that has the peers")
-    flag("--repeats", type=int, default=3)
+    flag("--against", metavar="COMMIT", help="compare with that commit, in alternation, and not with the peers")
+    flag("--repeats", type=int, default=3, help="with --against, the number of pairs")
     flag("--profile", type=folder, metavar="DIR", help="also trace one call of our training and scoring, into DIR")
     flag("--json", action="store_true", help="print one JSON object and nothing else")
     arguments = parse_with_sources(parser, argv)
@@ -30,6 +34,8 @@ def _parse(argv: list[str]) -> argparse.Namespace:
         parser.error(f"there is no benchmark {unknown[0]!r}; choose from {', '.join(WORKS)}")
     if arguments.repeats < 1:
         parser.error("--repeats must be at least 1")
+    if arguments.against and arguments.repeats < MIN_PAIRS:
+        parser.error(f"--against needs --repeats of at least {MIN_PAIRS}, for an interval")
     python = shutil.which(arguments.peer_python)
     if not python:
         parser.error(f"--peer_python: {arguments.peer_python} is not a program")
@@ -39,18 +45,37 @@ def _parse(argv: list[str]) -> argparse.Namespace:
 
 def main(argv: list[str]) -> int:
     arguments = _parse(argv)
+    with contextlib.ExitStack() as stack:
+        try:
+            other = stack.enter_context(checkout_of(arguments.against)) if arguments.against else None
+        except ValueError as error:
+            print(f"--against={arguments.against}: {error}", file=sys.stderr)
+            return 2
+        results = _run(arguments, other)
+    print(json.dumps(results) if arguments.json else describe(results))
+    return 3 if any(failures(results)) else 0
+
+
+def _run(arguments: argparse.Namespace, other: Path | None) -> Result:
     results = {"machine": run_job("ours.machine:describe")}
     on_cpu = results["machine"].get("backend") == "cpu"
-    setting = Setting(arguments.reference, arguments.data, arguments.peer_python, arguments.repeats)
+    setting = Setting(
+        arguments.reference,
+        arguments.data,
+        arguments.peer_python,
+        arguments.repeats,
+        profile=arguments.profile,
+        against=other,
+    )
     usual_precisions = ["float32"] if on_cpu else ["float32", "bfloat16"]
     precisions = [arguments.precision] if arguments.precision else usual_precisions
-    for name in arguments.only or [name for name in WORKS if not (on_cpu and name in NEED_AN_ACCELERATOR)]:
+    usual_works = [name for name in WORKS if not (on_cpu and name in NEED_AN_ACCELERATOR)]
+    for name in arguments.only or usual_works:
         for precision in precisions if name in BY_PRECISION else ["float32"]:
             key = name + _SUFFIXES[precision]
             print(key, file=sys.stderr)
-            results[key] = WORKS[name](dataclasses.replace(setting, precision=precision, profile=arguments.profile))
-    print(json.dumps(results) if arguments.json else describe(results))
-    return 3 if any(failures(results)) else 0
+            results[key] = WORKS[name](dataclasses.replace(setting, precision=precision))
+    return results
 
 
 if __name__ == "__main__":

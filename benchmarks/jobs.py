@@ -18,13 +18,17 @@ MAXRSS_MEGABYTES = 2**-20 if sys.platform == "darwin" else 2**-10
 
 
 def run_job(
-    name: str, python: str = sys.executable, variables: Mapping[str, str] | None = None, **arguments: Any
+    name: str,
+    python: str = sys.executable,
+    variables: Mapping[str, str] | None = None,
+    root: Path = ROOT,
+    **arguments: Any,
 ) -> Result:
-    """Runs `module:function` of `benchmarks`. Without figures, the result says `unavailable` or `failed`."""
+    """Runs `module:function` of a checkout's `benchmarks`. A result without figures says `unavailable` or `failed`."""
     print(f"  {name} {json.dumps(arguments)}", file=sys.stderr, flush=True)
     environment = {key: value for key, value in os.environ.items() if key != "JAX_COMPILATION_CACHE_DIR"}
     environment |= variables or {}
-    environment["PYTHONPATH"] = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
+    environment["PYTHONPATH"] = os.pathsep.join(filter(None, [str(root), os.environ.get("PYTHONPATH")]))
     # The peers use one GPU.
     environment["CUDA_VISIBLE_DEVICES"] = os.environ.get("CUDA_VISIBLE_DEVICES", "0").partition(",")[0]
     with tempfile.TemporaryDirectory() as scratch:

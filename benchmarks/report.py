@@ -47,7 +47,14 @@ def _rows(name: str, result: Result, work: Result) -> Iterator[list[str]]:
 
 def _other_figures(name: str, result: Result) -> Iterator[str]:
     for key, value in result.items():
-        if isinstance(value, dict):
+        if key == "speed_up":
+            for figure, compared in sorted(value.items()):
+                interval = "{:.2f} to {:.2f}".format(*compared["interval"])
+                yield (
+                    f"{name}: {figure}: {compared['factor']:.2f} times as fast as the other commit "
+                    f"(95 % interval {interval}), which has {compared['other']:.3g}"
+                )
+        elif isinstance(value, dict):
             yield from _other_figures(name if key == "peers" else f"{name}: {key}", value)
         elif key not in _IN_THE_TABLE and (key, value) != ("backend", "cpu"):
             yield f"{name}: {key}: {f'{value:.3g}' if isinstance(value, float) else value}"

@@ -9,6 +9,7 @@ from typing import Any
 
 from benchmarks.completions import COMPLETIONS
 from benchmarks.jobs import run_job
+from benchmarks.paired import alternate
 from benchmarks.timing import Result
 from maze_jax.config import load_config
 from maze_jax.devices.cores import usable_cores
@@ -31,11 +32,18 @@ class Setting:
     repeats: int
     precision: str = "float32"
     profile: Path | None = None
+    against: Path | None = None  # Another commit's files, which then take the place of the peers.
 
     def ours(self, job: str, **arguments: Any) -> Result:
-        return run_job(f"ours.{job}", repeats=self.repeats, **arguments)
+        if self.against is None:
+            return run_job(f"ours.{job}", repeats=self.repeats, **arguments)
+        return alternate(
+            lambda root: run_job(f"ours.{job}", root=root, repeats=1, **arguments), self.against, self.repeats
+        )
 
     def peer(self, job: str, **arguments: Any) -> Result:
+        if self.against:
+            return {}
         return run_job(f"peers.{job}", self.peer_python, repeats=self.repeats, **arguments)
 
     def paper_config(self, model: str, changes: Mapping[str, Any] | None = None) -> dict[str, Any]:
@@ -60,7 +68,9 @@ def _against_reference(job: str, model: str, setting: Setting) -> Result:
     trace = {"profile": str(setting.profile / f"{job}_{model}-{setting.precision}")} if setting.profile else {}
     ours = setting.ours(f"models:{job}", **spec, **trace)
     peer = {"unavailable": "name its checkout with --reference=DIR"}
-    if setting.reference:
+    if setting.against:
+        peer = {}
+    elif setting.reference:
         theirs = _reference_settings(load_config(spec["config"], spec["overrides"]))
         peer = setting.peer(
             f"reference:{job}", checkout=str(setting.reference), settings=theirs, precision=setting.precision
@@ -203,7 +213,8 @@ WORKS: dict[str, Work] = BY_PRECISION | {
     **{name: functools.partial(_command, name) for name in ("generate", "read", "check")},
     "batch_cost": _batch_cost,
     "scaling": _scaling,
-    "start_up": lambda setting: setting.ours("commands:start_up"),
+    "start_up": lambda setting: setting.ours("waiting:start_up"),
+    "main_job": lambda setting: setting.ours("waiting:main_job"),
     "time_to_accuracy": _time_to_accuracy,
 }
 NEED_AN_ACCELERATOR = ("peak_share", "time_to_accuracy")

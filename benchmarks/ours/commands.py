@@ -32,19 +32,6 @@ def read(repeats: int) -> Result:
     return measure(lambda: len(load_dataset([f"{_MANY}.jsonl"], POSITION)), repeats, warm_up=lambda: None)
 
 
-def start_up(repeats: int) -> Result:
-    """Measures the seconds to start, of which the main job's ten steps are a negligible part."""
-    first, second = (_run(["--config=configs/seq.py", "--config.steps=10", f"--workdir={name}"])[0] for name in "ab")
-    return {
-        "help_seconds": summarise([_run(["--help"])[0] for _ in range(repeats)])["median"],
-        "refusal_seconds": summarise(
-            [_run(["--config=configs/seq.py", "--config.stepz=1"], 2)[0] for _ in range(repeats)]
-        )["median"],
-        "first_run_seconds": first,
-        "second_run_seconds": second,
-    }
-
-
 def _generate(count: int) -> list[str]:
     return ["generate", "--family=3x4-rivers", f"--count={count}", f"--out={count}.jsonl", "--overwrite"]
 
@@ -63,13 +50,13 @@ def _slope(commands: list[list[str]], repeats: int) -> Result:
     }
 
 
-def _run(words: list[str], expected_status: int = 0) -> tuple[float, float]:
+def _run(words: list[str]) -> tuple[float, float]:
     """Runs a command, and returns its seconds and its peak memory."""
     environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": str(Path("cache").resolve())}
     began = time.perf_counter()
     process = subprocess.Popen([sys.executable, "-m", "maze_jax.main", *words], env=environment)
     _, status, usage = os.wait4(process.pid, 0)
     status = os.waitstatus_to_exitcode(status)
-    if status != expected_status:
+    if status:
         raise subprocess.CalledProcessError(status, words)
     return time.perf_counter() - began, usage.ru_maxrss * MAXRSS_MEGABYTES

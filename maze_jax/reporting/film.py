@@ -45,8 +45,6 @@ _MAX_ANIMATION_PIXELS = 600_000_000  # Over all frames, which Pillow holds at a 
 _ANIMATION_DPI = 150
 _MIN_ANIMATION_CELL = 24  # Pixels, as far as the width allows.
 _MAX_ANIMATION_WIDTH = 1000  # Pixels.
-_VIDEO_DPI = 128  # A power of two, so that no pixel is lost to rounding.
-_VIDEO_BLOCK = 16  # Pixels. Video encoders want sides that are a multiple of this.
 _PALETTE_FRAMES = 8
 # Beyond these, the numbers of the actions would hide the arrows.
 _MIN_NUMBERED_CELL = 0.33  # Inches.
@@ -232,28 +230,6 @@ def _animation_dpi(figure: Figure, cell: float, frames: int) -> float:
     width, height = figure.get_size_inches()
     wanted = max(_ANIMATION_DPI, _MIN_ANIMATION_CELL / cell)
     return min(wanted, _MAX_ANIMATION_WIDTH / width, math.sqrt(_MAX_ANIMATION_PIXELS / (frames * width * height)))
-
-
-def last_frame(film: Film) -> np.ndarray:
-    """Returns the walk's last frame as pixels. Their shape depends on the maze's canvas alone, which a pool shares."""
-    maze = film.mazes[0]
-    side = _VIDEO_BLOCK * int(np.clip(2 * max(maze.canvas), 26, 56))
-    legend_height = _VIDEO_BLOCK * 8
-    height = side + legend_height
-    figure = Figure(figsize=(side / _VIDEO_DPI, height / _VIDEO_DPI), dpi=_VIDEO_DPI)
-    axes = figure.add_axes((0.1, (legend_height + 0.08 * side) / height, 0.85, 0.85 * side / height))
-    scale = picture.symbol_scale(0.85 * figure.get_figwidth() / film.extent.max())
-
-    frame = len(film.steps)
-    picture.label_axes(axes, maze)
-    _draw_board(film, axes, frame, scale)
-    _draw_frame(film, {_WALK: axes}, frame, scale)
-    figure.suptitle(film.titles[frame], size=TITLE_POINTS, parse_math=False)
-    handles = _legend_handles(film, "player", {})
-    figure.legend(handles=handles, loc="lower center", ncols=2, frameon=False, fontsize=TEXT_POINTS, labelspacing=0.1)
-    canvas = FigureCanvasAgg(figure)
-    canvas.draw()
-    return np.array(canvas.buffer_rgba())[..., :3].copy()
 
 
 def _evenly_spaced(film: Film, max_frames: int) -> list[int]:

@@ -111,12 +111,6 @@ class Scene(Report, frozen=True, kw_only=True):
         count = len(self.cells) + 1 if self.ending else len(self.cells)
         return pictures.animation(film.animation_frames(self._film()), count)
 
-    def pixels(self) -> np.ndarray:
-        """Returns the last frame, as uint8 [height, width, 3]. Mazes with the same canvas give the same shape."""
-        from maze_jax.reporting import film
-
-        return film.last_frame(self._film())
-
     def _repr_html_(self) -> str:
         from maze_jax.plot_style import html_image
 

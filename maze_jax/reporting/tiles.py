@@ -13,6 +13,7 @@ from maze_jax.env.picture import PLAYER_COLOUR, cell_styles
 _BOARD_PIXELS = 256  # A board's longer side has at least so many, unless its tiles would then be too small.
 _MIN_TILE = 12
 _MAX_TILE = 96
+_VIDEO_BLOCK = 16  # Video encoders want sides that are a multiple of this.
 _PLAYER = np.round(255 * np.array(colors.to_rgb(PLAYER_COLOUR))).astype(np.uint8)
 
 
@@ -21,9 +22,10 @@ class TiledBoard:
 
     def __init__(self, maze: Maze) -> None:
         canvas = np.array(maze.canvas)
-        # Video encoders need even sides.
-        self._tile = tile = int(np.clip(2 * np.ceil(_BOARD_PIXELS / 2 / canvas.max()), _MIN_TILE, _MAX_TILE))
-        self._board = np.full((*(canvas + 1) * tile, 3), 255, np.uint8)
+        tile = int(np.clip(2 * np.ceil(_BOARD_PIXELS / 2 / canvas.max()), _MIN_TILE, _MAX_TILE))  # An even number.
+        self._tile = tile
+        blocks = -(-(canvas + 1) * tile // _VIDEO_BLOCK)
+        self._board = np.full((*blocks * _VIDEO_BLOCK, 3), 255, np.uint8)
 
         ground, symbols = cell_styles(maze)
         for (row, column), symbol in symbols.items():

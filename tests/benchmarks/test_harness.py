@@ -1,11 +1,12 @@
 """The benchmarks' bookkeeping. Nothing here is timed."""
 
+import contextlib
 import json
 
 import pytest
 
 from benchmarks import __main__ as benchmarks
-from benchmarks import jobs, timing, works
+from benchmarks import jobs, paired, timing, works
 
 
 def test_the_first_call_is_kept_apart_from_the_rates(monkeypatch):
@@ -61,3 +62,31 @@ def test_bad_flags_are_refused(flag, cause, capsys):
     with pytest.raises(SystemExit, match="2"):
         benchmarks.main([flag])
     assert cause in capsys.readouterr().err
+
+
+def test_two_checkouts_take_turns_and_each_ratio_has_an_interval(monkeypatch, capsys, tmp_path):
+    order, rates = [], {jobs.ROOT: iter([20, 44, 18]), tmp_path: iter([10, 20, 10])}
+
+    def run_job(name, *_, root=None, **arguments):
+        if root is None:
+            return {"backend": "cpu"}
+        order.append(root)
+        return timing.summarise([next(rates[root])]) | {"eval_seconds": 2 if root == jobs.ROOT else 6}
+
+    for module in (works, benchmarks):
+        monkeypatch.setattr(module, "run_job", run_job)
+    monkeypatch.setattr(benchmarks, "checkout_of", lambda commit: contextlib.nullcontext(tmp_path))
+    assert benchmarks.main(["--only=dfs_mazes", "--against=earlier"]) == 0
+    assert order == [tmp_path, jobs.ROOT, jobs.ROOT, tmp_path, tmp_path, jobs.ROOT]
+    report = capsys.readouterr().out
+    assert "rate: 1.99 times as fast as the other commit (95 % interval 1.55 to 2.56), which has 10" in report
+    assert "eval_seconds: 3.00 times as fast" in report
+
+
+def test_a_commit_that_git_does_not_know_is_refused(capsys):
+    assert benchmarks.main(["--against=no-such-commit"]) == 2 and "no-such-commit" in capsys.readouterr().err
+
+
+def test_a_job_that_the_other_commit_lacks_is_no_failure(tmp_path):
+    result = paired.alternate(lambda root: {"failed": "no such job"} if root == tmp_path else {}, tmp_path, 2)
+    assert result == {"unavailable": "the other commit cannot run it: no such job"}
