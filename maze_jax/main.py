@@ -1,5 +1,6 @@
 """The command line. Its verbs are listed in `commands/parser.py`."""
 
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -66,6 +67,7 @@ def _abandon_output() -> None:
 
 
 def run() -> NoReturn:
+    gc.set_threshold(100_000, 50, 100)  # Importing and tracing make millions of objects, and few cycles.
     flags.FLAGS.mark_as_parsed()  # Else absl's handler complains of each message.
     logging.use_absl_handler()
     logging.set_verbosity(logging.WARNING)

@@ -119,7 +119,7 @@ def test_the_adapters_offer_the_maze_s_own_actions_and_budget():
 
 def played_on_device(pool, level, actions):
     """Returns what HiddenEnv itself tells of these actions, in the form of Gymnasium's steps."""
-    game = HiddenEnv.create(take(pool, np.array([level])), max_steps=60, auto_reset=False)
+    game = take(HiddenEnv.create(pool, max_steps=60, auto_reset=False), np.array([level]))
 
     def advance(state, action):
         state, outcome = game.step(state, action)
