@@ -8,7 +8,7 @@ from benchmarks.gym_loop import play
 from benchmarks.timing import Result, measure
 
 _FAMILY = "8x8-rivers"
-_GAMES = 1024
+_GAMES = 4096
 
 
 def steps(renders: bool, repeats: int) -> Result:
@@ -19,7 +19,7 @@ def vector_steps(repeats: int) -> Result:
     """Measures steps a second over all games, each with its `info`."""
     envs = gymnasium.make_vec("MazeJaxVec-v0", _GAMES, family=_FAMILY)
     envs.reset(seed=0)
-    actions_TB = np.random.default_rng(0).integers(4, size=(200, _GAMES))
+    actions_TB = np.random.default_rng(0).integers(4, size=(100, _GAMES))
 
     def call() -> int:
         for actions in actions_TB:
