@@ -98,7 +98,7 @@ def test_a_stored_run_is_held_to_its_validation_files(expected, cli):
 
 def test_a_stored_run_goes_on_without_a_key_that_its_preset_has_gained(expected):
     def settings(folder, overrides):
-        config = config_to_train("configs/text.py", overrides, RunFolder(folder).read())
+        config = config_to_train("configs/text.py", overrides, RunFolder(folder).read_for_training())
         return config.model.given_start, config.steps
 
     assert settings("runs/text", {}) == (False, 4) and settings("runs/text", {"steps": 9}) == (False, 9)
