@@ -17,6 +17,7 @@ class ThinIce(GridWorld):
 
     def __init__(self, rows: int = 5, columns: int = 5) -> None:
         self.shape = (rows, columns)
+        self.colors = {".": "tan", "o": "aliceblue", "~": "steelblue", "@": "crimson", "&": "crimson"}
 
     def reset(self, key: jax.Array) -> jax.Array:
         ground_key, skater_key = jax.random.split(key)
