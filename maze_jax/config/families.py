@@ -99,6 +99,7 @@ class Family:
             if mechanics == MECHANICS:
                 advice += f"; or name a stage of the game as {STAGE_PREFIX}NAME"
                 advice += f"; or name your own as {POOL_PREFIX}FOLDER or module:function"
+                advice += ". A grid world, such as sokoban, needs the final_map task"
             raise InputError(f"{text!r} is not a maze family: {advice}")
         rows, columns, kind, winnable, horizon = match.groups()
         family = cls(int(rows), int(columns), kind, int(horizon) if horizon else None, bool(winnable))

@@ -143,7 +143,7 @@ def on_board(size: jax.Array, canvas: tuple[int, int]) -> jax.Array:
     return (jnp.arange(canvas[0])[:, None] < size[0]) & (jnp.arange(canvas[1]) < size[1])
 
 
-def cell_grid(canvas: tuple[int, int]) -> np.ndarray:
+def cell_grid(canvas: tuple[int, ...]) -> np.ndarray:
     """Returns each cell's own (row, column), as [H, W, 2]."""
     return np.moveaxis(np.indices(canvas, np.int32), 0, -1)
 
@@ -155,7 +155,7 @@ def best_cell(score_HW: jax.Array) -> jax.Array:
     return jnp.stack([row, jnp.argmax(score_HW[row])])
 
 
-def only(cell: jax.Array, canvas: tuple[int, int]) -> jax.Array:
+def only(cell: jax.Array, canvas: tuple[int, ...]) -> jax.Array:
     """Returns a mask of one cell."""
     return (jnp.arange(canvas[0])[:, None] == cell[0]) & (jnp.arange(canvas[1]) == cell[1])
 

@@ -69,7 +69,7 @@ def _replay_records(world: GridWorld, places: Sequence[Place], records: Sequence
     for rows, walks in stack_records(records, world.symbols, world.actions, places):
         true = true_walks(world, walks, [places[row] for row in rows])
         problems = []
-        for index in np.flatnonzero(np.any(true.final != walks.final, (1, 2))):
+        for index in np.flatnonzero(np.any(true.final != walks.final, (1, 2))).tolist():
             if records[rows[index]].is_answered:
                 problems.append((rows[index], _difference(walks.final[index], true.final[index], world.symbols)))
         yield Replayed(problems, _fingerprints(world, walks))

@@ -50,7 +50,7 @@ def _check_names(world: GridWorld) -> None:
     symbols = getattr(world, "symbols", None)
     if not isinstance(symbols, str) or not 1 <= len(symbols) <= MAX_SYMBOLS or not symbols.isprintable():
         raise InputError(f"`symbols` is {symbols!r}, but must be a string of 1 to {MAX_SYMBOLS} printable characters")
-    actions = getattr(world, "actions", None)
+    actions = getattr(world, "actions", ())
     is_sequence = isinstance(actions, tuple | list) and len(actions) > 0
     if not is_sequence or not all(isinstance(name, str) and name.replace("-", "_").isidentifier() for name in actions):
         raise InputError(f"`actions` is {actions!r}, but must be a tuple of words, such as ('left', 'right')")
@@ -85,7 +85,10 @@ def _check_shapes(world: GridWorld) -> tuple[int, int]:
             read = jax.eval_shape(world.from_grid, jax.ShapeDtypeStruct(grid.shape, jnp.int32))
             _check_same_state(read, state)
 
-    scalars = [("policy", (key, state), jnp.integer), ("is_event", (state, state), jnp.bool_)]
+    scalars: list[tuple[str, tuple, type]] = [
+        ("policy", (key, state), jnp.integer),
+        ("is_event", (state, state), jnp.bool_),
+    ]
     if defines(world, "won"):
         scalars.append(("won", (state,), jnp.bool_))
     for name, arguments, kind in scalars:
@@ -161,7 +164,7 @@ def _cause(error: Exception) -> str:
 
 
 def _check_same_state(found: Tree, state: Tree) -> None:
-    if jax.tree.structure(found) != jax.tree.structure(state):
+    if jax.tree.structure(found) != jax.tree.structure(state):  # type: ignore[operator]
         raise InputError(f"it returns {_describe(found)}, but `reset` returns {_describe(state)}")
     for (path, array), expected in zip(jax.tree.leaves_with_path(found), jax.tree.leaves(state), strict=True):
         if (array.shape, array.dtype) != (expected.shape, expected.dtype):

@@ -97,8 +97,8 @@ def _rows(line: str) -> list[str] | None:
         # Taking a row with a slip in it for a title would cut the level in two.
         is_walled = drawn.lstrip().startswith("#") and drawn.endswith("#")
         if is_walled and not re.search(r"[^\W\d_]{3}", written):
-            odd = re.search(r"[^ #.$*@+|0-9]|$", drawn)
-            cause = "a tab, whose width is not known: use spaces" if "\t" in drawn else f"the unknown symbol {odd[0]!r}"
+            odd = drawn.lstrip(" #.$*@+|0123456789")[:1]
+            cause = "a tab, whose width is not known: use spaces" if "\t" in drawn else f"the unknown symbol {odd!r}"
             raise InputError(f"the row has {cause}")
         return None
     if sum(int(count) for count, _ in _RUN.findall(drawn)) > MAX_SIDE**2:

@@ -4,7 +4,6 @@ A maze of R x C cells is a grid of (2R + 1) x (2C + 1): its cells have odd coord
 """
 
 import dataclasses
-from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -22,6 +21,13 @@ from maze_jax.text.map_text import SYMBOLS as TILES
 _PLAYER_ON = "SkteMUDLRabcdfghij"
 PLAYER = len(TILES)
 WALL, EXIT, USED_EXIT = range(2 * PLAYER, 2 * PLAYER + 3)
+_COLORS = (
+    {"#": "#4a4f59", "X": "#cdeec7", "W": "#5aa469"}
+    | dict.fromkeys("KTE", "#fff2bf")
+    | dict.fromkeys("m^v<>", "#c7e3fa")
+    | dict.fromkeys("123456789", "#cccccc")
+    | dict.fromkeys(_PLAYER_ON, "#d1495b")
+)
 
 # Where in the grid each side of every cell lies.
 _SIDES = {
@@ -49,13 +55,7 @@ class MazeWorld(GridWorld):
     symbols = TILES + _PLAYER_ON + "#XW"
     actions = ACTION_WORDS
     layout = "#X" + TILES[Tile.MOUTH :]
-    colors: ClassVar = (
-        {"#": "#4a4f59", "X": "#cdeec7", "W": "#5aa469"}
-        | dict.fromkeys("KTE", "#fff2bf")
-        | dict.fromkeys("m^v<>", "#c7e3fa")
-        | dict.fromkeys("123456789", "#cccccc")
-        | dict.fromkeys(_PLAYER_ON, "#d1495b")
-    )
+    colors = _COLORS
 
     def __post_init__(self) -> None:
         Family.parse(self._family)

@@ -1,7 +1,7 @@
 """Sokoban. A move into a box pushes it one cell, unless a wall or another box is behind it."""
 
 import dataclasses
-from typing import ClassVar, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -14,6 +14,7 @@ from maze_jax.grid_worlds.base import GridWorld, symbol_at
 
 # A thing on a goal has the symbol after its own.
 FLOOR, GOAL, BOX, BOX_ON_GOAL, PLAYER, PLAYER_ON_GOAL, WALL = range(7)
+_COLORS = {"#": "#4a4f59", ".": "#f6d5d0", "$": "#d9a441", "*": "#5aa469", "@": "#3b7dd8", "+": "#7a6bd6"}
 
 
 class State(NamedTuple):
@@ -41,7 +42,7 @@ class Sokoban(GridWorld):
     symbols = " .$*@+#"
     actions = ACTION_WORDS
     layout = "#"
-    colors: ClassVar = {"#": "#4a4f59", ".": "#f6d5d0", "$": "#d9a441", "*": "#5aa469", "@": "#3b7dd8", "+": "#7a6bd6"}
+    colors = _COLORS
 
     def __post_init__(self) -> None:
         room = max(self.rows - 2, 0) * max(self.columns - 2, 0)

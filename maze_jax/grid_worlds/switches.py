@@ -4,7 +4,7 @@ The rule is not local: a door may be anywhere on the board.
 """
 
 import dataclasses
-from typing import ClassVar, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -17,6 +17,15 @@ from maze_jax.grid_worlds.base import GridWorld, symbol_at
 
 # The player can stand on the first five, and then shows as that symbol plus `PLAYER`.
 FLOOR, SWITCH_A, SWITCH_B, OPEN_A, OPEN_B, CLOSED_A, CLOSED_B, WALL, PLAYER = range(9)
+_COLORS = {
+    "#": "#4a4f59",
+    "a": "#f0a35e",
+    "-": "#fde7d2",
+    "A": "#c2620f",
+    "b": "#7cc48a",
+    "=": "#dcf1e0",
+    "B": "#2b7a3d",
+} | dict.fromkeys("@pqPQ", "#3b7dd8")
 
 
 class State(NamedTuple):
@@ -45,15 +54,7 @@ class Switches(GridWorld):
     symbols = " ab-=AB#@pqPQ"
     actions = ACTION_WORDS
     layout = "#"
-    colors: ClassVar = {
-        "#": "#4a4f59",
-        "a": "#f0a35e",
-        "-": "#fde7d2",
-        "A": "#c2620f",
-        "b": "#7cc48a",
-        "=": "#dcf1e0",
-        "B": "#2b7a3d",
-    } | dict.fromkeys("@pqPQ", "#3b7dd8")
+    colors = _COLORS
 
     def __post_init__(self) -> None:
         room = max(self.rows - 2, 0) * max(self.columns - 2, 0)

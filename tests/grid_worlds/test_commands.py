@@ -77,6 +77,12 @@ def test_a_mazes_options_are_refused(options, message):
         generated(ICE, 1, **options)
 
 
+@pytest.mark.parametrize("family", ["sokoban", ICE])
+def test_a_task_of_mazes_names_the_task_that_a_grid_world_needs(family):
+    with pytest.raises(InputError, match="needs the final_map task"):
+        maze_jax.generate_maze(jax.random.key(0), family)
+
+
 def test_a_map_with_two_players_is_refused():
     with pytest.raises(InputError, match="record 1: the map is no state of Sokoban"):
         maze_jax.check([{"input": "<MAP>\n@@\n</MAP><ACT>up</ACT>"}], family=SOKOBAN)

@@ -196,6 +196,8 @@ def open_world(source: str, *, whole: bool = False) -> OwnFamily:
 def _open_sampled(family: Family, whole: bool) -> SampledFamily:
     source = family.source
     function = import_named(source) if family.is_code else None
+    if isinstance(function, type):
+        raise InputError(f"{source} is a class, not a function that makes mazes. A grid world needs the final_map task")
     with jax.ensure_compile_time_eval():  # `generate_maze` may be under `jit`.
         if family.is_pool:
             sample = stack_mazes([each.maze for each in find_mazes([family.path])])
