@@ -60,7 +60,8 @@ def generate_records(
     Args:
         out: a file, gzipped if its name ends in `.gz`; a binary stream; or, with `shard_size`, a folder.
         family: the family of the mazes, such as `3x4-rivers`, `stage:NAME`, `files:FOLDER`, `module:function` or
-            AlphaMaze's `5x5-dfs`; or a grid world, such as `sokoban` or `module:Class`. Several take turns.
+            AlphaMaze's `5x5-dfs`; or a grid world, such as `sokoban` or `module:Class`.
+            Several families take turns.
         count: the number of records.
         task: `seq`, `per_step`, `text`, `final_map` or `alphamaze`; or `bundle`, for a folder of the game's own maze
             files. The default is `final_map` for a grid world, and otherwise `seq`.

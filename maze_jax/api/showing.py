@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from maze_jax.game.players import Player
     from maze_jax.grid_worlds.scene import GridScene
 
+_SOKOBAN_ROW = re.compile(r"^ *+#[ #.$*]*+@[ #.$*]*+$", re.MULTILINE)
 _FIRST_TOKEN = re.compile(r"<[\s|]*+0\s*+-\s*+0|<ADJLIST_START>")
 
 
@@ -149,6 +150,8 @@ def _from_record(fields: Fields, has_run: bool, moves: bytes | None) -> tuple[Ma
 
 
 def _from_text(text: str, has_run: bool, moves: bytes | None) -> tuple[Maze, Sequence[int]]:
+    if _SOKOBAN_ROW.search(text):
+        raise InputError("this looks like Sokoban: add --family=sokoban")
     if _FIRST_TOKEN.search(text) or not ("<ACT>" in text or HAS_MAP.search(text)):
         return _from_puzzle(text, has_run)
     if "<ACT>" in text:

@@ -66,8 +66,9 @@ def to_grid(rows: Sequence[str], symbols: str) -> np.ndarray:
     unknown = set(text).difference(symbols)
     if unknown:
         at = min(map(text.index, unknown))
-        hint = "; is that row too short?" if text[at] == " " else ""
-        raise InputError(f"cell {divmod(at, len(rows[0]))} has {text[at]!r}, but the symbols are {symbols!r}{hint}")
+        row, column = divmod(at, len(rows[0]))
+        hint = "" if rows[row][column:].strip() else "; is that row too short?"
+        raise InputError(f"cell {row, column} has {text[at]!r}, but the symbols are {symbols!r}{hint}")
     indices = text.translate({ord(symbol): index for index, symbol in enumerate(symbols)})
     return np.frombuffer(indices.encode("latin-1"), np.uint8).reshape(len(rows), -1)
 

@@ -92,6 +92,7 @@ def test_show_plays_a_level_and_animates_it(levels, tmp_path, cli):
     flags = [f"--family={SOKOBAN}", "--record=2", "--actions=left,LEFT", f"--out={tmp_path}/walk.gif", "--json"]
     assert cli("show", levels, *flags).json["final_map"] == "######\n#*@  #\n######"
     assert Image.open(tmp_path / "walk.gif").n_frames == 3
+    assert "add --family=sokoban" in cli("show", levels).err
     with pytest.raises(InputError, match="there is no record 3: the last is 2"):
         maze_jax.show(levels, family=SOKOBAN, record=3)
 
