@@ -106,7 +106,7 @@ def _resolve_options(kind: type[WorldModel], config: WorldConfig) -> dict[str, o
     """Returns the keyword arguments for the model's `__init__`: its defaults, and the options, converted."""
     given = config.model.options
     parameters, takes_any_name = _keyword_parameters(kind)
-    options = {}
+    options: dict[str, object] = {}
     for name, parameter in parameters.items():
         # A default that JSON cannot hold as it is, such as a function, stays in the code.
         with contextlib.suppress(InputError):
