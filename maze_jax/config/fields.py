@@ -120,7 +120,7 @@ def flatten(values: Mapping[str, object], prefix: str = "") -> Iterator[tuple[st
 
 def defaults_of(config: Any, prefix: str = "") -> dict[str, object]:
     """Returns the default of each dotted key of a config, including the keys of the model that it names."""
-    defaults = {}
+    defaults: dict[str, object] = {}
     for field in dataclasses.fields(config):
         value = getattr(config, field.name)
         if dataclasses.is_dataclass(value):

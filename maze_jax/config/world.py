@@ -154,7 +154,7 @@ class WorldConfig(Config):
         data = self.data
         trains_on_files = "train" in from_files
         scores_on_files = "valid" in from_files and "test" in from_files
-        generated = []
+        generated: list[str] = []
         if not trains_on_files:
             generated += data.families
         if not scores_on_files:
