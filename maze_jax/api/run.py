@@ -63,9 +63,6 @@ class Run:
         self._samples = _read_now(store.samples)
         self._result = _read_now(lambda: result or Result.read(self._state, stored.task))
 
-    def _load(self) -> StoredRun:
-        return self._stored
-
     def __repr__(self) -> str:
         return f"<Run {self.workdir!r}: {self._config.model_name} on {self._config.task}>"
 
@@ -82,7 +79,7 @@ class Run:
     @property
     def step(self) -> int:
         """The step that the weights are from."""
-        return self._load().step
+        return self._stored.step
 
     @property
     def history(self) -> list[Json]:
@@ -109,7 +106,7 @@ class Run:
     @property
     def weights(self) -> Parameters:
         """A copy of the model's arrays, by name."""
-        task, (trainable, frozen), _ = self._load()
+        task, (trainable, frozen), _ = self._stored
         names = task.shapes() or trainable
         return {name: array.copy() for name, array in (frozen | trainable).items() if name in names}
 
@@ -117,7 +114,7 @@ class Run:
     @in_32_bits
     def model(self) -> nnx.Module:
         """The Flax module with those weights, and with dropout off."""
-        return self._load().task.bind(self._load().weights)
+        return self._stored.task.bind(self._stored.weights)
 
     @in_32_bits
     def evaluate(self, data: Data | None = None, **options: object) -> Scores:
@@ -128,7 +125,7 @@ class Run:
             **options: those of the run's task, named as the flags that `maze-jax eval --help` lists, such as
                 `split="valid"` or `family="16x16-rivers"`. `mistakes=True` adds the wrong records to the report.
         """
-        task, weights, step = self._load()
+        task, weights, step = self._stored
         parsed = parse_options(task.config.task, "eval", {"data": data, **options})
         return task.score(weights, parsed).replace(step=step)
 
@@ -139,7 +136,7 @@ class Run:
         Args:
             **options: those options of `evaluate` that say how the model answers, such as `free_running`.
         """
-        task, weights, step = self._load()
+        task, weights, step = self._stored
         parsed = parse_options(task.config.task, "suite", options)
         return task.score_suite(weights, parsed).replace(step=step)
 
@@ -164,7 +161,7 @@ class Run:
             data: the records, whose targets may be absent.
             **options: those of the run's task, named as the flags that `maze-jax predict --help` lists.
         """
-        task, weights, _ = self._load()
+        task, weights, _ = self._stored
         parsed = parse_options(task.config.task, "predict", options)
         lines = task.predict(weights, as_sources(data), parsed)
         return Predictions(len(lines), lines)
@@ -178,10 +175,10 @@ class Run:
         Args:
             record: one record, as `make_record` gives it. Its target may be absent.
         """
-        map_task = final_map_task(self._load().task)
+        map_task = final_map_task(self._stored.task)
         if map_task:
-            return map_task.frames(self._load().weights, record)
-        task, parameters = world_model(self._load(), "frames")
+            return map_task.frames(self._stored.weights, record)
+        task, parameters = world_model(self._stored, "frames")
         from maze_jax.world.analysis.memory import frames_along, one_walk
 
         return np.asarray(frames_along(task.predictor, parameters, one_walk(task.predictor, record)).values)
@@ -194,10 +191,10 @@ class Run:
             record: one record, as `make_record` gives it. Its target may be absent.
             after: how many of its actions have been taken. The default is all.
         """
-        task = world_task(self._load().task, "belief")
+        task = world_task(self._stored.task, "belief")
         from maze_jax.world.analysis.memory import beliefs_along, one_walk
 
-        beliefs = beliefs_along(task.predictor, self._load().weights.trainable, one_walk(task.predictor, record))
+        beliefs = beliefs_along(task.predictor, self._stored.weights.trainable, one_walk(task.predictor, record))
         if beliefs is None:
             raise InputError(f"the {task.config.model.name} model has no belief about the cell in this task")
         belief = beliefs[-1 if after is None else convert("after", int, after, 0, len(beliefs))].astype(np.float64)
@@ -224,7 +221,7 @@ class Run:
             seed: the seed of the walks. The default is the run's `data.seed`.
             depth: for traces, the number of actions in each.
         """
-        task, parameters = world_model(self._load(), "probe")
+        task, parameters = world_model(self._stored, "probe")
         given = {"family": family, "horizon": horizon, "count": count, "seed": seed, "depth": depth}
         options = parse_options(task.config.task, "eval", given)
         from maze_jax.world.analysis.probes import probe
@@ -255,7 +252,7 @@ class Run:
             count: the number of walks.
             seed: the seed of the walks. The default is the run's `data.seed`.
         """
-        stored = self._load()
+        stored = self._stored
         task = world_task(stored.task, "intervene")
         options = WalkOptions.of(family=family, horizon=horizon, count=count, seed=seed)
         at = convert("at", int | None, at, 1)
@@ -286,7 +283,7 @@ class Run:
             count: the number of test mazes. The default is 100.
             seed: the seed of the test mazes. The default is the run's `data.seed`.
         """
-        task, weights, step = self._load()
+        task, weights, step = self._stored
         options = RecordOptions.of(family=family, count=count, seed=seed)
         budget = convert("max_steps", int | None, max_steps, 1)
         map_task = final_map_task(task)
@@ -314,12 +311,12 @@ class Run:
             seed: the seed that picks the test maze and the samples.
             temperature: the sampling temperature, where 0 is greedy. The default is the run's `data.temperature`.
         """
-        task = alphamaze_task(self._load().task, "solve")
+        task = alphamaze_task(self._stored.task, "solve")
         from maze_jax.alphamaze.text.bare import parse_bare_puzzle
         from maze_jax.alphamaze.text.records import parse_puzzle_record
 
         given = None if maze is None else read_one(maze, parse_puzzle_record, parse_bare_puzzle).puzzle
-        return task.solve(self._load().weights, given, AlphaMazeOptions.of(seed=seed, temperature=temperature))
+        return task.solve(self._stored.weights, given, AlphaMazeOptions.of(seed=seed, temperature=temperature))
 
     @in_32_bits
     @outputs_guarded()
@@ -330,12 +327,12 @@ class Run:
             out: a `.safetensors` file or, for AlphaMaze, a folder.
             overwrite: replace a model that is there.
         """
-        if self._load().task.EXPORTS_ONE_FILE:
-            return export_file(self._load(), self._state, self.history, out, overwrite=overwrite)
-        task = alphamaze_task(self._load().task, "export")
+        if self._stored.task.EXPORTS_ONE_FILE:
+            return export_file(self._stored, self._state, self.history, out, overwrite=overwrite)
+        task = alphamaze_task(self._stored.task, "export")
         path = output_folder(out, "*.safetensors*", "config.json", "generation_config.json", "tokenizer*", "chat_*")
         self._state.inputs.check()
-        count = task.export(self._load().weights, path, overwrite=overwrite)
+        count = task.export(self._stored.weights, path, overwrite=overwrite)
         message = f"Exported {count:,} parameters, from step {self.step:,}, to {path}"
         return Written(message=message, out=str(path), parameters=count, step=self.step)
 

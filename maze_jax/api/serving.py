@@ -84,7 +84,7 @@ def _page(runs: Sequence[str], players: Sequence[str], *, trust_code: bool) -> f
     models = {}
     player_names = list(players)
     for name in dict.fromkeys([*runs, *_BUILTIN_MODELS]):
-        stored = load_run(name, trust_code=trust_code)._load()
+        stored = load_run(name, trust_code=trust_code)._stored
         if isinstance(stored.task.config, PlayerConfig):
             player_names.append(name)
             continue

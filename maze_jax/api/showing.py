@@ -26,6 +26,7 @@ from maze_jax.text.bundles import is_bundle, parse_bundle
 from maze_jax.text.map_text import HAS_MAP
 from maze_jax.text.maps import parse_map
 from maze_jax.text.sentences import as_action_bytes
+from maze_jax.training.stored import StoredRun
 
 if TYPE_CHECKING:
     from maze_jax.game.players import Player
@@ -67,12 +68,14 @@ def show(
     record = convert("record", int | None, record, 1)
     if run is not None:
         check_type("run", run, Run)
-    if any(map(names_grid_world, options.family or ())) or (run and run._load().task.config.task == "final_map"):
+    stored = run._stored if run else None
+    if any(map(names_grid_world, options.family or ())) or (stored and stored.task.config.task == "final_map"):
         from maze_jax.api.showing_grids import grid_scene
 
         if player is not None or isinstance(maze, Maze):
             raise InputError("a grid world takes neither --player nor a Maze")
-        return grid_scene(maze, actions, run._load() if run else None, record, options)
+        return grid_scene(maze, actions, stored, record, options)
+
     if maze is not None:
         options.refuse(options.generating, "this source of the maze")
     elif record:
@@ -81,32 +84,43 @@ def show(
         logging.warning("--horizon has no effect beside --actions.")
     with about("--actions"):
         moves = None if actions is None else _parse_actions(actions)
-    if run is not None and player is not None:
+    if stored and player is not None:
         raise InputError("--player does not apply to --workdir: give one of them")
-    if player is not None or (run is not None and isinstance(run._load().task.config, PlayerConfig)):
+
+    if player is not None or (stored and isinstance(stored.task.config, PlayerConfig)):
         from maze_jax.api.showing_games import game_scene
 
         options.refuse(["horizon"], "a player, whose game lasts until it ends")
         given = None if maze is None else _given_walk(maze, moves, record, has_run=True)[0]
-        return game_scene(run._load() if run else player, given, moves, options, trust_code=trust_code)
-    task, parameters = world_model(run._load(), "show") if run else (None, {})
+        return game_scene(stored or player, given, moves, options, trust_code=trust_code)
+    return _walk_scene(maze, moves, record, options, stored)
+
+
+def _walk_scene(
+    source: Maze | Source | None, moves: bytes | None, record: int | None, options: WalkOptions, run: StoredRun | None
+) -> Scene:
+    """Returns the scene of a walk in a maze and, with a run, its world model's memory along the way."""
+    task, parameters = world_model(run, "show") if run else (None, {})
     if task:
         task.simulator.require_rules("show")
-    if maze is None:
+    if source is None:
         from maze_jax.world.analysis.showing import generated_walk
 
-        found = generated_walk(task, options)
+        maze, recorded_moves = generated_walk(task, options)
     else:
-        found = _given_walk(maze, moves, record, has_run=bool(run))
-    check_listed(found[0], moves or ())
-    scene = Scene.of(found[0], moves or found[1])
+        maze, recorded_moves = _given_walk(source, moves, record, has_run=bool(run))
+    check_listed(maze, moves or ())
+    scene = Scene.of(maze, moves or recorded_moves)
     if not (run and task):
         return scene
+
     from maze_jax.world.analysis.showing import with_memory
 
     scene = with_memory(scene, task.predictor, parameters)
-    bridged = lm_memory_task(run._load().task)
-    return scene.replace(beliefs=bridged.answers_along(run._load().weights, scene)) if bridged else scene
+    language_model = lm_memory_task(run.task)
+    if language_model:  # Its belief is what the language model answers, and not its memory's own.
+        scene = scene.replace(beliefs=language_model.answers_along(run.weights, scene))
+    return scene
 
 
 def _given_walk(

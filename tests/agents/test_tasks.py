@@ -51,7 +51,7 @@ def test_the_explorer_trains_scores_and_is_not_a_strangers_way_to_run_code(tmp_p
     assert played["rhae70"] == run.result.test.rhae70 == 100 * run.result.test.accuracy
     assert played["errors"] == 0
     assert cli("report", run.workdir, "--json").json["comparison"][0]["mean"] == run.result.test.accuracy
-    trained_on = maze_jax.render_map(take(run._load().task.pool, 0))
+    trained_on = maze_jax.render_map(take(run._stored.task.pool, 0))
     assert maze_jax.play(trained_on, run.workdir, max_steps=1).seen_records == 1
 
     shutil.copytree(run.workdir, tmp_path / "copy")

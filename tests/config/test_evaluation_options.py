@@ -10,10 +10,14 @@ import pytest
 
 from maze_jax.commands.parser import parse
 from maze_jax.config.alphamaze import AlphaMazeOptions
+from maze_jax.config.families import Family
 from maze_jax.config.options import options_of, parse_options
 from maze_jax.config.world import WorldOptions
 from maze_jax.errors import InputError
-from tests.support import ROOT
+from maze_jax.training.task import make_task
+from maze_jax.world.answers import SENTENCE
+from maze_jax.world.data import lengths
+from tests.support import ROOT, config_for
 
 
 def test_a_task_gets_its_own_typed_options():
@@ -67,3 +71,12 @@ assert maze_jax.load_run(sys.argv[1]).evaluate(first=3).records == 3
     done = subprocess.run([sys.executable, "-c", program, learnt], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert json.loads(done.stdout)["records"] == 3
+
+
+def test_the_context_option_decides_what_must_fit_and_leaves_the_config_alone():
+    """The spatial model draws a map in its frame, so only a START block takes room in its text."""
+    text = lengths.longest(Family.parse("3x3-keys-1step"), SENTENCE)
+    task = make_task(config_for("text", {"model.name": "spatial", "model.context_length": int(text.steps[0])}))
+    blind = task.splits_for(WorldOptions(context="start", depth=3))
+    assert task.predictor.fits_context(text).all() and not blind.predictor.fits_context(text).any()
+    assert blind.predictor.is_blind and blind.depth == 3 and blind.config == task.predictor.config

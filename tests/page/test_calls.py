@@ -24,7 +24,7 @@ PITS = "+---+---+---+\n| S   1   2 |\n+---+---+---+"
 
 
 def shown_model(run):
-    stored = run._load()
+    stored = run._stored
     return ShownModel(stored.task.predictor, stored.weights.trainable)
 
 

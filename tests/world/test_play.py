@@ -121,7 +121,7 @@ def test_any_other_model_is_asked_about_walks(task, tmp_path, monkeypatch):
             rows.append([list(f"<POS>{game.at}</POS>".encode())])
         return np.array(rows)
 
-    predictor = run._load().task.predictor
+    predictor = run._stored.task.predictor
     tables = imagining.imagine(predictor, run.weights, stack_mazes([maze_jax.parse_map(texts[0])]))
     assert np.all(tables == imagining.NO_ANSWER)  # The untrained network itself writes no position.
     monkeypatch.setattr(predictor, "apply_whole", answer)
@@ -140,7 +140,7 @@ def test_walks_beyond_the_context_are_left_out(tmp_path, monkeypatch, caplog):
         untrained_run(tmp_path, config_for("seq", TINY, {"model.name": "byte", "model.context_length": 195}))
     )
     monkeypatch.setattr(imagining, "_ask", lambda _, __, ___, questions: [cell + 1 for _, cell, _ in questions])
-    [table] = imagining.imagine(run._load().task.predictor, {}, stack_mazes([maze_jax.parse_map(RIVER_MAP)]))
+    [table] = imagining.imagine(run._stored.task.predictor, {}, stack_mazes([maze_jax.parse_map(RIVER_MAP)]))
     assert table[:3, 0].tolist() == [1, 2, imagining.NO_ANSWER] and "too long for the model's context" in caplog.text
 
 
