@@ -69,7 +69,7 @@ def test_averaged_over_tokens_a_long_completion_weighs_more():
 )
 def test_the_ratio_is_clipped_only_where_it_has_moved_the_right_way(ratios, gains, slopes):
     settings = {"advantage_scale": "none", "average_over": "tokens", "beta": 0}
-    value, gradient, loss = loss_and_gradient(settings, sampled=OWN - np.log([*ratios, 99]).reshape(2, 2))
+    value, gradient, loss = loss_and_gradient(settings, old=OWN - np.log([*ratios, 99]).reshape(2, 2))
     np.testing.assert_allclose(value, -sum(gains) / 3, rtol=1e-5)
     np.testing.assert_allclose(gradient.ravel(), np.array([*slopes, 0]) / 3, rtol=1e-5)
     assert loss.clipped == slopes.count(0)
@@ -90,7 +90,8 @@ def test_a_batch_serves_several_updates_without_a_reference_model(half_trained, 
     saved = Checkpoints(RunFolder(tmp_path).path).newest()
     assert {int(x) for name, x in saved.groups["optimizer"].items() if name.endswith("count")} == {6 * 3}
     stored = open_run(str(tmp_path))
-    assert not any(map(stored.task.objective().needs, stored.weights.frozen))
+    learner = stored.task.learner(stored.task.objective(), stored.weights.frozen)
+    assert learner.frozen and not any(isinstance(array, jax.Array) for array in learner.frozen.values())
 
     assert [line["step"] for line in run.samples] == [2] * 4 + [4] * 4 + [6] * 4
     assert all(line["solved"] == (line["reward"] >= 1) for line in run.samples)
