@@ -20,7 +20,7 @@ from maze_jax.training.objective import BatchInputs, Weights
 from maze_jax.training.step import Learner, initial_state
 from maze_jax.training.weights import first_weights
 from maze_jax.trees import take
-from maze_jax.world.data.sources import StreamSource
+from maze_jax.world.data.stream import StreamSource
 from maze_jax.world.objective import WorldObjective
 from maze_jax.world.task import WorldTask
 

@@ -15,7 +15,8 @@ from maze_jax.models.base import Score
 from maze_jax.nn.spec import Parameters, product_flops
 from maze_jax.training.objective import BatchInputs, Loss, LossFn, Objective, Weights
 from maze_jax.world.data.buckets import cheap_cover
-from maze_jax.world.data.sources import DatasetSource, StreamSource, WalkBatch
+from maze_jax.world.data.sources import DatasetSource
+from maze_jax.world.data.stream import StreamSource, WalkBatch
 from maze_jax.world.data.walks import Shape, Walk, blank_walks, crop
 from maze_jax.world.predictor import Predictor
 

@@ -35,7 +35,8 @@ from maze_jax.training.task import Task
 from maze_jax.world.analysis.certify import certify, check_certifiable
 from maze_jax.world.code_probe import WorldProbe
 from maze_jax.world.data.dataset import WalkDataset, row_bytes
-from maze_jax.world.data.sources import DatasetSource, StreamSource
+from maze_jax.world.data.sources import DatasetSource
+from maze_jax.world.data.stream import StreamSource
 from maze_jax.world.data.walks import Shape, Walk
 from maze_jax.world.objective import WorldObjective
 from maze_jax.world.predictor import Predictor

@@ -1,11 +1,10 @@
 """Where a world task's batches and held-out sets come from: the stream, a fixed generated set, or files."""
 
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import grain
 import jax
-import jax.numpy as jnp
 import numpy as np
 from etils import epath
 
@@ -17,50 +16,12 @@ from maze_jax.errors import InputError
 from maze_jax.training.objective import BatchInputs
 from maze_jax.trees import take
 from maze_jax.world.answers import format_for
-from maze_jax.world.data.buckets import bucket_shapes, bucket_walks
+from maze_jax.world.data.buckets import bucket_walks
 from maze_jax.world.data.dataset import WalkDataset, check_set_fits
-from maze_jax.world.data.own_worlds import open_families
-from maze_jax.world.data.stream import Stream
-from maze_jax.world.data.walks import Shape, Walk, crop, layout_splits
+from maze_jax.world.data.stream import Stream, WalkBatch
+from maze_jax.world.data.walks import Shape, crop, layout_splits
 
 _RELEASED_FOLDERS = ("per_step", "seq", "txt")
-
-
-class WalkBatch(NamedTuple):
-    """`bucket` is the index into the source's `shapes`, the same for every row."""
-
-    walks: Walk
-    bucket: jax.Array
-
-
-class StreamSource:
-    """Fresh walks at every step. A step's walks all come from one bucket of the families."""
-
-    def __init__(self, config: WorldConfig, families: tuple[Family, ...] = ()) -> None:
-        self._stream = Stream(
-            families or open_families(config.sets("families"), Split.TRAIN), config.task, config.data.policy
-        )
-        shapes = np.array([(family.rows, family.columns, family.horizon, 0) for family in self._stream.sets])
-        buckets = bucket_shapes(shapes, config.data.length_groups)
-        self.shapes = [bucket.shape for bucket in buckets]
-        self._members = np.array([np.isin(np.arange(len(shapes)), bucket.members) for bucket in buckets], np.float32)
-        self.shares = self._members.sum(1) / len(shapes)
-
-    def constants(self) -> object:
-        return ()
-
-    def dataset(self, rows: range) -> None:
-        return None
-
-    def draw(self, inputs: BatchInputs) -> WalkBatch:
-        bucket = jax.random.choice(inputs.step_key, len(self.shapes), p=self._members.sum(1))
-
-        def walk(key: jax.Array) -> Walk:
-            set_key, walk_key = jax.random.split(key)
-            chosen = jax.random.choice(set_key, len(self._stream.sets), p=jnp.asarray(self._members)[bucket])
-            return self._stream.walk(walk_key, chosen, Split.TRAIN)
-
-        return WalkBatch(jax.vmap(walk)(inputs.row_keys), jnp.full(len(inputs.row_keys), bucket))
 
 
 class DatasetSource:

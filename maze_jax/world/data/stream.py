@@ -4,15 +4,17 @@
 """
 
 import dataclasses
-import itertools
 from collections.abc import Callable, Iterator
 from functools import partial
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from maze_jax.aliases import Tree
 from maze_jax.config.families import STAGE_PREFIX, Family
+from maze_jax.config.world import WorldConfig
 from maze_jax.data.streams import NumberedStream
 from maze_jax.env import policies
 from maze_jax.env.cells import MOVES, Side, Tile, is_arrow
@@ -22,10 +24,11 @@ from maze_jax.env.recipe import stack_recipes
 from maze_jax.env.splits import Split
 from maze_jax.text.maps import draw_map
 from maze_jax.text.sentences import ABSENT, sentence_for
-from maze_jax.trees import take
+from maze_jax.training.objective import BatchInputs
 from maze_jax.world.answers import format_for
+from maze_jax.world.data.buckets import bucket_shapes
 from maze_jax.world.data.jsonl import record_lines
-from maze_jax.world.data.own_worlds import OwnFamily, StageFamily, draw_from_stages
+from maze_jax.world.data.own_worlds import OwnFamily, StageFamily, draw_from_stages, open_families
 from maze_jax.world.data.walks import Walk
 
 # Raise it with any change to the mazes or the answers that a key gives, so that no run continues on other data.
@@ -49,6 +52,12 @@ class Stream(NumberedStream[Walk]):
     sets: tuple[Family, ...]
     task: str
     policy: str = "random"
+    _recipes: Tree = dataclasses.field(init=False, compare=False, repr=False)
+
+    def __post_init__(self) -> None:
+        # Our families differ only in numbers, so one compiled generator takes any row of this table.
+        ours = [family for family in self.sets if not isinstance(family, OwnFamily)]
+        object.__setattr__(self, "_recipes", stack_recipes(ours) if ours else None)
 
     def walk(self, key: jax.Array, set_index: jax.Array | int, split: Split | jax.Array) -> Walk:
         """Returns one walk of `sets[set_index]`, padded to the largest board and horizon of the mix."""
@@ -81,9 +90,9 @@ class Stream(NumberedStream[Walk]):
         is_ours = np.array([not isinstance(family, OwnFamily) for family in self.sets])
 
         def draw_ours() -> Maze:
-            recipes = stack_recipes(list(itertools.compress(self.sets, is_ours)))
             index = set_index if is_ours.all() else _index_among(is_ours, set_index)
-            return generate(key, take(jax.tree.map(jnp.asarray, recipes), index), split)
+            recipe = jax.tree.map(lambda column: jnp.asarray(column)[index], self._recipes)
+            return generate(key, recipe, split)
 
         if is_ours.all():
             return draw_ours()
@@ -138,6 +147,43 @@ class Stream(NumberedStream[Walk]):
     @property
     def _stages(self) -> list[StageFamily]:
         return [family for family in self.sets if isinstance(family, StageFamily)]
+
+
+class WalkBatch(NamedTuple):
+    """`bucket` is the index into the source's `shapes`, the same for every row."""
+
+    walks: Walk
+    bucket: jax.Array
+
+
+class StreamSource:
+    """Training batches of fresh walks. A step's walks all come from one bucket of the families."""
+
+    def __init__(self, config: WorldConfig, families: tuple[Family, ...] = ()) -> None:
+        families = families or open_families(config.sets("families"), Split.TRAIN)
+        self._stream = Stream(families, config.task, config.data.policy)
+        shapes = np.array([(family.rows, family.columns, family.horizon, 0) for family in families])
+        buckets = bucket_shapes(shapes, config.data.length_groups)
+        self.shapes = [bucket.shape for bucket in buckets]
+        # For each bucket, this holds 1 for its families and 0 for the others.
+        self._members = np.array([np.isin(np.arange(len(shapes)), bucket.members) for bucket in buckets], np.float32)
+        self.shares = self._members.sum(1) / len(shapes)
+
+    def constants(self) -> object:
+        return ()
+
+    def dataset(self, rows: range) -> None:
+        return None
+
+    def draw(self, inputs: BatchInputs) -> WalkBatch:
+        bucket = jax.random.choice(inputs.step_key, len(self.shapes), p=self._members.sum(1))
+
+        def walk(key: jax.Array) -> Walk:
+            set_key, walk_key = jax.random.split(key)
+            chosen = jax.random.choice(set_key, len(self._stream.sets), p=jnp.asarray(self._members)[bucket])
+            return self._stream.walk(walk_key, chosen, Split.TRAIN)
+
+        return WalkBatch(jax.vmap(walk)(inputs.row_keys), jnp.full(len(inputs.row_keys), bucket))
 
 
 def _index_among(is_member: np.ndarray, index: jax.Array | int) -> jax.Array:
