@@ -80,7 +80,6 @@ def test_a_model_on_the_hub_is_refused_before_its_weights_are_asked_for(tmp_path
     assert asked == ["config.json"]
 
 
-@pytest.mark.usefixtures("optimised")
 def test_prompt_and_logits_match_smollm2():
     transformers, name = pytest.importorskip("transformers"), SMOLLM2["model.pretrained"]
     try:

@@ -37,10 +37,10 @@ def test_the_device_and_the_host_find_the_same_tokens_in_every_vocabulary(reply)
     for kind in KINDS:
         vocabulary = MazeVocabulary(stream.maze_tokens, kind)
         width = vocabulary.reply_width(problems.reply.shape[1], is_direct=reply == "direct")
-        replies = np.asarray(vocabulary.replies((3, 3), problems.reply, width))
+        replies = np.asarray(jax.jit(vocabulary.replies, static_argnums=(0, 2))((3, 3), problems.reply, width))
         np.testing.assert_array_equal(replies, vocabulary.written_replies(texts, width))
         assert list(map(vocabulary.completion, replies.tolist())) == texts
-        prompts = np.asarray(vocabulary.prompts((3, 3), problems.grid))
+        prompts = np.asarray(jax.jit(vocabulary.prompts, static_argnums=0)((3, 3), problems.grid))
         assert prompts.shape[1] == vocabulary.prompt_width((3, 3)) and np.all(
             np.diff(prompts >= 0) <= (prompts >= 0)[:, 1:]
         )
@@ -93,7 +93,6 @@ def test_grpo_needs_only_the_mazes(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.usefixtures("optimised")
 def test_sft_learns_a_files_own_replies_and_grpo_goes_on_from_there(cli, half_trained, tmp_path, caplog):
     records, said = generated("direct")[2], "Go, and quickly now please: <|left|> <|left|>"
     own = [{"Prompt": strings.instruction("bars") + SNAKE, "Response": said}]
@@ -108,7 +107,7 @@ def test_sft_learns_a_files_own_replies_and_grpo_goes_on_from_there(cli, half_tr
     )
     assert maze_jax.load_run(tmp_path / "sft").predict(own) == [said]
 
-    start = {"model.from_run": tmp_path / "sft", "steps": 2, "log_every": 1}
+    start = {"model.from_run": tmp_path / "sft", "steps": 2, "log_every": 1, "optimizer.name": "adamw"}
     assert cli(*words_for("grpo", tmp_path / "grpo", job, start)).json["test"]["start"]["records"] == 1
     known = {line["Prompt"].rpartition("MAZE:\n")[2] for line in records + own}
     assert {line["Prompt"] for line in maze_jax.load_run(tmp_path / "grpo").samples} <= known

@@ -117,7 +117,7 @@ def mine(tmp_path, monkeypatch):
 @pytest.mark.slow
 def test_a_reward_that_fails_leaves_a_run_that_resumes_as_if_it_had_not(half_trained, mine, tmp_path):
     job = SMALL | {"model.from_run": str(half_trained), "steps": 12, "batch_size": 4, "grpo.group_size": 4}
-    job |= {"grpo.reward": "my_rewards:pay", "log_every": 4}
+    job |= {"grpo.reward": "my_rewards:pay", "log_every": 4, "optimizer.name": "adamw"}
     calls = []
 
     def train(name, fails_after):
@@ -195,14 +195,15 @@ def test_groups_without_a_signal_get_advice(logged, remedy):
 def test_a_run_without_a_signal_says_so_once(mine, tmp_path, cli, caplog):
     mine.reward = lambda maze, completion: 0
     job = {"model.from_run": "", "grpo.reward": "my_rewards:pay", "steps": 4, "log_every": 1, "batch_size": 2}
-    outcome = cli(*words_for("grpo", tmp_path / "run", MODEL, job))
+    job |= {"model.layers": 1, "optimizer.name": "adamw"}
+    outcome = cli(*words_for("grpo", tmp_path / "run", MODEL | job))
     assert outcome.status == 0 and caplog.text.count("hardly any group has a signal") == 1
 
 
 @pytest.mark.slow
 def test_skipping_the_groups_without_a_signal_changes_nothing(half_trained, tmp_path):
     job = SMALL | {"model.from_run": str(half_trained), "steps": 3, "batch_size": 16, "log_every": 1}
-    job |= {"grpo.group_size": 2}
+    job |= {"grpo.group_size": 2, "optimizer.name": "adamw"}
     whole, skipping = (  # Any KL term, however small, needs the model on every group.
         maze_jax.train("configs/alphamaze_grpo.py", tmp_path / str(beta), job | {"grpo.beta": beta})
         for beta in (1e-20, 0.0)

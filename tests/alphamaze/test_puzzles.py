@@ -74,7 +74,7 @@ def test_the_smallest_boards_have_layouts_in_every_split(size):
 
 def test_mazebench_has_the_published_shares_and_no_training_layout():
     valid, test = (held_out_puzzles((5, 5), 200, 0, split, mazebench=True) for split in (Split.VALID, Split.TEST))
-    assert np.bincount(level_of(jax.vmap(solve)(test).length)).tolist() == [100, 80, 20]
+    assert np.bincount(level_of(jax.jit(jax.vmap(solve))(test).length)).tolist() == [100, 80, 20]
     layouts = [{sides.tobytes() for sides in puzzles.maze.sides} for puzzles in (drawn()[0], valid, test)]
     assert len(set.union(*layouts)) == sum(map(len, layouts))
 
@@ -104,7 +104,7 @@ class TestWrongWalks(chex.TestCase):
             chances = [1 / np.prod([len(onward(sides, cell)) - 1 for cell in path[1:3]]) for path in paths]
             if len(unused) == 1 and len(set(chances)) > 1:
                 break
-        walks = jax.vmap(wrong_walks, (0, None, None))(
+        walks = jax.jit(jax.vmap(wrong_walks, (0, None, None)))(
             jax.random.split(jax.random.key(1), 3000), *jax.device_put((puzzle, solution))
         )
         counts = collections.Counter(tuple(cells_of(origin, moves)) for moves in np.asarray(walks.moves[:, 0]))

@@ -73,7 +73,7 @@ def test_what_a_run_cannot_take_is_refused(half_trained, cli, tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.usefixtures("optimised")
-def test_grpo_gains_and_resumes_on_other_devices_without_its_origin(half_trained, cli, tmp_path):
+def test_grpo_gains_and_resumes_on_other_devices_without_its_origin(half_trained, cli, tmp_path, monkeypatch):
     origin = shutil.copytree(half_trained, tmp_path / "origin")
     job = {"model.from_run": origin, "optimizer.name": "adamw", "grpo.beta": 0.004}
     job |= {"optimizer.learning_rate": 3e-4, "optimizer.schedule": "constant", "steps": 600}
@@ -90,6 +90,7 @@ def test_grpo_gains_and_resumes_on_other_devices_without_its_origin(half_trained
 
     resumed = shutil.copytree(tmp_path / "whole", tmp_path / "resumed", ignore=shutil.ignore_patterns("600", "result*"))
     shutil.rmtree(origin)
+    monkeypatch.setenv("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")  # Two steps are left.
     finish(words_for("grpo", resumed, job, {"log_every": 1, "eval_every": 600}), devices=2)
     assert read_lines(resumed / "samples.jsonl")[: 4 * 599] == read_lines(tmp_path / "whole/samples.jsonl")[: 4 * 599]
     assert logged(resumed)[598] == pytest.approx(rows[598], rel=1e-3, abs=1e-5)
@@ -101,7 +102,7 @@ def test_grpo_gains_and_resumes_on_other_devices_without_its_origin(half_trained
 @pytest.mark.slow
 def test_a_run_keeps_the_weights_that_it_began_with(half_trained, cli, tmp_path):
     origin = shutil.copytree(half_trained, tmp_path / "origin")
-    job = {"model.from_run": origin, "steps": 500}
+    job = {"model.from_run": origin, "steps": 2, "optimizer.name": "adamw"}
     assert cli(*words_for("sft", tmp_path / "run", MODEL, job)).json["ignored"] == list(MODEL)
     shutil.rmtree(origin)
     first = open_run(str(tmp_path / "run"), "first")
@@ -115,7 +116,7 @@ def test_without_a_reply_that_fits_there_is_no_loss():
 @pytest.mark.slow
 def test_a_step_of_grpo_pays_each_part_of_a_published_reward():
     task = make_task(config_for("alphamaze_grpo", SMALL, {"data.reply": "step_by_step", "grpo.reward": "paper"}))
-    problems = jax.vmap(task.policy.problems(task.config.board).pose)(stack([parse_puzzle(SNAKE)]))
+    problems = jax.jit(jax.vmap(task.policy.problems(task.config.board).pose))(stack([parse_puzzle(SNAKE)]))
     exact = np.array(task.policy.replies(task.policy.problems(task.config.board), problems.reply))[0]
     cut_off = np.where(np.arange(len(exact)) < 20, exact, -1)
     parts, solved = task.objective()._rewards(problems, np.stack([exact, cut_off])[None])
