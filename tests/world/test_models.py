@@ -33,6 +33,7 @@ CASES = [("seq", name) for name in MODELS] + [("text", name) for name in MODELS 
 ON_THE_GRID = {"model.positions": "grid", "model.rotary": True, "model.frame_width": 0, "model.temporal_layers": 0}
 MODELS |= {f"{name} on the grid": MODELS[name] | ON_THE_GRID for name in ("aux", "full_text")}
 CASES += [("seq", "aux on the grid"), ("seq", "full_text on the grid")]
+ROOMY = Shape(4, 5, 4)  # Tests that can use this shape share one program for each model.
 
 
 def build(task, settings):
@@ -60,7 +61,7 @@ def logits_of(task, name):
 @pytest.mark.parametrize(("task", "name"), CASES)
 def test_no_target_byte_changes_an_earlier_output(task, name):
     predictor, logits = logits_of(task, name)
-    example, answer = example_for(predictor), 1 if task == "text" else 0
+    example, answer = example_for(predictor, shape=ROOMY), 1 if task == "text" else 0
     before, after = logits(example), logits(example.replace(answers=example.answers.at[answer, 9].set(ord("#"))))
     place = 9 - (example.answers.shape[1] - before.shape[1])
     counted = np.array(example.answers[:answer, -before.shape[1] :] != PAD)
@@ -72,8 +73,8 @@ def test_no_target_byte_changes_an_earlier_output(task, name):
 @pytest.mark.parametrize("name", [name for task, name in CASES if task == "text"])
 def test_no_later_action_or_sentence_changes_an_earlier_output(name):
     predictor, logits = logits_of("text", name)
-    example = example_for(predictor)
-    before, after = logits(example), logits(example_for(predictor, (3, 0, 0, 3), (5, 9, 1, 40)))
+    example = example_for(predictor, shape=ROOMY)
+    before, after = logits(example), logits(example_for(predictor, (3, 0, 0, 3), (5, 9, 1, 40), ROOMY))
     counted = np.array(example.answers[:2] != PAD)
     np.testing.assert_array_equal(before[:2][counted], after[:2][counted])
     assert np.abs(before[2, 0] - after[2, 0]).max() > 1e-4
@@ -84,7 +85,7 @@ def test_no_later_action_or_sentence_changes_an_earlier_output(name):
 def test_padding_changes_nothing(task, name):
     predictor, logits = logits_of(task, name)
     tight = example_for(predictor, (3, 0))
-    padded = example_for(predictor, (3, 0), shape=Shape(4, 5, 4))
+    padded = example_for(predictor, (3, 0), shape=ROOMY)
     padded = padded.replace(actions=np.int32([3, 0, 1, 2]))
     expected = logits(tight)
     counted = np.array(tight.answers[:, -expected.shape[1] :] != PAD)
@@ -96,7 +97,7 @@ def test_padding_changes_nothing(task, name):
 def test_decoding_with_a_cache_follows_the_one_pass_argmax(task, name):
     predictor, logits = logits_of(task, name)
     model = predictor.spec.bind(build(task, MODELS[name])[1])
-    example = example_for(predictor)
+    example = example_for(predictor, shape=ROOMY)
     decoded = jax.jit(model.decode)(example)
     length = np.argmax(np.append(decoded, PAD) == PAD)
     forced = logits(example.replace(answers=example.answers.at[-1].set(decoded)))[-1].argmax(-1)
@@ -110,7 +111,7 @@ def test_the_pointer_ignores_padding_and_the_answer():
     predictor, parameters = build("seq", {"model.jump_width": 4})
     model = predictor.spec.bind(parameters)
     outputs = jax.jit(lambda example: (model.score(example).nll, model.decode(example)))
-    tight, padded = example_for(predictor, (3, 0)), example_for(predictor, (3, 0), shape=Shape(4, 5, 4))
+    tight, padded = example_for(predictor, (3, 0)), example_for(predictor, (3, 0), shape=ROOMY)
     chex.assert_trees_all_close(outputs(tight), outputs(padded), rtol=1e-4)
     other = tight.replace(position=jnp.array([0, 0]), answers=jnp.zeros_like(tight.answers))
     np.testing.assert_array_equal(outputs(tight)[1], outputs(other)[1])
@@ -175,7 +176,8 @@ def test_a_step_of_a_trace_equals_that_step_as_its_own_example(name):
     predictor, logits = logits_of("text", name)
     alone = example_for(predictor, (3, 0))
     counted = np.array(alone.answers[1] != PAD)
-    np.testing.assert_allclose(logits(example_for(predictor))[1][counted], logits(alone)[1][counted], atol=2e-4)
+    whole = example_for(predictor, shape=ROOMY)
+    np.testing.assert_allclose(logits(whole)[1][counted], logits(alone)[1][counted], atol=2e-4)
 
 
 @pytest.mark.parametrize("reveal_map", [False, True])
