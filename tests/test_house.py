@@ -65,7 +65,6 @@ def follow_recipe(checkout, example, table):
 
 
 @pytest.mark.slow
-@pytest.mark.usefixtures("unoptimised")
 def test_a_new_model_is_one_file_and_one_line_and_needs_nothing_of_alphamaze(checkout):
     for name in ("alphamaze", "lm"):
         shutil.rmtree(checkout / "maze_jax" / name)
@@ -81,7 +80,6 @@ print(run.weights["mix.kernel"].shape, run.result.test.records, absl.flags.FLAGS
 
 
 @pytest.mark.slow
-@pytest.mark.usefixtures("unoptimised")
 def test_a_new_task_is_one_file_and_one_line_and_needs_neither_product(checkout):
     for name in ("alphamaze", "lm", "world", "models"):
         shutil.rmtree(checkout / "maze_jax" / name)
@@ -100,7 +98,6 @@ for words in ("--config=mine.py --config.family=2x3-keys --workdir=run", "eval -
 
 
 @pytest.mark.slow
-@pytest.mark.usefixtures("unoptimised")
 def test_alphamaze_needs_no_world_model(checkout):
     for name in ("world", "models"):
         shutil.rmtree(checkout / "maze_jax" / name)

@@ -34,8 +34,6 @@ from maze_jax.world.data.stream import Stream
 from maze_jax.world.data.walks import Shape
 from tests.support import ROOT
 
-pytestmark = pytest.mark.usefixtures("unoptimised_module")
-
 SMALL = {"model.width": 8, "model.heads": 2, "model.layers": 1, "batch_size": 4, "microbatches": 1}
 WORLD = SMALL | {"data.families": "2x3-keys", "data.length_groups": 1}
 FRAME = {"model.spatial_layers": 1, "model.temporal_layers": 1, "model.canvas": (5, 13)}

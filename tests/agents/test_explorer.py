@@ -98,7 +98,6 @@ def test_sentences_are_heard_without_their_direction_and_count():
         hearing.sentence_number("A dragon wakes.")
 
 
-@pytest.mark.usefixtures("unoptimised")
 def test_gain_leads_to_the_pack_and_then_through_the_seal():
     maze = pad_maze(with_fields(maze_jax.parse_map(SEALED).replace(grenades=maze_jax.Gear.of((1, 0), 2))), (4, 4))
     empty_handed = maze_jax.initial_state(maze)

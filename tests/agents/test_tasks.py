@@ -60,7 +60,6 @@ def test_the_explorer_trains_scores_and_is_not_a_strangers_way_to_run_code(tmp_p
 
 
 @pytest.mark.slow
-@pytest.mark.usefixtures("unoptimised")
 def test_ppo_resumes_exactly_and_plays(tmp_path):
     settings = TINY | {"model.name": f"{__name__}:Forgetful", "steps": 4}
     whole = maze_jax.train("configs/explorer.py:ppo", tmp_path / "whole", settings)

@@ -16,7 +16,7 @@ from maze_jax.training.task import make_task
 from maze_jax.trees import stack
 from tests.support import SNAKE, config_for, our_logits, their_logits
 
-pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("unoptimised_module")]
+pytestmark = pytest.mark.slow
 
 CHAT = [{"role": "user", "content": strings.instruction("bars") + SNAKE}]
 TURNS = "{% for m in messages %}{{ m.role }}: {{ m.content }}</s>{% endfor %}assistant:"

@@ -151,7 +151,6 @@ def test_a_model_from_scratch_exports_with_its_tokenizer(half_trained, cli, tmp_
 
 
 @pytest.mark.slow
-@pytest.mark.usefixtures("unoptimised")
 def test_a_pretrained_model_goes_through_sft_and_quantised_lora_grpo_to_an_export(tiny_qwen, cli, tmp_path):
     job = {"steps": 6, "batch_size": 2, "log_every": 1, "data.eval_size": 2, "optimizer.name": "adamw"}
     job |= {"data.reply": "step_by_step", "data.max_reply_tokens": 150, "optimizer.learning_rate": 1e-2}

@@ -130,7 +130,6 @@ def test_a_bad_action_is_refused_wherever_it_is_known(action):
             call()
 
 
-@pytest.mark.usefixtures("unoptimised")
 def test_under_jit_an_action_is_taken_modulo_4_and_a_list_is_a_walk():
     env, actions = maze_jax.MazeEnv.create(MAZE), np.array([5, -1, 4, 6])
     expected = maze_jax.rollout(MAZE, [maze_jax.Action.DOWN, 3, 0, 2]).states.position
@@ -140,7 +139,6 @@ def test_under_jit_an_action_is_taken_modulo_4_and_a_list_is_a_walk():
 
 
 @pytest.mark.slow
-@pytest.mark.usefixtures("unoptimised")
 def test_64_bits_change_nothing_even_after_a_first_call(learnt):
     def play(key):
         maze = maze_jax.generate_maze(key, "2x3-rivers")

@@ -86,7 +86,6 @@ def test_a_set_of_shards_stays_until_its_replacement_is_whole(cli, monkeypatch):
         (["show", "map", "--overwrite"], "--overwrite has no effect without --out"),
     ],
 )
-@pytest.mark.usefixtures("unoptimised")
 def test_a_flag_without_effect_is_named(words, warning, cli, caplog):
     Path("map").write_text(RIVER_MAP)
     assert cli(*words).status == 0 and warning in caplog.text and caplog.text.count("no effect") == 1

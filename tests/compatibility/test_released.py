@@ -14,7 +14,7 @@ from maze_jax.runs.folder import RunFolder
 from tests.compatibility.inputs import SHARDS
 from tests.compatibility.store import HERE, RELEASES, USER, call, resume, run_program
 
-pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("unoptimised_module")]
+pytestmark = pytest.mark.slow
 _COSTS = {"examples_per_second", "training_seconds", "flops_per_example", "devices"}  # Not of the run itself.
 # The intervals' unit is now the layout, and `seen_records` has replaced the notes' guesses.
 _CORRECTED = {"interval", "trace_interval", "note"}

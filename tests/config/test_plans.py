@@ -167,7 +167,6 @@ def test_a_rational_agent_s_file_is_not_taken_for_a_byte_model(experiment):
 
 
 @pytest.mark.slow
-@pytest.mark.usefixtures("unoptimised")
 def test_a_dry_run_gives_the_cost_names_what_is_ignored_and_writes_nothing(
     experiment, cli, tmp_path, monkeypatch, caplog
 ):

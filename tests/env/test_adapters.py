@@ -37,7 +37,6 @@ def episode_length(env):
 
 
 @pytest.mark.slow
-@pytest.mark.usefixtures("unoptimised")
 def test_gymnasium_s_checker_passes():
     env = gymnasium.make("MazeJax-v0", family="3x3-rivers", pool_size=8, render_mode="rgb_array")
     with warnings.catch_warnings():
@@ -233,7 +232,6 @@ def test_a_missing_extra_is_named(module, extra, monkeypatch):
 
 
 @pytest.mark.slow
-@pytest.mark.usefixtures("unoptimised")
 def test_the_manual_s_examples_run(capsys):
     exec("\n".join(re.findall(r"```python\n(.*?)```", (ROOT / "docs/adapters.md").read_text(), re.DOTALL)), {})
     assert re.match(r"3 train You .*\n\(\w+\)\n\+", capsys.readouterr().out)

@@ -91,7 +91,6 @@ def test_each_maze_may_have_its_own_budget():
 
 
 @pytest.mark.slow
-@pytest.mark.usefixtures("unoptimised")
 def test_a_winnable_family_has_no_trap_and_its_plain_twin_has():
     plain, winnable = draw("4x5-mixed", 60, "valid"), draw("4x5-mixed-winnable", 60, "valid")
     trapped = [has_trap(maze_jax.render_map(take(plain, row))) for row in range(60)]
@@ -119,7 +118,6 @@ def test_the_ppo_example_beats_a_random_player():
 
 
 @pytest.mark.slow
-@pytest.mark.usefixtures("unoptimised")
 def test_the_manual_s_examples_run(capsys):
     exec("\n".join(re.findall(r"```python\n(.*?)```", (ROOT / "docs/playing.md").read_text(), re.DOTALL)), {})
     printed = capsys.readouterr().out

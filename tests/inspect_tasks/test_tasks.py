@@ -19,7 +19,7 @@ from maze_jax.text.bundle_writer import bundle_of
 from maze_jax.text.bundles import parse_bundle
 from tests.support import ROOT, SNAKE, position_record, write_lines
 
-pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("unoptimised_module")]
+pytestmark = pytest.mark.slow
 
 WAY = "<|right|><|right|><|down|>"
 CORRIDOR = """\

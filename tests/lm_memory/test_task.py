@@ -125,7 +125,6 @@ def test_a_bad_record_is_refused(adapted, fields, message):
 
 
 @pytest.mark.slow
-@pytest.mark.usefixtures("unoptimised")
 def test_show_has_the_frames_of_the_memory_and_the_answers_of_the_language_model(adapted, learnt):
     record = position_record(actions=["down", "right"])
     scene = maze_jax.show(record, run=adapted)
@@ -136,7 +135,6 @@ def test_show_has_the_frames_of_the_memory_and_the_answers_of_the_language_model
 
 
 @pytest.mark.slow
-@pytest.mark.usefixtures("unoptimised")
 def test_a_run_on_files_keeps_its_frozen_weights_once_and_unchanged_and_resumes_alone(settings, tiny_qwen, tmp_path):
     borrowed = {key: shutil.copytree(settings[key], tmp_path / key) for key in ("model.pretrained", "model.from_run")}
     maze_jax.generate_records(tmp_path / "train.jsonl", family="3x4-rivers", horizon=2, count=64)
@@ -166,7 +164,6 @@ def test_a_run_on_files_keeps_its_frozen_weights_once_and_unchanged_and_resumes_
     assert not np.array_equal(saved["bridge.out.kernel"], first.weights["bridge.out.kernel"])
 
 
-@pytest.mark.usefixtures("unoptimised")
 def test_without_soft_tokens_it_is_the_base_model_and_with_them_as_transformers_reads_them(settings, tiny_qwen):
     import torch
     import transformers
@@ -193,7 +190,6 @@ def test_without_soft_tokens_it_is_the_base_model_and_with_them_as_transformers_
         np.testing.assert_allclose(ours.nll[0], nll_of(logits, answer), rtol=1e-5)
 
 
-@pytest.mark.usefixtures("unoptimised")
 @pytest.mark.parametrize("control", ["none", "no_update"])
 def test_the_map_reaches_only_the_memory_and_the_answer_reaches_nothing(settings, control):
     task = task_of(settings, model__control=control)
@@ -211,7 +207,6 @@ def test_the_map_reaches_only_the_memory_and_the_answer_reaches_nothing(settings
 
 
 @pytest.mark.slow
-@pytest.mark.usefixtures("unoptimised")
 @pytest.mark.parametrize("preset", ["reference", "map_in_prompt"])
 def test_the_other_designs_train(tiny_qwen, tmp_path, preset):
     own = {"model.pretrained": str(tiny_qwen), "steps": 2, "batch_size": 4, "optimizer.name": "adamw"}

@@ -6,8 +6,6 @@ import maze_jax
 from maze_jax.alphamaze.text.parse import response_moves
 from tests.support import RIVER_MAP, SNAKE, position_record, write_lines
 
-pytestmark = pytest.mark.usefixtures("unoptimised_module")
-
 WAY = "<|right|><|right|><|down|>"
 EXIT_ABOVE = "+---+   +---+\n| K   T   E |\n+   +---+---+\n| S         |\n+---+---+---+"
 WINS = ["up", "right", "right", "left", "up"]

@@ -25,8 +25,6 @@ from maze_jax.world.scores.seen import Contents, TrainedLayouts
 from tests.env.plain_rivers import winnable_maps
 from tests.support import RIVER_MAP, config_for, position_record, untrained_run, write_lines
 
-pytestmark = pytest.mark.usefixtures("unoptimised_module")
-
 FAMILIES = ("3x3-keys-1step", "3x4-rivers-1step", "4x4-varied-1step", "4x4-mixed-1step")
 SMALL = {"model.name": "tests.world.own_models:Small", "steps": 2, "batch_size": 2, "optimizer.name": "adamw"}
 

@@ -12,7 +12,7 @@ import pytest
 from tests.support import ROOT, logged
 from tests.training.processes import finish, finish_here, outcomes, started, train_words, wait_for
 
-pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("unoptimised_module")]
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")

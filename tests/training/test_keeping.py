@@ -22,7 +22,6 @@ from tests.support import ROOT
 from tests.training.test_loop import assert_same_run, empty_every_file, interrupt
 from tests.training.toy import Toy, train
 
-pytestmark = pytest.mark.usefixtures("unoptimised_module")
 ONE_BY_ONE = {"steps_per_call": 1}
 
 

@@ -2,7 +2,7 @@ import pytest
 
 from tests.training.kills import file_data, run_with_kills
 
-pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("unoptimised_module")]
+pytestmark = pytest.mark.slow
 
 
 @pytest.mark.parametrize("source", ["generated", "files"])

@@ -21,8 +21,6 @@ from maze_jax.training.step import Learner
 from tests.support import logged
 from tests.training.toy import Line, Toy, train
 
-pytestmark = pytest.mark.usefixtures("unoptimised_module")
-
 
 def stored(path):
     return Checkpoints(RunFolder(path).path).newest()

@@ -30,7 +30,6 @@ def test_the_axes_of_a_kernel(name, kernel, bias, axes):
     assert matrix_axes(f"{name}.kernel", parameters) == axes
 
 
-@pytest.mark.usefixtures("unoptimised")
 def test_a_convolution_gets_the_update_of_its_matrix():
     optimizer = make_optimizer(config_for("seq", {"optimizer.name": "muon", "optimizer.learning_rate": 1.0}))
     gradient = np.random.default_rng(0).normal(size=(3, 3, 4, 6)).astype(np.float32)
@@ -39,7 +38,6 @@ def test_a_convolution_gets_the_update_of_its_matrix():
     np.testing.assert_allclose(updates["conv.kernel"].reshape(36, 6), updates["linear.kernel"], atol=1e-5)
 
 
-@pytest.mark.usefixtures("unoptimised")
 @pytest.mark.parametrize("platform", ["cpu", "tpu"])
 def test_muon_has_the_updates_and_the_stored_state_of_optax(platform):
     config = config_for("seq", {"optimizer.name": "muon", "optimizer.learning_rate": 0.1})

@@ -12,7 +12,6 @@ from maze_jax.config import load_config
 from maze_jax.runs.folder import RunFolder
 from tests.support import config_for, position_record, untrained_run, write_lines
 
-pytestmark = pytest.mark.usefixtures("unoptimised_module")
 CODE = """\
 open("ran", "w").close()
 import maze_jax

@@ -6,7 +6,7 @@ import pytest
 from tests.support import as_flags, logged
 from tests.training.processes import finish, finish_here
 
-pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("unoptimised_module")]
+pytestmark = pytest.mark.slow
 
 # Few arrays divide by three devices, and the devices' replies fall in different buckets.
 JOB = {

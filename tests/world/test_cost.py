@@ -7,8 +7,6 @@ from maze_jax.errors import InputError
 from maze_jax.models.loading import count_parameters, match_parameters
 from maze_jax.nn.spec import product_flops
 
-pytestmark = pytest.mark.usefixtures("unoptimised_module")
-
 
 def test_every_turn_of_a_scan_counts():
     def function(x, matrix):

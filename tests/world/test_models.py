@@ -19,8 +19,6 @@ from maze_jax.world.data.walks import Shape
 from maze_jax.world.predictor import Predictor
 from tests.support import RIVER_MAP, TINY, config_for
 
-pytestmark = pytest.mark.usefixtures("unoptimised_module")
-
 SPATIAL = {"model.name": "spatial", "model.history": 3, "model.canvas": (9, 21), "model.frame_width": 4}
 MODELS = {
     "byte": {"model.name": "byte", "model.state_tokens": 1},

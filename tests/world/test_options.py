@@ -15,7 +15,6 @@ from maze_jax.runs.folder import RunFolder
 from maze_jax.training.task import make_task
 from tests.support import RIVER_MAP, as_flags, config_for, position_record, untrained_run, write_lines
 
-pytestmark = pytest.mark.usefixtures("unoptimised_module")
 LAYERED = {"model.name": "tests.world.own_models:Layered", "model.width": 4}
 
 

@@ -9,7 +9,7 @@ import pytest
 import maze_jax
 from tests.support import position_record, write_lines
 
-pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("unoptimised_module")]
+pytestmark = pytest.mark.slow
 MODEL = """\
 import jax.numpy as jnp
 from tests.world.own_models import Small

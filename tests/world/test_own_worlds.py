@@ -169,7 +169,6 @@ def maps_in(file):
 
 
 @pytest.mark.slow
-@pytest.mark.usefixtures("unoptimised")
 def test_a_pool_is_walked_and_split_as_our_families_are(pool, tmp_path):
     files = {split: tmp_path / f"{split}.jsonl" for split in ("train", "valid", "test")}
     for split, file in files.items():
@@ -202,7 +201,6 @@ def corridors(key):
 
 
 @pytest.mark.slow
-@pytest.mark.usefixtures("unoptimised")
 def test_a_run_mixes_a_pool_a_generator_and_a_family_and_is_held_to_them(pool, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     families = ["files:pool", f"{__name__}:corridors", "2x3-keys"]
@@ -254,7 +252,6 @@ def flat(key):
         ("absent", "cannot load"),
     ],
 )
-@pytest.mark.usefixtures("unoptimised")
 def test_a_faulty_generator_is_refused_with_the_cause(name, cause):
     with pytest.raises(InputError, match=cause):
         for split in ("train", "test"):
@@ -299,7 +296,6 @@ def test_a_foreign_map_must_still_be_on_our_grid(old, new, cause):
 
 
 @pytest.mark.slow
-@pytest.mark.usefixtures("unoptimised")
 def test_a_transformer_trains_on_foreign_records_with_a_holdout(doors, cli, tmp_path):
     settings = {"data.foreign": True, "data.train_files": doors, "data.length_groups": 1, "model.heads": 1} | SMALL
     words = "--config=configs/seq.py:byte", f"--workdir={tmp_path / 'run'}", *as_flags(settings), "--json"
@@ -332,7 +328,6 @@ def test_the_example_learns_its_doors_and_nothing_falls_back_on_our_rules(tmp_pa
 
 
 @pytest.mark.slow
-@pytest.mark.usefixtures("unoptimised")
 def test_the_manual_s_generator_works_under_jit(tmp_path, monkeypatch):
     [program] = re.findall(r"```python\n(.*?)```", (ROOT / "docs/worlds.md").read_text(), re.DOTALL)
     (tmp_path / "my_worlds.py").write_text(program)

@@ -12,8 +12,6 @@ from maze_jax.trees import take
 from maze_jax.world.data.stream import Stream, _in_doubt_under_player
 from maze_jax.world.data.walks import map_texts
 
-pytestmark = pytest.mark.usefixtures("unoptimised_module")
-
 
 def board(*rows):
     lines = ["+---+---+---+---+", *(f"| {'   '.join(row)} |\n+   +   +   +   +" for row in rows)]

@@ -176,7 +176,6 @@ def test_users_text_stays_text_in_csv_and_latex(cli, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.usefixtures("unoptimised")
 def test_a_sweep_trains_each_mix_once_and_its_page_stands_alone(cli, tmp_path):
     flags = "sweep", "--config=configs/compare.py", "--presets=no_temporal", f"--out={tmp_path}", *as_flags(TINY)
     flags += (f"--config.name={HOSTILE}", "--json")

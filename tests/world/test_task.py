@@ -153,7 +153,6 @@ def test_scoring_in_one_pass_agrees_with_decoding_on_a_half_trained_model(spec, 
         assert free["trace_accuracy"] == scores["trace_accuracy"] and free["accuracy"] != scores["accuracy"]
 
 
-@pytest.mark.usefixtures("unoptimised")
 def test_the_generated_loop_compiles_once_and_moves_nothing_from_the_host(caplog, monkeypatch):
     changes = {"data.horizons": "1,4", "data.context": "map", "model.name": "byte", "model.dropout": 0.1}
     task = make_task(config_for("seq", QUICK, changes, {"precision": "bfloat16"}))
@@ -191,7 +190,6 @@ def test_files_that_a_model_cannot_take_are_refused_before_a_folder_is_made(cli,
         assert refused.status == 2 and cause in refused.err and not (tmp_path / "run").exists()
 
 
-@pytest.mark.usefixtures("unoptimised")
 def test_wrong_labels_are_warned_of_and_changed_files_end_the_run(cli, tmp_path, caplog):
     data = write_lines(tmp_path / "set.jsonl", [position_record(), position_record(target="<POS>(0, 0)</POS>")])
     files = {f"data.{split}_files": data for split in ("train", "valid", "test")}

@@ -13,8 +13,6 @@ from maze_jax.world.answers import SENTENCE
 from maze_jax.world.data.dataset import make_dataset
 from tests.support import RIVER_MAP, write_lines
 
-pytestmark = pytest.mark.usefixtures("unoptimised_module")
-
 
 @pytest.fixture(scope="module")
 def trace():

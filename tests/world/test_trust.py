@@ -14,7 +14,6 @@ from maze_jax.world.data.sources import hold_out
 from maze_jax.world.data.walks import walk_fingerprints
 from tests.support import as_flags, config_for, logged, position_record, untrained_run, write_lines
 
-pytestmark = pytest.mark.usefixtures("unoptimised_module")
 OWN = "tests.world.own_models"
 
 
