@@ -12,7 +12,9 @@ unexport PYTHONDONTWRITEBYTECODE
 # PyTorch would find a GPU by itself, so JAX must too.
 BENCH_EXTRAS ?= $(shell nvidia-smi >/dev/null 2>&1 && echo bench,cuda || echo bench)
 
-.PHONY: run test test-fast lint bench compile-check
+.PHONY: install run test test-fast lint docs bench compile-check
+install: $(VENV)/.run
+
 run: $(VENV)/.run
 	$(BIN)/python -m maze_jax.main --config=configs/seq.py $(ARGS)
 
@@ -27,6 +29,9 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(VENV)/.docs
+	$(BIN)/mkdocs build --strict $(ARGS)
 
 bench: $(VENV)/.bench
 	@$(BIN)/python -m benchmarks $(ARGS)
@@ -48,6 +53,10 @@ $(VENV)/.run: pyproject.toml constraints.txt | $(BIN)/python
 
 $(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) --editable '.[dev]'
+	touch $@
+
+$(VENV)/.docs: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) --editable '.[docs]'
 	touch $@
 
 $(VENV)/.bench: pyproject.toml constraints.txt | $(BIN)/python

@@ -1,4 +1,4 @@
-"""Players that learn the hidden game: the explorer, and PPO as its baseline. docs/explorer.md has the results."""
+"""Players that learn the hidden game: the explorer, and PPO as its baseline. docs/explorer.md describes them."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""A frozen language model that answers questions from a spatial memory. docs/lm-memory.md has the results.
+"""A frozen language model that answers questions from a spatial memory. docs/lm-memory.md describes it.
 
 maze-jax --config=configs/seq.py    # the memory, in runs/seq
 maze-jax --config=configs/lm_memory.py
