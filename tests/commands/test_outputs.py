@@ -69,7 +69,8 @@ def test_a_set_of_shards_stays_until_its_replacement_is_whole(cli, monkeypatch):
         patch.setattr(stream, "record_lines", interrupt)
         assert cli(*again).status == 130
     assert contents("set").items() >= before.items()
-    assert cli(*again).status == 0 and len(contents("set")) == 4 and cli("check", "set", "--json").json["records"] == 6
+    assert cli(*again).status == 0 and cli("check", "set", "--json").json["records"] == 6
+    assert len(contents("set")) == 3  # The manifest and the two new shards.
 
 
 @pytest.mark.slow

@@ -53,7 +53,7 @@ def test_every_shipped_preset_has_a_line_of_its_own(cli):
         defined = runpy.run_path(str(file))
         assert maze_jax.presets(file) == {name: defined["DESCRIPTIONS"][name] for name in defined["PRESETS"]}
     lines = cli("--config=configs/seq.py", "--list_presets").out.splitlines()
-    assert len(lines) == 7 and lines[0].startswith("(default)    The main job")
+    assert len(lines) == len(maze_jax.presets("configs/seq.py")) and lines[0].startswith("(default)    The main job")
     assert maze_jax.presets(ROOT / "tests/compatibility/user/my_config.py")["seq"] == "spatial on seq, 4 steps of 2"
 
 

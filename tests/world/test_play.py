@@ -131,7 +131,7 @@ def test_any_other_model_is_asked_about_walks(task, tmp_path, monkeypatch):
 
 def test_cellular_on_single_steps_is_asked_about_each_cell(tmp_path, monkeypatch):
     run = maze_jax.load_run(untrained_run(tmp_path, config_for("per_step", TINY)))
-    monkeypatch.setattr(imagining, "_automaton", None)
+    monkeypatch.setattr(imagining, "_move_table", None)
     assert run.play(RIVER_MAP).games[0].first_wrong.step >= 1
 
 

@@ -65,6 +65,7 @@ def test_every_model_trains_and_scores_on_every_task(spec, cli, tmp_path):
     assert result["steps"] == 12
 
 
+@pytest.mark.usefixtures("optimised")  # As the run was, so that the loss rounds alike.
 def test_a_short_run_learns_and_its_folder_is_all_that_eval_needs(learnt, cli):
     result = json.loads((learnt / "result.json").read_text())
     assert result["test"]["accuracy"] > 0.85 > 0.5 > result["test"]["baselines"]["stay_put"]
