@@ -29,7 +29,7 @@ def test_logits_match_the_reference(name, shared, cli, tmp_path):
     assert cli("import", f"--checkpoint={weights}", f"--workdir={tmp_path}").status == 0
     run = open_run(tmp_path)
     predictor = run.task.predictor
-    table = run.task.splits.read([str(shared / "reference/records.jsonl")])
+    table = run.task.splits.read_checked([str(shared / "reference/records.jsonl")])
 
     @jax.jit
     @jax.vmap
