@@ -9,7 +9,7 @@ import jax
 import pytest
 
 from maze_jax.main import main
-from tests.support import Outcome, as_flags, compilations, optimised
+from tests.support import LEARNT, Outcome, as_flags, compilations, optimised
 
 # Most programs here compile for longer than they run, so XLA does not optimise them, which compiles three times as
 # fast. A test that computes much asks for the `optimised` fixture, and gets level 1.
@@ -108,14 +108,7 @@ def shared():
 @pytest.fixture(scope="session")
 def learnt(trained_once):
     """A short run of the main job, which is right more often than not."""
-    changes = {
-        "steps": 1200,
-        "model.width": 32,
-        "data.families": "3x4-rivers",
-        "data.horizons": "1,2",
-        "data.eval_size": 300,
-    }
-    return trained_once("learnt", "configs/seq.py", changes)
+    return trained_once("learnt", "configs/seq.py", LEARNT)
 
 
 @pytest.fixture(scope="session")

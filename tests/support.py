@@ -34,6 +34,15 @@ SNAKE = """\
 
 TINY = {"model.width": 8, "model.layers": 2, "model.heads": 2, "model.mlp_factor": 2, "model.canvas": (7, 17)}
 
+# The changes to the main job that make the `learnt` fixture's run.
+LEARNT = {
+    "steps": 1200,
+    "model.width": 32,
+    "data.families": "3x4-rivers",
+    "data.horizons": "1,2",
+    "data.eval_size": 300,
+}
+
 
 class Outcome(NamedTuple):
     status: int
