@@ -47,9 +47,9 @@ FINAL_MAP = MUON | {
 _MAP_WRITER: dict[str, object] = {"batch_size": 8, "optimizer.learning_rate": 1e-2}
 FINAL_MAP_MODELS: dict[str, dict[str, object]] = {
     "": {},
-    "byte": _MAP_WRITER | {"model.name": "byte", "model.layers": 3, "steps": 2500},
+    "byte": _MAP_WRITER | {"model.name": "byte", "model.layers": 3, "steps": 4000},
     # It pays for every action up to the horizon, taken or not.
-    "spatial": _MAP_WRITER | {"model.name": "spatial", "data.horizon": 4, "steps": 1200},
+    "spatial": _MAP_WRITER | {"model.name": "spatial", "data.horizon": 4, "steps": 2500},
 }
 FINAL_MAP_DESCRIPTIONS = {
     "": "The frame model",

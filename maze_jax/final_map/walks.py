@@ -88,8 +88,8 @@ def translate_grids(grids: np.ndarray, symbols: str, vocabulary: Vocabulary) -> 
 def translate_walks(walks: Walk, world: GridWorld, vocabulary: Vocabulary) -> Walk:
     """Returns a world's walks in a model's vocabulary."""
     return walks.replace(
-        first=translate_grids(walks.first, world.symbols, vocabulary),
-        final=translate_grids(walks.final, world.symbols, vocabulary),
+        first=translate_grids(np.asarray(walks.first), world.symbols, vocabulary),
+        final=translate_grids(np.asarray(walks.final), world.symbols, vocabulary),
         actions=np.array(to_actions(world.actions, vocabulary.actions), np.int32)[walks.actions],
     )
 
