@@ -31,21 +31,21 @@ PRESETS: dict[str, dict[str, Any]] = {
         "data.eval_families": ("5x5-pits-8step",),
         "data.eval_size": 2000,
     },
-    # No stage of the game has a 6x5 board, so the model trains on none of the game's layouts.
+    # No stage of the game has a 7x6 board, so the model trains on none of the game's layouts.
     "classic": CELLULAR
     | {
-        "steps": 8000,
-        "batch_size": 64,
-        "eval_every": 1000,
-        "checkpoint_every": 1000,
+        "steps": 3000,
+        "batch_size": 32,
+        "checkpoint_every": 500,
         "select": "last",
-        "model.jump_width": 16,
-        "model.given_start": True,
         "optimizer.learning_rate": 8e-3,
         "optimizer.schedule": "linear",
-        "data.families": ("6x5-crowded", "6x5-crowded", "6x5-crowded", "6x5-varied"),
-        "data.horizons": (2, 4, 10),
-        "data.eval_size": 1200,
+        "model.jump_width": 16,
+        "model.given_start": True,
+        "model.table_weight": 1.0,
+        "data.families": ("7x6-crowded-1step", "7x6-crowded-1step", "7x6-varied-1step"),
+        "data.eval_families": ("8x8-crowded-16step",),
+        "data.eval_size": 500,
     },
 } | {name: model | _SMALL_BOARDS | {"steps": 100_000} for name, model in PAPER_MODELS.items()}
 DESCRIPTIONS = {

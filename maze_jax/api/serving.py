@@ -22,7 +22,7 @@ from maze_jax.page.routes import page_blueprint
 from maze_jax.reporting.reports import Report, Section
 
 _BUILTIN_PLAYERS = ("builtin:explorer", "filter", "random")
-_BUILTIN_MODELS = ()
+_BUILTIN_MODELS = ("builtin:cellular",)
 _THREADS = 8
 _MAX_CONNECTIONS = 500
 

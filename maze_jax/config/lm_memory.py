@@ -90,7 +90,7 @@ class LmMemoryConfig(Config):
         model = self.model
         control = f"config.model.control is {model.control}"
         unused = self.world().unused_keys(from_files)
-        for name in ("dropout", "head_weight", "readout"):
+        for name in ("dropout", "head_weight", "table_weight", "readout"):
             unused[f"memory.{name}"] = "only the memory's frames are used, without dropout"
         if not self.has_new_memory:
             options = {f"options.{name}" for name in self.memory.options}

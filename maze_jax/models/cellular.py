@@ -50,6 +50,7 @@ class CellularConfig(ModelConfig):
         notes: on traces, keep notes on the cells.
         given_start: the belief starts on the player's cell, instead of being learned.
         head_weight: the weight of the pointer's loss beside that of the bytes.
+        table_weight: above 0, training also tells the model every move of each maze, each with this weight.
         remat: recompute each step of the scan in the backward pass.
     """
 
@@ -59,6 +60,7 @@ class CellularConfig(ModelConfig):
     notes: bool = False
     given_start: bool = False
     head_weight: float = bounded(0.0, 0)
+    table_weight: float = bounded(0.0, 0)
     remat: bool = False
 
     @property
@@ -80,6 +82,8 @@ class CellularConfig(ModelConfig):
             raise InputError("config.model.readout: a pointer cannot write sentences; use bytes")
         if config.is_text and self.head_weight:
             raise InputError("config.model.head_weight: the training-only head is for the position tasks")
+        if self.table_weight and (config.is_text or config.data.foreign):
+            raise InputError("config.model.table_weight is for the position tasks, under our own game's rules")
 
     def unused_keys(self, config: WorldConfig) -> dict[str, str]:
         unused = {"context_length": "the cellular model does not use it"}
@@ -88,6 +92,7 @@ class CellularConfig(ModelConfig):
                 unused[name] = "cellular uses it only with the bytes readout"
         if config.is_text:
             unused["head_weight"] = "the training-only head is for the position tasks"
+            unused["table_weight"] = "it is for the position tasks"
         else:
             unused["notes"] = "cellular keeps notes only on traces"
         return unused
@@ -117,7 +122,16 @@ class Cellular(ByteModel):
     def score(self, example: Example, key: jax.Array | None = None) -> Score:
         if example.is_trace:
             return super().score(example, key)
+        return self._score_position(example, self.reader(example), key)
+
+    def score_with_table(self, example: Example, key: jax.Array, next_cell: jax.Array) -> Score:
+        """Scores a position as `score` does, and adds the loss of the maze's true moves, `next_cell` [H * W, 4]."""
         encoding = self.reader(example)
+        score = self._score_position(example, encoding, key)
+        table_loss = self.model_config.table_weight * encoding.table_nll(next_cell)
+        return score._replace(extra_loss=score.extra_loss + table_loss)
+
+    def _score_position(self, example: Example, encoding: "MapEncoding", key: jax.Array | None) -> Score:
         belief_HW = self.last_belief(example, encoding)
         target = example.last_cell[0] * example.canvas[1] + example.last_cell[1]
         pointer_nll = -jnp.log(belief_HW.ravel()[target] + _MIN_PROBABILITY)
@@ -273,6 +287,23 @@ class MapEncoding(NamedTuple):
             return likeliest_cells(transition_probs_4MHW[action], self.jumps(action), self.board_HW)
 
         return MoveTable(self.first_belief_HW.argmax(), jax.vmap(next_cells, out_axes=1)(jnp.arange(4)))
+
+    def table_nll(self, next_cell_C4: jax.Array) -> jax.Array:
+        """Returns the negative log-likelihood of these moves, summed over the C cells and the four actions."""
+        cells = self.board_HW.size
+        probs_4MC = jax.nn.softmax(self.transition_logits_4MHW, 1).reshape(4, -1, cells)
+        side = math.isqrt(probs_4MC.shape[1])
+        places_C2 = cell_grid(self.board_HW.shape).reshape(cells, 2)
+        offsets_4C2 = jnp.stack(jnp.divmod(next_cell_C4.T, self.board_HW.shape[1]), -1) - places_C2
+        known_offsets = cell_grid((side, side)).reshape(-1, 1, 2) - side // 2
+        is_true_offset = jnp.all(offsets_4C2[:, None] == known_offsets, -1)
+        likelihood_4C = jnp.sum(probs_4MC[:, : side * side] * is_true_offset, 1)
+
+        if self.queries_4JHW is not None and self.keys_JHW is not None:
+            scores_4CC = jnp.einsum("ajhw,jyx->ahwyx", self.queries_4JHW, self.keys_JHW).reshape(4, cells, cells)
+            landing_4CC = jax.nn.softmax(scores_4CC, -1, where=self.board_HW.ravel())
+            likelihood_4C += probs_4MC[:, -1] * jnp.sum(landing_4CC * jax.nn.one_hot(next_cell_C4.T, cells), -1)
+        return -jnp.sum(jnp.log(likelihood_4C + _MIN_PROBABILITY), where=self.board_HW.ravel())
 
 
 class MapEncoder(nnx.Module):

@@ -11,7 +11,9 @@ import jax.numpy as jnp
 
 from maze_jax import platforms
 from maze_jax.aliases import Json
+from maze_jax.env.paths import transitions
 from maze_jax.models.base import Score
+from maze_jax.models.cellular import Cellular
 from maze_jax.nn.spec import Parameters, product_flops
 from maze_jax.training.objective import BatchInputs, Loss, LossFn, Objective, Weights
 from maze_jax.world.data.buckets import cheap_cover
@@ -52,6 +54,8 @@ class WorldObjective(Objective[WalkBatch]):
             has_map = jax.random.bernoulli(context_key) if self.predictor.config.data.context == "mixed" else None
             model = self.predictor.spec.bind(weights.trainable, model_key)
             example = self.predictor.encode(walk, shape.answer_budget, has_map)
+            if isinstance(model, Cellular) and model.model_config.table_weight:
+                return model.score_with_table(example, model_key, transitions(walk.maze))
             return model.score(example, model_key)
 
         scores = jax.vmap(score)(crop(batch.walks, shape), row_keys)

@@ -28,6 +28,7 @@ OTHER = {
     **{"column_step": 0.5, "locality": 1.0, "branch_scale": 0.3},
 }
 CHOOSE_THE_MODEL = {"name", "readout", "match_params", "options"}
+OF_THE_OBJECTIVE = {"table_weight"}  # tests/world/test_table_loss.py tries it.
 CASES = {
     "byte": ("seq", {"name": "byte"}),
     "byte on a grid": ("seq", {"name": "byte", "rotary": True}),
@@ -67,7 +68,7 @@ def program_of(predictor):
 
 
 def test_no_key_of_the_models_is_forgotten():
-    assert built_in_keys() == OTHER.keys() | CHOOSE_THE_MODEL
+    assert built_in_keys() == OTHER.keys() | CHOOSE_THE_MODEL | OF_THE_OBJECTIVE
 
 
 @pytest.mark.slow
