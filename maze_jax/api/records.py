@@ -92,16 +92,18 @@ def generate_records(
         return write_bundles(folder, family, count, split=split, seed=seed, overwrite=overwrite)
 
     options = WalkOptions.of(family=family, horizon=horizon, seed=seed, policy=policy)
-    has_grid_world = any(map(names_grid_world, options.family or ()))
-    if task is None:
-        task = "final_map" if has_grid_world or levels is not None else "seq"
-    elif has_grid_world and task != "final_map":
-        raise InputError(f"a grid world has only --task=final_map, not {task}")
     count = convert("count", int, count, 1)
     shard_size = convert("shard_size", int | None, shard_size, 1)
     target = _target(out, has_shards=bool(shard_size))
     if gzip and not shard_size and getattr(target, "suffix", "") != ".gz":
         raise InputError("--gzip is for shards; to compress one file, end its name in .gz")
+
+    # This imports a user's module, so the output is declared first.
+    has_grid_world = any(map(names_grid_world, options.family or ()))
+    if task is None:
+        task = "final_map" if has_grid_world or levels is not None else "seq"
+    elif has_grid_world and task != "final_map":
+        raise InputError(f"a grid world has only --task=final_map, not {task}")
     if task != "alphamaze":
         _refuse_for(task, reply=reply, spelling=spelling)
 
