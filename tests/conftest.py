@@ -68,16 +68,6 @@ def optimised_test():
         yield
 
 
-@pytest.fixture
-def unoptimised():
-    pass
-
-
-@pytest.fixture(scope="module")
-def unoptimised_module():
-    pass
-
-
 @pytest.fixture(scope="session")
 def trained_once(tmp_path_factory):
     """Returns a function that trains a named run once for all workers, and returns its folder. Tests only read it."""

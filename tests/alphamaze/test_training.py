@@ -119,7 +119,7 @@ def test_a_step_of_grpo_pays_each_part_of_a_published_reward():
     problems = jax.jit(jax.vmap(task.policy.problems(task.config.board).pose))(stack([parse_puzzle(SNAKE)]))
     exact = np.array(task.policy.replies(task.policy.problems(task.config.board), problems.reply))[0]
     cut_off = np.where(np.arange(len(exact)) < 20, exact, -1)
-    parts, solved = task.objective()._rewards(problems, np.stack([exact, cut_off])[None])
+    parts, solved = jax.jit(task.objective().rewards)(problems, np.stack([exact, cut_off])[None])
     np.testing.assert_allclose(parts, [[[3 * 0.2, 0.5, 0.25], [0, 0, 0.125]]])
     assert solved.tolist() == [[True, False]]
 

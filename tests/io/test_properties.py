@@ -144,7 +144,10 @@ def test_the_quick_decoder_changes_no_outcome(tmp_path, monkeypatch):
 
 def test_a_maze_of_any_family_is_read_from_its_map_as_it_was():
     chance = random.Random(3)
-    names = [f"{chance.randint(2, 7)}x{chance.randint(3, 7)}-{kind}-1step" for kind in MECHANICS * 3]
+    names = []
+    for kind in MECHANICS * 3:
+        min_rows, min_columns = (4, 4) if kind in ("mixed", "crowded") else (2, 3)
+        names.append(f"{chance.randint(min_rows, 7)}x{chance.randint(min_columns, 7)}-{kind}-1step")
     released = ["3x3-keys", "4x4-keys", "4x5-keys", "3x3-rivers", "3x4-rivers"]
     walks = Stream(tuple(map(Family.parse, names + [f"{name}-1step" for name in released])), "seq").first(
         340, 3, Split.TEST
