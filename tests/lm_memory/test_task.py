@@ -73,6 +73,14 @@ def table_of(task, count=4):
     return walks, task.answerer.prompter.rows(task.answerer.prompts(walks, [WHERE] * count), ["(1, 2)"] * count, 48, 9)
 
 
+def test_a_builtin_model_can_be_the_memory(tiny_qwen):
+    task = task_of(SMALL | {"model.pretrained": str(tiny_qwen), "model.from_run": "builtin:cellular"})
+    frozen = first_weights(task).frozen
+    for name, array in maze_jax.load_run("builtin:cellular").weights.items():
+        np.testing.assert_array_equal(frozen[f"memory.{name}"], array)
+    assert task.assets().keys() >= {"memory.json", "trained_layouts.json"}
+
+
 @pytest.mark.slow
 def test_it_learns_to_answer_from_the_memory_and_not_without_it(adapted):
     scores = adapted.evaluate(questions=True)
