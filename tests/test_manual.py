@@ -10,6 +10,8 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
+import maze_jax.env
+from configs import paper
 from maze_jax.api.serving import GameServer
 from maze_jax.commands.parser import parse
 from tests.support import LEARNT, ROOT, as_flags
@@ -124,6 +126,18 @@ def test_every_command_in_the_manual_has_flags_that_exist(page):
         for program, *words in commands(code):
             if program == "maze-jax":
                 assert parse(words).verb
+
+
+def test_the_reference_has_every_public_name():
+    listed = re.findall(r"^::: maze_jax\.(\w+)$", (ROOT / "docs/api.md").read_text(), re.MULTILINE)
+    assert set(maze_jax.__all__) - set(maze_jax.env.__all__) == set(listed)
+
+
+def test_the_results_have_every_published_run_of_the_presets():
+    rows = re.findall(r"\| `(t[\w-]+)` \| ([\d. /]+) \|", (ROOT / "docs/results.md").read_text())
+    in_manual = {name: [float(score) for score in scores.split("/")] for name, scores in rows}
+    published = {name: row.published for name, row in paper.PRESETS.items() if row.published != "-"}
+    assert in_manual == {name: [float(score) for score in scores.split("/")] for name, scores in published.items()}
 
 
 def test_the_readme_is_short():
