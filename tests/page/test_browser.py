@@ -15,7 +15,7 @@ from tests.support import RIVER_MAP, ROOT, TINY, config_for, untrained_run
 
 pytestmark = pytest.mark.slow
 
-PATIENCE = 120_000  # Milliseconds. A first request compiles, perhaps on a busy machine.
+PATIENCE = 240_000  # Milliseconds. A first request compiles, perhaps on a busy machine.
 MARKUP = "<img src=x onerror=alert(1)>"
 PHONE = {"viewport": {"width": 360, "height": 740}, "has_touch": True, "is_mobile": True}
 FIRST_MAZE = {"stage": "CLASSIC/EASY/rivers/4x4", "seed": 1}
@@ -189,6 +189,18 @@ def test_a_models_mistakes_are_marked_in_a_pasted_maze(visit):
     mistakes = sum(row[2] != row[3] for row in log)
     assert icons(page, "#model-truth", "cross") == mistakes > 1
     assert page.locator("#model-memory svg").count() == 9
+
+
+def test_the_builtin_model_follows_a_win_through_the_first_maze(visit):
+    page = visit("model")
+    page.select_option("#model-choice", "builtin:cellular")
+    to_the_treasure = "down down right up down down left"
+    to_the_exit = "right up up left down left down right left up right right down right"
+    press(page, *to_the_treasure.split(), *to_the_exit.split(), "left")
+    assert page.inner_text("#model-tally") == "0 mistakes in 21 steps"
+    assert page.inner_text("#model-verdict").startswith("You leave the labyrinth")
+    click(page, "Step back")
+    assert page.inner_text("#model-guess-caption") == "It says (3, 4)."
 
 
 def test_a_maze_is_drawn_by_touch_and_by_keyboard(visit):
