@@ -160,7 +160,7 @@ def find_run(name: object) -> RunStore:
 def write_model(path: epath.Path, contents: Contents) -> None:
     """Writes the file whole or not at all. The same contents give the same bytes."""
     assets = {name: np.frombuffer(content, np.uint8) for name, content in contents.assets.items()}
-    arrays = {}
+    arrays: Arrays = {}
     for group, members in {**contents.groups, _ASSETS: assets}.items():
         arrays |= {f"{group}/{name}": np.asarray(array, order="C") for name, array in members.items()}
     # Through JSON and back, so that the checksum is of what a reader will see.
