@@ -27,6 +27,7 @@ T = TypeVar("T")
 Arrays = dict[str, Tree]
 _KEPT = 2  # The older one is there to fall back on.
 _COMMIT_FILE = "commit_success.txt"  # Orbax writes it last.
+_TEMPORARY_SUFFIX = "orbax-checkpoint-tmp"  # Orbax gives it to a folder that it will rename.
 # Orbax and TensorStore raise these for bytes that are wrong or missing.
 _CONTENT_ERRORS = (ValueError, LookupError, TypeError, AssertionError, FileNotFoundError, EOFError)
 
@@ -53,16 +54,12 @@ class Checkpoints:
 
     Args:
         keeping: steps that stay when newer ones are saved.
-        cleans_up: remove what a killed save has left. Only the job that holds the run's folder may ask for that.
     """
 
-    def __init__(
-        self, folder: epath.Path, name: str = "checkpoints", *, keeping: Sequence[int] = (), cleans_up: bool = False
-    ) -> None:
+    def __init__(self, folder: epath.Path, name: str = "checkpoints", *, keeping: Sequence[int] = ()) -> None:
         self._entry = folder / name
         self._path = self._entry if is_remote(folder) else self._entry.resolve()
         self._keeping = keeping
-        self._cleans_up = cleans_up
 
     def save(self, checkpoint: Checkpoint) -> None:
         """Writes a checkpoint and removes older ones. A step that is stored already is left as it is."""
@@ -132,7 +129,6 @@ class Checkpoints:
         kept = [policies.LatestN(_KEPT), policies.CustomSteps(list(self._keeping))]
         options = ocp.CheckpointManagerOptions(
             preservation_policy=policies.AnyPreservationPolicy(kept),
-            cleanup_tmp_directories=self._cleans_up and cluster.is_leader(),
             create=False,
             # A commit file works everywhere, whereas a bucket cannot rename a folder, even one that is mounted.
             atomicity_options=ocp.options.AtomicityOptions(ocp.options.AtomicityMode.COMMIT_FILE),
@@ -148,11 +144,31 @@ class Checkpoints:
         items = {name: ocp.args.StandardSave(arrays) for name, arrays in groups.items()}
         try:
             self._path.mkdir(parents=True, exist_ok=True)
+            self._remove_unfinished(checkpoint)
             self._manager.save(checkpoint.step, args=ocp.args.Composite(record=record, **items))
         except (OSError, ValueError) as error:  # TensorStore raises ValueError for a fault of the disk.
             raise RunError(
                 f"cannot save step {checkpoint.step} in {self._path}: {_cause(error)}. Earlier checkpoints are intact"
             ) from None
+
+    def _remove_unfinished(self, checkpoint: Checkpoint) -> None:
+        """Removes what killed saves have left, before this checkpoint is written.
+
+        Orbax's own clean-up takes every folder without a commit file, but ours may be a link to a disk with others.
+        """
+        item_names = {"_CHECKPOINT_METADATA", "record", *checkpoint.groups}
+        for folder in list(self._path.iterdir()):
+            step, _, suffix = folder.name.partition(".")
+            is_temporary = suffix.startswith(_TEMPORARY_SUFFIX)
+            if not step.isdecimal() or (suffix and not is_temporary) or not folder.is_dir():
+                continue
+            names = {entry.name.partition(".")[0] for entry in folder.iterdir()}
+            if not is_temporary and (folder / _COMMIT_FILE).exists():
+                continue
+            if not names or names & item_names:
+                folder.rmtree()
+            elif folder.name == str(checkpoint.step):  # Orbax would remove it.
+                raise RunError(f"{folder} is not a checkpoint, but stands in the place of one; move it away and resume")
 
     def _try_restore(self, step: int, groups: Sequence[str] | None) -> tuple[_Status, Checkpoint | None, str]:
         """Tries to restore one step. Returns the status, the checkpoint or None, and an error message."""

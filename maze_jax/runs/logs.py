@@ -5,19 +5,28 @@ import json
 import os
 import tempfile
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import IO, Self
+from typing import IO, Any, Self
 
 from etils import epath
 
 from maze_jax.aliases import Json
-from maze_jax.errors import InputError
+from maze_jax.errors import InputError, RunError
 from maze_jax.io.storage import is_remote, write_whole
 
 METRICS = "metrics.jsonl"
 SAMPLES = "samples.jsonl"
 _SECONDS_BETWEEN_FLUSHES = 10
+
+
+@contextlib.contextmanager
+def _writing() -> Iterator[None]:
+    """Turns a fault of the disk into a plain message, which also reaches the other hosts."""
+    try:
+        yield
+    except OSError as error:
+        raise RunError(f"cannot write the log of the run: {error}") from None
 
 
 class MetricLog(contextlib.ExitStack):
@@ -30,6 +39,7 @@ class MetricLog(contextlib.ExitStack):
         self._enabled = enabled
         self._files: dict[str, IO[str]] = {}
 
+    @_writing()
     def __enter__(self) -> Self:
         if not self._enabled:
             return self
@@ -54,6 +64,11 @@ class MetricLog(contextlib.ExitStack):
         self.flush()
         return self
 
+    @_writing()  # Closing a file tries once more to write what it could not.
+    def __exit__(self, *failure: Any) -> bool | None:
+        return super().__exit__(*failure)
+
+    @_writing()
     def add(self, row: Json, samples: Iterable[Json] = ()) -> None:
         if not self._enabled:
             return
@@ -70,6 +85,7 @@ class MetricLog(contextlib.ExitStack):
         if time.monotonic() > self._flushed_at + _SECONDS_BETWEEN_FLUSHES:
             self.flush()
 
+    @_writing()
     def flush(self) -> None:
         """Makes all that was added outlast the machine."""
         self._events.flush()

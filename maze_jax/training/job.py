@@ -63,7 +63,7 @@ def train(
 
     # An extension keeps the checkpoint of the earlier result, so that the run can return to it.
     finished_steps = [state.result["steps"]] if state.result else []
-    with contextlib.closing(Checkpoints(folder.path, keeping=finished_steps, cleans_up=True)) as store:
+    with contextlib.closing(Checkpoints(folder.path, keeping=finished_steps)) as store:
         run = Trainee(task, objective, folder, store)
         is_finished = train_loop(run, on_log=on_log, profile=profile)
     state = dataclasses.replace(state, saved_steps=(run.step, *finished_steps))

@@ -34,7 +34,7 @@ def run_with_kills(folder, changes, kills, seed):
             else:
                 wait_for(broken, f"checkpoints/{before + 20}*", job)
                 time.sleep(moments.uniform(0, 0.2) * (kill > 0))
-        mid_save += any(broken.glob("checkpoints/*tmp*"))
+        mid_save += any(not (step / "commit_success.txt").exists() for step in broken.glob("checkpoints/*"))
         assert max(saved_steps(broken), default=0) >= before
         if (broken / "metrics.jsonl").exists():
             steps = [row["step"] for row in logged(broken)]

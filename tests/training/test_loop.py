@@ -6,6 +6,7 @@ import signal
 import struct
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import chex
 import numpy as np
@@ -15,8 +16,9 @@ from tensorboardX.proto import event_pb2
 
 from maze_jax.errors import InputError, Interrupted, RunError
 from maze_jax.io import locks
-from maze_jax.runs.checkpoints import Checkpoints
+from maze_jax.runs.checkpoints import Checkpoint, Checkpoints
 from maze_jax.runs.folder import RunFolder
+from maze_jax.runs.logs import MetricLog
 from maze_jax.training.step import Learner
 from tests.support import logged
 from tests.training.toy import Line, Toy, train
@@ -164,6 +166,43 @@ def test_a_run_with_only_damaged_checkpoints_is_not_silently_restarted(tmp_path)
     with pytest.raises(InputError, match="every checkpoint"):
         train(Toy(), RunFolder(tmp_path))
     assert (tmp_path / "checkpoints/3").exists()
+
+
+def test_only_what_a_killed_save_left_is_removed_from_a_linked_folder(tmp_path):
+    disk = tmp_path / "disk"
+    run = tmp_path / "run"
+    train(Toy({"steps_per_call": 1}), RunFolder(run), on_log=lambda row: True)
+    (run / "checkpoints").rename(disk)
+    (run / "checkpoints").symlink_to(disk)
+    leftovers = ["5/last/part", "6/record/part", "7.orbax-checkpoint-tmp/last.orbax-checkpoint-tmp/part"]
+    users_files = ["thesis/draft.tex", "2024/photo.jpg", "backup/last/part"]
+    for name in leftovers + users_files:
+        (disk / name).parent.mkdir(parents=True)
+        (disk / name).write_text(name)
+
+    train(Toy({"steps_per_call": 1}), RunFolder(run))
+    assert {entry.name for entry in disk.iterdir()} == {"18", "20", "thesis", "2024", "backup"}
+    assert [(disk / name).read_text() for name in users_files] == users_files
+
+
+def test_a_save_does_not_replace_a_users_folder_of_its_number(tmp_path):
+    checkpoints = Checkpoints(RunFolder(tmp_path).path)
+    photo = tmp_path / "checkpoints/2024/photo.jpg"
+    photo.parent.mkdir(parents=True)
+    photo.touch()
+    with pytest.raises(RunError, match="2024 is not a checkpoint"):
+        checkpoints.save(Checkpoint(2024, {"last": {"x": np.ones(1)}}, {}))
+    assert photo.exists()
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
+def test_a_full_disk_under_the_log_is_named(tmp_path):
+    with (
+        pytest.raises(RunError, match=r"cannot write the log .*No space left on device"),
+        MetricLog(RunFolder(tmp_path).path, 0) as log,
+    ):
+        (tmp_path / "metrics.jsonl").symlink_to("/dev/full")
+        log.add({"step": 1, "loss": 0.5})
 
 
 def test_a_nan_stops_the_run_and_keeps_the_last_good_checkpoint(tmp_path):
