@@ -51,6 +51,7 @@ nav:
           - Read and generate data: data.md
           - Compare models: comparing.md
           - Look inside a model: memory.md
+          - Predict the final map: frame-model.md
           - Plan and play: playing.md
           - Share a model: sharing.md
       - The hidden game:

@@ -52,7 +52,7 @@ class GeneratedObjective(FinalMapObjective):
 
     def draw(self, inputs: BatchInputs) -> Walk:
         world_key, length_key = jax.random.split(inputs.step_key)
-        canvas = np.max([check_world(world) for world in self.worlds], 0)
+        rows, columns = np.max([check_world(world) for world in self.worlds], 0)
 
         def walks_of(world: GridWorld, horizon: int) -> Walk:
             lengths = np.arange(min(self.data.min_horizon, horizon), horizon + 1)
@@ -61,7 +61,7 @@ class GeneratedObjective(FinalMapObjective):
             def row(key: jax.Array) -> Walk:
                 return draw_walk(world, key, horizon, Split.TRAIN, length=length, frames=self.data.every_frame)
 
-            return pad_walks(jax.vmap(row)(inputs.row_keys), *canvas, max(self.horizons))
+            return pad_walks(jax.vmap(row)(inputs.row_keys), rows, columns, max(self.horizons))
 
         branches = [functools.partial(walks_of, *pair) for pair in zip(self.worlds, self.horizons, strict=True)]
         return jax.lax.switch(jax.random.randint(world_key, (), 0, len(branches)), branches)

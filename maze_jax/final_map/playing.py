@@ -116,12 +116,13 @@ class Planner:
         states = 1
         if not self._is_won(first_HW):
             plan, states = shortest_plan(first_HW, self._imagined, self.max_steps, MAX_STATES)
+        cause = None
         if plan is None and states >= MAX_STATES:
             cause = f"the search reached its limit of {MAX_STATES:,} maps"
         elif plan is None:
             cause = f"the model sees no win within {self.max_steps} steps"
-        else:
-            cause = None if self._wins(first_HW, plan) else "the plan does not win under the true rules"
+        elif not self._wins(first_HW, plan):
+            cause = "the plan does not win under the true rules"
         rows = list(to_rows(first_HW, self.world.symbols))
         actions = [self.world.actions[action] for action in plan or ()]
         return Level(source=source, map=rows, won=cause is None, actions=actions, states=states, cause=cause)

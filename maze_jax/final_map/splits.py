@@ -16,16 +16,16 @@ from maze_jax.data.splits import LoadedSplit, SplitName, Splits
 from maze_jax.env.splits import Split
 from maze_jax.errors import InputError, about
 from maze_jax.final_map.base import Vocabulary
-from maze_jax.final_map.walks import WalkSet, digest_of, translate_walks
+from maze_jax.final_map.walks import WalkSet, check_set_fits, digest_of, translate_walks
 from maze_jax.grid_worlds import GridWorld, Walk, check_world, load_world, make_walks, split_of_grid
 from maze_jax.grid_worlds.boards import read_boards
 from maze_jax.grid_worlds.contract import MAX_SYMBOLS
 from maze_jax.grid_worlds.records import Record, read_records, to_grid
 from maze_jax.io.reader import Place, Source
+from maze_jax.trees import Array
 
 Found = Sequence[tuple[Place, Record]]
 
-MAX_SET_BYTES = 4 << 30
 _PROBED_WALKS = 64  # Of each training world. Their digest tells whether its code has changed.
 
 
@@ -48,12 +48,12 @@ class TrainedOn(msgspec.Struct, frozen=True):
     def canvas(self) -> tuple[int, int]:
         return max(rows for rows, _ in self.sizes), max(columns for _, columns in self.sizes)
 
-    def layout_labels(self, grids_NHW: np.ndarray) -> list[str]:
+    def layout_labels(self, grids_NHW: Array) -> list[str]:
         """Returns a label for each grid, which is equal where the layout is."""
         counts = np.array([symbol in self.layout or not self.layout for symbol in self.vocabulary.symbols])
         return [map_label(grid) for grid in np.where(counts[grids_NHW], grids_NHW, len(counts))]
 
-    def contains(self, grids_NHW: np.ndarray) -> np.ndarray:
+    def contains(self, grids_NHW: Array) -> np.ndarray:
         """Returns whether training could have drawn the layout of each grid."""
         if not self.maps and grids_NHW.shape[1:] in self.sizes:
             split_of = functools.partial(split_of_grid, symbols=self.vocabulary.symbols, layout=self.layout)
@@ -107,7 +107,9 @@ class FinalMapSplits(Splits[Found]):
             return TrainedOn(vocabulary, world.layout, sizes=frozenset(map(check_world, self.worlds)))
 
         records = [record for _, record in loaded.records]
-        symbols = "".join(sorted({symbol for record in records for symbol in "".join(record.first + record.final)}))
+        symbols = "".join(
+            sorted({symbol for record in records for symbol in "".join(record.first + (record.final or ()))})
+        )
         if len(symbols) > MAX_SYMBOLS:
             raise InputError(f"the training maps have {len(symbols):,} symbols, above the limit of {MAX_SYMBOLS}")
         actions = tuple(sorted({action for record in records for action in record.actions}))
@@ -162,11 +164,8 @@ class FinalMapSplits(Splits[Found]):
         parsed = WorldName.parse(name)
         world = load_world(name)
         horizon = options.horizon or parsed.horizon or self.data.horizon
-        cells = np.prod(check_world(world) if levels is None else levels.shape[1:], dtype=np.int64)
-        if count * (2 * int(cells) + 4 * horizon) > MAX_SET_BYTES:
-            raise InputError(
-                f"{count:,} walks of {horizon:,} actions take over {MAX_SET_BYTES >> 30} GiB: ask for fewer"
-            )
+        rows, columns = check_world(world) if levels is None else levels.shape[1:]
+        check_set_fits(count, rows, columns, horizon)
         walks = make_walks(
             world,
             count,

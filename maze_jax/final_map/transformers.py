@@ -136,6 +136,6 @@ class SpatialMapModel(_MapWriter):
         # No weight depends on the size of the canvas, so it takes that of each board.
         memory = nnx.clone(self.memory)
         memory.lines, memory.line_length = tokens_HW.shape
-        memory.shape = tokens_HW.shape
+        memory.shape = (memory.lines, memory.line_length)
         frames = memory(tokens_HW, self.actions(actions_T), jnp.arange(len(actions_T)) < length, NO_DROPOUT, unchanged)
         return self._decoder([self.readout], tokens_HW.shape[1], [self.readout.reader(frames[-1], NO_DROPOUT)])

@@ -15,6 +15,8 @@ from maze_jax.grid_worlds import GridWorld, Walk
 from maze_jax.grid_worlds.records import Record, stack_records, to_actions, to_rows
 from maze_jax.io.reader import Place
 
+MAX_SET_BYTES = 4 << 30
+
 
 @dataclasses.dataclass(frozen=True)
 class WalkSet:
@@ -57,8 +59,18 @@ class WalkSet:
 
     def table(self) -> Walk:
         """Returns one stack, padded to the largest map and the longest walk."""
-        sizes = np.max([(*walks.first.shape[1:], walks.actions.shape[1]) for _, walks in self.stacks], 0)
-        return trees.join_rows([pad_walks(walks, *sizes) for _, walks in self.stacks])
+        sizes = [(*walks.first.shape[1:], walks.actions.shape[1]) for _, walks in self.stacks]
+        rows, columns, horizon = np.max(sizes, 0).tolist()
+        check_set_fits(len(self), rows, columns, horizon)
+        return trees.join_rows([pad_walks(walks, rows, columns, horizon) for _, walks in self.stacks])
+
+
+def check_set_fits(count: int, rows: int, columns: int, horizon: int) -> None:
+    if count * (2 * rows * columns + 4 * horizon) > MAX_SET_BYTES:
+        raise InputError(
+            f"{count:,} walks, each with room for {rows}x{columns} cells and {horizon:,} actions, "
+            f"take more than the limit of {MAX_SET_BYTES >> 30} GiB"
+        )
 
 
 def pad_walks(walks: Walk, rows: int, columns: int, horizon: int) -> Walk:
@@ -96,7 +108,9 @@ def translate_walks(walks: Walk, world: GridWorld, vocabulary: Vocabulary) -> Wa
 
 def to_record(walk: Walk, vocabulary: Vocabulary) -> Record:
     words = tuple(vocabulary.actions[action] for action in walk.actions[: walk.length])
-    return Record(to_rows(walk.first, vocabulary.symbols), words, to_rows(walk.final, vocabulary.symbols))
+    first = to_rows(np.asarray(walk.first), vocabulary.symbols)
+    final = to_rows(np.asarray(walk.final), vocabulary.symbols)
+    return Record(first, words, final)
 
 
 def digest_of(parts: Iterable[bytes]) -> str:

@@ -6,8 +6,10 @@ import maze_jax
 from maze_jax.env.splits import Split
 from maze_jax.errors import InputError
 from maze_jax.experiments.plan import plan_sweep
-from maze_jax.final_map.base import OUTSIDE
+from maze_jax.final_map.base import OUTSIDE, Vocabulary
+from maze_jax.final_map.walks import WalkSet
 from maze_jax.grid_worlds import split_of_grid
+from maze_jax.grid_worlds.records import Record
 from maze_jax.training.objective import BatchInputs
 from maze_jax.training.task import make_task
 from tests.support import config_for, optimised, write_lines
@@ -88,6 +90,14 @@ def test_a_record_that_the_model_cannot_score_is_refused(worm_run, record, cause
 def test_a_run_on_files_takes_no_world_from_its_config(worm_run):
     with pytest.raises(InputError, match="trained on files"):
         worm_run.evaluate(count=5)
+
+
+def test_one_huge_record_among_many_is_refused_before_padding():
+    small = Record(("a",), ("x",), ("a",))
+    records = [Record(("a",), ("x",) * 100_000, ("a",)), *[small] * 11_000]
+    walks = WalkSet.of_records([("", record) for record in records], Vocabulary("a", ("x",)))
+    with pytest.raises(InputError, match="100,000 actions, take more than the limit"):
+        walks.table()
 
 
 def test_batches_have_training_layouts_and_one_length_and_no_frames():
