@@ -3,7 +3,7 @@
 Shapes: H by W cells, T actions, A answers, N bytes of an answer, S sentences of the game.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import ClassVar, NamedTuple
 
 import jax
@@ -30,12 +30,14 @@ class Score(NamedTuple):
         weight: [A], the number of predictions that `nll` sums over. It is zero for an unused answer.
         correct: [A], whether greedy decoding gives the answer.
         extra_loss: a scalar that is added to the loss in training only.
+        metrics: scalars whose means the training log shows. Their names must be in the model's `metric_names`.
     """
 
     nll: jax.Array
     weight: jax.Array
     correct: jax.Array
     extra_loss: jax.Array | float = 0.0
+    metrics: Mapping[str, jax.Array] | None = None
 
 
 class Frames(NamedTuple):
@@ -81,11 +83,13 @@ class WorldModel(nnx.Module):
 
     Attributes:
         config_class: the dataclass of the model's keys, into which `config.model` is converted.
+        metric_names: the keys that `Score.metrics` may have. One that a score lacks is logged as null.
         reads_map_as_text: whether a MAP block takes room in the model's context.
         model_config: the same as `config.model`. A subclass narrows its type.
     """
 
     config_class: ClassVar[type[ModelConfig]] = ModelConfig
+    metric_names: ClassVar[tuple[str, ...]] = ()
     reads_map_as_text = True
 
     def __init__(self, config: WorldConfig, rngs: nnx.Rngs) -> None:
@@ -98,6 +102,21 @@ class WorldModel(nnx.Module):
         Args:
             example: the map, the actions and the answers.
             key: a random key, in training only.
+        """
+        raise NotImplementedError
+
+    @property
+    def trains_on_table(self) -> bool:
+        """Whether training calls `score_with_table` in place of `score`."""
+        return False
+
+    def score_with_table(self, example: Example, key: jax.Array, next_cell: jax.Array) -> Score:
+        """Scores as `score` does, with an extra loss on the maze's true moves.
+
+        Args:
+            example: the map, the actions and the answers.
+            key: a random key.
+            next_cell: int32 [H * W, 4], the cell that each action really leads to from each cell.
         """
         raise NotImplementedError
 
@@ -119,6 +138,8 @@ class WorldModel(nnx.Module):
 
     def belief(self, example: Example, edit: Edit = unchanged) -> jax.Array | None:
         """Returns the probability that the walk ends on each cell of `example.canvas`, if the model has one.
+
+        The sum may be below 1, where a model lets probability leave the board.
 
         Args:
             example: the map, the actions and the answers.

@@ -99,6 +99,8 @@ class CellularConfig(ModelConfig):
 
 
 class Cellular(ByteModel):
+    """Moves a belief over the cells. It points at a cell by default, and is a `ByteModel` for its other readout."""
+
     config_class = CellularConfig
     model_config: CellularConfig
 
@@ -124,6 +126,10 @@ class Cellular(ByteModel):
             return super().score(example, key)
         return self._score_position(example, self.reader(example), key)
 
+    @property
+    def trains_on_table(self) -> bool:
+        return bool(self.model_config.table_weight)
+
     def score_with_table(self, example: Example, key: jax.Array, next_cell: jax.Array) -> Score:
         """Scores a position as `score` does, and adds the loss of the maze's true moves, `next_cell` [H * W, 4]."""
         encoding = self.reader(example)
@@ -148,7 +154,7 @@ class Cellular(ByteModel):
         return Score(pointer_nll[None], jnp.ones(1), correct[None])
 
     def last_belief(self, example: Example, encoding: "MapEncoding") -> jax.Array:
-        """Returns the belief after the last action."""
+        """Returns the belief after the last action. It sums to less than 1, by what the moves sent off the board."""
         transition_probs_4MHW = jax.nn.softmax(encoding.transition_logits_4MHW, 1)
 
         def update(belief_HW: jax.Array, step: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, None]:

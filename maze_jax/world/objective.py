@@ -13,7 +13,6 @@ from maze_jax import platforms
 from maze_jax.aliases import Json
 from maze_jax.env.paths import transitions
 from maze_jax.models.base import Score
-from maze_jax.models.cellular import Cellular
 from maze_jax.nn.spec import Parameters, product_flops
 from maze_jax.training.objective import BatchInputs, Loss, LossFn, Objective, Weights
 from maze_jax.world.data.buckets import cheap_cover
@@ -40,8 +39,15 @@ class WorldObjective(Objective[WalkBatch]):
     origin: Json
     from_files: Collection[str]
 
-    metric_names = ("accuracy",)
     prefetch_steps = 16  # The generator is many small operations, which cost little more for 16 batches than for one.
+
+    @property
+    def metric_names(self) -> tuple[str, ...]:  # type: ignore[override]
+        return "accuracy", *self.predictor.model_class.metric_names
+
+    @property
+    def shown(self) -> tuple[str, ...]:  # type: ignore[override]
+        return "loss", *self.metric_names
 
     def draw(self, inputs: BatchInputs) -> WalkBatch:
         return self.source.draw(inputs)
@@ -54,7 +60,7 @@ class WorldObjective(Objective[WalkBatch]):
             has_map = jax.random.bernoulli(context_key) if self.predictor.config.data.context == "mixed" else None
             model = self.predictor.spec.bind(weights.trainable, model_key)
             example = self.predictor.encode(walk, shape.answer_budget, has_map)
-            if isinstance(model, Cellular) and model.model_config.table_weight:
+            if model.trains_on_table:
                 return model.score_with_table(example, model_key, transitions(walk.maze))
             return model.score(example, model_key)
 
@@ -63,6 +69,9 @@ class WorldObjective(Objective[WalkBatch]):
         total = scores.nll.sum() + jnp.sum(scores.extra_loss)
         # A metric is a sum and the count to divide it by. Its name must be in `metric_names`.
         metrics = {"accuracy": (scores.correct.sum(), jnp.count_nonzero(scores.weight))}
+        per_row = dict.fromkeys(self.predictor.model_class.metric_names, jnp.zeros(0)) | dict(scores.metrics or {})
+        for name, values in per_row.items():
+            metrics[name] = values.sum(), jnp.int32(values.size)
         return Loss(total, scores.weight.sum(), metrics)
 
     def losses(self, batch: WalkBatch) -> tuple[jax.Array | int, Sequence[LossFn]]:

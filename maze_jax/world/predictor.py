@@ -59,8 +59,8 @@ class Predictor:
         self.answers = format_for(config.task)
         self.simulator = simulator_for(foreign=config.data.foreign)
         self.spec = model_spec(config)
-        self._model_class = model_class(config.model.name)
-        points_at_cell = config.readout == "pointer" or issubclass(self._model_class, PointerModel)
+        self.model_class = model_class(config.model.name)
+        points_at_cell = config.readout == "pointer" or issubclass(self.model_class, PointerModel)
         self.encode = Encoder(self.answers, self.context, config.data.reveal_map, points_at_cell)
         self._abstract_model = self.spec.bind(self.spec.shapes)  # It has no arrays, but can be asked about sizes.
         self._programs: dict[tuple, RowMap] = {}
@@ -124,7 +124,7 @@ class Predictor:
         """Scores every answer in one pass, given the true earlier answers."""
         metrics = ExampleMetrics(*self.apply(self._score_walk, parameters, dataset.walks))
         # `PointerModel`'s own `score` and `decode` agree by construction. A user's may not.
-        model = self._model_class
+        model = self.model_class
         is_plain_pointer = model.score is PointerModel.score and model.decode is PointerModel.decode
         if self.config.has_own_model and not is_plain_pointer:
             self._check_score_against_decode(parameters, dataset, metrics.correct)
@@ -146,7 +146,7 @@ class Predictor:
         example = self.encode(walk, budget)
         score = model.score(example)
         # A model that chooses a whole answer has a weight of 1 for it, whatever the answer's bytes.
-        chooses_whole = self.encode.points_at_cell or issubclass(self._model_class, SentenceModel)
+        chooses_whole = self.encode.points_at_cell or issubclass(self.model_class, SentenceModel)
         answer_bytes = (example.answers != PAD).sum(1) if chooses_whole else score.weight
         return score.nll, score.weight, score.correct, answer_bytes
 

@@ -10,6 +10,7 @@ import jax
 import numpy as np
 import pytest
 
+from maze_jax import parse_map
 from maze_jax.config import load_config
 from maze_jax.config.fields import bounded, convert
 from maze_jax.config.loading import freeze
@@ -21,7 +22,13 @@ from maze_jax.experiments.plan import default_workdir, plan_sweep
 from maze_jax.models import PointerModel
 from maze_jax.models.cellular import Cellular
 from maze_jax.models.loading import model_spec, resolve_model
+from maze_jax.training.task import make_task
+from maze_jax.trees import stack
+from maze_jax.world.data.stream import WalkBatch
+from maze_jax.world.data.walks import Shape, blank_walks
 from tests.support import ROOT, config_for
+
+ROOM = "+---+---+---+\n| S   K   T |\n+   +   +   +\n|           |\n+   +   +   +\n|            \n+---+---+---+"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,19 +67,43 @@ def with_all_keys(name, **changes):
     return {"task": "seq", "model": model | {"name": name} | changes}
 
 
-def test_the_manual_s_diff_adds_a_key(tmp_path, monkeypatch):
-    older = stored(config_for("seq", {"model.width": 4, "model.layers": 1}))
-    [diff] = re.findall(
-        r"^\+\+\+ b/maze_jax/models/cellular.py\n(.*?)```", (ROOT / "docs/extending.md").read_text(), re.M | re.S
-    )
+def apply_the_manual_s_diff(heading, tmp_path, monkeypatch):
+    section = (ROOT / "docs/extending.md").read_text().partition(f"## {heading}\n")[2].partition("\n## ")[0]
+    [diff] = re.findall(r"^\+\+\+ b/maze_jax/models/cellular.py\n(.*?)```", section, re.M | re.S)
     source = (ROOT / "maze_jax/models/cellular.py").read_text()
     for hunk in re.split(r"^@@.*\n", diff, flags=re.M)[1:]:
         before, after = ("".join(line[1:] for line in hunk.splitlines(True) if line[0] != sign) for sign in "+-")
         assert source.count(before) == 1
         source = source.replace(before, after)
-    (tmp_path / "edited_cellular.py").write_text(source)
+    module = f"edited_{tmp_path.name}"
+    (tmp_path / f"{module}.py").write_text(source)
     monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setitem(MODELS, "cellular", "edited_cellular:Cellular")
+    monkeypatch.setitem(MODELS, "cellular", f"{module}:Cellular")
+
+
+def test_the_manual_s_diff_adds_a_loss_term_and_a_metric(tmp_path, monkeypatch):
+    apply_the_manual_s_diff("A loss term and a metric", tmp_path, monkeypatch)
+    small = {"model.width": 4, "model.layers": 1, "data.families": "3x3-keys", "data.horizons": "1"}
+    shape = Shape(3, 3, 1)
+    walks = blank_walks(shape, 2)
+    walks = walks.replace(maze=stack([parse_map(ROOM)] * 2), position=np.int32([[2, 2], [2, 1]]))
+
+    def loss_with(weight):
+        task = make_task(config_for("seq", small, {"model.entropy_weight": weight}))
+        objective = task.objective()
+        assert objective.metric_names == ("accuracy", "distance") and "distance" in objective.shown
+        keys = jax.random.split(jax.random.key(0))
+        return jax.jit(lambda: objective.bucket_loss(shape, task.init(keys[0]), WalkBatch(walks, keys), keys))()
+
+    plain, penalised = loss_with(0), loss_with(1)
+    assert 0 < (penalised.total - plain.total) / 2 <= np.log(9)
+    total, count = plain.metrics["distance"]
+    assert count == 2 and 1 <= total <= 7  # Both rows have one answer, and their true cells are neighbours.
+
+
+def test_the_manual_s_diff_adds_a_key(tmp_path, monkeypatch):
+    older = stored(config_for("seq", {"model.width": 4, "model.layers": 1}))
+    apply_the_manual_s_diff("A model's key", tmp_path, monkeypatch)
 
     def first_kernel(config):
         return jax.jit(lambda key: model_spec(config).init(key)["reader.embed.kernel"])(jax.random.key(0))
