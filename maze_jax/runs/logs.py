@@ -43,9 +43,9 @@ class MetricLog(contextlib.ExitStack):
     def __enter__(self) -> Self:
         if not self._enabled:
             return self
-        # This import is late, because tensorboardX imports PyTorch where it finds it.
-        from tensorboardX.event_file_writer import EventsWriter
-        from tensorboardX.proto.event_pb2 import Event, SessionLog
+        # TensorBoard is imported late, so that a command which only reads a run need not wait for it.
+        from tensorboard.compat.proto.event_pb2 import Event, SessionLog
+        from tensorboard.summary.writer.record_writer import RecordWriter
 
         # A bucket cannot be appended to, so its log is kept on the disk and copied at each flush.
         is_bucket = is_remote(self._folder)
@@ -57,10 +57,13 @@ class MetricLog(contextlib.ExitStack):
                 write_whole(epath.Path(self._local / name), b"".join(kept))
 
         (self._local / "tensorboard").mkdir(exist_ok=True)
-        self._events = EventsWriter(f"{self._local}/tensorboard/events", f".{self._step:010d}")
-        self.callback(self._events.close)
+        # TensorBoard reads the files in the order of their names.
+        events = self._local / f"tensorboard/events.out.tfevents.{int(time.time())}.{self._step:010d}"
+        self._events = RecordWriter(self.enter_context(events.open("wb")))
+        self._events.write(Event(wall_time=time.time(), file_version="brain.Event:2").SerializeToString())
         # At this event, TensorBoard forgets what earlier files hold from its step on.
-        self._events.write_event(Event(step=self._step + 1, session_log=SessionLog(status=SessionLog.START)))
+        restart = Event(step=self._step + 1, session_log=SessionLog(status=SessionLog.START))
+        self._events.write(restart.SerializeToString())
         self.flush()
         return self
 
@@ -72,16 +75,17 @@ class MetricLog(contextlib.ExitStack):
     def add(self, row: Json, samples: Iterable[Json] = ()) -> None:
         if not self._enabled:
             return
-        from tensorboardX.proto.event_pb2 import Event
-        from tensorboardX.summary import scalar
+        from tensorboard.compat.proto.event_pb2 import Event
 
         step = row["step"]
         self._append(METRICS, row)
         for sample in samples:
             self._append(SAMPLES, {"step": step} | sample)
+        event = Event(wall_time=time.time(), step=step)
         for tag, value in row.items():
             if tag != "step" and value is not None:
-                self._events.write_event(Event(wall_time=time.time(), step=step, summary=scalar(tag, value)))
+                event.summary.value.add(tag=tag, simple_value=value)
+        self._events.write(event.SerializeToString())
         if time.monotonic() > self._flushed_at + _SECONDS_BETWEEN_FLUSHES:
             self.flush()
 

@@ -28,16 +28,6 @@ SMALL_JOB = TINY | {
     "checkpoint_every": 10,
 }
 
-# The command line, with two savings of a few seconds each: tensorboardX finds no PyTorch to import, and tracing is
-# not interrupted by collections.
-_PROGRAM = """
-import gc, sys
-sys.modules["torch"] = None
-gc.set_threshold(50_000, 20, 100)
-from maze_jax.main import run
-run()
-"""
-
 
 def train_words(workdir, *changes):
     merged = {key: value for change in (SMALL_JOB, *changes) for key, value in change.items()}
@@ -55,8 +45,8 @@ def started(words, *, processes=1, devices=1):
         subprocess.Popen(
             [
                 sys.executable,
-                "-c",
-                _PROGRAM,
+                "-m",
+                "maze_jax.main",
                 *map(str, words),
                 *([*cluster, f"--process_id={i}"] * (processes > 1)),
             ],

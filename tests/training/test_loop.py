@@ -3,7 +3,6 @@ import errno
 import json
 import os
 import signal
-import struct
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -12,7 +11,7 @@ import chex
 import numpy as np
 import orbax.checkpoint as ocp
 import pytest
-from tensorboardX.proto import event_pb2
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from maze_jax.errors import InputError, Interrupted, RunError
 from maze_jax.io import locks
@@ -65,15 +64,18 @@ def test_the_folder_describes_the_run(unbroken):
     assert [row["step"] for row in rows if "valid/loss" in row] == [5, 10, 15, 20]
     assert rows[-1]["loss"] < rows[0]["loss"] / 2
 
-    events = []
-    for file in sorted((unbroken / "tensorboard").iterdir()):
-        content = file.read_bytes()
-        while content:
-            (length,) = struct.unpack("<Q", content[:8])
-            events.append(event_pb2.Event.FromString(content[12 : 12 + length]))
-            content = content[16 + length :]
-    losses = [(e.step, value.simple_value) for e in events for value in e.summary.value if value.tag == "loss"]
+    events = EventAccumulator(str(unbroken / "tensorboard")).Reload()
+    losses = [(event.step, event.value) for event in events.Scalars("loss")]
     np.testing.assert_allclose(losses, [(row["step"], row["loss"]) for row in rows], rtol=1e-6)
+
+
+def test_tensorboard_forgets_the_steps_that_a_resumed_run_repeats(tmp_path):
+    for start, rows in (0, {1: 9.0, 2: 8.0, 3: 7.0}), (1, {2: 5.0}):
+        with MetricLog(RunFolder(tmp_path).path, start) as log:
+            for step, loss in rows.items():
+                log.add({"step": step, "loss": loss})
+    events = EventAccumulator(str(tmp_path / "tensorboard")).Reload()
+    assert [(event.step, event.value) for event in events.Scalars("loss")] == [(1, 9.0), (2, 5.0)]
 
 
 @pytest.mark.slow
