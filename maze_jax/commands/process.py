@@ -1,6 +1,7 @@
 """Starting and ending a process. JAX is imported late, so that a refusal comes at once."""
 
 import argparse
+import gc
 import os
 import re
 import sys
@@ -54,6 +55,7 @@ def exit_process(main: Callable[[], int]) -> NoReturn:
     if status and _in_cluster():
         sys.stdout.flush()
         os._exit(status)
+    gc.freeze()  # Else Python searches millions of objects for cycles as it ends.
     sys.exit(status)
 
 

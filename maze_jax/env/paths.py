@@ -19,6 +19,7 @@ UNREACHABLE = 1 << 20
 _MAX_UNROLLED = 32
 
 
+@jax.jit  # The generator calls it three times, and it is traced once.
 def distances(sides_HW4: jax.Array, origin: jax.Array) -> jax.Array:
     """Returns moves from `origin` to every cell through open sides, ignoring currents and pits."""
     rows, columns, _ = sides_HW4.shape

@@ -167,7 +167,12 @@ def step(maze: Maze, state: State, action: ArrayLike) -> tuple[State, Event]:
     _check(maze, state)
     if maze.has_gear:
         return _step_with_gear(maze, state, as_actions(action, 0, ALL_ACTIONS))
-    position, event = move(maze, state.position, as_actions(action, 0))
+    return _classic_step(maze, state, as_actions(action, 0))
+
+
+@jax.jit  # So that it is traced once, however many programs and loops take a step.
+def _classic_step(maze: Maze, state: State, action: jax.Array) -> tuple[State, Event]:
+    position, event = move(maze, state.position, action)
     return meet(state.replace(position=jnp.where(state.won, state.position, position)), event)
 
 

@@ -163,9 +163,11 @@ def strip(film: Film) -> Figure:
         panels[_WALK].set_title(film.titles[frame], size=TEXT_POINTS, pad=0, parse_math=False)
         _draw_board(film, panels[_WALK], frame, scale)
         _draw_frame(film, panels, frame, scale)
-    every_panel = list(figure.axes)
+    # The layout measures a colour bar again for each panel that it is given, and two corners span them all.
+    top_right = figure.axes[(columns - 1) * len(views)]
+    bottom_left = figure.axes[((bands - 1) * columns + 1) * len(views) - 1]
     for view in views[1:]:
-        _add_colour_bar(figure, view, every_panel, shrink=0.8, pad=0.05 / figure.get_figheight())
+        _add_colour_bar(figure, view, [top_right, bottom_left], shrink=0.8, pad=0.05 / figure.get_figheight())
     if len(frames) <= last:
         figure.suptitle(f"{len(frames)} of the walk's {last + 1:,} frames", size=TITLE_POINTS)
     return figure

@@ -3,8 +3,8 @@
 import math
 
 import numpy as np
+import scipy  # It loads `scipy.special` at first use, which spares the commands that give no interval.
 from numpy.typing import ArrayLike
-from scipy import special
 
 from maze_jax.reporting.reports import MIN_LAYOUTS, TOO_FEW_LAYOUTS, Report
 
@@ -61,7 +61,7 @@ def _lower_bound(mean: float, variance: float, layouts: float) -> float:
     low, _ = wilson(rate, layouts)
     successes = rate * layouts
     if successes < 3.5:  # Here Wilson's bound is too high, and the exact one-sided bound replaces it.
-        low = min(low, special.betaincinv(successes, layouts - successes + 1, 0.05))
+        low = min(low, scipy.special.betaincinv(successes, layouts - successes + 1, 0.05))
     return float(height * low)
 
 
@@ -76,7 +76,7 @@ def wilson(share: float, count: float) -> list[float]:
 
 def student(values: np.ndarray) -> list[float]:
     """Returns the t interval of a mean, as over a few seeds."""
-    half = special.stdtrit(len(values) - 1, 0.975) * values.std(ddof=1) / math.sqrt(len(values))
+    half = scipy.special.stdtrit(len(values) - 1, 0.975) * values.std(ddof=1) / math.sqrt(len(values))
     return [float(values.mean() - half), float(values.mean() + half)]
 
 

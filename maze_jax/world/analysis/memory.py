@@ -22,21 +22,24 @@ def frame_shape(predictor: Predictor, walks: Walk) -> tuple[int, ...]:
     def frames(parameters: Parameters, walks: Walk) -> Frames | None:
         return predictor.spec.bind(parameters).frames(predictor.encode(take(walks, 0)))
 
-    found = jax.eval_shape(frames, predictor.spec.shapes, walks)
-    if found is None:
-        raise InputError(f"the {predictor.config.model.name} model keeps no frames; spatial and cellular do")
-    return found.values.shape
+    return _required(jax.eval_shape(frames, predictor.spec.shapes, walks), predictor).values.shape
 
 
 def frames_along(predictor: Predictor, parameters: Parameters, walks: Walk) -> Frames:
     """Returns the frames of the first walk."""
-    frame_shape(predictor, walks)
-    return take(predictor.apply_whole(_frames(predictor), parameters, walks), 0)
+    frames = predictor.apply_whole(_frames(predictor), parameters, walks)
+    return take(_required(frames, predictor), 0)
 
 
 def beliefs_along(predictor: Predictor, parameters: Parameters, walks: Walk) -> np.ndarray | None:
     """Returns the belief [T + 1, rows, columns] at the first walk's start and after each action, if there is one."""
     return take(predictor.apply_whole(_beliefs(predictor), parameters, walks), 0)
+
+
+def _required(frames: Frames | None, predictor: Predictor) -> Frames:
+    if frames is None:
+        raise InputError(f"the {predictor.config.model.name} model keeps no frames; spatial and cellular do")
+    return frames
 
 
 @functools.lru_cache(maxsize=8)  # The same function finds its compiled program again.
