@@ -13,9 +13,11 @@ from benchmarks.jobs import ROOT, run_job
 from benchmarks.sources import folder, parse_with_sources
 
 _BENCHMARKS = """train_spatial score_spatial train_byte score_byte train_aux train_full_text time_to_accuracy
-    env_steps env_resets hidden_steps sampling sampling_unshared"""
+    env_steps env_resets hidden_steps game_steps stage_mazes explorer_moves sampling sampling_unshared"""
 _TABLE_4 = ("t4-spatial", "t2-mix", "t4-full-text", "t3-aux")
-_TOY = {"steps": 4, "batch_size": 4, "model.width": 8, "model.heads": 2, "model.layers": 1, "data.eval_size": 8}
+_TOY = {"steps": 4, "batch_size": 4, "model.width": 8, "data.eval_size": 8}
+_TOY_MODEL = _TOY | {"model.heads": 2, "model.layers": 1}
+_TOY_PLAYER = _TOY | {"data.families": "3x3-keys", "data.pool_size": 8, "data.walk_steps": 8}
 _SECONDS_TO_SAVE = 30
 UNFINISHED = 75  # EX_TEMPFAIL.
 
@@ -23,8 +25,8 @@ UNFINISHED = 75  # EX_TEMPFAIL.
 def parts(out: Path, reference: Path | None, data: Path | None, *, toy: bool) -> Iterator[tuple[str, list[str]]]:
     """Returns names and commands, the most wanted first. Each command prints JSON, and a training resumes."""
 
-    def train(name: str, config: str, *flags: str) -> tuple[str, list[str]]:
-        small = [f"--config.{key}={value}" for key, value in _TOY.items()] if toy else []
+    def train(name: str, config: str, *flags: str, as_toy: Mapping = _TOY_MODEL) -> tuple[str, list[str]]:
+        small = [f"--config.{key}={value}" for key, value in as_toy.items()] if toy else []
         return name, ["maze_jax.main", f"--config=configs/{config}", f"--workdir={out / name}", *flags, *small]
 
     def benchmark(name: str, precision: str) -> tuple[str, list[str]]:
@@ -38,6 +40,7 @@ def parts(out: Path, reference: Path | None, data: Path | None, *, toy: bool) ->
             yield benchmark(name, precision)
     for preset in ["t2-mix-a"] if toy else [f"{model}-{mix}" for mix in "abc" for model in _TABLE_4]:
         yield train(preset, f"paper.py:{preset}", "--profile", *on_files)
+    yield train("explorer", "explorer.py", "--profile", as_toy=_TOY_PLAYER)
     yield train("alphamaze-large", "alphamaze_sft.py:large", "--profile")
     if not toy:
         yield benchmark("peak_share", "bfloat16")  # It compiles four large models, and may outlast a call.

@@ -39,6 +39,7 @@ WORLD = SMALL | {"data.families": "2x3-keys", "data.length_groups": 1}
 FRAME = {"model.spatial_layers": 1, "model.temporal_layers": 1, "model.canvas": (5, 13)}
 WALKS = WORLD | {"data.horizons": "2"}
 PUZZLES = SMALL | {"data.family": "3x3-dfs"}
+GAMES = {"batch_size": 4, "model.width": 8, "data.families": "2x3-keys", "data.pool_size": 4, "data.walk_steps": 4}
 MODELS = {
     "seq.py": WALKS,
     "seq.py:byte": WALKS,
@@ -46,6 +47,8 @@ MODELS = {
     "seq.py:spatial": WALKS | FRAME,
     "seq.py:full_text": WALKS | FRAME,
     "text.py": WORLD | {"data.depth": 2},
+    "explorer.py": GAMES,
+    "explorer.py:ppo": GAMES,
     "alphamaze_sft.py": PUZZLES | {"shard_weights": True},
     "alphamaze_grpo.py": PUZZLES | {"model.from_run": "", "shard_weights": True},
 }

@@ -10,7 +10,14 @@ from maze_jax.config.loading import load_config
 from maze_jax.errors import InputError
 from maze_jax.reporting.tables import Table
 
-_DEVICES = {"configs/seq.py": 1, "configs/paper.py:t4-spatial-a": 1, "configs/alphamaze_sft.py:published": 8}
+_DEVICES = {
+    "configs/seq.py": 1,
+    "configs/paper.py:t4-spatial-a": 1,
+    "configs/alphamaze_sft.py:published": 8,
+    # Both players play the whole game inside their step.
+    "configs/explorer.py": 1,
+    "configs/explorer.py:ppo": 1,
+}
 _OF_THE_JOB = ("backend", "peak_megabytes")
 _HEADER = ["Preset", "Devices", "Kernels a step", "Loops of unknown length", "Compiling, s", "GiB a device"]
 

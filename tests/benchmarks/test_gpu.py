@@ -8,6 +8,7 @@ import pytest
 
 from benchmarks import gpu
 from benchmarks.works import WORKS
+from maze_jax.commands.parser import parse
 from maze_jax.config.loading import load_config
 from tests.support import ROOT
 
@@ -59,6 +60,13 @@ def test_a_hang_up_stops_the_running_part(tmp_path):
     assert done.returncode == gpu.UNFINISHED
     with pytest.raises(ProcessLookupError):
         os.kill(int((tmp_path / "toy/part.log").read_text()), 0)
+
+
+def test_every_toy_training_has_a_valid_config(tmp_path):
+    parts = dict(gpu.parts(tmp_path, None, None, toy=True))
+    for name in "main", "explorer", "t2-mix-a", "alphamaze-large":
+        arguments = parse(parts[name][1:])
+        assert load_config(arguments.config, arguments.overrides).steps == 4
 
 
 def test_every_part_names_a_preset_or_a_benchmark(tmp_path):
