@@ -34,7 +34,7 @@ class ModuleSpec(Generic[M]):
         self._constants: dict[Attribute, Tree] = {}
 
         def without_constants() -> M:
-            module = build(nnx.Rngs(0))
+            module = build(_new_rngs(0))
             for attribute, value in _take_constants(module).items():
                 self._constants[attribute] = jax.tree.map(_abstract, value)
             return module
@@ -45,7 +45,7 @@ class ModuleSpec(Generic[M]):
 
     def init(self, key: jax.Array) -> Parameters:
         """Returns new random parameters."""
-        module = self._build(nnx.Rngs(key))
+        module = self._build(_new_rngs(key))
         _take_constants(module)
         return _flatten(nnx.state(module, nnx.Not(nnx.RngState)))
 
@@ -77,10 +77,30 @@ class ModuleSpec(Generic[M]):
         """Computes the constants. The key is fixed, so that a random one is the same whenever a run is opened."""
 
         def compute() -> list[jax.Array]:
-            constants = _take_constants(self._build(nnx.Rngs(0)))
+            constants = _take_constants(self._build(_new_rngs(0)))
             return [leaf for leaf in jax.tree.leaves(list(constants.values())) if isinstance(leaf, jax.core.Tracer)]
 
         return jax.jit(compute)
+
+
+class _DrawCount(nnx.RngCount):
+    """Counts a stream's draws as Flax does, but is quicker to trace.
+
+    At each draw Flax asks the traced count for its sharding, and JAX searches the whole trace to word the error. That
+    takes time quadratic in the number of parameters, and was most of the time that building a large model took.
+    """
+
+    def __setitem__(self, index: object, value: jax.Array) -> None:
+        if index is ...:
+            self.set_value(value)
+        else:
+            super().__setitem__(index, value)
+
+
+def _new_rngs(seed: int | jax.Array) -> nnx.Rngs:
+    rngs = nnx.Rngs(seed)
+    rngs.default.count = _DrawCount(rngs.default.count[...], tag="default")
+    return rngs
 
 
 def _take_constants(module: nnx.Module) -> dict[Attribute, Tree]:

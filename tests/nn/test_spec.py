@@ -36,3 +36,13 @@ def test_constants_are_not_weights_and_keep_their_values():
     gradient = jax.grad(lambda weights: spec.bind(weights).layers[0]().sum())(weights)
     chex.assert_trees_all_close(gradient["layers.0.scale"], np.sin([0, 1, 2]))
     chex.assert_trees_all_equal(spec.bind(weights).layers[0].noise, ModuleSpec(Outer).bind(weights).layers[0].noise)
+
+
+def test_the_first_weights_are_those_that_flax_draws():
+    def build(rngs):
+        return nnx.List([nnx.Linear(2, 3, rngs=rngs) for _ in range(2)])
+
+    key = jax.random.key(5)
+    ours = jax.jit(ModuleSpec(build).init)(key)
+    theirs = jax.jit(lambda key: [layer.kernel[...] for layer in build(nnx.Rngs(key))])(key)
+    chex.assert_trees_all_equal([ours["0.kernel"], ours["1.kernel"]], theirs)
