@@ -46,13 +46,14 @@ def build(task, settings):
 
 def example_for(predictor, actions=(3, 0, 2, 1), sentences=(5, 9, 30, 2), shape=None, map_text=RIVER_MAP):
     record = Record(align(map_text), bytes(actions), (1, 2), sentences[: len(actions)])
-    return predictor.encode(take(stack_records(["the record"], [record], shape), 0))
+    return jax.jit(predictor.encode)(take(stack_records(["the record"], [record], shape), 0))
 
 
 @functools.cache
 def logits_of(task, name):
     predictor, parameters = build(task, MODELS[name])
-    return predictor, jax.jit(lambda example: predictor.spec.bind(parameters).logits(example))
+    logits = jax.jit(lambda example: predictor.spec.bind(parameters).logits(example))
+    return predictor, lambda example: np.asarray(logits(example))
 
 
 @pytest.mark.slow
@@ -203,11 +204,16 @@ def test_attention_by_stairs_and_the_gelu_s_own_slope_give_the_plain_gradient():
 
 @pytest.mark.slow
 def test_remat_and_dropout():
-    settings = SPATIAL | {"model.layers": 1, "model.spatial_layers": 1, "model.dropout": 0.2}
+    settings = SPATIAL | {
+        "model.layers": 1,
+        "model.spatial_layers": 1,
+        "model.temporal_layers": 1,
+        "model.dropout": 0.2,
+    }
 
     def gradient(remat):
         predictor, parameters = build("seq", settings | {"model.remat": remat})
-        example = example_for(predictor)
+        example = example_for(predictor, (3, 0))
         compiled = jax.jit(jax.grad(lambda p, key: predictor.spec.bind(p).score(example, key).nll.sum()))
         return [compiled(parameters, jax.random.key(seed))["write.kernel"] for seed in (0, 1)]
 
