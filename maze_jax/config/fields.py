@@ -57,7 +57,9 @@ def build(schema: type[T], values: Mapping[str, object], prefix: str = "") -> T:
             raise unknown_key(key, [prefix + known for known in fields])
         kind = types[name]
         if not dataclasses.is_dataclass(kind):
-            converted[name] = convert(f"config.{key}", kind, value, **fields[name].metadata)
+            metadata = fields[name].metadata  # That of a user's field may hold anything.
+            bounds = metadata.get("least", -math.inf), metadata.get("below", math.inf)
+            converted[name] = convert(f"config.{key}", kind, value, *bounds)
         elif not isinstance(value, Mapping):
             raise InputError(f"config.{key} is a group of keys, not a value")
         elif hasattr(kind, "from_values"):

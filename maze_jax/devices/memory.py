@@ -21,7 +21,7 @@ def check_weights_fit(config: Config, shapes: Shapes, trainable: Iterable[str]) 
     raised = [
         f"config.model.{field.name} ({value:,})"
         for field in dataclasses.fields(model)
-        if type(value := getattr(model, field.name)) is int and value > field.default  # type: ignore[operator]
+        if type(field.default) is int and type(value := getattr(model, field.name)) is int and value > field.default
     ]
     _check(needed, f"a model with {' and '.join(raised)}" if raised else f"the model {model.name}")
 

@@ -17,6 +17,7 @@ from maze_jax.config.loading import freeze
 from maze_jax.config.models import ModelConfig, upgrade_model_keys
 from maze_jax.config.registry import MODELS
 from maze_jax.config.resuming import differences
+from maze_jax.devices.memory import check_weights_fit
 from maze_jax.errors import InputError
 from maze_jax.experiments.plan import default_workdir, plan_sweep
 from maze_jax.models import PointerModel
@@ -34,6 +35,7 @@ ROOM = "+---+---+---+\n| S   K   T |\n+   +   +   +\n|           |\n+   +   +   
 @dataclasses.dataclass(frozen=True)
 class WindowConfig(ModelConfig):
     window: tuple[int, ...] = bounded((3, 3), 1)
+    stride: int | None = dataclasses.field(default=None, metadata={"help": "the step between windows"})
 
     def check(self, config):
         if len(self.window) != 2:
@@ -122,6 +124,12 @@ def test_another_model_s_key_is_left_out_and_named():
     assert config.unused_keys()["model.reach"] == "the byte model does not use it"
     with pytest.raises(InputError, match=r"--over=model\.reach would train the same run again"):
         plan_sweep("configs/seq.py:byte", over={"model.reach": [1, 2]})
+
+
+def test_a_user_s_key_may_default_to_none_and_have_metadata_of_its_own(mine):
+    config = resolve_model(load_config("configs/seq.py", {"model.name": "mine:Window", "model.stride": "2"}))
+    assert config.model.stride == 2
+    check_weights_fit(config, {}, [])
 
 
 def test_a_user_s_model_declares_keys_in_the_same_way(mine):
