@@ -50,7 +50,7 @@ def train(
         config: `FILE.py`, `FILE.py:PRESET`, or one of the reference implementation's TOML files.
         workdir: the run's folder. The default lies under `runs/`, and is the same for the same settings.
         overrides: dotted keys with their values, such as `{"model.width": 64}`.
-        on_log: a function that is called with each row of `metrics.jsonl`, as a dictionary. If it returns true, the
+        on_log: a function that is called with each row of `metrics.jsonl`, as a dictionary. If it returns True, the
             run is saved and stops at that step. Its model can be used, and the same call without the stop resumes it.
         profile: trace a few warm steps into the run's `profile/`.
         trust_code: import code that the config does not name: that of a `model.from_run` which you did not train.

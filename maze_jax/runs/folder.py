@@ -69,7 +69,13 @@ class RunFolder:
         with contextlib.ExitStack() as stack:
             self._check_inside([self.path / ".lock"])
             cluster.on_leader(lambda: stack.enter_context(locks.exclusive(self.path)))
-            yield self.read_for_training()
+            state = self.read_for_training()
+            # A shared disk may show a host a stale folder, and hosts that took different paths would hang.
+            result, saved_steps = cluster.on_leader(lambda: (state.result, state.saved_steps))
+            state = dataclasses.replace(state, result=result, saved_steps=saved_steps)
+            if state.holds_work and not state.description:
+                raise InputError(f"{self.path} holds a run on process 0, but not here. All hosts need the same folder")
+            yield state
 
     def begin(
         self,

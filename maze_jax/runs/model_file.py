@@ -189,14 +189,7 @@ def _read(file: Path, name: epath.Path) -> Contents:
         raise
     except OSError as error:
         raise InputError(f"cannot read {name}: {error}") from None
-    except (
-        safetensors.SafetensorError,
-        msgspec.MsgspecError,
-        ValueError,
-        KeyError,
-        TypeError,
-        RecursionError,
-    ) as error:
+    except _DAMAGE as error:
         raise InputError(f"{name} is damaged, or is neither a run folder nor an exported model: {error}") from None
 
     groups: dict[str, Arrays] = {}

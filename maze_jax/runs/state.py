@@ -112,6 +112,11 @@ class RunState:
                 f"{self.path} holds a run on other data: its test files changed. Score them with `eval --data`, "
                 "or choose another --workdir"
             )
+        valid_digest = digest_of_split(self.provenance, "valid")
+        if valid_digest and valid_digest != digest_of_split(provenance, "valid"):
+            raise InputError(
+                f"{self.path} holds a run on other data: its validation files changed. Choose another --workdir"
+            )
         if self.result and digest_of_tests(provenance) and "test_digest" not in self.result:
             logging.warning("%s kept no digest of its test files: the score is of them as they were then.", self.path)
 
@@ -142,7 +147,11 @@ def upgrade(description: Json) -> Json:
 
 
 def digest_of_tests(provenance: Json) -> str | None:
+    return digest_of_split(provenance, "test")
+
+
+def digest_of_split(provenance: Json, split: str) -> str | None:
     try:
-        return provenance["held_out"]["test"]["digest"]
+        return provenance["held_out"][split]["digest"]
     except (KeyError, TypeError):
         return None

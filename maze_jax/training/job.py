@@ -15,7 +15,7 @@ from maze_jax.devices import cluster, parallel
 from maze_jax.errors import InputError
 from maze_jax.runs.checkpoints import Checkpoints
 from maze_jax.runs.folder import RunFolder
-from maze_jax.runs.state import RunState, Stage, digest_of_tests
+from maze_jax.runs.state import RunState, Stage, digest_of_split, digest_of_tests
 from maze_jax.training.loop import OnLog, train_loop
 from maze_jax.training.objective import Objective
 from maze_jax.training.task import Task
@@ -100,7 +100,8 @@ def prepare(task: Task, chosen: Sequence[str] = ()) -> tuple[Objective, list[str
 
 def _check_hosts_agree(config: Config, provenance: Json) -> None:
     # Hosts may see the same files under other paths, so names do not count.
-    shared = dataclasses.replace(config, name=""), provenance | {"held_out": digest_of_tests(provenance)}
+    digests = [digest_of_split(provenance, split) for split in ("valid", "test")]
+    shared = dataclasses.replace(config, name=""), provenance | {"held_out": digests}
     checksum = zlib.crc32(repr(shared).encode()) >> 1  # It must fit a signed 32-bit number.
     if len(set(cluster.gather(checksum).ravel())) > 1:
         raise InputError("the hosts were given different configs or files")

@@ -143,7 +143,10 @@ def _call_back(on_log: OnLog, row: Json, run: Trainee, log: MetricLog) -> bool:
     stops = False
     if cluster.is_leader():
         try:
-            stops = bool(on_log(dict(row)))
+            answer = on_log(dict(row))
+            # A lambda passes on whatever its tracker returns, such as a response or a count of bytes.
+            is_truth_value = isinstance(answer, bool) or getattr(answer, "dtype", None) == np.bool_
+            stops = is_truth_value and bool(answer)
         except Exception as raised:
             error = raised
     stops, failed = np.any(cluster.gather(stops, error is not None), axis=0)

@@ -13,11 +13,13 @@ import orbax.checkpoint as ocp
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+from maze_jax.devices import cluster
 from maze_jax.errors import InputError, Interrupted, RunError
 from maze_jax.io import locks
 from maze_jax.runs.checkpoints import Checkpoint, Checkpoints
 from maze_jax.runs.folder import RunFolder
 from maze_jax.runs.logs import MetricLog
+from maze_jax.runs.state import Stage
 from maze_jax.training.step import Learner
 from tests.support import logged
 from tests.training.toy import Line, Toy, train
@@ -127,6 +129,41 @@ def test_on_log_gets_each_row_and_stops_a_run_that_then_resumes_exactly(unbroken
     assert stored(tmp_path).step == 10
     train(Toy({"steps_per_call": 1}), RunFolder(tmp_path))
     assert_same_run(tmp_path, unbroken)
+
+
+@pytest.mark.parametrize(("answer", "last_step"), [(57, 20), (object(), 20), (np.True_, 4)])
+def test_only_a_truth_value_from_on_log_stops_a_run(answer, last_step, tmp_path):
+    train(Toy({"steps_per_call": 1}), RunFolder(tmp_path), on_log=lambda row: answer)
+    assert stored(tmp_path).step == last_step
+
+
+def test_a_run_does_not_resume_on_other_validation_files(tmp_path):
+    def toy(digest):
+        line = Line()
+        line.provenance = lambda: {"data_digest": "a world", "held_out": {"valid": {"digest": digest}}}
+        return Toy({"steps_per_call": 1}, objective=line)
+
+    train(toy("first"), RunFolder(tmp_path), on_log=lambda row: True)
+    with pytest.raises(InputError, match="its validation files changed"):
+        train(toy("second"), RunFolder(tmp_path))
+    assert train(toy("first"), RunFolder(tmp_path))["steps"] == 20
+
+
+def test_a_host_with_a_stale_view_of_the_folder_follows_process_0(unbroken, tmp_path, monkeypatch):
+    seen_by_leader = RunFolder(unbroken).read()
+
+    def hear_from_leader():
+        answers = iter([None, [seen_by_leader.result, seen_by_leader.saved_steps]])
+        monkeypatch.setattr(cluster, "on_leader", lambda action: next(answers))
+
+    hear_from_leader()
+    with pytest.raises(InputError, match="All hosts need the same folder"), RunFolder(tmp_path).held():
+        pass
+
+    hear_from_leader()
+    (tmp_path / "run.json").write_bytes((unbroken / "run.json").read_bytes())
+    with RunFolder(tmp_path).held() as state:
+        assert state.stage(state.config) == Stage.FINISHED
 
 
 def test_a_metric_that_is_not_declared_is_named(tmp_path):
