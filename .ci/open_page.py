@@ -6,14 +6,17 @@ import pty
 import re
 import subprocess
 import sys
+import time
 import urllib.request
+from pathlib import Path
 
+_PATIENCE = 300  # Seconds.
 _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 _CORRIDOR = "+---+---+\n| S     |\n+---+---+"
 
 
 def fetch(url: str, body: dict | None = None) -> str:
-    with _DIRECT.open(url, json.dumps(body).encode() if body else None, timeout=300) as reply:
+    with _DIRECT.open(url, json.dumps(body).encode() if body else None, timeout=_PATIENCE) as reply:
         return reply.read().decode()
 
 
@@ -30,16 +33,23 @@ def check_page(url: str) -> None:
     assert walk["steps"][0]["answer_cell"] == [0, 1]
 
 
+def opened_address(note: Path) -> str:
+    for _ in range(_PATIENCE):
+        if note.read_text():
+            return note.read_text().strip()
+        time.sleep(1)
+    raise TimeoutError("serve opened no browser")
+
+
 def main() -> None:
-    screen, terminal = pty.openpty()
-    # This "browser" prints the address that it is to open.
-    environment = os.environ | {"BROWSER": "echo Opened %s"}
+    note = Path("opened.txt")
+    note.write_text("")
+    # This "browser" writes down the address that it is to open.
+    environment = os.environ | {"BROWSER": f"sh -c 'echo %s >{note}'"}
+    _, terminal = pty.openpty()
     with subprocess.Popen([sys.argv[1], "serve", "--port=0"], stdout=terminal, env=environment) as server:
-        os.close(terminal)
         try:
-            with os.fdopen(screen) as lines:
-                address = next(line for line in lines if line.startswith("Opened ")).split()[1]
-                check_page(address)
+            check_page(opened_address(note))
         finally:
             server.terminate()
 
