@@ -9,6 +9,7 @@ import numpy as np
 from flax import struct
 from jax.typing import ArrayLike
 
+from maze_jax.aliases import Tree
 from maze_jax.env.arguments import as_actions, check_key, check_shapes, check_single, check_type, in_32_bits
 from maze_jax.env.cells import ACTION_WORDS, ALL_ACTIONS
 from maze_jax.env.maze import Maze
@@ -168,12 +169,12 @@ class MazeEnv(struct.PyTreeNode):
 
         final_observation = self._observe(state, event)
         observation = final_observation
-        truncated = (state.steps >= self.max_steps) & ~won
+        done = won | (state.steps >= self.max_steps)
         if self.auto_reset:
-            fresh = self.begin(state.seed), _NO_EVENT
-            state, event = jax.tree.map(lambda a, b: jnp.where(won | truncated, a, b), fresh, (state, event))
-            observation = self._observe(state, event)
-        return state, TimeStep(observation, final_observation, jnp.float32(wins), won, truncated)
+            state = self._reset_if(done, state)
+            done = state.steps == 0  # The same, but cheaper for whoever reads it.
+            observation = self._observe(state, _select(done, _NO_EVENT, event))
+        return state, TimeStep(observation, final_observation, jnp.float32(wins), won, done & ~won)
 
     def action_number(self, action: ArrayLike) -> jax.Array:
         """Returns an action's index in `ALL_ACTIONS`, which is what `maze_jax.step` takes.
@@ -191,7 +192,7 @@ class MazeEnv(struct.PyTreeNode):
         cell = state.player >> _FLAG_BITS
         flags = state.player & _FLAG_MASK
         index = (state.level * self.moves_NC4.shape[1] + cell) * 4 + action
-        entry = self.moves_NC4.ravel().at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+        entry = _entry(self.moves_NC4.ravel(), index)
 
         next_cell = entry >> _CELL_SHIFT
         needs = (entry >> _NEEDS_SHIFT) & _FLAG_MASK
@@ -210,6 +211,19 @@ class MazeEnv(struct.PyTreeNode):
         player, event = step(take(self.mazes, state.level), _unpack_player(state.player, columns, state.kit), action)
         cell = player.position[0] * columns + player.position[1]
         return dataclasses.replace(state, player=_pack_player(cell, player), kit=player.kit), event
+
+    def _reset_if(self, done: jax.Array, state: EnvState) -> EnvState:
+        """Returns the next episode's first state if `done`, and else the state itself.
+
+        XLA makes a loop for each field. Here each field follows from one before it, so that those loops do not all
+        work out again whether the episode ended and which maze comes next.
+        """
+        steps = jnp.where(done, 0, state.steps)
+        done = steps == 0
+        fresh = self.begin(state.seed)
+        level, seed, kit = _select(done, (fresh.level, fresh.seed, fresh.kit), (state.level, state.seed, state.kit))
+        player = jnp.where(done, _entry(self.starts_N, level), state.player)
+        return EnvState(player, level, steps, seed, kit)
 
     def begin(self, seed: jax.Array) -> EnvState:
         """Returns the first state of the episode that follows another.
@@ -239,6 +253,15 @@ def as_budget(max_steps: float) -> int:
 def cell_of(player: int) -> int:
     """Returns the cell in a state's `player`, counted along the rows of the canvas."""
     return player >> _FLAG_BITS
+
+
+def _entry(table: jax.Array, index: jax.Array) -> jax.Array:
+    """Returns `table[index]`, without the operations that guard against an index out of range."""
+    return table.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+def _select(condition: jax.Array, if_true: Tree, if_false: Tree) -> Tree:
+    return jax.tree.map(lambda a, b: jnp.where(condition, a, b), if_true, if_false)
 
 
 def _pack_player(cell: jax.Array | int, state: State) -> jax.Array:
