@@ -99,6 +99,7 @@ def test_the_readme_runs(follow):
     assert printed["make run"].split()[-3:] == ["-m", "maze_jax.main", *MAIN_JOB]  # The tutorial's test runs that.
     assert "-m pytest" in printed["make test"]
     assert Image.open("game.gif").n_frames > 1
+    assert "Ignore rivers" in output_of(printed, "builtin:cellular")
     assert "http://127.0.0.1:" in printed["maze-jax serve"]
 
 
