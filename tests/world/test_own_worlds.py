@@ -258,6 +258,7 @@ def test_a_faulty_generator_is_refused_with_the_cause(name, cause):
             maze_jax.generate_maze(jax.random.key(0), f"{__name__}:{name}", split)
 
 
+@pytest.mark.slow
 def test_a_generator_inside_a_run_folder_needs_trust(learnt, tmp_path, monkeypatch):
     folder = shutil.copytree(learnt, tmp_path / "run")
     (folder / "sly.py").write_text("raise SystemExit")
