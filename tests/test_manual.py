@@ -14,7 +14,10 @@ import maze_jax.env
 from configs import paper
 from maze_jax.api.serving import GameServer
 from maze_jax.commands.parser import parse
-from tests.support import LEARNT, ROOT, as_flags
+from maze_jax.text.sentences import SENTENCES
+from maze_jax.training.task import make_task
+from maze_jax.training.weights import first_weights
+from tests.support import LEARNT, ROOT, as_flags, config_for, position_record, write_lines
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 MAIN_JOB = ["--config=configs/seq.py"]
@@ -143,3 +146,20 @@ def test_the_results_have_every_published_run_of_the_presets():
 
 def test_the_readme_is_short():
     assert len((ROOT / "README.md").read_text().splitlines()) <= 90
+
+
+def test_the_game_s_page_quotes_real_sentences():
+    section = (ROOT / "docs/game.md").read_text().partition("### The sentences")[2].partition("\n## ")[0]
+    quoted = re.findall(r"^\| (You .*?) \|", section, re.MULTILINE)
+    assert len(quoted) == 12 and set(quoted) <= set(SENTENCES)
+
+
+def test_the_whole_model_of_the_guide_scores_even_without_its_call_of_super(tmp_path, monkeypatch):
+    [source] = re.findall(r"```python\n(.*?)```", (ROOT / "docs/own-model.md").read_text(), re.DOTALL)
+    (tmp_path / "stepper.py").write_text(source.replace("super().__init__(config, rngs)", "pass"))
+    monkeypatch.syspath_prepend(tmp_path)
+    records = write_lines(tmp_path / "set.jsonl", [position_record()])
+    config = config_for("seq", {"model.name": "stepper:Stepper", "model.width": 4, "data.valid_files": str(records)})
+    task = make_task(config)
+    scores = task.evaluate(first_weights(task), "valid")
+    assert scores.records == 1 and scores.loss > 0

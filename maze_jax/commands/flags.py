@@ -39,7 +39,11 @@ def whole(minimum: int, maximum: int = MAX_INT) -> Callable[[str], int]:
 
 
 def add_trust_flag(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--trust_code", action="store_true", help="import the code of a run that you did not train")
+    parser.add_argument(
+        "--trust_code",
+        action="store_true",
+        help="import the code of an export or of another's run",
+    )
 
 
 def add_run_flags(parser: argparse.ArgumentParser, *, required: bool = True) -> None:

@@ -84,7 +84,7 @@ def import_run(flags: Namespace) -> None:
 
 def report_flags(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("folders", nargs="+", metavar="DIR", help="run folders, or folders of them")
+    add("folders", nargs="+", metavar="DIR", help="run folders, folders of them, or exported models")
     add("--format", choices=["markdown", "csv", "latex"], help="default: markdown; csv has the comparison alone")
     add("--against", metavar="NAME", help="the runs that others are paired with (default: the first)")
     add("--split", choices=["valid", "test"], help="the scores to compare (default: test)")

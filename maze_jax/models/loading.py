@@ -52,7 +52,10 @@ def resolve_model(config: WorldConfig) -> WorldConfig:
 
 def build_model(config: WorldConfig, rngs: nnx.Rngs) -> WorldModel:
     """Makes the model of a config that `resolve_model` has returned."""
-    return model_class(config.model.name)(config, rngs, **config.model.options)
+    model = model_class(config.model.name)(config, rngs, **config.model.options)
+    if not hasattr(model, "config"):  # Flax needs no call of `super().__init__`, so a user's model may well lack one.
+        WorldModel.__init__(model, config, rngs)
+    return model
 
 
 def model_spec(config: WorldConfig) -> ModuleSpec[WorldModel]:

@@ -190,7 +190,7 @@ def _read(file: Path, name: epath.Path) -> Contents:
     except OSError as error:
         raise InputError(f"cannot read {name}: {error}") from None
     except _DAMAGE as error:
-        raise InputError(f"{name} is damaged, or is neither a run folder nor an exported model: {error}") from None
+        raise InputError(f"{name} is neither a run folder nor an exported model, or it is damaged: {error}") from None
 
     groups: dict[str, Arrays] = {}
     for key, array in arrays.items():

@@ -51,6 +51,8 @@ def claim(folder: epath.Path, names: Sequence[str]) -> str:
 
 def doubt(folder: epath.Path, run_id: object, names: Sequence[str]) -> str | None:
     """Returns why the named code may not be this user's own choice for the run, or None if it is."""
+    if folder.is_file():
+        return "an exported model does not record who trained it"
     try:
         record = json.loads(_record_file(run_id).read_text())
     except (OSError, ValueError):
