@@ -47,7 +47,7 @@ def alternate(run_in: Callable[[Path], Result], other: Path, pairs: int) -> Resu
 
     ours = results[ROOT]
     theirs = results[other]
-    merged = ours[-1] | {"speed_up": {}}
+    merged: Result = ours[-1] | {"speed_up": {}}
     for key in ours[0].keys() & theirs[0].keys():
         is_time = key.endswith("_seconds") and key != "compile_seconds"
         if key != "median" and not is_time:

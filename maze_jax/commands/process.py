@@ -46,6 +46,7 @@ def exit_process(main: Callable[[], int]) -> NoReturn:
     except Exception as error:
         if not _in_cluster():
             raise
+        # JAX has one type for all faults at run time, so only the text tells a lost host from a fault of ours.
         if re.search(r"Gloo|NCCL|UNAVAILABLE|DEADLINE_EXCEEDED", str(error)):
             cause = str(error).splitlines()[0][:200]
             print(f"maze-jax: lost another host ({cause}); run the same command to resume", file=sys.stderr)
