@@ -71,5 +71,5 @@ def test_seeded_walks_agree_with_the_plain_rules(traces):
 @pytest.mark.slow
 def test_a_walk_never_stops_on_a_cell_that_the_current_clears():
     maze = parse_map(RIVER_MAP)
-    stops = np.array(reachable(maze, transitions(maze))).reshape(3, 4)
+    stops = np.array(jax.jit(lambda maze: reachable(maze, transitions(maze)))(maze)).reshape(3, 4)
     assert np.argwhere(~stops).tolist() == [[0, 1], [1, 1], [2, 0], [2, 1]]

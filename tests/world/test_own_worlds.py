@@ -335,4 +335,4 @@ def test_the_manual_s_generator_works_under_jit(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     draw = jax.jit(jax.vmap(lambda key: maze_jax.generate_maze(key, "my_worlds:open_water", "test")))
     mazes = draw(jax.random.split(jax.random.key(0), 20))
-    assert not np.any(mazes.sides == Side.WALL) and np.all(jax.vmap(split_of)(mazes) == Split.TEST)
+    assert not np.any(mazes.sides == Side.WALL) and np.all(jax.jit(jax.vmap(split_of))(mazes) == Split.TEST)

@@ -29,7 +29,7 @@ def run(learnt):
 
 def believing(monkeypatch, change):
     """Puts a model that knows `change(maze)` exactly in the place of the run's."""
-    exact = jax.vmap(lambda maze: paths.transitions(change(maze)))
+    exact = jax.jit(jax.vmap(lambda maze: paths.transitions(change(maze))))
     monkeypatch.setattr(games, "imagine", lambda predictor, parameters, mazes: np.asarray(exact(mazes)))
 
 
