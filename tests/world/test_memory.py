@@ -60,6 +60,7 @@ def test_the_pseudo_video_has_a_frame_for_each_action(learnt, cli, tmp_path):
     assert np.asarray(Image.open(tmp_path / "a.png")).std() > 10
 
 
+@pytest.mark.usefixtures("optimised")
 def test_a_model_outside_the_package_trains_and_gets_every_tool(cli, tmp_path, monkeypatch):
     shutil.copy(ROOT / "examples/conv_gru.py", tmp_path / "mine.py")
     changes = "model.name=mine:ConvGru", "model.width=24", "steps=600", "data.families=3x4-rivers", "data.horizons=1,2"
