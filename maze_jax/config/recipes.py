@@ -44,17 +44,22 @@ FINAL_MAP = MUON | {
     "optimizer.learning_rate": 2e-2,
     "optimizer.b2": 0.99,
 }
-_MAP_WRITER: dict[str, object] = {"batch_size": 8, "optimizer.learning_rate": 1e-2}
 FINAL_MAP_MODELS: dict[str, dict[str, object]] = {
     "": {},
-    "byte": _MAP_WRITER | {"model.name": "byte", "model.layers": 3, "steps": 4000},
+    "byte": {"model.name": "byte", "model.layers": 3, "steps": 4000, "batch_size": 8},
     # It pays for every action up to the horizon, taken or not.
-    "spatial": _MAP_WRITER | {"model.name": "spatial", "data.horizon": 4, "steps": 2500},
+    "spatial": {
+        "model.name": "spatial",
+        "data.horizon": 4,
+        "steps": 2500,
+        "batch_size": 8,
+        "optimizer.learning_rate": 1e-2,
+    },
 }
 FINAL_MAP_DESCRIPTIONS = {
     "": "The frame model",
-    "byte": "The byte Transformer, for the same processor time",
-    "spatial": "The Transformer with a spatial memory, for the same processor time",
+    "byte": "The byte Transformer, for about the same processor time",
+    "spatial": "The Transformer with a spatial memory, for about the same processor time",
 }
 
 SMOLLM2: dict[str, object] = {
