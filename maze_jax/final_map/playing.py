@@ -56,6 +56,7 @@ class PlanReport(Report, frozen=True, kw_only=True):
     wins: int
     win_rate: float
     interval: list[float] | None
+    seen_records: int  # The levels whose layout training could have drawn.
     step: int | None = None
 
     def blocks(self) -> list[Section]:
@@ -68,6 +69,8 @@ class PlanReport(Report, frozen=True, kw_only=True):
         if self.wins:
             lengths = [len(game.actions) for game in self.games if game.won]
             summary += f" The true rules confirm those plans, of {np.mean(lengths):.1f} actions on average."
+        if self.seen_records:
+            summary += f" The run trained on the layouts of {self.seen_records:,} of the levels."
         return [
             Table(["Level", "Result", "Steps", "Maps searched"], rows) if rows else None,
             f"--json lists {len(listed) - len(rows):,} more lost levels." if len(listed) > len(rows) else None,
@@ -167,11 +170,17 @@ def play_levels(planner: Planner, levels: Sequence[tuple[str, np.ndarray]]) -> l
     return games
 
 
-def report_games(games: list[Level], world: GridWorld, split: str, layouts: Sequence[str]) -> PlanReport:
+def report_games(games: list[Level], world: GridWorld, split: str, layouts: Sequence[str], seen: int) -> PlanReport:
     won = [game.won for game in games]
     interval = mean_interval(won, layouts)
     return PlanReport(
-        split=split, world=world, games=games, wins=sum(won), win_rate=sum(won) / len(won), interval=interval
+        split=split,
+        world=world,
+        games=games,
+        wins=sum(won),
+        win_rate=sum(won) / len(won),
+        interval=interval,
+        seen_records=seen,
     )
 
 

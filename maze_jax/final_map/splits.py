@@ -10,9 +10,9 @@ import numpy as np
 
 from maze_jax.aliases import Json
 from maze_jax.config.final_map import FinalMapData, FinalMapOptions
-from maze_jax.config.grid_worlds import WorldName
+from maze_jax.config.grid_worlds import BUILTIN_WORLDS, WorldName
 from maze_jax.config.options import HeldOut
-from maze_jax.data.splits import LoadedSplit, SplitName, Splits
+from maze_jax.data.splits import HELD_OUT, LoadedSplit, SplitName, Splits
 from maze_jax.env.splits import Split
 from maze_jax.errors import InputError, about
 from maze_jax.final_map.base import Vocabulary
@@ -125,8 +125,12 @@ class FinalMapSplits(Splits[Found]):
             return {"data": "files", "data_digest": digest, "held_out": held_out, "examples": len(loaded.records)}
         pairs = zip(self.worlds, self.horizons, strict=True)
         samples = [make_walks(world, _PROBED_WALKS, horizon, split=Split.TRAIN) for world, horizon in pairs]
-        digest = digest_of(array.tobytes() for array in jax.tree.leaves(samples))
-        return {"data": "stream", "data_digest": digest, "held_out": held_out}
+        provenance: Json = {"data": "stream", "data_digest": _digest_of_walks(samples), "held_out": held_out}
+        sources = {WorldName.parse(name).source for name in self.data.held_out_families}
+        if not sources <= set(BUILTIN_WORLDS.values()):
+            generated = [split for split in HELD_OUT if split not in held_out]
+            provenance["generated"] = {split: _digest_of_set(self.held_out(split)) for split in generated}
+        return provenance
 
     def walks_of(self, found: Found) -> WalkSet:
         return WalkSet.of_records(found, self.trained_on.vocabulary)
@@ -136,6 +140,12 @@ class FinalMapSplits(Splits[Found]):
         if split not in self._held_out:
             loaded = self.from_files(split)
             walks = self.walks_of(loaded.records) if loaded else self.generate(split, FinalMapOptions())
+            stored = (self.provenance or {}).get("generated", {}).get(split)
+            if stored and stored != _digest_of_set(walks):
+                raise InputError(
+                    f"the run's world now gives other {split} walks than in training, so its code has changed. "
+                    "Restore it, or score new walks with --family"
+                )
             self._held_out[split] = walks
         return self._held_out[split]
 
@@ -187,6 +197,14 @@ def read_answered(sources: Sequence[Source]) -> Found:
         if not record.is_answered:
             raise InputError(f"{place}: the record has no target")
     return found
+
+
+def _digest_of_walks(stacks: Sequence[Walk]) -> str:
+    return digest_of(array.tobytes() for array in jax.tree.leaves(stacks))
+
+
+def _digest_of_set(walks: WalkSet) -> str:
+    return _digest_of_walks([stack for _, stack in walks.stacks])
 
 
 def map_label(grid_HW: np.ndarray) -> str:

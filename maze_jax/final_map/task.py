@@ -29,6 +29,7 @@ from maze_jax.final_map.walks import WalkSet, to_record, translate_grids
 from maze_jax.grid_worlds import GridWorld, Walk, check_world, load_world
 from maze_jax.grid_worlds.boards import read_boards
 from maze_jax.grid_worlds.records import map_text, parse_record, read_records, to_rows
+from maze_jax.io.chunks import rows_by
 from maze_jax.io.code import import_named
 from maze_jax.io.finding import find_files
 from maze_jax.io.reader import Fields, Place, Source
@@ -211,9 +212,12 @@ class FinalMapTask(Task[FinalMapOptions]):
                     levels += [(f"{file}, level {number}", grid) for number, grid in boards]
                 levels = levels[: options.count]
             games = play_levels(planner, levels)
-        grids = (translate_grids(grid, world.symbols, self.vocabulary) for _, grid in levels)
-        layouts = [self.splits.trained_on.layout_labels(grid[None])[0] for grid in grids]
-        return report_games(games, world, "test" if files is None else GIVEN, layouts)
+        trained_on = self.splits.trained_on
+        grids = [translate_grids(grid, world.symbols, self.vocabulary) for _, grid in levels]
+        layouts = [trained_on.layout_labels(grid[None])[0] for grid in grids]
+        by_shape = rows_by([grid.shape for grid in grids]).values()
+        seen = sum(int(trained_on.contains(np.stack([grids[row] for row in rows])).sum()) for rows in by_shape)
+        return report_games(games, world, "test" if files is None else GIVEN, layouts, seen)
 
     def _frame_model(self, weights: Weights, verb: str) -> FrameModel:
         model = self.bind(weights)

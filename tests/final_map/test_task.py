@@ -8,7 +8,7 @@ from maze_jax.errors import InputError
 from maze_jax.experiments.plan import plan_sweep
 from maze_jax.final_map.base import OUTSIDE, Vocabulary
 from maze_jax.final_map.walks import WalkSet
-from maze_jax.grid_worlds import split_of_grid
+from maze_jax.grid_worlds import load_world, split_of_grid
 from maze_jax.grid_worlds.records import Record
 from maze_jax.training.objective import BatchInputs
 from maze_jax.training.task import make_task
@@ -137,6 +137,15 @@ def test_batches_have_training_layouts_and_one_length_and_no_frames():
 def test_a_config_that_cannot_work_is_refused(changes, cause):
     with pytest.raises(InputError, match=cause):
         config_for("final_map", {"data.families": ("sokoban",)}, changes)
+
+
+def test_a_stored_split_is_refused_once_the_users_world_gives_other_walks(monkeypatch):
+    config = config_for("final_map", {"data.families": ("maze_jax.grid_worlds:Sokoban-7x7-boxes=2-4step",)})
+    provenance = make_task(config).splits.describe()
+    assert len(make_task(config, provenance=provenance).splits.held_out("test")) == 256
+    monkeypatch.setattr("maze_jax.final_map.splits.load_world", lambda name: load_world("sokoban-7x7-boxes=3"))
+    with pytest.raises(InputError, match="now gives other test walks"):
+        make_task(config, provenance=provenance).splits.held_out("test")
 
 
 def test_a_users_world_and_model_count_as_code_to_trust():
