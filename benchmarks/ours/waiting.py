@@ -13,7 +13,7 @@ _MAIN_JOB = "--config=configs/seq.py"
 _SHORT_COMMANDS = {
     "eval": ["eval", "--workdir=run"],
     "play": ["play", "--workdir=run"],
-    "show": ["show", "--workdir=run", "--family=3x4-rivers", "--out=walk.png"],
+    "show": ["show", "--workdir=run", "--family=3x4-rivers", "--out=walk.png", "--overwrite"],
 }
 
 
