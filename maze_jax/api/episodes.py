@@ -21,7 +21,7 @@ from maze_jax.env.episodes import as_budget, cell_of
 from maze_jax.env.hidden import BUDGET_FEATURE
 from maze_jax.env.rules import Drift, EventKind
 from maze_jax.errors import InputError
-from maze_jax.reporting.scene import after_event
+from maze_jax.reporting.scene import MAP_CHANGING_KINDS, after_event
 from maze_jax.text.maps import render_map
 from maze_jax.text.telling import opening_text, step_text
 from maze_jax.trees import take
@@ -106,7 +106,7 @@ class Episodes:
         else:
             features, told = self._look_up(action)
 
-        if told.kind in _CHANGE_THE_MAP:
+        if told.kind in MAP_CHANGING_KINDS:
             direction = ALL_ACTIONS.index(self._words[action]) % 4
             self._maze = after_event(self._maze, np.array(self._cell(before)), direction, told.kind)
             self._board = None
@@ -168,9 +168,6 @@ class Episodes:
         }
 
 
-_CHANGE_THE_MAP = frozenset(
-    map(int, (EventKind.KEY, EventKind.CHEST_OPENED, EventKind.EXIT_KEY, EventKind.BOAT, EventKind.BOMB_WALL))
-)
 _FACTS = 7  # `_step` puts so many numbers before the features.
 
 

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 MAX_FRAMES = 2000  # The most actions that an animation shows.
 _PICKED_UP = {EventKind.KEY: Tile.KEY, EventKind.CHEST_OPENED: Tile.CHEST, EventKind.EXIT_KEY: Tile.EXIT_KEY}
+MAP_CHANGING_KINDS = frozenset([*_PICKED_UP, EventKind.BOAT, EventKind.BOMB_WALL])  # See `after_event`.
 _ACTIONS_AT_ONCE = 256
 
 
