@@ -45,11 +45,6 @@ def check_batch(batch_size: int, microbatches: int) -> None:
         )
 
 
-def total(tree: T) -> T:
-    """The sum over all devices of all hosts."""
-    return jax.lax.psum(tree, AXIS)
-
-
 _gather = jax.pmap(lambda row: jax.lax.all_gather(row, AXIS), AXIS, out_axes=None)
 
 

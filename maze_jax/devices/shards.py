@@ -97,7 +97,7 @@ def held_like(like: Tree, array: jax.Array) -> Tree:
 def norm(tree: Tree) -> jax.Array:
     """Returns the Euclidean norm of all values of a tree that is all shards or has none."""
     squares = optax.tree.norm(tree, squared=True)
-    return jnp.sqrt(parallel.total(squares) if any_in(tree) else squares)
+    return jnp.sqrt(jax.lax.psum(squares, parallel.AXIS) if any_in(tree) else squares)
 
 
 def _cut(array: Tree) -> Tree:
