@@ -24,7 +24,13 @@ def _parse(argv: list[str]) -> argparse.Namespace:
     flag("--only", type=lambda text: text.split(","), metavar="A,B", help=f"of {', '.join(WORKS)}")
     flag("--precision", choices=list(_SUFFIXES), help="default: float32 on a CPU, both on an accelerator")
     flag("--peer_python", default=sys.executable, metavar="FILE", help="an interpreter that has the peers")
-    flag("--against", metavar="COMMIT", help="compare with that commit, in alternation, and not with the peers")
+    flag(
+        "--against",
+        type=lambda text: text.split(","),
+        default=[],
+        metavar="COMMIT,...",
+        help="take turns with those commits, and compare with them instead of the peers",
+    )
     flag("--repeats", type=int, default=3, help="with --against, the number of pairs")
     flag("--profile", type=folder, metavar="DIR", help="also trace one call of our training and scoring, into DIR")
     flag("--json", action="store_true", help="print one JSON object and nothing else")
@@ -46,17 +52,19 @@ def _parse(argv: list[str]) -> argparse.Namespace:
 def main(argv: list[str]) -> int:
     arguments = _parse(argv)
     with contextlib.ExitStack() as stack:
-        try:
-            other = stack.enter_context(checkout_of(arguments.against)) if arguments.against else None
-        except ValueError as error:
-            print(f"--against={arguments.against}: {error}", file=sys.stderr)
-            return 2
-        results = _run(arguments, other)
+        others = {}
+        for commit in arguments.against:
+            try:
+                others[commit] = stack.enter_context(checkout_of(commit))
+            except ValueError as error:
+                print(f"--against={commit}: {error}", file=sys.stderr)
+                return 2
+        results = _run(arguments, others)
     print(json.dumps(results) if arguments.json else describe(results))
     return 3 if any(failures(results)) else 0
 
 
-def _run(arguments: argparse.Namespace, other: Path | None) -> Result:
+def _run(arguments: argparse.Namespace, others: dict[str, Path]) -> Result:
     results = {"machine": run_job("ours.machine:describe")}
     on_cpu = results["machine"].get("backend") == "cpu"
     setting = Setting(
@@ -65,7 +73,8 @@ def _run(arguments: argparse.Namespace, other: Path | None) -> Result:
         arguments.peer_python,
         arguments.repeats,
         profile=arguments.profile,
-        against=other,
+        against=others,
+        on_cpu=on_cpu,
     )
     usual_precisions = ["float32"] if on_cpu else ["float32", "bfloat16"]
     precisions = [arguments.precision] if arguments.precision else usual_precisions

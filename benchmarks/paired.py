@@ -1,22 +1,24 @@
-"""Timing this checkout against another commit. They take turns, so that a slow spell of the machine slows both."""
+"""Ratios with intervals, from jobs that take turns, so that a slow spell of the machine slows them all."""
 
 import contextlib
+import itertools
 import math
 import shutil
 import statistics
 import subprocess
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from scipy import stats
 
 from benchmarks.jobs import ROOT
-from benchmarks.timing import Result, summarise
+from benchmarks.timing import Result
 
 MIN_PAIRS = 2
-# These jobs use nothing but the command line, so every commit is timed by today's version of them.
-_PORTABLE = ("benchmarks/ours/waiting.py",)
+THIS = "this checkout"
+# These files use nothing of the package but its command line, so every commit is timed by today's version of them.
+_PORTABLE = ("benchmarks/timing.py", "benchmarks/stepping.py", "benchmarks/ours/waiting.py")
 
 
 @contextlib.contextmanager
@@ -29,39 +31,33 @@ def checkout_of(commit: str) -> Iterator[Path]:
     with tempfile.TemporaryDirectory() as folder:
         subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
         for name in _PORTABLE:
+            Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(ROOT / name, Path(folder, name))
         yield Path(folder)
 
 
-def alternate(run_in: Callable[[Path], Result], other: Path, pairs: int) -> Result:
-    """Runs a job `pairs` times in each checkout. Returns our result, with each figure's `speed_up` over the other's."""
-    results: dict[Path, list[Result]] = {ROOT: [], other: []}
-    for pair in range(pairs):
-        # The order alternates too, so that a steady drift cancels.
-        for root in (ROOT, other) if pair % 2 else (other, ROOT):
-            result = run_in(root)
-            if "failed" in result or "unavailable" in result:
-                cause = result.get("failed") or result["unavailable"]
-                return result if root == ROOT else {"unavailable": f"the other commit cannot run it: {cause}"}
-            results[root].append(result)
+def compare_commits(results: Mapping[str, Result]) -> Result:
+    """Returns this checkout's result, with the `speed_up` of each commit over each that is named after it."""
+    ours = results[THIS]
+    if _cause_of_absence(ours):
+        return ours
+    absent = {name: cause for name, result in results.items() if (cause := _cause_of_absence(result))}
+    speed_up = {}
+    for first, second in itertools.combinations([name for name in results if name not in absent], 2):
+        for figure, compared in speed_ups(results[first], results[second]).items():
+            speed_up[f"{figure} of {first} against {second}"] = compared
+    return ours | {"speed_up": speed_up} | {f"{name} cannot run it": cause for name, cause in absent.items()}
 
-    ours = results[ROOT]
-    theirs = results[other]
-    merged: Result = ours[-1] | {"speed_up": {}}
-    for key in ours[0].keys() & theirs[0].keys():
-        is_time = key.endswith("_seconds") and key != "compile_seconds"
-        if key != "median" and not is_time:
-            continue
-        our_values = [result[key] for result in ours]
-        their_values = [result[key] for result in theirs]
-        if is_time:
-            merged[key] = statistics.median(our_values)
-            compared = paired_ratio(their_values, our_values)
-        else:
-            merged |= summarise(our_values)
-            compared = paired_ratio(our_values, their_values)
-        merged["speed_up"]["rate" if key == "median" else key] = compared | {"other": statistics.median(their_values)}
-    return merged
+
+def speed_ups(first: Result, second: Result) -> Result:
+    """Returns how many times as fast the first job is, by its rate and by each of its timed parts."""
+    ratios = {}
+    if "samples" in first:
+        ratios["rate"] = paired_ratio(first["samples"], second["samples"]) | {"other": second["median"]}
+    for name, times in first.items():
+        if name.endswith("_seconds") and isinstance(times, dict):
+            ratios[name] = paired_ratio(second[name]["samples"], times["samples"]) | {"other": second[name]["median"]}
+    return ratios
 
 
 def paired_ratio(first: Sequence[float], second: Sequence[float]) -> Result:
@@ -70,3 +66,7 @@ def paired_ratio(first: Sequence[float], second: Sequence[float]) -> Result:
     mean = statistics.mean(logs)
     margin = stats.t.ppf(0.975, len(logs) - 1) * statistics.stdev(logs) / math.sqrt(len(logs))
     return {"factor": math.exp(mean), "interval": [math.exp(mean - margin), math.exp(mean + margin)]}
+
+
+def _cause_of_absence(result: Result) -> str | None:
+    return result.get("failed") or result.get("unavailable")

@@ -9,6 +9,7 @@ _IN_THE_TABLE = (
     "median",
     "low",
     "high",
+    "samples",
     "compile_seconds",
     "peak_megabytes",
     "device_megabytes",
@@ -48,11 +49,11 @@ def _rows(name: str, result: Result, work: Result) -> Iterator[list[str]]:
 def _other_figures(name: str, result: Result) -> Iterator[str]:
     for key, value in result.items():
         if key == "speed_up":
-            for figure, compared in sorted(value.items()):
+            for figure, compared in value.items():
                 interval = "{:.2f} to {:.2f}".format(*compared["interval"])
                 yield (
-                    f"{name}: {figure}: {compared['factor']:.2f} times as fast as the other commit "
-                    f"(95 % interval {interval}), which has {compared['other']:.3g}"
+                    f"{name}: {figure}: {compared['factor']:.2f} times as fast "
+                    f"(95 % interval {interval}); the other has {compared['other']:.3g}"
                 )
         elif isinstance(value, dict):
             yield from _other_figures(name if key == "peers" else f"{name}: {key}", value)

@@ -34,7 +34,7 @@ def best_batch(
 
         return jax.lax.scan(advance, (states, jnp.zeros(actions_TB.shape[1])), (actions_TB, keys_T))[0]
 
-    def at_size(size: int) -> Result:
+    def at_size(size: int, repeats: int) -> Result:
         def prepare(seed: jax.Array) -> tuple:
             first, moves, steps = jax.random.split(jax.random.key(seed), 3)
             drawn = jax.random.randint(moves, (total // size, size), 0, actions)
@@ -44,4 +44,7 @@ def best_batch(
         result = measure(lambda: jax.block_until_ready(play(*arguments)) and total * devices, repeats)
         return result | {"batch": size * devices, "devices": devices}
 
-    return max(map(at_size, sizes), key=lambda result: result["median"])
+    # The best size is measured anew, since the best of several noisy rates is too high.
+    trials = {size: at_size(size, 1) for size in sizes}
+    best = max(sizes, key=lambda size: trials[size]["median"])
+    return at_size(best, repeats) | {"compile_seconds": trials[best]["compile_seconds"]}

@@ -1,16 +1,26 @@
 """Timing inside a job's process, with the standard library alone."""
 
+import os
 import statistics
 import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
 Result = dict[str, Any]
+TURNS = "MAZE_JAX_BENCHMARK_TURNS"  # It names the socket on which a job asks for its turn.
 _SECONDS_A_REPEAT = 0.5
 
 
 class Unavailable(Exception):
     """The job cannot run here, through no fault of the code."""
+
+
+def wait_for_turn() -> None:
+    """Lets any other jobs of the comparison take a measurement each, while this one does nothing."""
+    if TURNS in os.environ:
+        socket = int(os.environ[TURNS])
+        os.write(socket, b".")
+        os.read(socket, 1)
 
 
 def measure(call: Callable[[], int], repeats: int, warm_up: Callable[[], Any] | None = None) -> Result:
@@ -24,6 +34,7 @@ def measure(call: Callable[[], int], repeats: int, warm_up: Callable[[], Any] | 
     rates = []
     durations = []
     for _ in range(repeats):
+        wait_for_turn()
         began = time.perf_counter()
         items = 0
         calls = 0
@@ -36,4 +47,4 @@ def measure(call: Callable[[], int], repeats: int, warm_up: Callable[[], Any] | 
 
 
 def summarise(values: Sequence[float]) -> Result:
-    return {"median": statistics.median(values), "low": min(values), "high": max(values)}
+    return {"median": statistics.median(values), "low": min(values), "high": max(values), "samples": list(values)}

@@ -3,13 +3,13 @@
 import dataclasses
 import functools
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from benchmarks.completions import COMPLETIONS
-from benchmarks.jobs import run_job
-from benchmarks.paired import alternate
+from benchmarks.jobs import ROOT, Job, run_in_turns, run_job
+from benchmarks.paired import MIN_PAIRS, THIS, compare_commits, speed_ups
 from benchmarks.timing import Result
 from maze_jax.config import load_config
 from maze_jax.devices.cores import usable_cores
@@ -32,19 +32,28 @@ class Setting:
     repeats: int
     precision: str = "float32"
     profile: Path | None = None
-    against: Path | None = None  # Another commit's files, which then take the place of the peers.
+    against: Mapping[str, Path] = dataclasses.field(default_factory=dict)  # Other commits, in place of the peers.
+    on_cpu: bool = False
 
-    def ours(self, job: str, **arguments: Any) -> Result:
-        if self.against is None:
-            return run_job(f"ours.{job}", repeats=self.repeats, **arguments)
-        return alternate(
-            lambda root: run_job(f"ours.{job}", root=root, repeats=1, **arguments), self.against, self.repeats
-        )
+    def our_job(self, name: str, variables: Mapping[str, str] | None = None, **arguments: Any) -> Job:
+        return Job(f"ours.{name}", {"repeats": self.repeats, **arguments}, variables=variables or {})
 
-    def peer(self, job: str, **arguments: Any) -> Result:
-        if self.against:
-            return {}
-        return run_job(f"peers.{job}", self.peer_python, repeats=self.repeats, **arguments)
+    def peer_job(self, name: str, variables: Mapping[str, str] | None = None, **arguments: Any) -> Job:
+        return Job(f"peers.{name}", {"repeats": self.repeats, **arguments}, self.peer_python, variables or {})
+
+    def ours(self, name: str, **arguments: Any) -> Result:
+        job = self.our_job(name, **arguments)
+        roots = {THIS: ROOT, **self.against}
+        results = run_in_turns([dataclasses.replace(job, root=root) for root in roots.values()])
+        return compare_commits(dict(zip(roots, results, strict=True))) if self.against else results[0]
+
+    def peer(self, name: str, **arguments: Any) -> Result:
+        return {} if self.against else run_in_turns([self.peer_job(name, **arguments)])[0]
+
+    def layouts(self) -> list[dict[str, str]]:
+        """Returns the environment variables for one device and, on a CPU, those for a device for each core."""
+        each_core = {"JAX_NUM_CPU_DEVICES": str(usable_cores()), "PJRT_NPROC": "1"}
+        return [{}, each_core] if self.on_cpu else [{}]
 
     def paper_config(self, model: str, changes: Mapping[str, Any] | None = None) -> dict[str, Any]:
         overrides = {"precision": self.precision, "data.root": str(self.data or ""), **(changes or {})}
@@ -93,39 +102,50 @@ def _reference_settings(config: Any) -> dict[str, Any]:
     return {"model": model.name, "flags": flags, **files}
 
 
-def _best_layout(side: Callable[..., Result], job: str, **arguments: Any) -> Result:
-    """Returns, on a CPU, the better result of one device and of one for each core."""
-    results = [side(job, **arguments)]
-    if results[0].get("backend") == "cpu":
-        each_core = {"JAX_NUM_CPU_DEVICES": str(usable_cores()), "PJRT_NPROC": "1"}
-        results.append(side(job, variables=each_core, **arguments))
+def _best_layout(setting: Setting, side: Callable[..., Result], job: str, **arguments: Any) -> Result:
+    return _fastest([side(job, variables=layout, **arguments) for layout in setting.layouts()])
+
+
+def _fastest(results: Sequence[Result]) -> Result:
     return max(results, key=lambda result: result.get("median", math.inf))  # A failure must show.
 
 
 def _hidden_steps(setting: Setting) -> Result:
-    ours = _best_layout(setting.ours, "worlds:hidden_steps")
-    return _versus("steps/s", ours, {"xland_minigrid": _best_layout(setting.peer, "grid_worlds:xland_observed")})
+    ours = _best_layout(setting, setting.ours, "worlds:hidden_steps")
+    peer = _best_layout(setting, setting.peer, "grid_worlds:xland_observed")
+    return _versus("steps/s", ours, {"xland_minigrid": peer})
 
 
 def _sokoban_steps(setting: Setting) -> Result:
-    ours = _best_layout(setting.ours, "worlds:sokoban_steps")
-    return _versus("steps/s", ours, {"jumanji_sokoban": _best_layout(setting.peer, "grid_worlds:jumanji_sokoban")})
+    ours = _best_layout(setting, setting.ours, "worlds:sokoban_steps")
+    peer = _best_layout(setting, setting.peer, "grid_worlds:jumanji_sokoban")
+    return _versus("steps/s", ours, {"jumanji_sokoban": peer})
 
 
 def _env_steps(setting: Setting) -> Result:
-    ours = _best_layout(setting.ours, "worlds:steps", auto_reset=False)
-    peers = {name: _best_layout(setting.peer, f"grid_worlds:{name}") for name in _GRID_WORLDS}
-    return _versus("steps/s", ours, peers) | {"with_auto_reset": _our_resets(setting)}
-
-
-@functools.cache
-def _our_resets(setting: Setting) -> Result:
-    return _best_layout(setting.ours, "worlds:steps", auto_reset=True)
+    ours = _best_layout(setting, setting.ours, "worlds:steps", auto_reset=False)
+    peers = {name: _best_layout(setting, setting.peer, f"grid_worlds:{name}") for name in _GRID_WORLDS}
+    return _versus("steps/s", ours, peers)
 
 
 def _env_resets(setting: Setting) -> Result:
-    peer = _best_layout(setting.peer, "grid_worlds:gymnax_four_rooms", auto_reset=True)
-    return _versus("steps/s", _our_resets(setting), {"gymnax_four_rooms": peer})
+    """The two sides are close, so they take turns, and their ratio gets an interval."""
+    if setting.against:
+        return {"unit": "steps/s", "ours": _best_layout(setting, setting.ours, "worlds:steps", auto_reset=True)}
+    layouts = setting.layouts()
+    jobs = [setting.our_job("worlds:steps", layout, auto_reset=True) for layout in layouts]
+    jobs += [setting.peer_job("grid_worlds:gymnax_four_rooms", layout, auto_reset=True) for layout in layouts]
+    results = run_in_turns(jobs)
+    ours = _fastest(results[: len(layouts)])
+    peer = _fastest(results[len(layouts) :])
+    compared = _versus("steps/s", ours, {"gymnax_four_rooms": peer})
+    if compared["ratio"] and setting.repeats >= MIN_PAIRS:
+        compared["speed_up"] = {"rate against gymnax": speed_ups(ours, peer)["rate"]}
+    return compared
+
+
+def _game_steps(setting: Setting) -> Result:
+    return {"unit": "steps/s", "ours": _best_layout(setting, setting.ours, "worlds:game_steps")}
 
 
 def _gymnasium(setting: Setting, *, renders: bool) -> Result:
@@ -206,15 +226,15 @@ WORKS: dict[str, Work] = BY_PRECISION | {
     "gymnasium_steps": functools.partial(_gymnasium, renders=False),
     "gymnasium_frames": functools.partial(_gymnasium, renders=True),
     "gymnasium_vector": lambda setting: {"unit": "steps/s", "ours": setting.ours("adapters:vector_steps")},
-    "game_steps": lambda setting: {"unit": "steps/s", "ours": _best_layout(setting.ours, "worlds:game_steps")},
+    "game_steps": _game_steps,
     "stage_mazes": lambda setting: {"unit": "mazes/s", "ours": setting.ours("worlds:stages")},
-    "explorer_moves": lambda setting: {"unit": "ms a move", "ours": setting.ours("players:explorer_moves")},
+    "explorer_moves": lambda setting: {"unit": "moves/s", "ours": setting.ours("players:explorer_moves")},
     "dfs_mazes": _dfs_mazes,
     **{name: functools.partial(_command, name) for name in ("generate", "read", "check")},
     "batch_cost": _batch_cost,
     "scaling": _scaling,
-    "start_up": lambda setting: setting.ours("waiting:start_up"),
-    "main_job": lambda setting: setting.ours("waiting:main_job"),
+    "start_up": lambda setting: {"unit": "s", "ours": setting.ours("waiting:start_up")},
+    "main_job": lambda setting: {"unit": "s", "ours": setting.ours("waiting:main_job")},
     "time_to_accuracy": _time_to_accuracy,
 }
 NEED_AN_ACCELERATOR = ("peak_share", "time_to_accuracy")

@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 from benchmarks.jobs import MAXRSS_MEGABYTES
-from benchmarks.timing import Result, measure, summarise
+from benchmarks.timing import Result, measure, summarise, wait_for_turn
 from maze_jax.world.answers import POSITION
 
 _FEW = 100_000
@@ -53,6 +53,7 @@ def _slope(commands: list[list[str]], repeats: int) -> Result:
 def _run(words: list[str]) -> tuple[float, float]:
     """Runs a command, and returns its seconds and its peak memory."""
     environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": str(Path("cache").resolve())}
+    wait_for_turn()
     began = time.perf_counter()
     process = subprocess.Popen([sys.executable, "-m", "maze_jax.main", *words], env=environment)
     _, status, usage = os.wait4(process.pid, 0)

@@ -2,11 +2,18 @@
 
 import contextlib
 import json
+import shutil
+from pathlib import Path
 
 import pytest
 
 from benchmarks import __main__ as benchmarks
 from benchmarks import jobs, paired, timing, works
+
+
+def answer_jobs(monkeypatch, result_of):
+    for module in (works, jobs):
+        monkeypatch.setattr(module, "run_in_turns", lambda given: list(map(result_of, given)))
 
 
 def test_the_first_call_is_kept_apart_from_the_rates(monkeypatch):
@@ -17,15 +24,16 @@ def test_the_first_call_is_kept_apart_from_the_rates(monkeypatch):
         now[0] += next(seconds)
         return 100
 
-    assert timing.measure(call, 3) == {"median": 100, "low": 25, "high": 400, "compile_seconds": 8.0}
+    rates = {"median": 100, "low": 25, "high": 400, "samples": [100, 400, 25]}
+    assert timing.measure(call, 3) == rates | {"compile_seconds": 8.0}
 
 
 def test_the_ratio_is_against_the_fastest_peer_and_absent_unless_all_ran_alike(monkeypatch, capsys):
     rates = {"jumanji_maze": 20, "gymnax_four_rooms": 50, "xland_minigrid": 1, "steps": 100, "train": 7}
     backends = {}
 
-    def run_job(name, *_, **arguments):
-        job = name.partition(":")[2]
+    def result_of(given):
+        job = given.name.partition(":")[2]
         if job not in rates:
             return {"unavailable": "not here"}
         return timing.summarise([rates[job]]) | {"backend": backends.get(job, "gpu")}
@@ -34,8 +42,7 @@ def test_the_ratio_is_against_the_fastest_peer_and_absent_unless_all_ran_alike(m
         assert benchmarks.main(["--only=env_steps,train_byte", "--json"]) == 0
         return json.loads(capsys.readouterr().out)
 
-    for module in (works, benchmarks):
-        monkeypatch.setattr(module, "run_job", run_job)
+    answer_jobs(monkeypatch, result_of)
     first = results()
     assert (first["env_steps"]["ratio"], first["env_steps"]["peer"]) == (2, "gymnax_four_rooms")
     assert first["train_byte"]["ratio"] is None is first["train_byte_bf16"]["ratio"]
@@ -64,29 +71,59 @@ def test_bad_flags_are_refused(flag, cause, capsys):
     assert cause in capsys.readouterr().err
 
 
-def test_two_checkouts_take_turns_and_each_ratio_has_an_interval(monkeypatch, capsys, tmp_path):
-    order, rates = [], {jobs.ROOT: iter([20, 44, 18]), tmp_path: iter([10, 20, 10])}
+def test_jobs_take_turns_and_one_that_fails_leaves_the_others_theirs(tmp_path):
+    for name in ("__init__.py", "jobs.py", "timing.py"):
+        (tmp_path / "benchmarks").mkdir(exist_ok=True)
+        shutil.copy(jobs.ROOT / "benchmarks" / name, tmp_path / "benchmarks")
+    (tmp_path / "benchmarks/notes.py").write_text(
+        "from benchmarks.timing import wait_for_turn\n"
+        "def write(file, letters):\n"
+        "    for letter in letters:\n"
+        "        wait_for_turn()\n"
+        "        with open(file, 'a') as notes:\n"
+        "            notes.write(letter)\n"
+        "    return {'letters': len(letters)}\n"
+    )
+    file = tmp_path / "order"
+    given = [{"file": str(file), "letters": letters} for letters in ("abc", ["1", 2, "3"], "WXYZ")]
+    first, second, third = jobs.run_in_turns([jobs.Job("notes:write", each, root=tmp_path) for each in given])
+    assert file.read_text() == "a1WbXcYZ"
+    assert (first["letters"], third["letters"]) == (3, 4) and "TypeError" in second["failed"]
 
-    def run_job(name, *_, root=None, **arguments):
-        if root is None:
-            return {"backend": "cpu"}
-        order.append(root)
-        return timing.summarise([next(rates[root])]) | {"eval_seconds": 2 if root == jobs.ROOT else 6}
 
-    for module in (works, benchmarks):
-        monkeypatch.setattr(module, "run_job", run_job)
-    monkeypatch.setattr(benchmarks, "checkout_of", lambda commit: contextlib.nullcontext(tmp_path))
-    assert benchmarks.main(["--only=dfs_mazes", "--against=earlier"]) == 0
-    assert order == [tmp_path, jobs.ROOT, jobs.ROOT, tmp_path, tmp_path, jobs.ROOT]
+def test_each_commit_is_compared_with_each_and_each_ratio_has_an_interval(monkeypatch, capsys):
+    rates = {jobs.ROOT: [20, 44, 18], Path("earlier"): [10, 20, 10], Path("first"): [40, 80, 40]}
+
+    def result_of(job):
+        seconds = timing.summarise([2 if job.root == jobs.ROOT else 6] * 3)
+        return timing.summarise(rates[job.root]) | {"eval_seconds": seconds, "backend": "cpu"}
+
+    answer_jobs(monkeypatch, result_of)
+    monkeypatch.setattr(benchmarks, "checkout_of", lambda commit: contextlib.nullcontext(Path(commit)))
+    assert benchmarks.main(["--only=dfs_mazes", "--against=earlier,first"]) == 0
     report = capsys.readouterr().out
-    assert "rate: 1.99 times as fast as the other commit (95 % interval 1.55 to 2.56), which has 10" in report
-    assert "eval_seconds: 3.00 times as fast" in report
+    assert "this checkout against earlier: 1.99 times as fast (95 % interval 1.55 to 2.56); the other has 10" in report
+    assert "rate of earlier against first: 0.25 times as fast" in report
+    assert "eval_seconds of this checkout against earlier: 3.00 times as fast" in report
+
+
+def test_resets_are_paired_with_the_peer_each_in_its_better_layout(monkeypatch, capsys):
+    rates = {("ours", False): [1, 1, 1], ("ours", True): [20, 44, 18], ("peers", False): [10, 20, 10]}
+
+    def result_of(job):
+        samples = rates.get((job.name.partition(".")[0], bool(job.variables)), [2, 2, 2])
+        return timing.summarise(samples) | {"backend": "cpu"}
+
+    answer_jobs(monkeypatch, result_of)
+    assert benchmarks.main(["--only=env_resets"]) == 0
+    assert "against gymnax: 1.99 times as fast (95 % interval 1.55 to 2.56)" in capsys.readouterr().out
 
 
 def test_a_commit_that_git_does_not_know_is_refused(capsys):
     assert benchmarks.main(["--against=no-such-commit"]) == 2 and "no-such-commit" in capsys.readouterr().err
 
 
-def test_a_job_that_the_other_commit_lacks_is_no_failure(tmp_path):
-    result = paired.alternate(lambda root: {"failed": "no such job"} if root == tmp_path else {}, tmp_path, 2)
-    assert result == {"unavailable": "the other commit cannot run it: no such job"}
+def test_a_job_that_the_other_commit_lacks_is_no_failure():
+    ours = timing.summarise([1, 2])
+    result = paired.compare_commits({paired.THIS: ours, "earlier": {"failed": "no such job"}})
+    assert result == ours | {"speed_up": {}, "earlier cannot run it": "no such job"}
