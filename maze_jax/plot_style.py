@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import matplotlib
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 
 COLUMN_INCHES = 3.25  # One column of a paper that has two.
@@ -52,11 +53,15 @@ def new_figure(height: float, width: float = COLUMN_INCHES) -> Figure:
 
 def size_labels(axes: Axes) -> None:
     """Sets the type of the ticks and of the axis labels."""
-    axes.tick_params(which="both", labelsize=TEXT_POINTS)
-    for axis in (axes.xaxis, axes.yaxis):
-        axis.label.set_fontsize(TEXT_POINTS)
-        axis.labelpad = 2
-        axis.get_offset_text().set_fontsize(TEXT_POINTS)
+    size_axis(axes.xaxis)
+    size_axis(axes.yaxis)
+
+
+def size_axis(axis: Axis) -> None:
+    axis.set_tick_params(which="both", labelsize=TEXT_POINTS)
+    axis.label.set_fontsize(TEXT_POINTS)
+    axis.labelpad = 2
+    axis.get_offset_text().set_fontsize(TEXT_POINTS)
 
 
 def style_chart(axes: Axes) -> None:

@@ -66,15 +66,17 @@ def _symbol_points(scale: float) -> float:
     return min(max(15 * scale**0.8, plot_style.TEXT_POINTS), 0.8 * cell_points)
 
 
-def label_axes(axes: Axes, maze: Board) -> None:
+def label_axes(axes: Axes, maze: Board, *, shows_rows: bool = True, shows_columns: bool = True) -> None:
     """Numbers the rows and columns, and leaves room for a move through the exit."""
     rows, columns = np.asarray(maze.size).tolist()
     axes.set(xlim=(-0.8, columns - 0.2), ylim=(rows - 0.2, -0.8), aspect="equal", xlabel="Column", ylabel="Row")
-    axes.xaxis.set_ticks(_ticks(columns))
-    axes.yaxis.set_ticks(_ticks(rows))
-    plot_style.size_labels(axes)
-    axes.tick_params(length=0, pad=0)
     axes.set_frame_on(False)
+    for axis, cells, is_shown in ((axes.xaxis, columns, shows_columns), (axes.yaxis, rows, shows_rows)):
+        axis.set_visible(is_shown)
+        if is_shown:  # Making ticks takes longer than drawing a maze.
+            plot_style.size_axis(axis)
+            axis.set_tick_params(length=0, pad=0)
+            axis.set_ticks(_ticks(cells))
 
 
 def _ticks(cells: int) -> list[int]:

@@ -155,10 +155,8 @@ def strip(film: Film) -> Figure:
         band, column = divmod(number, columns)
         panels = {view: figure.add_subplot(grid[band * len(views) + row, column]) for row, view in enumerate(views)}
         for view, axes in panels.items():
-            _label_panel(film, view, axes)
+            _label_panel(film, view, axes, shows_rows=column == 0, shows_columns=view == views[-1])
             axes.set_ylabel(f"{view}\n{axes.get_ylabel()}")
-            axes.yaxis.set_visible(column == 0)
-            axes.xaxis.set_visible(view == views[-1])
             axes.xaxis.label.set_visible(band == bands - 1)
         panels[_WALK].set_title(film.titles[frame], size=TEXT_POINTS, pad=0, parse_math=False)
         _draw_board(film, panels[_WALK], frame, scale)
@@ -280,8 +278,8 @@ def _count_actions(count: int) -> str:
     return {0: "Start", 1: "1 action"}.get(count, f"{count:,} actions")
 
 
-def _label_panel(film: Film, view: str, axes: Axes) -> None:
-    picture.label_axes(axes, film.mazes[0])
+def _label_panel(film: Film, view: str, axes: Axes, *, shows_rows: bool = True, shows_columns: bool = True) -> None:
+    picture.label_axes(axes, film.mazes[0], shows_rows=shows_rows, shows_columns=shows_columns)
     if view == _FRAME and not film.frames_lie_on_board:
         axes.set(xticks=[], yticks=[], xlabel="", ylabel="Slots, in no order")
 

@@ -1,6 +1,6 @@
 """What our rules say about walks: their true answers, the events on the way, and the trivial predictors' answers.
 
-Shapes: R walks, T actions, A answers of each walk, P trivial predictors.
+Shapes: R walks, T actions, A answers of each walk.
 """
 
 import functools
@@ -10,8 +10,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from maze_jax.aliases import Tree
 from maze_jax.env.cells import Side, Tile
-from maze_jax.env.rules import rollout
+from maze_jax.env.rules import Trajectory
 from maze_jax.world.answers import AnswerFormat
 from maze_jax.world.data.walks import Walk, ends_outside, in_chunks
 
@@ -35,8 +36,16 @@ class WalkStatistics(NamedTuple):
     distinct_cells: np.ndarray
 
 
-def statistics_of(walks: Walk) -> WalkStatistics:
-    return WalkStatistics(*in_chunks(_statistics, walks))
+class _Replay(NamedTuple):
+    """Masks of the given answers that the rules give, and that staying put gives, and the fields of the statistics."""
+
+    agrees: Tree
+    staying_put_agrees: Tree
+    statistics: Tree
+
+
+def statistics_of(walks: Walk, answers: AnswerFormat) -> WalkStatistics:
+    return WalkStatistics(*_replay(walks, answers, exit_opens=True).statistics)
 
 
 def true_walks(walks: Walk, answers: AnswerFormat) -> Walk:
@@ -53,8 +62,14 @@ def mislabelled(walks: Walk, true: Walk, answers: AnswerFormat) -> np.ndarray:
 
 def score_baselines(walks: Walk, answers: AnswerFormat) -> dict[str, np.ndarray]:
     """Returns, for each trivial predictor, a mask [R, A] of the answers that it gets right."""
-    right_RPA = in_chunks(functools.partial(_baselines_right, answers), walks)
-    return dict(zip(BASELINES, right_RPA.swapaxes(0, 1), strict=True))
+    maze = jax.device_get(walks.maze)
+    is_river = (maze.tiles >= Tile.MOUTH) & (maze.tiles < Tile.PIT)
+    no_walls = maze.replace(sides=np.where(maze.sides == Side.WALL, np.int8(Side.OPEN), maze.sides))
+    no_rivers = maze.replace(tiles=np.where(is_river, np.int8(Tile.EMPTY), maze.tiles))
+    real, without_walls, without_rivers = (
+        _replay(walks.replace(maze=world), answers, exit_opens=False) for world in (maze, no_walls, no_rivers)
+    )
+    return dict(zip(BASELINES, (real.staying_put_agrees, without_walls.agrees, without_rivers.agrees), strict=True))
 
 
 @functools.partial(jax.jit, static_argnums=0)
@@ -63,10 +78,26 @@ def _true_answers(answers: AnswerFormat, walks: Walk) -> tuple[jax.Array, jax.Ar
     return replayed.position, replayed.sentences
 
 
-@jax.jit
-@jax.vmap
-def _statistics(walk: Walk) -> tuple[jax.Array, ...]:
-    trajectory = rollout(walk.maze, walk.actions)
+def _replay(walks: Walk, answers: AnswerFormat, *, exit_opens: bool) -> _Replay:
+    return in_chunks(functools.partial(_replay_batch, answers, np.bool_(exit_opens)), walks)
+
+
+# One program serves the statistics and every trivial predictor, since each would take longer to compile than to run.
+@functools.partial(jax.jit, static_argnums=0)
+def _replay_batch(answers: AnswerFormat, exit_opens: jax.Array, walks: Walk) -> _Replay:
+    def of_one(walk: Walk) -> _Replay:
+        replayed, trajectory = answers.replay(walk, may_win=exit_opens | ends_outside(walk))
+        given = answers.values(walk)
+        return _Replay(
+            agrees=jnp.all(answers.values(replayed) == given, -1),
+            staying_put_agrees=jnp.all(answers.values(answers.stay_put(walk)) == given, -1),
+            statistics=_statistics(walk, trajectory),
+        )
+
+    return jax.vmap(of_one)(walks)
+
+
+def _statistics(walk: Walk, trajectory: Trajectory) -> tuple[jax.Array, ...]:
     rows, columns = walk.maze.canvas
     steps = jnp.arange(len(walk.actions))
 
@@ -76,22 +107,3 @@ def _statistics(walk: Walk) -> tuple[jax.Array, ...]:
     moves = 4 * cells[:-1] + walk.actions
     first_try = jnp.full(4 * rows * columns, len(steps)).at[moves].min(steps)
     return trajectory.events.kind, trajectory.events.drift > 0, first_try[moves] < steps, visited.sum()
-
-
-@functools.partial(jax.jit, static_argnums=0)
-def _baselines_right(answers: AnswerFormat, walks: Walk) -> jax.Array:
-    def of_one(walk: Walk) -> jax.Array:
-        maze = walk.maze
-        no_walls = jnp.where(maze.sides == Side.WALL, jnp.int8(Side.OPEN), maze.sides)
-        no_rivers = jnp.where((maze.tiles >= Tile.MOUTH) & (maze.tiles < Tile.PIT), jnp.int8(Tile.EMPTY), maze.tiles)
-
-        def answer(sides: jax.Array, tiles: jax.Array) -> jax.Array:
-            simpler = walk.replace(maze=maze.replace(sides=sides, tiles=tiles))
-            return answers.values(answers.replay(simpler, ends_outside(walk))[0])
-
-        # With `vmap`, the rules are compiled once for both simpler worlds.
-        guesses = jax.vmap(answer)(jnp.stack([no_walls, maze.sides]), jnp.stack([maze.tiles, no_rivers]))
-        still = answers.values(answers.stay_put(walk))
-        return jnp.all(jnp.concatenate([still[None], guesses]) == answers.values(walk), -1)
-
-    return jax.vmap(of_one)(walks)

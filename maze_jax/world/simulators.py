@@ -48,7 +48,7 @@ class Simulator:
         """Returns a mask of the walks whose answers are known to be wrong."""
         return np.zeros(len(walks.length), bool)
 
-    def statistics(self, walks: Walk) -> replay.WalkStatistics | None:
+    def statistics(self, walks: Walk, answers: AnswerFormat) -> replay.WalkStatistics | None:
         """Returns what happens in each walk, if that is known."""
         return None
 
@@ -95,8 +95,8 @@ class MazeGame(Simulator):
     def mislabelled(self, walks: Walk, answers: AnswerFormat) -> np.ndarray:
         return replay.mislabelled(walks, replay.true_walks(walks, answers), answers)
 
-    def statistics(self, walks: Walk) -> replay.WalkStatistics:
-        return replay.statistics_of(walks)
+    def statistics(self, walks: Walk, answers: AnswerFormat) -> replay.WalkStatistics:
+        return replay.statistics_of(walks, answers)
 
     def baselines(self, walks: Walk, answers: AnswerFormat) -> dict[str, np.ndarray]:
         return replay.score_baselines(walks, answers)

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-import jax
 import numpy as np
 
 from maze_jax.config.families import Family
@@ -46,7 +45,7 @@ def generated_walk(task: WorldTask | None, options: WalkOptions) -> tuple[Maze, 
         open_families([sized], Split.TEST, task.splits.open_world if task else None),
         "text" if task and task.config.is_text else "seq",
     )
-    walk = jax.device_get(jax.jit(stream.numbered, static_argnums=1)(np.uint32(seed), Split.TEST, 0))
+    walk = take(stream.first(1, seed, Split.TEST), 0)
     return walk.maze, walk.actions[: walk.length].tolist()
 
 

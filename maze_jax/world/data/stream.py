@@ -28,6 +28,7 @@ from maze_jax.training.objective import BatchInputs
 from maze_jax.world.answers import format_for
 from maze_jax.world.data.buckets import bucket_shapes
 from maze_jax.world.data.jsonl import record_lines
+from maze_jax.world.data.kept_sets import kept_set
 from maze_jax.world.data.own_worlds import OwnFamily, StageFamily, draw_from_stages, open_families
 from maze_jax.world.data.walks import Walk
 
@@ -36,6 +37,7 @@ GENERATOR_VERSION = 1
 
 _WANDER = 50  # A per-step record starts somewhere on a walk as long as the released ones.
 _MAX_GREED = 0.9
+_KEPT_CHUNKS = 8  # A larger set takes longer to score than to generate.
 _STAGE_CHUNK = 128  # A stage's maze costs a hundred of ours, so few are drawn to spare.
 
 
@@ -129,6 +131,13 @@ class Stream(NumberedStream[Walk]):
     def batches(self, seed: int, split: Split, *, few: bool = False) -> Iterator[Walk]:
         # The game's generator is too slow without the compiler's optimisations, however few the mazes.
         return super().batches(seed, split, few=few and not self._stages)
+
+    def first(self, count: int, seed: int, split: Split) -> Walk:
+        generate = partial(super().first, count, seed, split)
+        # A user's files and code can change under the same name.
+        if count > _KEPT_CHUNKS * self.chunk or any(isinstance(family, OwnFamily) for family in self.sets):
+            return generate()
+        return kept_set(repr((self, count, seed, int(split))), generate)
 
     def for_writing(self, record: Walk) -> tuple[Walk, jax.Array]:
         return record, draw_map(record.maze)

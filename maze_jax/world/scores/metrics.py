@@ -117,7 +117,7 @@ class _Tally:
         self._correct_RA = correct_RA & self._asked_RA
         # Without maps, any traces with the same board and start may be games in one maze.
         self.layouts_R = walk_layouts(walks) if dataset.has_maps else grid_labels(np.asarray(walks.drawn))
-        self.statistics = dataset.simulator.statistics(walks)
+        self.statistics = dataset.simulator.statistics(walks, dataset.answers)
         baselines = dataset.simulator.baselines(walks, dataset.answers)
         self._baselines = {name: right_RA[:, self._columns] for name, right_RA in baselines.items()}
 
