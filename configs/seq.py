@@ -13,7 +13,19 @@ _SMALL_BOARDS = {
 }
 
 PRESETS: dict[str, dict[str, Any]] = {
-    "": CELLULAR | _SMALL_BOARDS | {"steps": 10_000, "eval_every": 2000, "checkpoint_every": 2000},
+    # The last errors are rare moves, such as an exit tried from a river, so more examples help more than a wider model.
+    "": CELLULAR
+    | _SMALL_BOARDS
+    | {
+        "steps": 4000,
+        "batch_size": 64,
+        "eval_every": 2000,
+        "checkpoint_every": 2000,
+        "model.width": 32,
+        "optimizer.learning_rate": 6e-3,
+        "optimizer.schedule": "linear",
+        "optimizer.b2": 0.99,
+    },
     "extrapolate": CELLULAR
     | {
         "steps": 12_000,
@@ -48,8 +60,20 @@ PRESETS: dict[str, dict[str, Any]] = {
         "data.eval_size": 500,
     },
 } | {name: model | _SMALL_BOARDS | {"steps": 100_000} for name, model in PAPER_MODELS.items()}
+FORMER_PRESETS = {
+    "": [
+        {
+            "steps": 10_000,
+            "batch_size": 32,
+            "model.width": 48,
+            "optimizer.learning_rate": 5e-3,
+            "optimizer.schedule": "cosine",
+            "optimizer.b2": 0.999,
+        }
+    ]
+}
 DESCRIPTIONS = {
-    "": "The main job: cellular on small boards, in a few minutes",
+    "": "The main job: cellular on small boards, in about a minute",
     "extrapolate": "cellular on 5x5 boards, trained long enough to hold on any size",
     "pits": "cellular with jumps, on boards with pits",
     "classic": "cellular for the classic game, with long rivers, pits and the exit key: builtin:cellular",

@@ -8,7 +8,8 @@ from collections.abc import Mapping, Sequence
 import jax
 from absl import logging
 
-from maze_jax.api.training import config_to_train, train_in_folder
+from maze_jax.api.resuming import config_to_train
+from maze_jax.api.training import train_in_folder
 from maze_jax.config.loading import Overrides, Spec
 from maze_jax.errors import RunError, about
 from maze_jax.experiments.plan import PlannedRun, plan_sweep

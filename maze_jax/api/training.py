@@ -5,14 +5,12 @@ from typing import NamedTuple
 
 from absl import logging
 
+from maze_jax.api.resuming import config_to_train, workdir_to_train
 from maze_jax.api.run import Run
 from maze_jax.config.loading import ConfigFile, Overrides, Spec, read_config
-from maze_jax.config.resuming import keys_added_since, without_newer_options
-from maze_jax.config.schema import Config
 from maze_jax.devices import cluster
 from maze_jax.env.arguments import in_32_bits
 from maze_jax.errors import InputError
-from maze_jax.experiments.plan import default_workdir
 from maze_jax.io.guard import outputs_guarded
 from maze_jax.io.storage import as_path
 from maze_jax.runs.folder import RunFolder
@@ -78,7 +76,7 @@ def train_in_folder(
     overrides = {} if overrides is None else overrides
     file = read_config(config)
     if workdir in (None, ""):
-        workdir = default_workdir(file, overrides)
+        workdir = workdir_to_train(file, overrides)
     folder = RunFolder(as_path("the run's folder", workdir))
     folder.declare_outputs()
     with trusting(trust_code), folder.held() as state:
@@ -106,20 +104,6 @@ def dry_run(config: Spec, overrides: Overrides | None = None, *, trust_code: boo
         foreign = _warn_of_foreign_keys(file)
         objective, ignored = job.prepare(task, file.chosen_keys(overrides or {}))
         return estimate(task, objective, ignored + foreign)
-
-
-def config_to_train(spec: Spec, overrides: Overrides, state: RunState) -> Config:
-    """Returns the resolved config. A run goes on without a key that its preset or model has gained since it began."""
-    file = read_config(spec)
-    config = file.load(overrides)
-    if not state.holds_work or state.config.task != config.task:
-        return make_task(config).resolved_config()
-    chosen = file.chosen_keys(overrides)
-    added = keys_added_since(state.description["config"], config)
-    defaults = {key: default for key, default in added.items() if key not in chosen}
-    if defaults:
-        config = file.load(defaults | {"steps": state.config.steps} | dict(overrides))
-    return without_newer_options(make_task(config).resolved_config(), config, state.config)
 
 
 def _warn_of_foreign_keys(file: ConfigFile) -> list[str]:

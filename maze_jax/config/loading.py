@@ -53,16 +53,24 @@ class ConfigFile:
 
     Attributes:
         contents: the names that a Python file defines, or the experiment in a TOML file.
+        former: what an earlier version of the preset had instead, if this stands for that version.
     """
 
     path: Path
     preset: str
     contents: Json | Experiment
+    former: Overrides = dataclasses.field(default_factory=dict)
 
     def with_preset(self, preset: str) -> "ConfigFile":
         if preset and isinstance(self.contents, Experiment):
             raise InputError(f"{self.path} is a TOML file, which has no presets")
         return dataclasses.replace(self, preset=preset)
+
+    def former_versions(self) -> list["ConfigFile"]:
+        """Returns the earlier versions of the preset that the file lists, under which a run may have begun."""
+        listed = {} if isinstance(self.contents, Experiment) else self.contents.get("FORMER_PRESETS", {})
+        with _blaming(self.path):
+            return [dataclasses.replace(self, former=dict(former)) for former in listed.get(self.preset, ())]
 
     def load(self, overrides: Overrides | None = None) -> Config:
         """Returns the checked config, with the overrides applied."""
@@ -95,6 +103,7 @@ class ConfigFile:
                 values = new_config(str(settings["task"]), settings)
         else:
             values = ConfigDict(self._returned, type_safe=False)
+            _apply(values, self.former)
         values["name"] = values.get("name") or "-".join(filter(None, [self.path.stem, self.preset]))
         return values
 

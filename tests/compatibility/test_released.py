@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import maze_jax
-from maze_jax.api.training import config_to_train
+from maze_jax.api.resuming import config_to_train
 from maze_jax.runs.folder import RunFolder
 from tests.compatibility.inputs import SHARDS
 from tests.compatibility.store import HERE, RELEASES, USER, call, resume, run_program

@@ -6,7 +6,7 @@ import pytest
 
 import maze_jax
 from examples.sentence_gru import SentenceGru
-from maze_jax.api.training import config_to_train
+from maze_jax.api.resuming import config_to_train
 from maze_jax.config.loading import load_config
 from maze_jax.errors import InputError
 from maze_jax.experiments.report import choose
