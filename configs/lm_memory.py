@@ -32,7 +32,12 @@ _LAPTOP = {
 }
 _MEMORY = _LAPTOP | {"model.from_run": "runs/seq", "batch_size": 128, "data.walks_per_question": 8}
 PRESETS: dict[str, dict[str, Any]] = {
-    "": _MEMORY,
+    "": _MEMORY
+    | {
+        "model.reads_moves": False,  # A list of moves longer than any in training would mislead the language model.
+        "data.questions": ("where", "beside", "blocked", "open", "other"),
+        "data.varied_wordings": True,
+    },
     "constant": _LAPTOP | {"model.control": "constant", "steps": 200},
     "no_update": _MEMORY | {"model.control": "no_update", "steps": 200},
     "map_in_prompt": _LAPTOP
@@ -60,6 +65,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "data.length_groups": 1,
     },
 }
+FORMER_PRESETS = {"": [{"data.questions": ("where", "beside", "blocked")}]}
 DESCRIPTIONS = {
     "": "SmolLM2-135M with the main job's run as its memory",
     "constant": "A control: learned soft tokens in the memory's place",

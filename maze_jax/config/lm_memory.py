@@ -12,7 +12,7 @@ from maze_jax.config.schema import Config
 from maze_jax.config.world import DataConfig, WalkOptions, WorldConfig
 from maze_jax.errors import InputError
 
-Kind = Literal["where", "beside", "blocked"]
+Kind = Literal["where", "beside", "blocked", "open", "other"]
 BORROWED_MEMORY = "memory.json"  # Among a run's assets.
 
 
@@ -23,6 +23,7 @@ class BridgedModelConfig:
     tune: bool = False
     lora_rank: int = bounded(0, 0, MAX_WIDTH + 1)
     remat: bool = False
+    reads_moves: bool = True
     control: Literal["none", "constant", "no_update", "map_in_prompt"] = "none"
     # The bridge
     soft_tokens: int = bounded(4, 1, 1025)
@@ -40,6 +41,11 @@ class BridgedModelConfig:
         return self.control in ("none", "no_update")
 
     @property
+    def lists_moves(self) -> bool:
+        """Whether the prompt has the moves. A control has no other way to know of them."""
+        return self.reads_moves or self.control != "none"
+
+    @property
     def has_probe(self) -> bool:
         return self.has_memory and self.probe_weight > 0
 
@@ -47,6 +53,7 @@ class BridgedModelConfig:
 @dataclasses.dataclass(frozen=True)
 class QuestionDataConfig(DataConfig):
     questions: tuple[Kind, ...] = ("where", "beside", "blocked")
+    varied_wordings: bool = False
     tagged: bool = False
     walks_per_question: int = bounded(1, 1)
 
@@ -98,6 +105,8 @@ class LmMemoryConfig(Config):
                 unused[f"memory.{name}"] = "the memory is that run's" if model.has_memory else control
         if not model.from_run:
             unused["model.tune"] = "a new memory always trains"
+        if model.control != "none":
+            unused["model.reads_moves"] = control
         if not model.has_memory:
             for name in ("from_run", "tune", "width", "heads", "reads_question", "probe_weight"):
                 unused[f"model.{name}"] = control

@@ -20,8 +20,15 @@ from maze_jax.scoring.intervals import student
 from maze_jax.training.result import has_test_split
 
 _NOT_COMPARED = ("seed", "log_every", "data.root")
-# Of the data's keys, these belong to a model or to its speed. Arms that differ only here have the same problem.
-_MODEL_DATA_KEYS = ("data.length_groups", "data.reveal_map", "data.walks_per_question")
+# Of the data's keys, these belong to a model, to its speed, or to what it learns beside the task that is scored. Arms
+# that differ only here have the same problem.
+_MODEL_DATA_KEYS = (
+    "data.length_groups",
+    "data.reveal_map",
+    "data.walks_per_question",
+    "data.questions",
+    "data.varied_wordings",
+)
 
 
 class Paired(Report, frozen=True, kw_only=True):

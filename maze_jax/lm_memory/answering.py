@@ -14,13 +14,12 @@ from maze_jax.lm.hub import Files, architecture_in
 from maze_jax.lm_memory.model import ExampleMetrics, MemoryLanguageModel
 from maze_jax.lm_memory.prompts import Prompt, Prompter, Rows
 from maze_jax.nn.spec import ModuleSpec, in_precision
-from maze_jax.text.maps import characters_to_text
 from maze_jax.training.objective import Weights
 from maze_jax.trees import take
 from maze_jax.world.analysis.memory import frame_shape
 from maze_jax.world.data.buckets import bucket_walks
 from maze_jax.world.data.dataset import WalkDataset
-from maze_jax.world.data.walks import Shape, Walk, blank_walks, crop, draw_maps
+from maze_jax.world.data.walks import Shape, Walk, blank_walks, crop, map_texts
 from maze_jax.world.predictor import Predictor
 
 _MAX_ANSWER_TOKENS = 24
@@ -43,14 +42,11 @@ class Answerer:
     def bind(self, weights: Weights) -> MemoryLanguageModel:
         return self.spec.bind(weights.frozen | weights.trainable)
 
-    def prompts(self, walks: Walk, questions: Sequence[str], characters: np.ndarray | None = None) -> list[Prompt]:
-        """Returns the prompts. A callback passes the maps' `characters`, since it may not run a program of its own."""
-        maps = [""] * len(questions)
-        if self._config.model.control == "map_in_prompt":
-            drawn = np.asarray(draw_maps(walks.maze)) if characters is None else characters
-            maps = list(map(characters_to_text, drawn, walks.maze.size.tolist()))
-        actions = (row[:length].tolist() for row, length in zip(walks.actions, walks.length, strict=True))
-        return list(map(Prompt, maps, actions, questions))
+    def prompts(self, walks: Walk, questions: Sequence[str]) -> list[Prompt]:
+        model = self._config.model
+        maps = map_texts(walks) if model.control == "map_in_prompt" else [""] * len(questions)
+        actions = [row[:length].tolist() for row, length in zip(walks.actions, walks.length, strict=True)]
+        return list(map(Prompt, maps, actions if model.lists_moves else [None] * len(actions), questions))
 
     def check_length(self, subject: str, tokens: int) -> None:
         tokens += self._config.model.soft_tokens

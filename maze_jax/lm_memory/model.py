@@ -66,7 +66,7 @@ class MemoryLanguageModel(nnx.Module):
             if not keys.reads_question:
                 question_width = 0
             self.bridge = Bridge(keys, frame_width, question_width, architecture.width, rngs)
-            self.probe = Probe(keys.width, rngs) if keys.has_probe else None
+            self.probe = Probe(keys.width, config.data.questions, rngs) if keys.has_probe else None
         elif keys.control == "constant":
             self.constants = nnx.Param(jax.random.normal(rngs.params(), (keys.soft_tokens, architecture.width)))
         self.lm = LanguageModel(architecture, decoder_options(config), rngs)

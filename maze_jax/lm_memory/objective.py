@@ -3,37 +3,25 @@
 import dataclasses
 import functools
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
 
 import chex
 import grain
 import jax
 import jax.numpy as jnp
-import numpy as np
 
 from maze_jax.aliases import Json
 from maze_jax.config.lm_memory import LmMemoryConfig
-from maze_jax.env.cells import MOVES
 from maze_jax.lm.decoder import PAD_ID
 from maze_jax.lm_memory.answering import Answerer
+from maze_jax.lm_memory.batches import QuestionBatch, QuestionBatches
 from maze_jax.lm_memory.probe import PROBES
 from maze_jax.lm_memory.prompts import Rows
-from maze_jax.lm_memory.questions import KINDS, SEEN, facts_of, numbered
+from maze_jax.lm_memory.questions import KINDS
 from maze_jax.lm_memory.widths import Widths
 from maze_jax.training.objective import BatchInputs, Loss, Objective, Weights
 from maze_jax.trees import take
-from maze_jax.world.data.walks import Shape, Walk, crop, ends_outside
+from maze_jax.world.data.walks import Shape, crop
 from maze_jax.world.objective import WorldObjective
-
-_QUESTION_STREAM = 2**31  # Apart from the keys that a walk splits off.
-
-
-class QuestionBatch(NamedTuple):
-    walks: Walk
-    bucket: jax.Array
-    rows: Rows
-    kind: jax.Array
-    direction: jax.Array
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -44,6 +32,8 @@ class QuestionObjective(Objective[QuestionBatch]):
     answerer: Answerer
     walks: WorldObjective
     widths: Widths
+
+    max_steps_per_call = 16  # Each step's walks and prompts come from the host.
 
     @property
     def metric_names(self) -> tuple[str, ...]:  # type: ignore[override]
@@ -57,24 +47,11 @@ class QuestionObjective(Objective[QuestionBatch]):
     def unused_keys(self) -> dict[str, str]:
         return self.config.unused_keys(self.walks.from_files)
 
-    def constants(self) -> object:
-        return self.walks.constants()
-
-    def dataset(self, rows: range) -> grain.MapDataset | None:
-        return self.walks.dataset(rows)
+    def dataset(self, rows: range) -> grain.MapDataset:
+        return QuestionBatches(self.config, self.answerer, self.walks, self.widths, rows).dataset()
 
     def draw(self, inputs: BatchInputs) -> QuestionBatch:
-        walks, bucket = self.walks.draw(inputs)
-        numbers = jax.vmap(lambda key: jax.random.randint(jax.random.fold_in(key, _QUESTION_STREAM), (2,), 0, 2**30))(
-            inputs.row_keys
-        )
-        kinds = jnp.array([KINDS.index(kind) for kind in self.config.data.questions])
-        kind = jnp.where(ends_outside(walks), KINDS.index("where"), kinds[numbers[:, 0] % len(kinds)])
-        blank = self.answerer.prompter.rows([], [], max(self.widths.prompts), self.widths.answer)
-        likes = jax.tree.map(lambda x: jax.ShapeDtypeStruct((len(bucket), x.shape[1]), x.dtype), blank)
-        columns = walks, jax.vmap(Walk.characters)(walks), jax.vmap(facts_of)(walks), kind, numbers[:, 1]
-        rows = jax.pure_callback(self._write, likes, columns)
-        return QuestionBatch(walks, bucket, rows, kind, numbers[:, 1] % len(MOVES))
+        return inputs.host_batch
 
     def losses(self, batch: QuestionBatch) -> tuple[jax.Array, Sequence[Callable[..., Loss]]]:
         shapes = zip(self.walks.source.shapes, self.widths.prompts, strict=True)
@@ -107,11 +84,3 @@ class QuestionObjective(Objective[QuestionBatch]):
             probes = {f"probe/{name}": (hit.sum(), jnp.int32(len(hit))) for name, hit in hits.items()}
             metrics |= {name: pair for name, pair in probes.items() if name in self.metric_names}
         return Loss(total, fits.sum(), metrics)
-
-    def _write(self, columns: tuple) -> Rows:
-        """Writes prompts and answers on the host, since a tokenizer joins a map's characters as no table can."""
-        walks, characters, facts, kinds, numbers = jax.tree.map(np.asarray, columns)
-        questions = [numbered(KINDS[kind], SEEN, number) for kind, number in zip(kinds, numbers, strict=True)]
-        prompts = self.answerer.prompts(walks, [each.text for each in questions], characters)
-        answers = [each.answer(take(facts, row), tagged=self.config.data.tagged) for row, each in enumerate(questions)]
-        return self.answerer.prompter.rows(prompts, answers, max(self.widths.prompts), self.widths.answer)

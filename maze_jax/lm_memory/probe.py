@@ -3,37 +3,52 @@
 A gradient through the language model is dear and noisy. This one is cheap, and its accuracy shows what the frame holds.
 """
 
+from collections.abc import Sequence
+
 import jax
 import jax.numpy as jnp
 import optax
 from flax import nnx
 
+from maze_jax.config.lm_memory import Kind
 from maze_jax.env.cells import MOVES
 from maze_jax.lm_memory.questions import BLOCKS, KINDS, SIGHTS, facts_of
 from maze_jax.text.map_text import MAX_SIDE
 from maze_jax.world.data.walks import Walk
 
 PROBES = ("cell", "sights", "question", "answer")
-# How many labels each has, and of how many classes. An answer is a sight, no, yes, or some cell.
-_SHAPES = ((2, MAX_SIDE), (len(MOVES), len(SIGHTS)), (1, len(KINDS) * len(MOVES)), (1, len(SIGHTS) + 3))
+_FEWEST_KINDS = 3  # A stored run's heads have room for these, whichever it asks.
+# An answer's class is a sight, or one of these.
+_NO, _YES, _SOME_CELL, _DECLINED = range(len(SIGHTS), len(SIGHTS) + 4)
 
 
 class Probe(nnx.Module):
-    def __init__(self, width: int, rngs: nnx.Rngs) -> None:
-        self.heads = nnx.List([nnx.Linear(width, labels * classes, rngs=rngs) for labels, classes in _SHAPES])
+    def __init__(self, width: int, questions: Sequence[Kind], rngs: nnx.Rngs) -> None:
+        kinds = max(_FEWEST_KINDS, *(KINDS.index(kind) + 1 for kind in questions))
+        answers = 1 + (_DECLINED if "other" in questions else _SOME_CELL)
+        # How many labels each head has, and of how many classes.
+        shapes = (2, MAX_SIDE), (len(MOVES), len(SIGHTS)), (1, kinds * len(MOVES)), (1, answers)
+        self.heads = nnx.List([nnx.Linear(width, labels * classes, rngs=rngs) for labels, classes in shapes])
 
     def __call__(
         self, read: jax.Array, asked: jax.Array | None, walk: Walk, kind: jax.Array, direction: jax.Array
     ) -> tuple[jax.Array, dict[str, jax.Array]]:
         """Returns the loss, and which probes are right, from the bridge's queries before the question and after it."""
         sights = jnp.asarray(facts_of(walk).sights_4)
-        is_where = kind == KINDS.index("where")
+        has_direction = (kind != KINDS.index("where")) & (kind != KINDS.index("other"))
         sight = sights[direction]
-        answers = {"where": len(SIGHTS) + 2, "beside": sight, "blocked": len(SIGHTS) + jnp.asarray(BLOCKS)[sight]}
+        is_blocked = jnp.asarray(BLOCKS)[sight]
+        answers = {
+            "where": _SOME_CELL,
+            "beside": sight,
+            "blocked": jnp.where(is_blocked, _YES, _NO),
+            "open": jnp.where(is_blocked, _NO, _YES),
+            "other": _DECLINED,
+        }
         labels = (
             jnp.clip(walk.position, 0, walk.maze.size - 1),
             sights,
-            (kind * len(MOVES) + direction * ~is_where)[None],
+            (kind * len(MOVES) + direction * has_direction)[None],
             jnp.array([answers[each] for each in KINDS])[kind][None],
         )
         loss = jnp.float32(0)

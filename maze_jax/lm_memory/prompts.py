@@ -13,10 +13,13 @@ from maze_jax.trees import Array
 
 
 class Prompt(NamedTuple):
-    """What the language model is asked. `map` is empty unless it stands in for the memory."""
+    """What the language model is asked.
+
+    `map` is empty unless it stands in for the memory, and `actions` is None where only the memory gets them.
+    """
 
     map: str
-    actions: Sequence[int]
+    actions: Sequence[int] | None
     question: str
 
 
@@ -67,9 +70,10 @@ class Prompter:
         """Returns each prompt's tokens, and which of them belong to the question."""
         openings = []
         for prompt in prompts:
-            moves = " ".join(["Moves:", *(ACTION_WORDS[action] for action in prompt.actions)])
-            shown_map = f"Map:\n{prompt.map}\n" if prompt.map else ""
-            openings.append(f"{shown_map}{moves}\nQuestion:")
+            lines = [f"Map:\n{prompt.map}"] if prompt.map else []
+            if prompt.actions is not None:
+                lines.append(" ".join(["Moves:", *(ACTION_WORDS[action] for action in prompt.actions)]))
+            openings.append("\n".join([*lines, "Question:"]))
         texts = [f"{opening} {each.question}\nAnswer:" for opening, each in zip(openings, prompts, strict=True)]
         encoded = self._tokenizer(texts, return_offsets_mapping=True, verbose=False)
         in_question = [

@@ -3,17 +3,18 @@
 import collections
 import dataclasses
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import jax
 import msgspec
 import numpy as np
 
-from maze_jax.config.lm_memory import Kind
+from maze_jax.config.lm_memory import QuestionDataConfig
 from maze_jax.errors import InputError
 from maze_jax.lm_memory.answering import Answerer
 from maze_jax.lm_memory.model import ExampleMetrics
-from maze_jax.lm_memory.questions import SEEN, UNSEEN, WHERE, Question, facts_of, numbered
+from maze_jax.lm_memory.questions import WHERE, Question, facts_of, numbered
+from maze_jax.lm_memory.wordings import training_wordings, wordings_of
 from maze_jax.reporting.reports import Report, Section
 from maze_jax.reporting.tables import Table, share
 from maze_jax.scoring.intervals import mean_interval
@@ -85,28 +86,36 @@ class Evaluator:
         wrong = wrong_records(self.dataset, correct_R1, predictions_for, mistakes) if mistakes else None
         return AnswerScores(**msgspec.structs.asdict(scores)).replace(loss=float(metrics.nll.mean()), mistakes=wrong)
 
-    def questions(self, kinds: Iterable[Kind]) -> dict[str, dict[str, QuestionScores]]:
+    def questions(self, data: QuestionDataConfig, split: str) -> dict[str, dict[str, QuestionScores]]:
         """Scores questions.
 
-        Each record gets each kind twice, about the same side: in a seen and in an unseen wording.
+        Each record gets each kind twice, about the same side: in a seen and in an unseen wording. Validation records
+        have unseen wordings of their own, so that tuning never meets those of the test.
         """
         rows = np.flatnonzero(~ends_outside(self.dataset.walks))
         if not len(rows):
             raise InputError("--questions needs walks that end in the maze, but all of these win")
-        groups = [(kind, name) for kind in dict.fromkeys(kinds) for name in ("seen", "unseen")]
+        wordings = {
+            "seen": training_wordings(varied=data.varied_wordings),
+            "unseen": wordings_of("valid" if split == "valid" else "test"),
+        }
+        groups = [(kind, name) for kind in dict.fromkeys(data.questions) for name in wordings]
         numbers = np.random.default_rng(0).integers(2**30, size=len(rows)).tolist()
-        asked = [numbered(kind, SEEN if name == "seen" else UNSEEN, x) for kind, name in groups for x in numbers]
+        asked = [numbered(kind, wordings[name], number) for kind, name in groups for number in numbers]
         metrics, answers = self._evaluate(np.tile(rows, len(groups)), asked)
         scores: dict[str, dict[str, QuestionScores]] = {kind: {} for kind, _ in groups}
         layouts = walk_layouts(self.dataset.walks)[rows]
         for index, (kind, name) in enumerate(groups):
             group = slice(index * len(rows), (index + 1) * len(rows))
             accuracy = float(metrics.correct[group].mean())
+            # Answers to one wording fail together, as do those in one layout. The wider interval holds.
+            units = layouts, [question.wording for question in asked[group]]
+            intervals = [mean_interval(metrics.correct[group], unit) for unit in units]
             answer, times = collections.Counter(answers[group]).most_common()[0]
             scores[kind][name] = QuestionScores(
                 records=len(rows),
                 accuracy=accuracy,
-                interval=mean_interval(metrics.correct[group], layouts),
+                interval=_widest(intervals),
                 most_frequent=answer,
                 most_frequent_share=times / len(rows),
             )
@@ -124,6 +133,14 @@ class Evaluator:
             return subset
         mazes = take(self.dataset.walks.maze, _others(self.dataset.walks)[rows])
         return dataclasses.replace(subset, walks=subset.walks.replace(maze=mazes))
+
+
+def _widest(intervals: Sequence[list[float] | None]) -> list[float] | None:
+    known = [interval for interval in intervals if interval]
+    if len(known) < len(intervals):
+        return None
+    lows, highs = zip(*known, strict=True)
+    return [min(lows), max(highs)]
 
 
 def _others(walks: Walk) -> np.ndarray:

@@ -140,7 +140,7 @@ class LmMemoryTask(Task[LmMemoryOptions]):
         walks = self.world.objective()
         has_map = config.model.control == "map_in_prompt"
         sample = self.world.splits.training_sample(_MAPS_SAMPLED) if has_map else None
-        widths = widths_for(config.data, self.answerer.prompter, walks.source.shapes, sample)
+        widths = widths_for(config, self.answerer.prompter, walks.source.shapes, sample)
         self.answerer.check_length("the longest training walk", max(widths.prompts) + widths.answer)
         return QuestionObjective(config, self.answerer, walks, widths)
 
@@ -157,7 +157,7 @@ class LmMemoryTask(Task[LmMemoryOptions]):
         evaluator = dataclasses.replace(self._evaluator(weights, records), other_maze=options.other_maze)
         return evaluator.positions(len(records.dataset) if options.mistakes else 0).replace(
             split=records.split,
-            by_question=evaluator.questions(self.config.data.questions) if options.questions else None,
+            by_question=evaluator.questions(self.config.data, records.split) if options.questions else None,
             note=_OTHER_MAZE if options.other_maze else None,
         )
 

@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from maze_jax.config.lm_memory import QuestionDataConfig
+from maze_jax.config.lm_memory import LmMemoryConfig, QuestionDataConfig
 from maze_jax.env.cells import MOVES
 from maze_jax.lm_memory.prompts import Prompt, Prompter
-from maze_jax.lm_memory.questions import SEEN, SIGHTS, Facts, Question
+from maze_jax.lm_memory.questions import SIGHTS, Facts, Question
+from maze_jax.lm_memory.wordings import training_wordings
 from maze_jax.world.data.walks import Shape, Walk, map_texts
 
 _MAP_SLACK = 4  # Tokens, for a map that splits into more than any of the sample.
@@ -22,15 +23,23 @@ class Widths(NamedTuple):
     answer: int
 
 
-def widths_for(data: QuestionDataConfig, prompter: Prompter, shapes: Sequence[Shape], sample: Walk | None) -> Widths:
+def widths_for(config: LmMemoryConfig, prompter: Prompter, shapes: Sequence[Shape], sample: Walk | None) -> Widths:
     """Returns the widths for these buckets.
 
     Where the prompts hold the map, a `sample` of walks shows how long it is.
     """
+    data = config.data
     ways = range(len(MOVES))
-    texts = [Question(kind, wording, way).text for kind in data.questions for wording in SEEN[kind] for way in ways]
+    wordings = training_wordings(varied=data.varied_wordings)
+    questions = (Question(kind, wording, way) for kind in data.questions for wording in wordings[kind] for way in ways)
+    texts = sorted({question.text for question in questions})
     longest = texts[prompter.lengths([Prompt("", (), text) for text in texts]).argmax()]
-    prompts = [prompter.lengths([Prompt("", [way] * x.actions, longest) for way in ways]).max() for x in shapes]
+
+    def width_of(shape: Shape) -> int:
+        walks = [[way] * shape.actions for way in ways] if config.model.lists_moves else [None]
+        return prompter.lengths([Prompt("", actions, longest) for actions in walks]).max()
+
+    prompts = list(map(width_of, shapes))
     if sample is not None:
         prompts = list(np.add(prompts, _map_widths(prompter, shapes, sample)))
     return Widths(list(map(int, prompts)), prompter.answer_width(_every_answer(data, shapes)))

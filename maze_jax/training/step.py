@@ -129,12 +129,9 @@ class Learner:
     def draw_batch(
         self, seed: jax.Array, rows: jax.Array, constants: Tree, weights: Weights, step: jax.Array, host_batch: Tree
     ) -> tuple[Tree, jax.Array]:
-        """Returns a step's batch and its keys for the loss. A key depends on the seed, the step and the row alone."""
-        stream = jax.random.fold_in(jax.random.key(seed), _STEP_STREAM)
-        step_key, draw_key, loss_key = jax.random.split(jax.random.fold_in(stream, step), 3)
-        key_for_each_row = jax.vmap(jax.random.fold_in, (None, 0))
-        inputs = BatchInputs(step_key, rows, key_for_each_row(draw_key, rows), host_batch, constants, weights)
-        return self.objective.draw(inputs), key_for_each_row(loss_key, rows)
+        """Returns a step's batch and its keys for the loss."""
+        step_key, draw_keys, loss_keys = step_keys(seed, step, rows)
+        return self.objective.draw(BatchInputs(step_key, rows, draw_keys, host_batch, constants, weights)), loss_keys
 
     def train_steps(self, state: State, shared: Tree, per_device: Tree) -> tuple[State, jax.Array, Tree]:
         """Takes `count` steps on one device. The batches of a block of steps are drawn together, which is faster."""
@@ -243,6 +240,14 @@ class Learner:
         for name, pair in zip(self.metric_names, pairs, strict=True):
             chex.assert_rank(list(pair), 0, custom_message=f"{name} must be two scalars: a sum and a weight")
         return jnp.array(pairs, jnp.float32)
+
+
+def step_keys(seed: jax.Array, step: jax.Array, rows: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
+    """Returns a step's own key, and each row's keys for drawing and for the loss. They depend on nothing else."""
+    stream = jax.random.fold_in(jax.random.key(seed), _STEP_STREAM)
+    step_key, draw_key, loss_key = jax.random.split(jax.random.fold_in(stream, step), 3)
+    key_for_each_row = jax.vmap(jax.random.fold_in, (None, 0))
+    return step_key, key_for_each_row(draw_key, rows), key_for_each_row(loss_key, rows)
 
 
 def initial_state(

@@ -1,3 +1,5 @@
+import hashlib
+
 import jax
 import numpy as np
 import pytest
@@ -8,7 +10,8 @@ from maze_jax.env.splits import Split
 from maze_jax.lm import hub
 from maze_jax.lm.decoder import PAD_ID
 from maze_jax.lm_memory.prompts import Prompt, Prompter
-from maze_jax.lm_memory.questions import KINDS, SEEN, UNSEEN, Question, facts_of, numbered
+from maze_jax.lm_memory.questions import DECLINED, KINDS, Question, facts_of
+from maze_jax.lm_memory.wordings import bare, training_wordings, wordings_of
 from maze_jax.trees import take
 from maze_jax.world.data.stream import Stream
 from maze_jax.world.data.walks import map_texts
@@ -38,15 +41,34 @@ def test_the_answers_are_what_the_map_shows():
             if sight := sight_in_text(text, cell, word):
                 assert Question("beside", "", way).answer(own, tagged=False) == sight
                 assert Question("blocked", "", way).answer(own, tagged=False) == ("no", "yes")[sight in "wall exit"]
+                assert Question("open", "", way).answer(own, tagged=False) == ("yes", "no")[sight in "wall exit"]
+                assert Question("other", "", way).answer(own, tagged=False) == DECLINED
                 met.add(sight)
     assert met == {"wall", "exit", "river", "floor", "pit"}
 
 
+def every_set_of_wordings():
+    few, many = training_wordings(varied=False), training_wordings(varied=True)
+    return {kind: few[kind] + many[kind] for kind in KINDS}, wordings_of("valid"), wordings_of("test")
+
+
+def test_no_wording_is_in_two_sets_or_of_two_kinds():
+    groups = [set(map(bare, each[kind])) for each in every_set_of_wordings() for kind in KINDS]
+    assert len(set().union(*groups)) == sum(map(len, groups))
+    assert min(map(len, groups[: len(KINDS)])) > 400 and min(map(len, groups)) > 25
+
+
+def test_a_seed_still_gives_the_wordings_that_stored_runs_resume_on():
+    assert hashlib.sha256(repr(training_wordings(varied=True)).encode()).hexdigest()[:12] == "d5a0f1c4448a"
+
+
 @pytest.mark.parametrize("kind", KINDS)
-def test_unseen_wordings_are_unseen_and_each_names_its_direction(kind):
-    seen, unseen = ({numbered(kind, each, number).text for number in range(64)} for each in (SEEN, UNSEEN))
-    assert not seen & unseen
-    assert len(seen | unseen) == (len(SEEN[kind]) + len(UNSEEN[kind])) * (1 if kind == "where" else 4)
+def test_a_wording_names_its_direction_if_its_kind_has_one(kind):
+    for wording in {wording for each in every_set_of_wordings() for wording in each[kind]}:
+        texts = {Question(kind, wording, way).text for way in range(4)}
+        assert len(texts) == (1 if kind in ("where", "other") else 4), wording
+        assert not set("[]|{}") & set("".join(texts)), wording
+    assert Question("open", "Can I go {compass}?", ACTION_WORDS.index("left")).text == "Can I go west?"
     assert Question("beside", "What is {side}?", ACTION_WORDS.index("left")).text == "What is to my left?"
 
 
@@ -59,3 +81,5 @@ def test_a_row_marks_its_question_which_stays_text(tiny_qwen):
     answer = rows.answers_BN[0][rows.answers_BN[0] != PAD_ID]
     assert (prompter.text(answer), answer[-1]) == ("(1, 2)", prompter.end)
     assert np.all(rows.answers_BN[1] == PAD_ID)
+    without_moves = prompter.rows([Prompt("", None, "Where?")], ["no"], 60, 9)
+    assert prompter.text(without_moves.prompts_BP[0]) == "Question: Where?\nAnswer:"

@@ -8,6 +8,7 @@ import safetensors.numpy
 
 import maze_jax
 from benchmarks.compile_check.check import lower_for_tpu
+from maze_jax.config.lm_memory import LmMemoryOptions
 from maze_jax.config.loading import load_config
 from maze_jax.config.models import built_in_keys
 from maze_jax.config.registry import GATED_MEMORY
@@ -17,9 +18,11 @@ from maze_jax.errors import InputError
 from maze_jax.experiments.comparison import Arm
 from maze_jax.lm import hub, weights
 from maze_jax.lm.decoder import PAD_ID
-from maze_jax.lm_memory.model import places_on_board
+from maze_jax.lm_memory.answering import Answerer
+from maze_jax.lm_memory.model import ExampleMetrics, places_on_board
 from maze_jax.lm_memory.questions import WHERE
 from maze_jax.lm_memory.scores import _others
+from maze_jax.lm_memory.wordings import wordings_of
 from maze_jax.runs.checkpoints import Checkpoints
 from maze_jax.training.task import make_task
 from maze_jax.training.weights import first_weights
@@ -55,6 +58,7 @@ def adapted(settings, tmp_path_factory):
     changes = {
         "model.pretrained": str(folder),
         "steps": 500,
+        "data.varied_wordings": False,  # A random decoder knows no synonyms.
         "model.lora_rank": 8,
         "checkpoint_every": 500,
         "log_every": 100,
@@ -85,7 +89,8 @@ def test_a_builtin_model_can_be_the_memory(tiny_qwen):
 def test_it_learns_to_answer_from_the_memory_and_not_without_it(adapted):
     scores = adapted.evaluate(questions=True)
     assert scores.accuracy == adapted.result.test.accuracy > 0.8
-    for kind in ("where", "beside", "blocked"):
+    assert scores.by_question["other"]["seen"].accuracy > 0.9
+    for kind in ("where", "beside", "blocked", "open"):
         seen = scores.by_question[kind]["seen"]
         assert seen.accuracy > seen.most_frequent_share + 0.1
         assert scores.by_question[kind]["unseen"].most_frequent_share == seen.most_frequent_share
@@ -203,6 +208,7 @@ def test_the_map_reaches_only_the_memory_and_the_answer_reaches_nothing(settings
     task = task_of(settings, model__control=control)
     held, (walks, rows) = jax.device_put(first_weights(task)), table_of(task)
     assert "+" not in task.answerer.prompter.text(rows.prompts_BP[0])
+    assert ("Moves" in task.answerer.prompter.text(rows.prompts_BP[0])) == (control == "no_update")
 
     @jax.jit
     def soft(walks):
@@ -281,6 +287,7 @@ def test_keys_without_effect_are_named(settings):
         return task_of(settings, **changes).config.unused_keys()
 
     bridge = {f"model.{name}" for name in ("from_run", "tune", "width", "heads", "reads_question", "probe_weight")}
+    bridge.add("model.reads_moves")
     memory = {f"memory.{name}" for name in built_in_keys()}
     assert {key for key in unused() if not key.startswith("data.")} == memory
     assert unused(model__control="constant").keys() - unused().keys() == bridge
@@ -312,5 +319,21 @@ def test_a_report_pairs_a_run_with_its_controls():
 
 
 @pytest.mark.slow
-def test_the_step_lowers_for_a_tpu(settings):
-    assert "stablehlo.dot_general" in lower_for_tpu(load_config(CONFIG, settings))
+def test_the_step_lowers_for_a_tpu_without_a_callback_which_would_keep_it_out_of_the_cache(settings):
+    lowered = lower_for_tpu(load_config(CONFIG, settings))
+    assert "stablehlo.dot_general" in lowered
+    assert "callback" not in lowered and "stablehlo.send" not in lowered
+
+
+def test_validation_and_test_have_unseen_wordings_of_their_own(settings, monkeypatch):
+    task = task_of(settings, data__eval_size=20)
+    asked = []
+
+    def evaluate(self, weights, dataset, questions, answers):
+        asked.append(set(questions))
+        return ExampleMetrics(np.zeros(len(dataset)), np.ones(len(dataset), bool))
+
+    monkeypatch.setattr(Answerer, "evaluate", evaluate)
+    for split, other in (("valid", "test"), ("test", "valid")):
+        task.score(None, LmMemoryOptions(split=split, questions=True))
+        assert asked[-1] & set(wordings_of(split)["other"]) and not asked[-1] & set(wordings_of(other)["other"])
