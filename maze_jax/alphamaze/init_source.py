@@ -12,7 +12,12 @@ from maze_jax.alphamaze.policy import Policy
 from maze_jax.alphamaze.seen import without_record
 from maze_jax.alphamaze.text import strings
 from maze_jax.alphamaze.text.maze_tokens import END, MazeTokens
-from maze_jax.alphamaze.text.tokenizer import PretrainedVocabulary, leave_thinking_to_the_model, load_vocabulary
+from maze_jax.alphamaze.text.tokenizer import (
+    PretrainedVocabulary,
+    leave_thinking_to_the_model,
+    load_vocabulary,
+    with_bare_prompt,
+)
 from maze_jax.alphamaze.text.vocabulary import MazeVocabulary
 from maze_jax.config.alphamaze import AlphaMazeConfig, GrpoConfig
 from maze_jax.errors import InputError, about
@@ -70,7 +75,7 @@ def _pretrained(config: AlphaMazeConfig) -> InitSource:
         vocabulary = load_vocabulary(files, config.data.spelling)
         if isinstance(vocabulary, PretrainedVocabulary):
             check_vocabulary(vocabulary.size, stored.vocabulary)
-            files = leave_thinking_to_the_model(files)
+            files = with_bare_prompt(files) if config.model.bare_prompt else leave_thinking_to_the_model(files)
             if config.model.added_tokens:
                 files, new = add_tokens(files, strings.added_tokens(config.board, config.data.spelling))
     grown = dataclasses.replace(stored, vocabulary=max(stored.vocabulary, max(new, default=0) + 1))
@@ -80,7 +85,12 @@ def _pretrained(config: AlphaMazeConfig) -> InitSource:
     def load(_: jax.Array) -> Parameters:
         with about(key):
             plain = weights.from_transformers(hub.read_weights(folder), stored)
-        return weights.with_new_tokens(plain, new, min(new), config.seed) if new else plain
+        if not new:
+            return plain
+        words = None
+        if config.model.frozen_layers:  # The embedding is then frozen too, so each row must mean something at once.
+            words = list(map(PretrainedVocabulary(files, config.data.spelling).words_of, new))
+        return weights.with_new_tokens(plain, new, min(new), config.seed, words)
 
     return InitSource(files | {hub.CONFIG: json.dumps(settings).encode()}, load)
 

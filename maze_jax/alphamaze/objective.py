@@ -63,8 +63,10 @@ class ReplyObjective(Objective[Batch]):
         return self.policy.share_too_long(self.stream)
 
     def unused_keys(self) -> dict[str, str]:
-        has_them = {"model.added_tokens": "the model's vocabulary is the maze's own"}
-        return self.config.unused_keys() | (has_them if self.policy.vocabulary.runs_on_device else {})
+        unused = self.config.unused_keys()
+        if self.policy.vocabulary.runs_on_device:
+            unused["model.added_tokens"] = unused["model.bare_prompt"] = "the model's vocabulary is the maze's own"
+        return unused
 
     def gathers(self, trainable_name: str) -> bool:
         return trainable_name.startswith("layers.") and not self.config.model.lora_rank

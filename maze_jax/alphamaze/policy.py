@@ -32,6 +32,11 @@ class Policy:
         model = config.model
         self.config = config
         self.architecture = architecture_in(files)
+        if model.frozen_layers >= self.architecture.layers:
+            raise InputError(
+                f"config.model.frozen_layers is {model.frozen_layers}, "
+                f"which leaves none of the model's {self.architecture.layers} to train"
+            )
         self.vocabulary = load_vocabulary(files, config.data.spelling)
         scale = model.lora_alpha / model.lora_rank if model.lora_alpha and model.lora_rank else 1.0
         self.options = Options(compute_dtype(config), model.lora_rank, scale, model.base_bits, model.remat)
@@ -48,9 +53,12 @@ class Policy:
     def trains(self, name: str) -> bool:
         """Returns whether a weight trains.
 
-        Under LoRA only the adapters do and, if tokens were added, the tokens' rows.
+        Under LoRA only the adapters do and, if tokens were added, the tokens' rows. Nothing below the frozen
+        layers trains, so that the gradient can stop above them.
         """
         model = self.config.model
+        if model.frozen_layers and forms.depth_of(name) < model.frozen_layers:
+            return False
         return not model.lora_rank or forms.is_adapter(name) or (model.added_tokens and name in forms.TOKEN_ROWS)
 
     def model_weights(self, weights: Weights) -> Weights:

@@ -22,6 +22,8 @@ class LanguageModelConfig:
     pretrained: str = ""
     from_run: str = ""
     added_tokens: bool = False
+    bare_prompt: bool = False
+    frozen_layers: int = bounded(0, 0, MAX_LAYERS + 1)
     lora_rank: int = bounded(0, 0, MAX_WIDTH + 1)
     lora_alpha: float = bounded(0.0, 0)
     base_bits: int = 32
@@ -128,6 +130,12 @@ class AlphaMazeConfig(Config):
             raise InputError("config.model.added_tokens needs config.model.pretrained; a run keeps its own tokens")
         if model.lora_rank and not (model.pretrained or model.from_run):
             raise InputError("config.model.lora_rank needs a model to adapt: set model.pretrained or model.from_run")
+        if model.bare_prompt and not model.pretrained:
+            raise InputError("config.model.bare_prompt needs config.model.pretrained; a run keeps its own prompt")
+        if model.frozen_layers and not (model.pretrained or model.from_run):
+            raise InputError("config.model.frozen_layers needs trained ones: set model.pretrained or model.from_run")
+        if model.frozen_layers and self.shard_weights:
+            raise InputError("config.model.frozen_layers cannot go with config.shard_weights, which scans the layers")
         if model.base_bits not in (4, 8, 16, 32):
             raise InputError(f"config.model.base_bits is {model.base_bits}, but must be 4, 8, 16 or 32")
         if model.base_bits < 32 and not model.lora_rank:

@@ -30,9 +30,9 @@ def with_chat_template(files: Files, template: str) -> dict[str, bytes]:
     return {**files, CHAT_TEMPLATE: template.encode(), TOKENIZER_CONFIG: json.dumps(settings).encode()}
 
 
-def framing(tokenizer: Tokenizer, template: str) -> tuple[str, str]:
-    """Returns what the template puts before and after a user's message."""
-    messages = [{"role": "user", "content": _PLACEHOLDER}]
+def framing(tokenizer: Tokenizer, template: str, opening: str = "") -> tuple[str, str]:
+    """Returns what stands before and after the rest of a user's message that begins with `opening`."""
+    messages = [{"role": "user", "content": opening + _PLACEHOLDER}]
     try:
         text = tokenizer.apply_chat_template(
             messages, chat_template=template, add_generation_prompt=True, tokenize=False

@@ -1,6 +1,7 @@
 """A decoder's weights in three forms: plain, adapted with LoRA on a frozen base, and as `transformers` has them."""
 
 import functools
+import math
 import re
 import zlib
 from collections.abc import Mapping, Sequence
@@ -28,6 +29,13 @@ def decoder_spec(architecture: Architecture, options: Options) -> ModuleSpec[Lan
 
 def is_adapter(name: str) -> bool:
     return name.endswith(("lora_a", "lora_b"))
+
+
+def depth_of(name: str) -> float:
+    """Returns the number of a weight's layer. The embedding lies below all layers, and the rest above them."""
+    if name.startswith("layers."):
+        return int(name.split(".")[1])
+    return -math.inf if name == "embed_tokens" else math.inf
 
 
 def adapt(plain: Parameters, options: Options, seed: int) -> Parameters:
@@ -58,16 +66,34 @@ def merge(adapted: Parameters, options: Options) -> Parameters:
     return plain
 
 
-def with_new_tokens(plain: Parameters, ids: Sequence[int], old_rows: int, seed: int) -> Parameters:
-    """Draws the rows of new tokens close to the mean of the old ones, at the input and at the output."""
+def with_new_tokens(
+    plain: Parameters, ids: Sequence[int], old_rows: int, seed: int, words: Sequence[Sequence[int]] | None = None
+) -> Parameters:
+    """Draws the rows of new tokens, at the input and at the output. By default they are close to the old rows' mean.
+
+    Args:
+        plain: the weights.
+        ids: the new tokens.
+        old_rows: the number of tokens before them.
+        seed: of the draws.
+        words: for rows that will not train, the old tokens that spell each new one. Its row is then a mix of theirs
+            and of a random one, which tells apart tokens with the same words.
+    """
     grown: dict[str, Tree] = dict(plain)
     for number, name in enumerate(name for name in TOKEN_ROWS if name in plain):
         old = np.asarray(plain[name])[:old_rows]
         mean = old.mean(0)
+        centred = old - mean
         # A random mix of the centred rows has their covariance, which need not be factored, nor have full rank.
         mix = np.random.default_rng([seed, number]).standard_normal((len(ids), len(old)), np.float32)
+        if words is None:
+            offsets = mix @ centred * (_NEW_ROW_VARIANCE / (len(old) - 1)) ** 0.5
+        else:
+            noise = mix @ centred / (len(old) - 1) ** 0.5
+            sums = np.stack([centred[list(spelling)].sum(0) for spelling in words])
+            offsets = (sums + noise) / np.sqrt([[len(spelling) + 1] for spelling in words])
         grown[name] = np.pad(plain[name], ((0, max(max(ids) + 1 - len(plain[name]), 0)), (0, 0)))
-        grown[name][list(ids)] = mean + mix @ (old - mean) * (_NEW_ROW_VARIANCE / (len(old) - 1)) ** 0.5
+        grown[name][list(ids)] = mean + offsets
     return grown
 
 

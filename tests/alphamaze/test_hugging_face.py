@@ -6,6 +6,7 @@ import shutil
 import numpy as np
 import pytest
 import safetensors.numpy
+import scipy.spatial
 from etils import epath
 
 from maze_jax.alphamaze.text import strings
@@ -176,3 +177,41 @@ def test_an_end_token_may_be_named_in_the_older_file(folder):
         task_on(folder).init(None)
     (folder / "special_tokens_map.json").write_text('{"eos_token": "<s>"}')
     assert task_on(folder, **{"model.added_tokens": True}).policy.vocabulary.stops[0] == 0
+
+
+def test_a_bare_prompt_is_the_grid_alone_and_an_export_makes_it_from_the_published_one(folder):
+    task = task_on(folder, **{"model.bare_prompt": True, "model.added_tokens": True})
+    ours = our_prompt(task)
+    assert task.policy.vocabulary.decode(ours) == f"<s>{SNAKE.strip()}\n"
+    assert their_prompt(exported(task))["input_ids"] == ours
+
+
+def test_with_frozen_layers_only_those_above_them_train_and_added_tokens_start_from_their_words(folder):
+    task = task_on(folder, **{"model.frozen_layers": 1, "model.added_tokens": True})
+    trainable, frozen = task.init(None)
+    assert {name.split(".q_proj")[0] for name in trainable if "q_proj" in name} == {"layers.1"}
+    assert {"norm.scale", "lm_head"} < trainable.keys() and {"embed_tokens", "layers.0.q_proj.kernel"} < frozen.keys()
+    adapted = task_on(folder, **{"model.frozen_layers": 1, "model.lora_rank": 2}).init(None).trainable
+    assert len(adapted) == 14 and all(name.startswith("layers.1.") for name in adapted)
+
+    vocabulary = task.policy.vocabulary
+    tokens = [token for [token] in vocabulary.encode(strings.added_tokens((3, 3), "bars"))]
+    assert vocabulary.decode(vocabulary.words_of(*vocabulary.encode(["<|up_left_wall|>"])[0])) == " up left wall"
+    rows = frozen["embed_tokens"] - frozen["embed_tokens"][: min(tokens)].mean(0)
+    spelled = np.stack([rows[vocabulary.words_of(token)].sum(0) for token in tokens])
+    assert np.corrcoef(spelled.ravel(), rows[tokens].ravel())[0, 1] > 0.6
+    assert scipy.spatial.distance.pdist(rows[tokens]).min() > 0.2 * np.linalg.norm(rows, axis=1).mean()
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"model.frozen_layers": 2}, "leaves none of the model's 2 to train"),
+        ({"model.frozen_layers": 1, "shard_weights": True}, "cannot go with config.shard_weights"),
+        ({"model.frozen_layers": 1, "model.pretrained": ""}, "frozen_layers needs trained ones"),
+        ({"model.bare_prompt": True, "model.pretrained": ""}, "bare_prompt needs config.model.pretrained"),
+    ],
+)
+def test_a_saving_that_cannot_work_is_refused(folder, changes, message):
+    with pytest.raises(InputError, match=message):
+        task_on(folder, **changes).shapes()

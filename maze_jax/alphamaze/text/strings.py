@@ -19,6 +19,8 @@ _INSTRUCTION = (
     "MAZE:\n"
 )
 BEFORE_GRID = "MAZE:"
+# For a chat template: the grid of the last message, without the instruction.
+GRID_TEMPLATE = "{{ messages[-1].content.split('" + BEFORE_GRID + "')[-1] | trim }}"
 THINK = "<think>\n"
 THOUGHT = "\n</think>\n\n"
 # For one wrong walk and for two: at a wrong turn, then at a dead end.

@@ -1,5 +1,6 @@
 """A pretrained model's tokenizer and chat framing, on the host."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -35,6 +36,11 @@ def leave_thinking_to_the_model(files: Files) -> dict[str, bytes]:
     return with_chat_template(files, framed + shortened)
 
 
+def with_bare_prompt(files: Files) -> dict[str, bytes]:
+    """Returns the files with a chat template that keeps only the grid, so that an export takes the published prompt."""
+    return with_chat_template(files, "{{ bos_token }}" + strings.GRID_TEMPLATE + "{{ '\\n' }}")
+
+
 class PretrainedVocabulary(Vocabulary):
     """A pretrained model's vocabulary.
 
@@ -45,7 +51,7 @@ class PretrainedVocabulary(Vocabulary):
         self._tokenizer = open_tokenizer(files)
         self._spelling = spelling
         self.stops = tuple(dict.fromkeys([self._tokenizer.eos_token_id, *end_tokens_in(files)]))
-        self._before, self._after = framing(self._tokenizer, chat_template(files))
+        self._before, self._after = framing(self._tokenizer, chat_template(files), strings.instruction(spelling))
 
     @property
     def size(self) -> int:
@@ -76,8 +82,13 @@ class PretrainedVocabulary(Vocabulary):
     def decode(self, tokens: Sequence[int]) -> str:
         return self._tokenizer.decode(list(tokens), skip_special_tokens=False)
 
+    def words_of(self, token: int) -> list[int]:
+        """Returns the tokens that spell a maze token's name as plain words."""
+        words = re.findall(r"[a-z0-9]+", self.decode([token]))
+        return self.encode(["".join(word if word.isdigit() else f" {word}" for word in words)])[0]
+
     def _texts(self, board: tuple[int, int], ids: Array) -> list[str]:
         return list(map(self.tokens_for(board).text, np.asarray(ids).tolist()))
 
     def _frame(self, grid: str) -> str:
-        return self._before + strings.instruction(self._spelling) + grid + self._after
+        return self._before + grid + self._after

@@ -152,7 +152,7 @@ class MazeVocabulary(Vocabulary):
             "model_input_names": ["input_ids", "attention_mask"],
             "eos_token": names[END],
             "pad_token": names[END],
-            "chat_template": f"{{{{ messages[-1].content.split('{strings.BEFORE_GRID}')[-1] | trim }}}}{names[REPLY]}",
+            "chat_template": strings.GRID_TEMPLATE + names[REPLY],
             OWN_KEY: self.maze_tokens.board,
             KIND_KEY: self.kind,
         }
