@@ -5,15 +5,21 @@ import json
 import re
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from etils import epath
 
 import maze_jax
 from maze_jax.commands.flags import MAX_INT, MAX_SEED, add_trust_flag, given_options, whole
 from maze_jax.commands.output import output_file, picture_file, print_report, write
 from maze_jax.commands.process import start_jax
 from maze_jax.config.loading import read_config
-from maze_jax.errors import RunError
+from maze_jax.errors import InputError, RunError
 from maze_jax.experiments.plan import plan_sweep
 from maze_jax.reporting.tables import printable_lines
+
+if TYPE_CHECKING:
+    from maze_jax.experiments.report import Comparison
 
 
 def train_flags(parser: ArgumentParser) -> None:
@@ -57,17 +63,20 @@ def sweep_flags(parser: ArgumentParser) -> None:
         help="vary a key, and choose on validation; repeatable",
     )
     add("--out", default="runs/sweep", metavar="DIR", help="gets a folder for each run (default: %(default)s)")
-    _add_curves_flags(parser)
+    _add_chart_flags(parser)
     add_trust_flag(parser)
 
 
 def sweep(flags: Namespace) -> int:
     options = given_options(flags, "presets", "seeds", "sizes", "over", "overrides")
+    if flags.by_size and len(set(flags.sizes or ())) < 2:
+        raise InputError("--by_size needs at least two --sizes")
     file = read_config(flags.config)
     start_jax(flags, *(run.config for run in plan_sweep(file, **options).values()))
     curves = picture_file(flags, "curves")
+    by_size = picture_file(flags, "by_size")
     compared = maze_jax.sweep(file, flags.out, **options, trust_code=flags.trust_code)
-    print_report(flags, compared, after=write(curves, compared.learning_curves, "Learning curves"))
+    print_report(flags, compared, after=_draw_charts(compared, curves, by_size))
     return RunError.exit_status if compared.failures else 0
 
 
@@ -89,7 +98,7 @@ def report_flags(parser: ArgumentParser) -> None:
     add("--against", metavar="NAME", help="the runs that others are paired with (default: the first)")
     add("--split", choices=["valid", "test"], help="the scores to compare (default: test)")
     add("--html", metavar="FILE", help="also write one page with the tables, learning curves and wrong predictions")
-    _add_curves_flags(parser)
+    _add_chart_flags(parser)
     add("--plot", metavar="FILE", help="draw accuracy against board size and walk length (.png, .svg or .pdf)")
     add("--family", choices=["keys", "rivers", "pits", "varied"], help="the plot's mazes (default: rivers)")
     add("--count", type=whole(1), help="mazes for each point of the plot (default: 200)")
@@ -102,6 +111,7 @@ def report(flags: Namespace) -> None:
     plot = picture_file(flags, "plot")
     page = output_file(flags, "html")
     curves = picture_file(flags, "curves")
+    by_size = picture_file(flags, "by_size")
     start_jax(flags)
     options = given_options(flags, "against", "split", "count", "trust_code")
     if plot:
@@ -117,7 +127,13 @@ def report(flags: Namespace) -> None:
         text = compared.latex()
     write(plot, lambda: compared.plot)
     write(page, lambda: compared.page(trust_code=flags.trust_code).encode())
-    print_report(flags, compared, instead=text, after=write(curves, compared.learning_curves, "Learning curves"))
+    print_report(flags, compared, instead=text, after=_draw_charts(compared, curves, by_size))
+
+
+def _draw_charts(compared: "Comparison", curves: epath.Path | None, by_size: epath.Path | None) -> str:
+    """Writes the charts that were asked for, and returns a paragraph about each."""
+    about_curves = write(curves, compared.learning_curves, "Learning curves")
+    return about_curves + write(by_size, compared.accuracy_by_size, "Accuracy by size")
 
 
 def _print_presets(flags: Namespace) -> None:
@@ -130,8 +146,9 @@ def _print_presets(flags: Namespace) -> None:
     print(printable_lines("\n".join(f"{name:{width}}  {text}" for name, text in described.items())))
 
 
-def _add_curves_flags(parser: ArgumentParser) -> None:
+def _add_chart_flags(parser: ArgumentParser) -> None:
     parser.add_argument("--curves", metavar="FILE", help="draw the learning curves (.png, .svg or .pdf)")
+    parser.add_argument("--by_size", metavar="FILE", help="draw accuracy against the size of the training set")
     parser.add_argument("--overwrite", action="store_true", help="replace an existing picture or page")
 
 

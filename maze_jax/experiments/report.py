@@ -7,6 +7,7 @@ from etils import epath
 from matplotlib.figure import Figure
 
 from maze_jax.errors import InputError
+from maze_jax.experiments.by_size import accuracy_by_size
 from maze_jax.experiments.comparison import (
     Arm,
     ArmScores,
@@ -109,6 +110,10 @@ class Comparison(Report, frozen=True, kw_only=True):
         if not self.arms:
             raise InputError("--curves needs a finished run")
         return learning_curves(self.arms)
+
+    def accuracy_by_size(self) -> Figure:
+        """Returns accuracy against the size of the generated training set, for runs that differ in `data.size`."""
+        return accuracy_by_size(self.arms)
 
     def page(self, *, trust_code: bool = False) -> str:
         """Returns one HTML page, with the tables, the learning curves and some wrong predictions.

@@ -31,7 +31,7 @@ TINY = {"steps": 4, "model.match_params": 5000, "data.eval_size": 16, "optimizer
 def finished(folder, preset, accuracies, **changes):
     for seed, accuracy in enumerate(accuracies):
         run = RunFolder(folder / f"{preset}{len(changes)}-{seed}")
-        run.begin(load_config(f"configs/compare.py:{preset}", changes | {"seed": seed}), {})
+        run.begin(load_config(f"configs/compare.py:{preset}", changes | {"seed": seed}), {"data": "generated"})
         hard = {"ignore_walls": {"records": 9, "accuracy": accuracy / 2}}
         scores = {"accuracy": accuracy, "interval": [0, 1], "where_wrong": hard}
         run.finish(scores | {"test": scores, "steps": 1500, "parameters": 7, "flops_per_example": 2e6})
@@ -71,6 +71,25 @@ def test_curves_of_unlike_batches_are_drawn_by_examples(tmp_path, batch, label, 
         (folder / "metrics.jsonl").write_text('{"step": 100, "loss": 1.0}\n')
     axes = compare_runs(runs_under(epath.Path(tmp_path))).learning_curves().axes[0]
     assert (axes.get_xlabel(), [line.get_xdata()[-1] for line in axes.lines]) == (label, ends)
+
+
+def test_accuracy_is_drawn_against_the_size_of_the_training_set(cli, tmp_path):
+    scores = {("byte", 0): [0.8, 0.9], ("byte", 1000): [0.5], ("byte", 100): [0.1, 0.3], ("aux", 100): [0.4]}
+    for (preset, size), accuracies in scores.items():
+        finished(tmp_path / f"runs/{size}", preset, accuracies, **{"data.size": size})
+    figure = maze_jax.report(tmp_path / "runs").accuracy_by_size()
+    [axes] = figure.axes
+    byte, aux = (line.get_xydata() for line in axes.lines)
+    np.testing.assert_allclose(byte, [(100, 0.2), (1000, 0.5), (10_000, 0.85)])
+    np.testing.assert_allclose(aux, [(100, 0.4)])
+    assert {label.get_position()[0]: label.get_text() for label in axes.get_xticklabels()}[10_000] == "Fresh"
+    assert [text.get_text() for text in figure.legends[0].get_texts()] == ["compare-byte", "compare-aux"]
+    assert_printable(figure)
+
+    assert "Accuracy by size: " in cli("report", tmp_path / "runs", f"--by_size={tmp_path / 'a.png'}").out
+    assert "at least two sizes" in cli("report", tmp_path / "runs/100", f"--by_size={tmp_path / 'b.png'}").err
+    refused = cli("sweep", "--config=configs/seq.py", "--sizes=5", f"--out={tmp_path / 'new'}", "--by_size=c.png")
+    assert "at least two --sizes" in refused.err and not (tmp_path / "new").exists()
 
 
 def test_no_panel_of_the_curves_mixes_units(tmp_path):
