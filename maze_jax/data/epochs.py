@@ -1,19 +1,32 @@
-"""Training on a fixed set, through Grain: the order of its records, each host's share, and reading ahead."""
+"""Training on a fixed set, through Grain: the order of its records, each host's share, and reading ahead.
+
+Grain is imported late, since the commands on a stored run do not need it.
+"""
 
 import contextlib
 import functools
 import itertools
 from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
-import grain
 import numpy as np
 
 from maze_jax.aliases import Tree
 
-ENDLESS = 2**40
+if TYPE_CHECKING:
+    import grain
+
+_ENDLESS = 2**40
 
 
-def batch_plan(buckets: Sequence[np.ndarray], batch_size: int, seed: int, rows: range) -> grain.MapDataset:
+def all_steps() -> "grain.MapDataset":
+    """Returns a dataset whose element N is N."""
+    import grain
+
+    return grain.MapDataset.range(_ENDLESS)
+
+
+def batch_plan(buckets: Sequence[np.ndarray], batch_size: int, seed: int, rows: range) -> "grain.MapDataset":
     """Returns a dataset whose element N holds the `bucket` and the record `index` of this host's rows of step N.
 
     An element depends on the step alone, so the step is all that a run needs to resume, on any number of hosts.
@@ -22,6 +35,7 @@ def batch_plan(buckets: Sequence[np.ndarray], batch_size: int, seed: int, rows: 
         buckets: the indices of the records of each bucket. A batch is from one bucket.
         rows: this host's share of a batch.
     """
+    import grain
 
     def shard(bucket: int, index: np.ndarray) -> dict[str, np.ndarray]:
         return {"bucket": np.full(len(rows), bucket, np.int32), "index": index[rows.start : rows.stop]}
@@ -34,11 +48,13 @@ def batch_plan(buckets: Sequence[np.ndarray], batch_size: int, seed: int, rows: 
 
 
 @contextlib.contextmanager
-def read_ahead(dataset: grain.MapDataset | None, step: int, buffer_size: int) -> Iterator[Iterator[Tree]]:
+def read_ahead(dataset: "grain.MapDataset | None", step: int, buffer_size: int) -> Iterator[Iterator[Tree]]:
     """Gives the host's batches from a step on. A thread prepares them while the devices work."""
     if dataset is None:
         yield itertools.repeat(())
         return
+    import grain
+
     options = grain.ReadOptions(num_threads=1, prefetch_buffer_size=buffer_size)
     with contextlib.closing(iter(dataset.to_iter_dataset(options))) as batches:
         batches.set_state({"next_index": step})
@@ -58,7 +74,7 @@ class _ShuffledBatches:
         self._order = functools.lru_cache(maxsize=2)(self._shuffle)
 
     def __len__(self) -> int:
-        return ENDLESS
+        return _ENDLESS
 
     def __getitem__(self, number: int) -> np.ndarray:
         size = len(self._members)

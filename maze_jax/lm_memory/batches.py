@@ -16,7 +16,7 @@ import numpy as np
 
 from maze_jax.aliases import Tree
 from maze_jax.config.lm_memory import LmMemoryConfig
-from maze_jax.data.epochs import ENDLESS
+from maze_jax.data.epochs import all_steps
 from maze_jax.env.arguments import in_32_bits
 from maze_jax.env.cells import MOVES
 from maze_jax.lm_memory.answering import Answerer
@@ -54,7 +54,7 @@ class QuestionBatches:
     def dataset(self) -> grain.MapDataset:
         plan = self.walks.dataset(self.rows)
         if plan is None:
-            plan = grain.MapDataset.range(ENDLESS).map(lambda _: ())
+            plan = all_steps().map(lambda _: ())
         return plan.map_with_index(self._batch)
 
     @in_32_bits

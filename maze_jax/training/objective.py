@@ -1,15 +1,17 @@
 """What the compiled step asks of a task: batches, and their loss."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Generic, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
 
-import grain
 import jax
 
 from maze_jax.aliases import Json, Tree
-from maze_jax.data.epochs import ENDLESS
+from maze_jax.data.epochs import all_steps
 from maze_jax.nn.spec import Parameters
 from maze_jax.trees import take
+
+if TYPE_CHECKING:
+    import grain
 
 Batch = TypeVar("Batch")
 
@@ -89,12 +91,12 @@ class Objective(Generic[Batch]):
         """
         return 0, [self.loss]
 
-    def dataset(self, rows: range) -> grain.MapDataset | None:
+    def dataset(self, rows: range) -> "grain.MapDataset | None":
         """Returns a dataset whose element N is this host's `rows` of step N, or None if the devices need nothing."""
         read = self.host_batch
         if read is None:
             return None
-        return grain.MapDataset.range(ENDLESS).map(lambda step: take(read(range(step, step + 1), rows), 0))
+        return all_steps().map(lambda step: take(read(range(step, step + 1), rows), 0))
 
     def constants(self) -> object:
         """Returns arrays that stay on every device, such as a small training set."""

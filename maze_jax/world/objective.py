@@ -3,9 +3,9 @@
 import dataclasses
 import functools
 from collections.abc import Collection, Sequence
+from typing import TYPE_CHECKING
 
 import chex
-import grain
 import jax
 import jax.numpy as jnp
 
@@ -20,6 +20,9 @@ from maze_jax.world.data.sources import DatasetSource
 from maze_jax.world.data.stream import StreamSource, WalkBatch
 from maze_jax.world.data.walks import Shape, Walk, blank_walks, crop
 from maze_jax.world.predictor import Predictor
+
+if TYPE_CHECKING:
+    import grain
 
 _FEW_ROWS = 64
 
@@ -81,7 +84,7 @@ class WorldObjective(Objective[WalkBatch]):
             return 0, [functools.partial(self.bucket_loss, cover)]
         return batch.bucket[0], [functools.partial(self.bucket_loss, shape) for shape in self.source.shapes]
 
-    def dataset(self, rows: range) -> grain.MapDataset | None:
+    def dataset(self, rows: range) -> "grain.MapDataset | None":
         return self.source.dataset(rows)
 
     def constants(self) -> object:

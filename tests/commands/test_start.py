@@ -43,6 +43,18 @@ assert main(["--config=configs/seq.py", "--config.stepz=1"]) == 2 and "jax" not 
 
 
 @pytest.mark.slow
+def test_eval_and_play_import_nothing_that_only_training_or_pictures_need(learnt):
+    program = """
+import sys
+from maze_jax.main import main
+assert main(["eval", sys.argv[1], "--count=4"]) == main(["play", sys.argv[1], "--count=4"]) == 0
+print(*sys.modules)
+"""
+    imported = set(in_a_new_process(program, f"--workdir={learnt}").splitlines()[-1].split())
+    assert "flax" in imported and not imported & {"grain", "matplotlib", "tensorboard", "scipy.sparse"}
+
+
+@pytest.mark.slow
 def test_a_run_takes_each_core_and_a_second_one_compiles_nothing(tmp_path):
     program = """
 import sys

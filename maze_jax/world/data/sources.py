@@ -1,9 +1,8 @@
 """Where a world task's batches and held-out sets come from: the stream, a fixed generated set, or files."""
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
-import grain
 import jax
 import numpy as np
 from etils import epath
@@ -20,6 +19,9 @@ from maze_jax.world.data.buckets import bucket_walks
 from maze_jax.world.data.dataset import WalkDataset, check_set_fits
 from maze_jax.world.data.stream import Stream, WalkBatch
 from maze_jax.world.data.walks import Shape, crop, layout_splits
+
+if TYPE_CHECKING:
+    import grain
 
 _RELEASED_FOLDERS = ("per_step", "seq", "txt")
 
@@ -38,7 +40,7 @@ class DatasetSource:
     def constants(self) -> object:
         return self._walks if self._resident else ()
 
-    def dataset(self, rows: range) -> grain.MapDataset:
+    def dataset(self, rows: range) -> "grain.MapDataset":
         members = [bucket.members for bucket in self._buckets]
         plan = batch_plan(members, self._config.batch_size, self._config.seed, rows)
         if self._resident:

@@ -15,7 +15,7 @@ from absl import logging
 from maze_jax.aliases import Tree
 from maze_jax.env.maze import Maze
 from maze_jax.errors import InputError
-from maze_jax.models.base import MoveTable, WorldModel
+from maze_jax.models.base import WorldModel
 from maze_jax.nn.spec import Parameters
 from maze_jax.trees import take
 from maze_jax.world.answers import POSITION
@@ -37,9 +37,11 @@ def check_can_plan(predictor: Predictor) -> None:
 def imagine(predictor: Predictor, parameters: Parameters, mazes: Maze) -> np.ndarray:
     """Returns the model's table for each maze: [N, C, 4]."""
     # Trained on single steps, a model knows only the moves from the cell that shows the player.
-    if predictor.config.task == "per_step" or not _has_move_table(predictor):
+    if predictor.config.task == "per_step":
         return _explore(predictor, parameters, mazes)
     ends_NHW42 = predictor.apply(_move_table(predictor), parameters, as_walks(mazes, [[0]] * len(mazes.start)))
+    if ends_NHW42 is None:
+        return _explore(predictor, parameters, mazes)
     padding = np.subtract(mazes.canvas, ends_NHW42.shape[1:3])
     ends_NHW42 = np.pad(ends_NHW42, [(0, 0), (0, padding[0]), (0, padding[1]), (0, 0), (0, 0)])
     return (ends_NHW42 @ np.array([mazes.canvas[1], 1], np.int32)).reshape(len(ends_NHW42), -1, 4)
@@ -54,19 +56,13 @@ def as_walks(mazes: Maze, actions: Sequence[Sequence[int]], padding: int = 1) ->
     return walks
 
 
-def _has_move_table(predictor: Predictor) -> bool:
-    def table(parameters: Parameters, walks: Walk) -> MoveTable | None:
-        return predictor.spec.bind(parameters).move_table(predictor.encode(take(walks, 0)))
-
-    return jax.eval_shape(table, predictor.spec.shapes, blank_walks(Shape(2, 3, 1), 1)) is not None
-
-
 @functools.lru_cache(maxsize=8)  # The same function finds its compiled program again.
 def _move_table(predictor: Predictor) -> PerWalk:
-    def next_cells(model: WorldModel, walk: Walk, answer_budget: int) -> jax.Array:
-        """Returns the row and the column that each action leads to from each cell: [H, W, 4, 2]."""
+    def next_cells(model: WorldModel, walk: Walk, answer_budget: int) -> jax.Array | None:
+        """Returns the row and the column that each action leads to from each cell, [H, W, 4, 2], if it has a table."""
         table = model.move_table(predictor.encode(walk).without_answers())
-        assert table is not None
+        if table is None:
+            return None
         rows, columns = walk.maze.canvas
         if table.next_cell.shape != (rows * columns, 4):
             name = predictor.config.model.name
