@@ -34,6 +34,9 @@ _MEMORY = _LAPTOP | {"model.from_run": "runs/seq", "batch_size": 128, "data.walk
 PRESETS: dict[str, dict[str, Any]] = {
     "": _MEMORY
     | {
+        "steps": 1500,
+        "data.walks_per_question": 16,
+        "model.probe_weight": 4.0,
         "model.reads_moves": False,  # A list of moves longer than any in training would mislead the language model.
         "data.questions": ("where", "beside", "blocked", "open", "other"),
         "data.varied_wordings": True,
@@ -65,7 +68,16 @@ PRESETS: dict[str, dict[str, Any]] = {
         "data.length_groups": 1,
     },
 }
-FORMER_PRESETS = {"": [{"data.questions": ("where", "beside", "blocked")}]}
+FORMER_PRESETS = {
+    "": [
+        {
+            "steps": 500,
+            "data.walks_per_question": 8,
+            "model.probe_weight": 1.0,
+            "data.questions": ("where", "beside", "blocked"),
+        }
+    ]
+}
 DESCRIPTIONS = {
     "": "SmolLM2-135M with the main job's run as its memory",
     "constant": "A control: learned soft tokens in the memory's place",
