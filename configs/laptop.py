@@ -1,4 +1,4 @@
-"""Table 4 of the paper at a size that a laptop trains: four models on three mixes, as `MODEL-MIX`.
+"""The paper at a size that a laptop trains: Table 4's models as `MODEL-MIX`, and its text traces as `MODEL-text`.
 
     maze-jax --config=configs/laptop.py:spatial-b --config.data.root=DATASETS
 
@@ -14,22 +14,24 @@ from maze_jax.config.recipes import PAPER_DESCRIPTIONS, PAPER_MIXES, PAPER_MODEL
 
 # On each mix, the steps give the four models about the same processor time. A control takes `spatial`'s steps.
 _TABLE = """
-model     mix steps rate published
-byte      a   36000 4e-3 .979
-aux       a   19000 4e-3 .975
-full_text a   5500  6e-3 .978
-spatial   a   6000  6e-3 1.000
-byte      b   52000 4e-3 .951
-aux       b   29000 4e-3 .886
-full_text b   10000 6e-3 .976
-spatial   b   12000 6e-3 1.000
-byte      c   52000 4e-3 .881
-aux       c   29000 4e-3 .868
-full_text c   10000 6e-3 .905
-spatial   c   12000 6e-3 .973
-shuffled  b   12000 6e-3 -
-slots     b   12000 6e-3 -
-temporal  b   12000 6e-3 -
+model     mix  steps rate published
+byte      a    36000 4e-3 .979
+aux       a    19000 4e-3 .975
+full_text a    5500  6e-3 .978
+spatial   a    6000  6e-3 1.000
+byte      b    52000 4e-3 .951
+aux       b    29000 4e-3 .886
+full_text b    10000 6e-3 .976
+spatial   b    12000 6e-3 1.000
+byte      c    52000 4e-3 .881
+aux       c    29000 4e-3 .868
+full_text c    10000 6e-3 .905
+spatial   c    12000 6e-3 .973
+shuffled  b    12000 6e-3 -
+slots     b    12000 6e-3 -
+temporal  b    12000 6e-3 -
+byte      text 45000 2.5e-3 -
+spatial   text 50000 4e-3 -
 """
 _VALIDATION = {"a": "3x3-keys-4step", "b": "4x4-keys-2step", "c": "3x4-rivers-2step"}
 _SHARED = {
@@ -75,6 +77,15 @@ _MODELS: dict[str, dict[str, Any]] = {
     "slots": _SPATIAL | {"model.memory": "slots", "model.slots": 9 * 17},  # As many as the canvas has places.
     "temporal": _SPATIAL | {"model.temporal_layers": 1},
 }
+# As in the paper, 4,000 traces of 8 steps. They are generated, since only 20 were released.
+_TRACES = {
+    "batch_size": 2,
+    "model.canvas": (7, 13),
+    "model.context_length": 6144,  # Room to score whole traces, of 50 steps.
+    "data.size": 4000,
+    "data.length_groups": 1,
+}
+_CHEAPER_ATTENTION = {"model.layers": 2, "model.heads": 2}  # For `byte`, on a text of over 700 bytes.
 _SUBJECTS = PAPER_DESCRIPTIONS | {
     "shuffled": "A control: spatial, with the places of its canvas shuffled",
     "slots": "A control: spatial, with slots instead of a canvas",
@@ -91,16 +102,25 @@ class Row(NamedTuple):
 
 
 PRESETS = {"{}-{}".format(*line.split()): Row(*line.split()) for line in _TABLE.strip().splitlines()[1:]}
-DESCRIPTIONS = {name: f"{_SUBJECTS[row.model]}, on mix {row.mix.upper()}" for name, row in PRESETS.items()}
+DESCRIPTIONS = {
+    name: f"{_SUBJECTS[row.model]}, on " + ("text traces" if row.mix == "text" else f"mix {row.mix.upper()}")
+    for name, row in PRESETS.items()
+}
 
 
 def get_config(preset: str = "") -> ConfigDict:
     row = choose_preset(PRESETS, preset)
+    paper_model = PAPER_MODELS.get(row.model, PAPER_MODELS["spatial"])
+    schedule = {"steps": int(row.steps), "optimizer.learning_rate": float(row.rate)}
+    settings = paper_model | _SHARED | _MODELS[row.model] | schedule
+    if row.mix == "text":
+        return new_config("text", settings, _TRACES, _CHEAPER_ATTENTION if row.model == "byte" else {})
+    return new_config("seq", settings, _mix(row), {"paper_run": f"laptop-{preset}"})
+
+
+def _mix(row: Row) -> dict[str, Any]:
     valid, train = _VALIDATION[row.mix], PAPER_MIXES[row.mix.upper()]
-    settings = {
-        "paper_run": f"laptop-{preset}",
-        "steps": int(row.steps),
-        "optimizer.learning_rate": float(row.rate),
+    return {
         "model.canvas": (7, 13) if row.mix == "a" else (9, 17),
         "data.families": train,
         "data.train_shards": [f"seq/{family}-rnd-train{number}.jsonl" for family in train for number in (1, 2)],
@@ -108,5 +128,3 @@ def get_config(preset: str = "") -> ConfigDict:
         "data.eval_families": (valid,),
         "data.valid_shards": (f"seq/{valid}-rnd-valid.jsonl",),
     }
-    paper_model = PAPER_MODELS.get(row.model, PAPER_MODELS["spatial"])
-    return new_config("seq", paper_model, _SHARED, _MODELS[row.model], settings)

@@ -45,6 +45,11 @@ class Config:
         return False
 
     @property
+    def is_short(self) -> bool:
+        """Whether a CPU would spend more time on optimising the programs than that saves in training."""
+        return False
+
+    @property
     def model_name(self) -> str:
         return self.task
 

@@ -11,6 +11,8 @@ from maze_jax.config.options import RecordOptions, option
 from maze_jax.config.schema import Config
 from maze_jax.errors import InputError, about
 
+_CELLS_OF_A_SHORT_RUN = 5_000_000  # Over all its examples. That takes `cellular` about a minute of one core.
+
 
 @dataclasses.dataclass(frozen=True)
 class DataConfig:
@@ -54,6 +56,13 @@ class WorldConfig(Config):
     @property
     def runs_best_on_each_core(self) -> bool:
         return True
+
+    @property
+    def is_short(self) -> bool:
+        if self.model.name != "cellular" or self.readout != "pointer" or self.data.train_files or self.data.root:
+            return False
+        cells = [family.rows * family.columns for family in self.sets("families")]  # A user's own world has 0 here.
+        return all(cells) and self.steps * self.batch_size * max(cells) <= _CELLS_OF_A_SHORT_RUN
 
     @property
     def model_name(self) -> str:

@@ -18,13 +18,19 @@ from maze_jax.platforms import IS_TUNED_JAXLIB
 
 # By default jaxlib 0.10.2 hands small sums to YNNPACK, which is slow at them, and uses half of an AVX-512 register.
 _FASTER_IN_0_10 = "--xla_cpu_experimental_ynn_fusion_type=individual_dot --xla_cpu_prefer_vector_width=512"
+# For `cellular`, this compiles in three fifths of the time, and a step takes a tenth longer.
+_LESS_OPTIMISED = "--xla_backend_optimization_level=1"
 _QUOTA = Path("/sys/fs/cgroup/cpu.max")  # A container sees all of its host's cores, but may use only this share.
 
 
 def lay_out_cpu(configs: Sequence[Config]) -> None:
-    """Calls `use_each_core`, if that suits all the configs that this process will run."""
+    """Does what `use_each_core` does, if that suits all the configs that this process will run.
+
+    If all of them train for less time than they compile, XLA is also told to optimise less.
+    """
     if configs and all(config.runs_best_on_each_core for config in configs):
-        use_each_core(math.gcd(*(config.batch_size // config.microbatches for config in configs)))
+        batch_size = math.gcd(*(config.batch_size // config.microbatches for config in configs))
+        _lay_out(batch_size, [_LESS_OPTIMISED] if all(config.is_short for config in configs) else [])
 
 
 def use_each_core(batch_size: int | None = None) -> None:
@@ -35,6 +41,10 @@ def use_each_core(batch_size: int | None = None) -> None:
     Args:
         batch_size: the number of devices will divide it, as it must divide every later batch.
     """
+    _lay_out(batch_size, [])
+
+
+def _lay_out(batch_size: int | None, xla_flags: Sequence[str]) -> None:
     if _may_have_accelerator() or jax.distributed.is_initialized() or _count_is_given():
         return
     cores = usable_cores()
@@ -46,9 +56,10 @@ def use_each_core(batch_size: int | None = None) -> None:
     except RuntimeError:  # The backend has started.
         return
     os.environ.setdefault("PJRT_NPROC", "1")  # XLA's threads for one operation.
-    if IS_TUNED_JAXLIB:
+    flags = [_FASTER_IN_0_10, *xla_flags] if IS_TUNED_JAXLIB else xla_flags
+    if flags:
         # The later of two settings holds, so the user's come last.
-        os.environ["XLA_FLAGS"] = f"{_FASTER_IN_0_10} {os.environ.get('XLA_FLAGS', '')}".strip()
+        os.environ["XLA_FLAGS"] = " ".join([*flags, os.environ.get("XLA_FLAGS", "")]).strip()
 
 
 def usable_cores() -> int:

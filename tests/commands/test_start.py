@@ -42,6 +42,21 @@ assert main(["--config=configs/seq.py", "--config.stepz=1"]) == 2 and "jax" not 
     assert "logtostderr" not in top + train + evaluate and version.split() == ["maze-jax", "0.1.0"]
 
 
+@pytest.mark.parametrize(
+    ("changes", "is_optimised"),
+    [({}, False), ({"steps": 40_000}, True), ({"data.families": "16x16-keys"}, True), ({"model.name": "byte"}, True)],
+)
+def test_only_a_short_run_of_a_small_model_is_optimised_less(monkeypatch, changes, is_optimised):
+    config = loading.load_config("configs/seq.py", changes)
+    monkeypatch.setenv("XLA_FLAGS", "--the_user_s")
+    monkeypatch.setattr(cores, "usable_cores", lambda: 2)
+    monkeypatch.setattr(cores, "_count_is_given", lambda: False)
+    monkeypatch.setattr(jax.config, "update", lambda *_: None)
+    cores.lay_out_cpu([config])
+    assert ("optimization_level" not in os.environ["XLA_FLAGS"]) == is_optimised
+    assert os.environ["XLA_FLAGS"].endswith("--the_user_s")
+
+
 @pytest.mark.slow
 def test_eval_and_play_import_nothing_that_only_training_or_pictures_need(learnt):
     program = """
