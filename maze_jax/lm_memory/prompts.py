@@ -51,8 +51,6 @@ class Prompter:
         tokens_BP = np.full((len(prompts), width), PAD_ID, np.int32)
         question_BP = np.zeros((len(prompts), width), bool)
         answers_BN = np.full((len(prompts), answer_width), PAD_ID, np.int32)
-        if not prompts:  # The tokenizer takes no empty batch.
-            return Rows(tokens_BP, question_BP, answers_BN)
         for row, ((tokens, in_question), answer) in enumerate(
             zip(self._prompts(prompts), self._answers(answers), strict=True)
         ):

@@ -138,7 +138,7 @@ def test_no_other_key_is_forgotten():
         data.valid_files data.test_files data.root data.holdout data.foreign data.length_groups data.context data.family
         data.reply data.spelling data.max_reply_tokens data.max_eval_tokens data.temperature model.pretrained
         model.from_run model.added_tokens model.lora_rank model.base_bits grpo.reward grpo.group_size grpo.temperature
-        grpo.beta grpo.advantage_scale grpo.average_over grpo.updates"""
+        model.bare_prompt model.frozen_layers grpo.beta grpo.advantage_scale grpo.average_over grpo.updates"""
     sometimes = {
         *config_for("seq").unused_keys(),
         *config_for("text", FILES).unused_keys(("train", "valid", "test")),

@@ -15,6 +15,7 @@ import jax
 import numpy as np
 from etils import epath
 
+from maze_jax import platforms
 from maze_jax.errors import MazeJaxError
 from maze_jax.io.storage import is_remote, whole_file
 from maze_jax.world.data.walks import Shape, Walk, blank_walks
@@ -49,7 +50,7 @@ def _path_for(description: str) -> Path | None:
     if not (folder and settings["jax_enable_compilation_cache"]) or is_remote(folder):
         return None
     random_settings = [settings[name] for name in _RANDOM_SETTINGS]
-    key = repr((description, _source_digest(), jax.__version__, jax.default_backend(), random_settings))
+    key = repr((description, _source_digest(), jax.__version__, platforms.backend_name(), random_settings))
     return Path(folder, "walks", f"{hashlib.sha256(key.encode()).hexdigest()}.npz")
 
 

@@ -37,10 +37,10 @@ def check_can_plan(predictor: Predictor) -> None:
 def imagine(predictor: Predictor, parameters: Parameters, mazes: Maze) -> np.ndarray:
     """Returns the model's table for each maze: [N, C, 4]."""
     # Trained on single steps, a model knows only the moves from the cell that shows the player.
-    if predictor.config.task == "per_step":
+    if predictor.config.task == "per_step" or predictor.model_class.move_table is WorldModel.move_table:
         return _explore(predictor, parameters, mazes)
     ends_NHW42 = predictor.apply(_move_table(predictor), parameters, as_walks(mazes, [[0]] * len(mazes.start)))
-    if ends_NHW42 is None:
+    if ends_NHW42 is None:  # A model may have a table under some of its settings only.
         return _explore(predictor, parameters, mazes)
     padding = np.subtract(mazes.canvas, ends_NHW42.shape[1:3])
     ends_NHW42 = np.pad(ends_NHW42, [(0, 0), (0, padding[0]), (0, padding[1]), (0, 0), (0, 0)])
