@@ -37,8 +37,8 @@ class QuestionBatch(NamedTuple):
     walks: Walk
     bucket: Array
     rows: Rows
-    kind: Array
-    direction: Array
+    kind: Tree
+    direction: Tree
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

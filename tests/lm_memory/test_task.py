@@ -1,7 +1,7 @@
 import json
-import os
 import shutil
 
+import chex
 import jax
 import numpy as np
 import pytest
@@ -21,7 +21,7 @@ from maze_jax.lm import hub, weights
 from maze_jax.lm.decoder import PAD_ID
 from maze_jax.lm_memory.answering import Answerer
 from maze_jax.lm_memory.model import ExampleMetrics, places_on_board
-from maze_jax.lm_memory.questions import WHERE
+from maze_jax.lm_memory.questions import DECLINED, KINDS, WHERE
 from maze_jax.lm_memory.scores import _others
 from maze_jax.lm_memory.wordings import wordings_of
 from maze_jax.runs.checkpoints import Checkpoints
@@ -59,10 +59,10 @@ def adapted(settings, tmp_path_factory):
     changes = {
         "model.pretrained": str(folder),
         "steps": 500,
-        # A random decoder knows no synonyms, and needs more of the gradient, above all for positions.
+        # A random decoder knows no synonyms, and needs more of the gradient for fewer kinds of answer.
         "data.varied_wordings": False,
         "model.probe_weight": 1.0,
-        "data.questions": os.environ.get("QQ"),
+        "data.questions": "where,beside,blocked",
         "model.reads_moves": True,
         "model.lora_rank": 8,
         "checkpoint_every": 500,
@@ -94,7 +94,6 @@ def test_a_builtin_model_can_be_the_memory(tiny_qwen):
 def test_it_learns_to_answer_from_the_memory_and_not_without_it(adapted):
     scores = adapted.evaluate(questions=True)
     assert scores.accuracy == adapted.result.test.accuracy > 0.8
-    assert scores.by_question["other"]["seen"].accuracy > 0.9
     for kind in ("where", "beside", "blocked"):
         seen = scores.by_question[kind]["seen"]
         assert seen.accuracy > seen.most_frequent_share + 0.1
@@ -328,6 +327,17 @@ def test_the_step_lowers_for_a_tpu_without_a_callback_which_would_keep_it_out_of
     lowered = lower_for_tpu(load_config(CONFIG, settings))
     assert "stablehlo.dot_general" in lowered
     assert "callback" not in lowered and "stablehlo.send" not in lowered
+
+
+def test_a_batch_asks_every_kind_and_declines_the_other_questions(settings):
+    task = task_of(settings)
+    batches = task.objective().dataset(range(32))
+    batch = batches[3]
+    assert set(batch.kind.tolist()) == set(range(len(KINDS)))
+    answers = list(map(task.answerer.prompter.text, batch.rows.answers_BN))
+    assert [answer == DECLINED for answer in answers] == (batch.kind == KINDS.index("other")).tolist()
+    chex.assert_trees_all_equal(task.objective().dataset(range(16, 32))[3], take(batch, slice(16, 32)))
+    assert not np.array_equal(batch.rows.prompts_BP, batches[4].rows.prompts_BP)
 
 
 def test_validation_and_test_have_unseen_wordings_of_their_own(settings, monkeypatch):
