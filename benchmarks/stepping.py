@@ -14,15 +14,15 @@ Step = Callable[[Any, Any, jax.Array, jax.Array], tuple[Any, jax.Array, jax.Arra
 
 
 def best_batch(
-    begin: Callable[[jax.Array], tuple[Any, Any]], step: Step, actions: int, repeats: int, max_bits: int = 18
+    begin: Callable[[jax.Array], tuple[Any, Any]], step: Step, actions: int, repeats: int, most_bits: int = 18
 ) -> Result:
     """Measures steps a second. `begin` makes the shared arrays and a state for each key, and is not timed.
 
-    Each device plays a batch of its own. On a CPU that has at most `2 ** max_bits` players.
+    Each device plays a batch of its own. On a CPU that has at most `2 ** most_bits` players.
     """
     on_cpu = jax.default_backend() == "cpu"
     devices = jax.local_device_count()
-    tried = [bits for bits in (8, 9, 12, 14, 16, 18) if bits <= max_bits] if on_cpu else (14, 17, 20)
+    tried = [bits for bits in (8, 9, 12, 14, 16, 18) if bits <= most_bits] if on_cpu else (14, 17, 20)
     sizes = [1 << bits for bits in tried]
     total = 1 << (22 if on_cpu else 28)
 

@@ -47,7 +47,7 @@ def sokoban_steps(repeats: int) -> Result:
         state = world.step(state, action)
         return state, world.won(state), world.won(state)
 
-    return best_batch(lambda keys: ((), jax.vmap(world.reset)(keys)), step, 4, repeats, max_bits=14)
+    return best_batch(lambda keys: ((), jax.vmap(world.reset)(keys)), step, 4, repeats, most_bits=14)
 
 
 def hidden_steps(repeats: int) -> Result:
@@ -61,7 +61,7 @@ def hidden_steps(repeats: int) -> Result:
         states, first = jax.vmap(env.reset)(keys)
         return env, (states, first.observation.features())
 
-    return best_batch(begin, _observed_step, len(maze_jax.Action), repeats, max_bits=14)
+    return best_batch(begin, _observed_step, len(maze_jax.Action), repeats, most_bits=14)
 
 
 def game_steps(repeats: int) -> Result:
@@ -73,7 +73,7 @@ def game_steps(repeats: int) -> Result:
         states, first = jax.vmap(pool.reset)(keys)
         return pool, (states, first.observation.features())
 
-    return best_batch(begin, _observed_step, pool.num_actions, repeats, max_bits=12)
+    return best_batch(begin, _observed_step, pool.num_actions, repeats, most_bits=12)
 
 
 def _observed_step(env: Any, held: Any, action: jax.Array, key: jax.Array) -> tuple[Any, jax.Array, jax.Array]:

@@ -32,7 +32,7 @@ def jumanji_sokoban(repeats: int) -> Result:
         # Its shaped reward is dropped, so that both sides compute a step and a test of the win.
         return state, outcome.last(), outcome.last()
 
-    return best_batch(lambda keys: ((), jax.vmap(env.reset)(keys)[0]), step, 4, repeats, max_bits=14)
+    return best_batch(lambda keys: ((), jax.vmap(env.reset)(keys)[0]), step, 4, repeats, most_bits=14)
 
 
 def gymnax_four_rooms(repeats: int, auto_reset: bool = False) -> Result:
@@ -80,4 +80,4 @@ def xland_observed(repeats: int) -> Result:
     def begin(keys: jax.Array) -> tuple[Any, Any]:
         return (), jax.vmap(lambda key: env.reset(settings, key))(keys)
 
-    return best_batch(begin, step, env.num_actions(settings), repeats, max_bits=14)
+    return best_batch(begin, step, env.num_actions(settings), repeats, most_bits=14)
