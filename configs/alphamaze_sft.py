@@ -5,7 +5,7 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from maze_jax.config import choose_preset, new_config
-from maze_jax.config.recipes import R1_DISTILL, SMOLLM2
+from maze_jax.config.recipes import DIRECT_5X5, R1_DISTILL, SMOLLM2
 
 _SMALL: dict[str, Any] = {
     "steps": 14_000,
@@ -86,6 +86,22 @@ PRESETS: dict[str, dict[str, Any]] = {
         "optimizer.schedule": "cosine",
         "optimizer.warmup_steps": 100,
     },
+    "smollm2_cpu": SMOLLM2
+    | DIRECT_5X5
+    | {
+        "steps": 3000,
+        "batch_size": 4,
+        "log_every": 25,
+        "eval_every": 1_000_000,
+        "checkpoint_every": 250,
+        "model.added_tokens": True,
+        "model.bare_prompt": True,
+        "model.frozen_layers": 20,
+        "optimizer.learning_rate": 5e-4,
+        "optimizer.schedule": "linear",
+        "optimizer.warmup_steps": 20,
+        "optimizer.b2": 0.99,
+    },
     "published": _PUBLISHED,
     "ablation_direct": _PUBLISHED | {"data.reply": "direct", "data.max_eval_tokens": 128, "data.max_reply_tokens": 128},
     "ablation_plain_text": _TOKEN_ABLATION,
@@ -103,6 +119,7 @@ DESCRIPTIONS = {
     "large": "A larger decoder from scratch: for a GPU",
     "large_9x9": "The larger decoder on 9x9 mazes: for a GPU",
     "smollm2": "SmolLM2-135M with added maze tokens",
+    "smollm2_cpu": "The same, made cheap enough for a CPU",
     "published": "The paper's recipe on R1-Distill-Qwen-1.5B: for eight accelerators",
     "ablation_direct": "The paper's recipe, without reasoning",
     "ablation_plain_text": "The paper's recipe on short mazes, without added tokens",

@@ -3,6 +3,7 @@
     maze-jax --config=configs/laptop.py:spatial-b --config.data.root=DATASETS
 
 Without `data.root`, a preset generates sets of the same size. docs/laptop.md lists the departures from the paper.
+`MODEL-rivers` is for a sweep over the size of the training set.
 """
 
 from typing import Any, NamedTuple
@@ -10,28 +11,31 @@ from typing import Any, NamedTuple
 from ml_collections import ConfigDict
 
 from maze_jax.config import choose_preset, new_config
-from maze_jax.config.recipes import PAPER_DESCRIPTIONS, PAPER_MIXES, PAPER_MODELS
+from maze_jax.config.recipes import CELLULAR, PAPER_DESCRIPTIONS, PAPER_MIXES, PAPER_MODELS
 
 # On each mix, the steps give the four models about the same processor time. A control takes `spatial`'s steps.
 _TABLE = """
-model     mix  steps rate published
-byte      a    36000 4e-3 .979
-aux       a    19000 4e-3 .975
-full_text a    5500  6e-3 .978
-spatial   a    6000  6e-3 1.000
-byte      b    52000 4e-3 .951
-aux       b    29000 4e-3 .886
-full_text b    10000 6e-3 .976
-spatial   b    12000 6e-3 1.000
-byte      c    52000 4e-3 .881
-aux       c    29000 4e-3 .868
-full_text c    10000 6e-3 .905
-spatial   c    12000 6e-3 .973
-shuffled  b    12000 6e-3 -
-slots     b    12000 6e-3 -
-temporal  b    12000 6e-3 -
-byte      text 45000 2.5e-3 -
-spatial   text 50000 4e-3 -
+model     mix    steps rate   published
+byte      a      36000 4e-3   .979
+aux       a      19000 4e-3   .975
+full_text a      5500  6e-3   .978
+spatial   a      6000  6e-3   1.000
+byte      b      52000 4e-3   .951
+aux       b      29000 4e-3   .886
+full_text b      10000 6e-3   .976
+spatial   b      12000 6e-3   1.000
+byte      c      52000 4e-3   .881
+aux       c      29000 4e-3   .868
+full_text c      10000 6e-3   .905
+spatial   c      12000 6e-3   .973
+shuffled  b      12000 6e-3   -
+slots     b      12000 6e-3   -
+temporal  b      12000 6e-3   -
+byte      text   45000 2.5e-3 -
+spatial   text   50000 4e-3   -
+byte      rivers 22000 4e-3   -
+spatial   rivers 4800  6e-3   -
+cellular  rivers 2400  6e-3   -
 """
 _VALIDATION = {"a": "3x3-keys-4step", "b": "4x4-keys-2step", "c": "3x4-rivers-2step"}
 _SHARED = {
@@ -43,10 +47,8 @@ _SHARED = {
     "optimizer.warmup_steps": 100,
     "optimizer.b2": 0.99,
     "optimizer.weight_decay": 0.05,
-    "model.positions": "grid",
-    "model.rotary": True,
-    "model.locality": 1.0,
 }
+_GRID_POSITIONS = {"model.positions": "grid", "model.rotary": True, "model.locality": 1.0}
 _SPATIAL = {
     "batch_size": 16,
     "model.width": 64,
@@ -85,12 +87,16 @@ _TRACES = {
     "data.size": 4000,
     "data.length_groups": 1,
 }
+_RIVERS = {"data.families": ("4x4-rivers",), "data.horizons": (1, 2, 4), "data.eval_size": 3000}
 _CHEAPER_ATTENTION = {"model.layers": 2, "model.heads": 2}  # For `byte`, on a text of over 700 bytes.
 _SUBJECTS = PAPER_DESCRIPTIONS | {
+    "cellular": "The main job's model",
     "shuffled": "A control: spatial, with the places of its canvas shuffled",
     "slots": "A control: spatial, with slots instead of a canvas",
     "temporal": "A control: spatial, with the paper's attention to earlier frames",
 }
+
+_DATA = {"a": "mix A", "b": "mix B", "c": "mix C", "text": "text traces", "rivers": "generated 4x4-rivers"}
 
 
 class Row(NamedTuple):
@@ -102,20 +108,24 @@ class Row(NamedTuple):
 
 
 PRESETS = {"{}-{}".format(*line.split()): Row(*line.split()) for line in _TABLE.strip().splitlines()[1:]}
-DESCRIPTIONS = {
-    name: f"{_SUBJECTS[row.model]}, on " + ("text traces" if row.mix == "text" else f"mix {row.mix.upper()}")
-    for name, row in PRESETS.items()
-}
+DESCRIPTIONS = {name: f"{_SUBJECTS[row.model]}, on {_DATA[row.mix]}" for name, row in PRESETS.items()}
 
 
 def get_config(preset: str = "") -> ConfigDict:
     row = choose_preset(PRESETS, preset)
-    paper_model = PAPER_MODELS.get(row.model, PAPER_MODELS["spatial"])
     schedule = {"steps": int(row.steps), "optimizer.learning_rate": float(row.rate)}
-    settings = paper_model | _SHARED | _MODELS[row.model] | schedule
+    settings = _model(row.model) | _SHARED | schedule
+    if row.mix == "rivers":
+        return new_config("seq", settings, _RIVERS)
     if row.mix == "text":
         return new_config("text", settings, _TRACES, _CHEAPER_ATTENTION if row.model == "byte" else {})
     return new_config("seq", settings, _mix(row), {"paper_run": f"laptop-{preset}"})
+
+
+def _model(name: str) -> dict[str, Any]:
+    if name == "cellular":
+        return CELLULAR | {"batch_size": 32, "model.width": 32}
+    return PAPER_MODELS.get(name, PAPER_MODELS["spatial"]) | _GRID_POSITIONS | _MODELS[name]
 
 
 def _mix(row: Row) -> dict[str, Any]:

@@ -75,7 +75,10 @@ def _pretrained(config: AlphaMazeConfig) -> InitSource:
         vocabulary = load_vocabulary(files, config.data.spelling)
         if isinstance(vocabulary, PretrainedVocabulary):
             check_vocabulary(vocabulary.size, stored.vocabulary)
-            files = with_bare_prompt(files) if config.model.bare_prompt else leave_thinking_to_the_model(files)
+            if config.model.bare_prompt:
+                files = with_bare_prompt(files, config.data.spelling)
+            else:
+                files = leave_thinking_to_the_model(files)
             if config.model.added_tokens:
                 files, new = add_tokens(files, strings.added_tokens(config.board, config.data.spelling))
     grown = dataclasses.replace(stored, vocabulary=max(stored.vocabulary, max(new, default=0) + 1))

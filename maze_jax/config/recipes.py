@@ -66,6 +66,8 @@ SMOLLM2: dict[str, object] = {
     "model.pretrained": "HuggingFaceTB/SmolLM2-135M-Instruct",
     "data.max_reply_tokens": 96,
 }
+# Room for MazeBench's longest solution and an end token. Few mazes are scored, since each costs as much as one trained.
+DIRECT_5X5: dict[str, object] = {"data.max_moves": 13, "data.max_reply_tokens": 14, "data.eval_size": 100}
 R1_DISTILL: dict[str, object] = {
     "model.pretrained": "deepseek-ai/DeepSeek-R1-Distill-Qwen-1.5B",
     "model.remat": True,

@@ -30,17 +30,23 @@ def with_chat_template(files: Files, template: str) -> dict[str, bytes]:
     return {**files, CHAT_TEMPLATE: template.encode(), TOKENIZER_CONFIG: json.dumps(settings).encode()}
 
 
-def framing(tokenizer: Tokenizer, template: str, opening: str = "") -> tuple[str, str]:
-    """Returns what stands before and after the rest of a user's message that begins with `opening`."""
-    messages = [{"role": "user", "content": opening + _PLACEHOLDER}]
+def frame(tokenizer: Tokenizer, template: str, message: str) -> str:
+    """Returns the prompt that asks for a reply to a user's message."""
+    messages = [{"role": "user", "content": message}]
     try:
-        text = tokenizer.apply_chat_template(
+        return tokenizer.apply_chat_template(
             messages, chat_template=template, add_generation_prompt=True, tokenize=False
         )
-        before, after = text.split(_PLACEHOLDER)
     except Exception as error:  # A template is a program, and may raise anything.
         raise InputError(f"its chat template cannot frame one message: {error}") from None
-    return before, after
+
+
+def after_message(tokenizer: Tokenizer, template: str) -> str:
+    """Returns what a template puts between a user's message and the reply."""
+    parts = frame(tokenizer, template, _PLACEHOLDER).split(_PLACEHOLDER)
+    if len(parts) != 2:
+        raise InputError(f"its chat template cannot frame one message: it writes the message {len(parts) - 1} times")
+    return parts[1]
 
 
 def _without_clock(template: str) -> str:

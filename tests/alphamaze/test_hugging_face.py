@@ -182,7 +182,9 @@ def test_an_end_token_may_be_named_in_the_older_file(folder):
 def test_a_bare_prompt_is_the_grid_alone_and_an_export_makes_it_from_the_published_one(folder):
     task = task_on(folder, **{"model.bare_prompt": True, "model.added_tokens": True})
     ours = our_prompt(task)
-    assert task.policy.vocabulary.decode(ours) == f"<s>{SNAKE.strip()}\n"
+    grid = SNAKE.replace("<|blank|>", "").replace("\n", "")
+    assert task.policy.vocabulary.decode(ours) == f"<s>{grid}\n"
+    assert task.policy.vocabulary.prompt_width((3, 3)) == len(ours) == 1 + 2 * 9 + 2 + 1
     assert their_prompt(exported(task))["input_ids"] == ours
 
 
@@ -196,7 +198,8 @@ def test_with_frozen_layers_only_those_above_them_train_and_added_tokens_start_f
 
     vocabulary = task.policy.vocabulary
     tokens = [token for [token] in vocabulary.encode(strings.added_tokens((3, 3), "bars"))]
-    assert vocabulary.decode(vocabulary.words_of(*vocabulary.encode(["<|up_left_wall|>"])[0])) == " up left wall"
+    named = vocabulary.encode(["<|up_left_wall|>", "<|1-2|>", "<|2-1|>"])
+    assert [vocabulary.decode(vocabulary.words_of(token)) for [token] in named] == [" up left wall", " c1", " b2"]
     rows = frozen["embed_tokens"] - frozen["embed_tokens"][: min(tokens)].mean(0)
     spelled = np.stack([rows[vocabulary.words_of(token)].sum(0) for token in tokens])
     assert np.corrcoef(spelled.ravel(), rows[tokens].ravel())[0, 1] > 0.6

@@ -1,5 +1,6 @@
 """A pretrained model's tokenizer and chat framing, on the host."""
 
+import itertools
 import re
 from collections.abc import Sequence
 
@@ -8,13 +9,13 @@ import numpy as np
 from maze_jax.alphamaze.text import strings
 from maze_jax.alphamaze.text.maze_tokens import MazeTokens
 from maze_jax.alphamaze.text.vocabulary import KIND_KEY, OWN_KEY, MazeVocabulary, Vocabulary
-from maze_jax.lm.chat import chat_template, framing, with_chat_template
+from maze_jax.lm.chat import after_message, chat_template, frame, with_chat_template
 from maze_jax.lm.decoder import PAD_ID
 from maze_jax.lm.hub import TOKENIZER_CONFIG, Files, end_tokens_in, settings_in
 from maze_jax.lm.tokenizer import open_tokenizer
 from maze_jax.trees import Array
 
-_SLACK = 4  # Tokens, in case the two marked cells split otherwise than blank ones.
+_SLACK = 4  # Tokens, in case the origin and the target split otherwise in other cells.
 
 
 def load_vocabulary(files: Files, spelling: str) -> Vocabulary:
@@ -28,17 +29,21 @@ def load_vocabulary(files: Files, spelling: str) -> Vocabulary:
 def leave_thinking_to_the_model(files: Files) -> dict[str, bytes]:
     """Returns the files with a chat template that does not open the reasoning itself, as later ones of R1 do."""
     template = chat_template(files)
-    _, after = framing(open_tokenizer(files), template)
-    if not after.endswith(strings.THINK):
+    if not after_message(open_tokenizer(files), template).endswith(strings.THINK):
         return dict(files)
     framed = "{% set framed %}\n" + template.removesuffix("\n") + "{% endset %}"
     shortened = "{{ framed[:-" + str(len(strings.THINK)) + "] if add_generation_prompt else framed }}"
     return with_chat_template(files, framed + shortened)
 
 
-def with_bare_prompt(files: Files) -> dict[str, bytes]:
-    """Returns the files with a chat template that keeps only the grid, so that an export takes the published prompt."""
-    return with_chat_template(files, "{{ bos_token }}" + strings.GRID_TEMPLATE + "{{ '\\n' }}")
+def with_bare_prompt(files: Files, spelling: str) -> dict[str, bytes]:
+    """Returns the files with a chat template that keeps only the grid, without its blanks and its ends of lines.
+
+    The template does the cutting, so that an export takes the published prompt.
+    """
+    cuts = f"{{% filter replace('{strings.token('blank', spelling)}', '') | replace('\\n', '') %}}"
+    grid = cuts + strings.GRID_TEMPLATE + "{% endfilter %}"
+    return with_chat_template(files, "{{ bos_token }}" + grid + "{{ '\\n' }}")
 
 
 class PretrainedVocabulary(Vocabulary):
@@ -51,7 +56,7 @@ class PretrainedVocabulary(Vocabulary):
         self._tokenizer = open_tokenizer(files)
         self._spelling = spelling
         self.stops = tuple(dict.fromkeys([self._tokenizer.eos_token_id, *end_tokens_in(files)]))
-        self._before, self._after = framing(self._tokenizer, chat_template(files), strings.instruction(spelling))
+        self._template = chat_template(files)
 
     @property
     def size(self) -> int:
@@ -62,11 +67,14 @@ class PretrainedVocabulary(Vocabulary):
 
     def prompt_width(self, board: tuple[int, int]) -> int:
         def grid(wall: str) -> str:
+            marks = itertools.chain(("origin", "target"), itertools.repeat("blank"))
             rows = np.reshape(strings.coordinates(board), board)
-            cells = ([name for place in row for name in (place, wall, "blank")] for row in rows)
+            cells = ([name for place in row for name in (place, wall, next(marks))] for row in rows)
             return "\n".join("".join(strings.token(name, self._spelling) for name in row) for row in cells)
 
-        return max(map(len, self.encode([self._frame(grid(wall)) for wall in strings.WALLS.values()]))) + _SLACK
+        longest = max(map(len, self.encode([self._frame(grid(wall)) for wall in strings.WALLS.values()])))
+        [origin] = self.encode([strings.token("origin", self._spelling)])
+        return longest if len(origin) == 1 else longest + _SLACK
 
     def prompts(self, board: tuple[int, int], grids: Array, width: int = 0) -> np.ndarray:
         encoded = self.encode(list(map(self._frame, self._texts(board, grids))))
@@ -83,12 +91,18 @@ class PretrainedVocabulary(Vocabulary):
         return self._tokenizer.decode(list(tokens), skip_special_tokens=False)
 
     def words_of(self, token: int) -> list[int]:
-        """Returns the tokens that spell a maze token's name as plain words."""
+        """Returns the tokens that spell a maze token's name as plain words.
+
+        A column is a letter, as on a chessboard, since two digits would be the same words in either order.
+        """
         words = re.findall(r"[a-z0-9]+", self.decode([token]))
-        return self.encode(["".join(word if word.isdigit() else f" {word}" for word in words)])[0]
+        if words[0].isdigit():
+            row, column = words
+            words = [chr(ord("a") + int(column)) + row]
+        return self.encode(["".join(f" {word}" for word in words)])[0]
 
     def _texts(self, board: tuple[int, int], ids: Array) -> list[str]:
         return list(map(self.tokens_for(board).text, np.asarray(ids).tolist()))
 
     def _frame(self, grid: str) -> str:
-        return self._before + grid + self._after
+        return frame(self._tokenizer, self._template, strings.instruction(self._spelling) + grid)
