@@ -5,7 +5,7 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from maze_jax.config import choose_preset, new_config
-from maze_jax.config.recipes import DIRECT_5X5, R1_DISTILL, SMOLLM2
+from maze_jax.config.recipes import R1_DISTILL, SMOLLM2, SMOLLM2_ON_A_CPU
 
 _SMALL: dict[str, Any] = {
     "steps": 14_000,
@@ -86,21 +86,15 @@ PRESETS: dict[str, dict[str, Any]] = {
         "optimizer.schedule": "cosine",
         "optimizer.warmup_steps": 100,
     },
-    "smollm2_cpu": SMOLLM2
-    | DIRECT_5X5
+    "smollm2_cpu": SMOLLM2_ON_A_CPU
     | {
-        "steps": 3000,
-        "batch_size": 4,
-        "log_every": 25,
-        "eval_every": 1_000_000,
-        "checkpoint_every": 250,
+        "steps": 1600,
+        "batch_size": 8,
         "model.added_tokens": True,
         "model.bare_prompt": True,
-        "model.frozen_layers": 20,
-        "optimizer.learning_rate": 5e-4,
-        "optimizer.schedule": "linear",
-        "optimizer.warmup_steps": 20,
-        "optimizer.b2": 0.99,
+        "optimizer.learning_rate": 6e-3,
+        "optimizer.warmup_steps": 10,
+        "optimizer.weight_decay": 0.05,
     },
     "published": _PUBLISHED,
     "ablation_direct": _PUBLISHED | {"data.reply": "direct", "data.max_eval_tokens": 128, "data.max_reply_tokens": 128},

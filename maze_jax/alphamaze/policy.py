@@ -19,7 +19,7 @@ from maze_jax.errors import InputError
 from maze_jax.lm import weights as forms
 from maze_jax.lm.decoder import PAD_ID, LanguageModel, Options
 from maze_jax.lm.hub import GENERATION_CONFIG, Files, architecture_in, settings_in
-from maze_jax.nn.spec import Parameters, compute_dtype
+from maze_jax.nn.spec import Parameters, compute_dtype, is_adapter
 from maze_jax.training.objective import Weights
 
 Board = tuple[int, int]
@@ -59,7 +59,7 @@ class Policy:
         model = self.config.model
         if model.frozen_layers and forms.depth_of(name) < model.frozen_layers:
             return False
-        return not model.lora_rank or forms.is_adapter(name) or (model.added_tokens and name in forms.TOKEN_ROWS)
+        return not model.lora_rank or is_adapter(name) or (model.added_tokens and name in forms.TOKEN_ROWS)
 
     def model_weights(self, weights: Weights) -> Weights:
         """Returns the weights without the arrays that a run keeps beside the model's."""

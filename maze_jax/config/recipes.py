@@ -66,8 +66,19 @@ SMOLLM2: dict[str, object] = {
     "model.pretrained": "HuggingFaceTB/SmolLM2-135M-Instruct",
     "data.max_reply_tokens": 96,
 }
-# Room for MazeBench's longest solution and an end token. Few mazes are scored, since each costs as much as one trained.
-DIRECT_5X5: dict[str, object] = {"data.max_moves": 13, "data.max_reply_tokens": 14, "data.eval_size": 100}
+SMOLLM2_ON_A_CPU = SMOLLM2 | {
+    "log_every": 25,
+    "eval_every": 1_000_000,
+    "checkpoint_every": 100,
+    "select": "last",
+    "model.lora_rank": 32,
+    "model.frozen_layers": 10,
+    "optimizer.name": "muon_lora",
+    "optimizer.schedule": "linear",
+    "data.max_moves": 13,  # MazeBench's longest solution.
+    "data.max_reply_tokens": 14,
+    "data.eval_size": 50,  # Scoring a maze costs over half as much as training on one.
+}
 R1_DISTILL: dict[str, object] = {
     "model.pretrained": "deepseek-ai/DeepSeek-R1-Distill-Qwen-1.5B",
     "model.remat": True,

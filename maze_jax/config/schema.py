@@ -10,7 +10,7 @@ from maze_jax.errors import InputError
 
 @dataclasses.dataclass(frozen=True)
 class OptimizerConfig:
-    name: Literal["adamw", "muon"] = "adamw"
+    name: Literal["adamw", "muon", "muon_lora"] = "adamw"
     learning_rate: float = bounded(2e-4, 0)
     schedule: Literal["constant", "cosine", "linear"] = "constant"
     warmup_steps: int = bounded(0, 0)

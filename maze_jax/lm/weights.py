@@ -27,10 +27,6 @@ def decoder_spec(architecture: Architecture, options: Options) -> ModuleSpec[Lan
     return ModuleSpec(functools.partial(LanguageModel, architecture, options))
 
 
-def is_adapter(name: str) -> bool:
-    return name.endswith(("lora_a", "lora_b"))
-
-
 def depth_of(name: str) -> float:
     """Returns the number of a weight's layer. The embedding lies below all layers, and the rest above them."""
     if name.startswith("layers."):

@@ -15,7 +15,6 @@ from maze_jax.devices.memory import check_weights_fit
 from maze_jax.env.maze import cell_grid
 from maze_jax.errors import InputError, about
 from maze_jax.io.reader import Source
-from maze_jax.lm.weights import is_adapter
 from maze_jax.lm_memory import parts
 from maze_jax.lm_memory.answering import Answerer
 from maze_jax.lm_memory.model import MemoryLanguageModel
@@ -24,7 +23,7 @@ from maze_jax.lm_memory.questions import WHERE
 from maze_jax.lm_memory.records import Walks
 from maze_jax.lm_memory.scores import CELL, AnswerScores, Evaluator, as_position
 from maze_jax.lm_memory.widths import widths_for
-from maze_jax.nn.spec import Parameters, Shapes
+from maze_jax.nn.spec import Parameters, Shapes, is_adapter
 from maze_jax.reporting.reports import Prediction
 from maze_jax.reporting.scene import Mistake, Scene
 from maze_jax.runs.model_file import find_run

@@ -168,6 +168,11 @@ def weights_digest(parameters: Parameters) -> str:
     return digest.hexdigest()
 
 
+def is_adapter(name: str) -> bool:
+    """Returns whether a parameter is one of the two matrices of a LoRA adapter."""
+    return name.endswith(("lora_a", "lora_b"))
+
+
 def count_values(arrays: Parameters | Shapes) -> int:
     return sum(array.size for array in arrays.values())
 

@@ -19,7 +19,7 @@ from maze_jax.aliases import Tree
 from maze_jax.config.schema import Config
 from maze_jax.devices import shards
 from maze_jax.devices.parallel import AXIS
-from maze_jax.nn.spec import Parameters
+from maze_jax.nn.spec import Parameters, is_adapter
 
 _MOMENTUM = 0.95
 _NEWTON_SCHULZ_COEFFICIENTS = (3.4445, -4.7750, 2.0315)
@@ -53,10 +53,10 @@ def make_optimizer(config: Config, updates_per_step: int = 1, *, in_pmap: bool =
     def clip(gradients: Tree, _: Tree) -> Tree:
         return optax.tree.scale(jnp.minimum(settings.clip_norm / norm(gradients), 1), gradients)
 
-    if settings.name == "muon":
-        optimizer = _muon(config, schedule, in_pmap)
-    else:
+    if settings.name == "adamw":
         optimizer = optax.adamw(schedule, b1=settings.b1, b2=settings.b2, weight_decay=settings.weight_decay)
+    else:
+        optimizer = _muon(config, schedule, in_pmap)
     return optax.chain(optax.stateless(clip) if settings.clip_norm else optax.identity(), optimizer)
 
 
@@ -90,6 +90,8 @@ def _muon(config: Config, schedule: optax.Schedule, in_pmap: bool) -> optax.Grad
     def for_parameters(parameters: Tree) -> optax.GradientTransformation:
         all_axes = {name: matrix_axes(name, parameters) for name in parameters}
         matrices = {name: axes for name, axes in all_axes.items() if axes}
+        if settings.name == "muon_lora":
+            matrices |= dict.fromkeys(filter(is_adapter, parameters), MuonDimensionNumbers())
         muon = optax.chain(
             _scale_by_muon(matrices, is_sharded=config.shard_weights, in_pmap=in_pmap),
             optax.identity(),  # Optax has a stage here, and the stored state keeps its place.

@@ -17,6 +17,7 @@ from maze_jax.lm import decoder, hub, quantization, sampler, weights
 from maze_jax.lm.architecture import Architecture
 from maze_jax.lm.decoder import Options
 from maze_jax.lm.sampler import Sampler
+from maze_jax.nn.spec import is_adapter
 from maze_jax.training.task import make_task
 from tests.support import SNAKE, config_for, our_logits, their_logits
 
@@ -104,7 +105,7 @@ def test_the_published_model_has_its_size_and_memory():
         weights.decoder_spec(shape, o) for o in (Options(), Options(jnp.bfloat16, 128, base_bits=4, remat=True))
     )
     assert sum(array.size for array in plain.shapes.values()) == 1_777_088_000
-    adapters = sum(array.size for name, array in adapted.shapes.items() if weights.is_adapter(name))
+    adapters = sum(array.size for name, array in adapted.shapes.items() if is_adapter(name))
     assert adapters == 128 * 28 * (2 * 2 * 1536 + 2 * (1536 + 256) + 3 * (1536 + 8960))
     assert 3.0 < sum(array.size * array.dtype.itemsize for array in adapted.shapes.values()) / 2**30 < 3.1
 

@@ -38,6 +38,16 @@ def test_a_convolution_gets_the_update_of_its_matrix():
     np.testing.assert_allclose(updates["conv.kernel"].reshape(36, 6), updates["linear.kernel"], atol=1e-5)
 
 
+@pytest.mark.parametrize("name", ["muon", "muon_lora"])
+def test_only_muon_lora_updates_an_adapter_as_a_kernel(name):
+    optimizer = make_optimizer(config_for("seq", {"optimizer.name": name, "optimizer.learning_rate": 1.0}))
+    gradient = np.random.default_rng(0).normal(size=(6, 2)).astype(np.float32)
+    both = {"a.kernel": gradient, "a.lora_a": gradient, "b.kernel": gradient.T, "b.lora_b": gradient.T}
+    updates = jax.jit(lambda x: optimizer.update(x, optimizer.init(x), x)[0])(both)
+    for kernel, adapter in (("a.kernel", "a.lora_a"), ("b.kernel", "b.lora_b")):
+        assert np.allclose(updates[kernel], updates[adapter], atol=1e-5) == (name == "muon_lora")
+
+
 @pytest.mark.parametrize("platform", ["cpu", "tpu"])
 def test_muon_has_the_updates_and_the_stored_state_of_optax(platform):
     config = config_for("seq", {"optimizer.name": "muon", "optimizer.learning_rate": 0.1})
