@@ -88,7 +88,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     },
     "smollm2_cpu": SMOLLM2_ON_A_CPU
     | {
-        "steps": 1600,
+        "steps": 1875,
         "batch_size": 8,
         "model.added_tokens": True,
         "model.bare_prompt": True,

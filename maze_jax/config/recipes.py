@@ -72,7 +72,7 @@ SMOLLM2_ON_A_CPU = SMOLLM2 | {
     "checkpoint_every": 100,
     "select": "last",
     "model.lora_rank": 32,
-    "model.frozen_layers": 10,
+    "model.frozen_layers": 20,
     "optimizer.name": "muon_lora",
     "optimizer.schedule": "linear",
     "data.max_moves": 13,  # MazeBench's longest solution.
