@@ -5,7 +5,7 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from maze_jax.config import choose_preset, new_config
-from maze_jax.config.recipes import R1_DISTILL, SMOLLM2
+from maze_jax.config.recipes import R1_DISTILL, SMOLLM2, SMOLLM2_ON_A_CPU
 
 _SMALL: dict[str, Any] = {
     "seed": 1,  # Else it would draw the mazes that SFT began with.
@@ -72,6 +72,18 @@ PRESETS: dict[str, dict[str, Any]] = {
     "large": _LARGE | _after_sft("large") | {"data.eval_size": 10_000},
     "large_9x9": _LARGE | _after_sft("large_9x9") | {"batch_size": 96, "data.family": "9x9-dfs"},
     "smollm2": _SMOLLM2 | _after_sft("smollm2"),
+    "smollm2_cpu": _SMALL
+    | SMOLLM2_ON_A_CPU
+    | _after_sft("smollm2_cpu")
+    | {
+        "steps": 200,
+        "batch_size": 8,
+        "optimizer.learning_rate": 8e-4,
+        "optimizer.warmup_steps": 5,
+        "data.max_moves": 8,  # Longer mazes cost more, and are seldom solved by any completion.
+        "data.max_reply_tokens": 9,
+        "data.max_eval_tokens": 14,
+    },
     "smollm2_no_sft": _SMOLLM2,
     "published": _PUBLISHED | _after_sft("published") | {"microbatches": 8},
     "ablation_no_sft": _PUBLISHED | {"microbatches": 8},
@@ -85,6 +97,7 @@ DESCRIPTIONS = {
     "large": "After that SFT preset: for a GPU",
     "large_9x9": "After that SFT preset: for a GPU",
     "smollm2": "After that SFT preset, with LoRA",
+    "smollm2_cpu": "After that SFT preset, with LoRA, on a CPU",
     "smollm2_no_sft": "SmolLM2-135M with LoRA, without SFT",
     "published": "The paper's recipe, after that SFT preset",
     "ablation_no_sft": "The paper's recipe, without SFT",
