@@ -23,7 +23,8 @@ T = TypeVar("T")
 Read = Callable[[jax.Array], jax.Array]
 
 PAPER_INIT = nnx.initializers.normal(0.02)
-_LARGE_PRODUCT = 128  # Rows, inputs and outputs each.
+_MIN_SIDE_FOR_CUSTOM_GRADIENT = 48
+_MANY_ROWS = 128
 
 
 @dataclasses.dataclass(frozen=True)
@@ -306,8 +307,10 @@ def affine(x: jax.Array, kernel: jax.Array, bias: jax.Array) -> jax.Array:
     """Returns `x @ kernel + bias`."""
     if platforms.choices().saves_launches:
         return _affine_in_one_product(x, kernel, bias)
-    # The custom gradient is computed for each example separately, which pays off only in a large product.
-    if min(math.prod(x.shape[:-1]), *kernel.shape) >= _LARGE_PRODUCT:
+    # The custom gradient is computed for each example separately, which pays off only if an example has enough rows.
+    side = min(kernel.shape)
+    rows = math.prod(x.shape[:-1])
+    if side >= _MIN_SIDE_FOR_CUSTOM_GRADIENT and rows >= min(side, _MANY_ROWS):
         return _affine_for_cpu(x, kernel, bias)
     return x @ kernel + bias
 

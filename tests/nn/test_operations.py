@@ -16,9 +16,9 @@ def outputs_and_gradients(function, *arguments):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("inputs", "outputs"), [(128, 256), (256, 128)])
-def test_a_large_affine_map(inputs, outputs):
-    shapes = (3, 70, 2, inputs), (inputs, outputs), (outputs,)
+@pytest.mark.parametrize(("rows", "inputs", "outputs"), [(70, 128, 256), (70, 256, 128), (24, 48, 96)])
+def test_a_large_affine_map(rows, inputs, outputs):
+    shapes = (3, rows, 2, inputs), (inputs, outputs), (outputs,)
     arguments = [jax.random.normal(jax.random.key(seed), shape) for seed, shape in enumerate(shapes)]
     ours, plain = (jax.vmap(function, (0, None, None)) for function in (affine, lambda x, w, b: x @ w + b))
     assert "custom_vjp" in str(jax.make_jaxpr(ours)(*arguments))
