@@ -19,7 +19,7 @@ model     mix    steps rate   published
 byte      a      36000 4e-3   .979
 aux       a      19000 4e-3   .975
 full_text a      5500  6e-3   .978
-spatial   a      6000  6e-3   1.000
+spatial   a      40000 3e-3   1.000
 byte      b      52000 4e-3   .951
 aux       b      29000 4e-3   .886
 full_text b      10000 6e-3   .976
@@ -88,7 +88,11 @@ _TRACES = {
     "data.length_groups": 1,
 }
 _RIVERS = {"data.families": ("4x4-rivers",), "data.horizons": (1, 2, 4), "data.eval_size": 3000}
-_CHEAPER_ATTENTION = {"model.layers": 2, "model.heads": 2}  # For `byte`, on a text of over 700 bytes.
+# The models' settings were tuned on mix B. These presets do better with others.
+_RETUNED: dict[str, dict[str, Any]] = {
+    "spatial-a": {"batch_size": 4, "model.unroll": 8},
+    "byte-text": {"model.layers": 2, "model.heads": 2},  # Attention is costly on a text of over 700 bytes.
+}
 _SUBJECTS = PAPER_DESCRIPTIONS | {
     "cellular": "The main job's model",
     "shuffled": "A control: spatial, with the places of its canvas shuffled",
@@ -109,16 +113,19 @@ class Row(NamedTuple):
 
 PRESETS = {"{}-{}".format(*line.split()): Row(*line.split()) for line in _TABLE.strip().splitlines()[1:]}
 DESCRIPTIONS = {name: f"{_SUBJECTS[row.model]}, on {_DATA[row.mix]}" for name, row in PRESETS.items()}
+FORMER_PRESETS = {
+    "spatial-a": [{"steps": 6000, "batch_size": 16, "model.unroll": 4, "optimizer.learning_rate": 6e-3}],
+}
 
 
 def get_config(preset: str = "") -> ConfigDict:
     row = choose_preset(PRESETS, preset)
     schedule = {"steps": int(row.steps), "optimizer.learning_rate": float(row.rate)}
-    settings = _model(row.model) | _SHARED | schedule
+    settings = _model(row.model) | _SHARED | schedule | _RETUNED.get(preset, {})
     if row.mix == "rivers":
         return new_config("seq", settings, _RIVERS)
     if row.mix == "text":
-        return new_config("text", settings, _TRACES, _CHEAPER_ATTENTION if row.model == "byte" else {})
+        return new_config("text", settings, _TRACES)
     return new_config("seq", settings, _mix(row), {"paper_run": f"laptop-{preset}"})
 
 
