@@ -13,10 +13,10 @@ from ml_collections import ConfigDict
 from maze_jax.config import choose_preset, new_config
 from maze_jax.config.recipes import CELLULAR, PAPER_DESCRIPTIONS, PAPER_MIXES, PAPER_MODELS
 
-# On each mix, the steps give the four models about the same processor time. A control takes `spatial`'s steps.
+# On each mix, the steps give `byte` and `spatial` about the same processor time. A control takes `spatial`'s steps.
 _TABLE = """
 model     mix    steps rate   published
-byte      a      36000 4e-3   .979
+byte      a      39000 4e-3   .979
 aux       a      19000 4e-3   .975
 full_text a      5500  6e-3   .978
 spatial   a      40000 3e-3   1.000
@@ -90,6 +90,7 @@ _TRACES = {
 _RIVERS = {"data.families": ("4x4-rivers",), "data.horizons": (1, 2, 4), "data.eval_size": 3000}
 # The models' settings were tuned on mix B. These presets do better with others.
 _RETUNED: dict[str, dict[str, Any]] = {
+    "byte-a": {"model.layers": 4},
     "spatial-a": {"batch_size": 4, "model.unroll": 8},
     "byte-text": {"model.layers": 2, "model.heads": 2},  # Attention is costly on a text of over 700 bytes.
 }
@@ -114,6 +115,7 @@ class Row(NamedTuple):
 PRESETS = {"{}-{}".format(*line.split()): Row(*line.split()) for line in _TABLE.strip().splitlines()[1:]}
 DESCRIPTIONS = {name: f"{_SUBJECTS[row.model]}, on {_DATA[row.mix]}" for name, row in PRESETS.items()}
 FORMER_PRESETS = {
+    "byte-a": [{"steps": 36_000, "model.layers": 3}],
     "spatial-a": [{"steps": 6000, "batch_size": 16, "model.unroll": 4, "optimizer.learning_rate": 6e-3}],
 }
 

@@ -29,6 +29,19 @@ def test_the_same_command_gives_the_stored_settings(tmp_path, overrides):
         assert config_to_train("configs/seq.py", overrides, state) == state.config
 
 
+@pytest.mark.parametrize(
+    ("preset", "released"),
+    [
+        ("byte-a", {"steps": 36_000, "model.layers": 3}),
+        ("spatial-a", {"steps": 6000, "batch_size": 16, "model.unroll": 4, "optimizer.learning_rate": 6e-3}),
+    ],
+)
+def test_a_retuned_laptop_preset_gives_the_stored_settings(tmp_path, preset, released):
+    file = f"configs/laptop.py:{preset}"
+    state = begun(tmp_path, file, released)
+    assert config_to_train(file, {}, state) == state.config
+
+
 def test_such_a_run_can_be_extended_but_not_changed(tmp_path):
     state = begun(tmp_path, "configs/seq.py", RELEASED)
     extended = config_to_train("configs/seq.py", {"steps": 20_000}, state)
