@@ -19,27 +19,31 @@ def workdir_to_train(file: ConfigFile, overrides: Overrides) -> str:
 
     The two differ where an override has the value of one version of the preset.
     """
-    present = default_workdir(file, overrides)
     for former in file.former_versions():
         with contextlib.suppress(InputError):  # There is no such run, or the overrides do not suit this version.
             workdir = default_workdir(former, overrides)
-            if workdir != present and _holds_run_of(RunFolder(workdir).read(), former, overrides):
+            if _holds_run_of(RunFolder(workdir).read(), former, overrides):
                 return workdir
-    return present
+    return default_workdir(file, overrides)
 
 
 def config_to_train(spec: Spec, overrides: Overrides, state: RunState) -> Config:
     """Returns the resolved config, from the version of the preset that is nearest to the run in the folder."""
     file = read_config(spec)
-    config = file.load(overrides)
-    if not state.holds_work or state.config.task != config.task:
-        return make_task(config).resolved_config()
-    versions = [_continued(file, overrides, state)]
+    if not state.holds_work or state.config.task != file.load_any_version(overrides).task:
+        return make_task(file.load(overrides)).resolved_config()
+    formers = []
     for former in file.former_versions():
         with contextlib.suppress(InputError):
-            versions.append(_continued(former, overrides, state))
+            formers.append(_continued(former, overrides, state))
+    try:
+        versions = [_continued(file, overrides, state), *formers]
+    except InputError:  # The overrides may suit only the version that the run began under.
+        if all(differences(state.config, former) for former in formers):
+            raise
+        versions = formers
     nearest = min(versions, key=lambda version: _distance(state.config, version))
-    if nearest is not versions[0] and not differences(state.config, nearest):
+    if any(nearest is former for former in formers) and not differences(state.config, nearest):
         logging.warning("%s keeps the settings that it began with, though its preset has changed.", state.path)
     return nearest
 

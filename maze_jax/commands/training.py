@@ -37,7 +37,7 @@ def train(flags: Namespace) -> None:
         _print_presets(flags)
         return
     file = read_config(flags.config)
-    start_jax(flags, file.load(flags.overrides))
+    start_jax(flags, file.load_any_version(flags.overrides))
     if flags.dry_run:
         print_report(flags, maze_jax.dry_run(file, flags.overrides, trust_code=flags.trust_code))
         return

@@ -81,6 +81,16 @@ class ConfigFile:
         config = freeze(values.to_dict())
         return config if config.name else dataclasses.replace(config, name=name)
 
+    def load_any_version(self, overrides: Overrides) -> Config:
+        """Is `load`, unless the overrides suit only a former version. They may then still resume a run of it."""
+        try:
+            return self.load(overrides)
+        except InputError:
+            for former in self.former_versions():
+                with contextlib.suppress(InputError):
+                    return former.load(overrides)
+            raise
+
     def chosen_keys(self, overrides: Overrides) -> list[str]:
         """Returns the keys that the user set: the overrides, and what a file of their own changes from the defaults."""
         path = self.path.resolve()

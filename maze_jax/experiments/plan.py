@@ -56,7 +56,7 @@ def plan_sweep(
             changes["seed"] = seed
         if size is not None:
             changes["data.size"] = size
-        run_config = file.load(changes)
+        run_config = file.load_any_version(changes)
         settings = dict(flatten(dataclasses.asdict(run_config)))
         if size is not None and (settings.get("data.train_files") or settings.get("data.root")):
             raise InputError("--sizes is for generated training sets, but this config trains on files")

@@ -5,12 +5,17 @@ import pytest
 from maze_jax.api.resuming import config_to_train, workdir_to_train
 from maze_jax.config.loading import bundled_presets, read_config
 from maze_jax.errors import InputError
+from maze_jax.experiments.plan import plan_sweep
 from maze_jax.runs.folder import RunFolder
 from maze_jax.training.task import make_task
 
 # The main job of ea99984, where it differs from today's.
 RELEASED = {"steps": 10_000, "batch_size": 32, "model.width": 48, "optimizer.learning_rate": 5e-3}
 RELEASED |= {"optimizer.schedule": "cosine", "optimizer.b2": 0.999}
+RELEASED_LAPTOP = {
+    "byte-a": {"steps": 36_000, "model.layers": 3},
+    "spatial-a": {"steps": 6000, "batch_size": 16, "model.unroll": 4, "optimizer.learning_rate": 6e-3},
+}
 
 
 def begun(workdir, file, overrides):
@@ -29,16 +34,10 @@ def test_the_same_command_gives_the_stored_settings(tmp_path, overrides):
         assert config_to_train("configs/seq.py", overrides, state) == state.config
 
 
-@pytest.mark.parametrize(
-    ("preset", "released"),
-    [
-        ("byte-a", {"steps": 36_000, "model.layers": 3}),
-        ("spatial-a", {"steps": 6000, "batch_size": 16, "model.unroll": 4, "optimizer.learning_rate": 6e-3}),
-    ],
-)
-def test_a_retuned_laptop_preset_gives_the_stored_settings(tmp_path, preset, released):
+@pytest.mark.parametrize("preset", RELEASED_LAPTOP)
+def test_a_retuned_laptop_preset_gives_the_stored_settings(tmp_path, preset):
     file = f"configs/laptop.py:{preset}"
-    state = begun(tmp_path, file, released)
+    state = begun(tmp_path, file, RELEASED_LAPTOP[preset])
     assert config_to_train(file, {}, state) == state.config
 
 
@@ -75,6 +74,18 @@ def test_a_run_of_today_s_preset_is_not_taken_for_an_earlier_one(tmp_path, monke
     monkeypatch.chdir(tmp_path)
     begun("runs/seq", "configs/seq.py", {})
     assert workdir_to_train(read_config("configs/seq.py"), {"model.width": 48}) != "runs/seq"
+
+
+def test_overrides_that_suit_only_the_former_preset_resume_its_run_and_no_other(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    file, overrides = read_config("configs/laptop.py:spatial-a"), {"microbatches": 8}
+    state = begun("runs/laptop-spatial-a", file, RELEASED_LAPTOP["spatial-a"] | overrides)
+    assert workdir_to_train(file, overrides) == "runs/laptop-spatial-a"
+    assert config_to_train(file, overrides, state) == state.config
+    assert [run.config.batch_size for run in plan_sweep(file, overrides=overrides).values()] == [16]
+    for other in (RunFolder("new").read_for_training(), begun("today", file, {})):
+        with pytest.raises(InputError, match=r"microbatches \(8\) must divide config\.batch_size \(4\)"):
+            config_to_train(file, overrides, other)
 
 
 def test_every_former_preset_belongs_to_a_preset_and_differs_from_it():
