@@ -15,7 +15,7 @@ MAX_INT = 2**31 - 1
 MAX_SEED = 2**32 - 1
 # A flag does nothing without one of these, in the verbs that have them.
 _NEEDS = {
-    "overwrite": ("out", "errors", "animate", "html", "plot", "curves"),
+    "overwrite": ("out", "errors", "animate", "html", "plot", "curves", "by_size"),
     "checkpoint": ("workdir",),
     "trust_code": ("config", "workdir", "player", "html", "plot"),
     "cluster": ("distributed",),
@@ -102,8 +102,8 @@ def warn_of_lone_flags(arguments: argparse.Namespace) -> None:
         offered = [partner for partner in partners if hasattr(arguments, partner)]
         if offered and not given_flags(arguments, offered):
             warn_of_flags(arguments, [flag], "without " + " or ".join(f"--{partner}" for partner in offered))
-    if arguments.verb == "sweep" and not arguments.curves:
-        warn_of_flags(arguments, ["overwrite"], "without --curves: a sweep never replaces a run")
+    if arguments.verb == "sweep" and not given_flags(arguments, ["curves", "by_size"]):
+        warn_of_flags(arguments, ["overwrite"], "without --curves or --by_size: a sweep never replaces a run")
     if getattr(arguments, "list_presets", False):
         warn_of_flags(arguments, ["workdir", "profile", "dry_run"], "with --list_presets")
         for key in arguments.overrides:

@@ -73,7 +73,7 @@ def test_curves_of_unlike_batches_are_drawn_by_examples(tmp_path, batch, label, 
     assert (axes.get_xlabel(), [line.get_xdata()[-1] for line in axes.lines]) == (label, ends)
 
 
-def test_accuracy_is_drawn_against_the_size_of_the_training_set(cli, tmp_path):
+def test_accuracy_is_drawn_against_the_size_of_the_training_set(cli, tmp_path, caplog):
     scores = {("byte", 0): [0.8, 0.9], ("byte", 1000): [0.5], ("byte", 100): [0.1, 0.3], ("aux", 100): [0.4]}
     for (preset, size), accuracies in scores.items():
         finished(tmp_path / f"runs/{size}", preset, accuracies, **{"data.size": size})
@@ -88,8 +88,11 @@ def test_accuracy_is_drawn_against_the_size_of_the_training_set(cli, tmp_path):
 
     assert "Accuracy by size: " in cli("report", tmp_path / "runs", f"--by_size={tmp_path / 'a.png'}").out
     assert "at least two sizes" in cli("report", tmp_path / "runs/100", f"--by_size={tmp_path / 'b.png'}").err
-    refused = cli("sweep", "--config=configs/seq.py", "--sizes=5", f"--out={tmp_path / 'new'}", "--by_size=c.png")
+    sweep = "sweep", "--config=configs/seq.py", "--sizes=5", f"--out={tmp_path / 'new'}"
+    refused = cli(*sweep, "--by_size=c.png", "--overwrite")
     assert "at least two --sizes" in refused.err and not (tmp_path / "new").exists()
+    assert cli("report", tmp_path / "runs", f"--by_size={tmp_path / 'a.png'}", "--overwrite").status == 0
+    assert "no effect" not in caplog.text
 
 
 def test_no_panel_of_the_curves_mixes_units(tmp_path):
