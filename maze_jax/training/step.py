@@ -256,7 +256,9 @@ def initial_state(
     """Puts a state on the devices. A new optimiser state is made there, so that no device holds all of it."""
     place = shards.scatter if config.shard_weights else parallel.replicate
     step_array: Tree = np.int32(step)
-    state = place(State(step_array, trainable, optimizer_state or ()))
+    # An array made from a Python number has a weak type. A step would change that type, and so be compiled again.
+    arrays: Tree = jax.tree.map(np.asarray, trainable)
+    state = place(State(step_array, arrays, optimizer_state or ()))
     if optimizer_state is not None:
         return state
     init = make_optimizer(config).init

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import chex
+import jax.numpy as jnp
 import numpy as np
 import orbax.checkpoint as ocp
 import pytest
@@ -20,6 +21,7 @@ from maze_jax.runs.checkpoints import Checkpoint, Checkpoints
 from maze_jax.runs.folder import RunFolder
 from maze_jax.runs.logs import MetricLog
 from maze_jax.runs.state import Stage
+from maze_jax.training.objective import Weights
 from maze_jax.training.step import Learner
 from tests.support import logged
 from tests.training.toy import Line, Toy, train
@@ -341,3 +343,19 @@ def test_of_runs_that_start_together_on_other_nodes_one_gets_the_folder(tmp_path
     with ThreadPoolExecutor(4) as pool:
         assert sum(pool.map(gets_folder, range(4))) == 1
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.slow
+def test_weights_made_from_python_numbers_compile_the_step_once(tmp_path):
+    traced = []
+
+    class Counted(Learner):
+        def train_steps(self, state, shared, per_device):
+            traced.append(state)
+            return super().train_steps(state, shared, per_device)
+
+    toy = Toy({"steps": 3})
+    toy.init = lambda key: Weights({"line.kernel": jnp.full((3, 2), 0.5)}, {"offset": np.float32([1, 2])})
+    toy.learner = lambda objective, frozen: Counted(toy.config, objective, frozen)
+    train(toy, RunFolder(tmp_path))
+    assert len(traced) == 1
