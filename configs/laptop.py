@@ -24,10 +24,10 @@ byte      b      52000 4e-3   .951
 aux       b      29000 4e-3   .886
 full_text b      10000 6e-3   .976
 spatial   b      12000 6e-3   1.000
-byte      c      52000 4e-3   .881
+byte      c      68000 4e-3   .881
 aux       c      29000 4e-3   .868
 full_text c      10000 6e-3   .905
-spatial   c      12000 6e-3   .973
+spatial   c      48000 3e-3   .973
 shuffled  b      12000 6e-3   -
 slots     b      12000 6e-3   -
 temporal  b      12000 6e-3   -
@@ -92,6 +92,7 @@ _RIVERS = {"data.families": ("4x4-rivers",), "data.horizons": (1, 2, 4), "data.e
 _RETUNED: dict[str, dict[str, Any]] = {
     "byte-a": {"model.layers": 4},
     "spatial-a": {"batch_size": 4, "model.unroll": 8},
+    "spatial-c": {"batch_size": 4},
     "byte-text": {"model.layers": 2, "model.heads": 2},  # Attention is costly on a text of over 700 bytes.
 }
 _SUBJECTS = PAPER_DESCRIPTIONS | {
@@ -117,6 +118,8 @@ DESCRIPTIONS = {name: f"{_SUBJECTS[row.model]}, on {_DATA[row.mix]}" for name, r
 FORMER_PRESETS = {
     "byte-a": [{"steps": 36_000, "model.layers": 3}],
     "spatial-a": [{"steps": 6000, "batch_size": 16, "model.unroll": 4, "optimizer.learning_rate": 6e-3}],
+    "byte-c": [{"steps": 52_000}],
+    "spatial-c": [{"steps": 12_000, "batch_size": 16, "optimizer.learning_rate": 6e-3}],
 }
 
 

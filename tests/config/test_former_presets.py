@@ -15,6 +15,8 @@ RELEASED |= {"optimizer.schedule": "cosine", "optimizer.b2": 0.999}
 RELEASED_LAPTOP = {
     "byte-a": {"steps": 36_000, "model.layers": 3},
     "spatial-a": {"steps": 6000, "batch_size": 16, "model.unroll": 4, "optimizer.learning_rate": 6e-3},
+    "byte-c": {"steps": 52_000},
+    "spatial-c": {"steps": 12_000, "batch_size": 16, "optimizer.learning_rate": 6e-3},
 }
 
 
