@@ -83,7 +83,7 @@ _MODELS: dict[str, dict[str, Any]] = {
 _TRACES = {
     "batch_size": 2,
     "model.canvas": (7, 13),
-    "model.context_length": 6144,  # Room to score whole traces, of 50 steps.
+    "model.context_length": 8192,  # Room to score whole traces, of 50 steps.
     "data.size": 4000,
     "data.length_groups": 1,
 }
@@ -94,6 +94,7 @@ _RETUNED: dict[str, dict[str, Any]] = {
     "spatial-a": {"batch_size": 4, "model.unroll": 8},
     "spatial-c": {"batch_size": 4},
     "byte-text": {"model.layers": 2, "model.heads": 2},  # Attention is costly on a text of over 700 bytes.
+    "spatial-text": {"model.read_sharpness": 4.0},
 }
 _SUBJECTS = PAPER_DESCRIPTIONS | {
     "cellular": "The main job's model",

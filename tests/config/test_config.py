@@ -6,10 +6,13 @@ import pytest
 
 from maze_jax.commands.parser import parse
 from maze_jax.config import load_config
+from maze_jax.config.families import Family
 from maze_jax.config.fields import flatten
 from maze_jax.errors import InputError
 from maze_jax.training.task import make_task
+from maze_jax.world.data import lengths
 from maze_jax.world.data.sources import files_for
+from maze_jax.world.predictor import Predictor
 from tests.support import ROOT
 
 PRESETS = {file.name: runpy.run_path(str(file))["PRESETS"] for file in (ROOT / "configs").glob("*.py")}
@@ -138,6 +141,12 @@ def test_the_laptop_presets_take_the_paper_s_shards_and_figures():
         for key in ("train_shards", "valid_shards", "size"):
             assert getattr(ours.data, key) == getattr(theirs.data, key)
         assert ours.eval_every >= ours.steps and ours.select == "last"
+
+
+@pytest.mark.parametrize("preset", ["byte-text", "spatial-text"])
+def test_a_laptop_text_preset_has_room_for_any_trace_of_50_steps(preset):
+    predictor = Predictor(load_config(f"configs/laptop.py:{preset}"))
+    assert predictor.fits_context(lengths.longest(Family(3, 3, "keys", horizon=50), predictor.answers)).all()
 
 
 @pytest.mark.parametrize(

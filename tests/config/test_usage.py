@@ -25,7 +25,7 @@ OTHER = {
     **{"head_weight": 0.3, "head_layers": 2, "canvas": (7, 13), "frame_width": 16, "spatial_layers": 2},
     **{"temporal_layers": 2, "history": 2, "memory": "shuffled", "slots": 3, "reach": 1, "jump_width": 2},
     **{"notes": True, "given_start": True, "init": "fan_in", "positions": "grid", "rotary": True, "unroll": 2},
-    **{"column_step": 0.5, "locality": 1.0, "branch_scale": 0.3},
+    **{"column_step": 0.5, "locality": 1.0, "branch_scale": 0.3, "read_sharpness": 4.0},
 }
 CHOOSE_THE_MODEL = {"name", "readout", "match_params", "options"}
 OF_THE_OBJECTIVE = {"table_weight"}  # tests/world/test_table_loss.py tries it.

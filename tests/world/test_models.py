@@ -157,6 +157,16 @@ def test_the_controls_take_away_what_they_say():
 
 
 @pytest.mark.slow
+def test_read_sharpness_scales_only_the_queries_to_the_frame():
+    def first_weights(sharpness):
+        predictor, _ = build("text", SPATIAL | {"model.layers": 1, "model.read_sharpness": sharpness})
+        return predictor.spec.init(jax.random.key(0))
+
+    plain, queries = first_weights(1.0), "readout.blocks.0.cross.query.kernel"
+    chex.assert_trees_all_equal(first_weights(4.0), plain | {queries: 4 * plain[queries]})
+
+
+@pytest.mark.slow
 def test_gate_modes():
     def logits(**settings):
         predictor, parameters = build("seq", MODELS["aux"] | {f"model.{key}": value for key, value in settings.items()})

@@ -39,6 +39,7 @@ class SpatialConfig(CanvasConfig):
         frame_width: the width of a frame's vectors. 0 means `width`.
         temporal_layers: the layers in which each place attends to its last `history` frames.
         gate_init: where the gate starts through which `full_text` reads the frame.
+        read_sharpness: the factor on the initial queries with which the readout attends to the frame.
         unroll: how many actions of the scan to unroll. 0 chooses by the width.
     """
 
@@ -47,6 +48,7 @@ class SpatialConfig(CanvasConfig):
     temporal_layers: int = bounded(2, 0, MAX_LAYERS + 1)
     history: int = bounded(8, 2)
     gate_init: float = bounded(0.05, 1e-9, 1)
+    read_sharpness: float = bounded(1.0, 0, 1e3)
     unroll: int = bounded(0, 0)
 
     def readout_for(self, config: WorldConfig) -> str:
@@ -94,6 +96,9 @@ class SpatialTransformer(ByteModel):
         self.write = factory.linear(model.width, frame_width)
         self.memory = SpatialMemory(map_factory, model, frame_width)
         self.readout = Decoder(factory, model.layers, model.context_length, model.width, memory_width=frame_width)
+        # Even attention averages the player's one place away, and then little gradient leads to it.
+        for block in self.readout.blocks:
+            block.cross.query.kernel[...] *= model.read_sharpness
         if self.reads_text:
             self.gates = gate_logits(model.layers, model.gate_init)
         else:
