@@ -32,7 +32,7 @@ shuffled  b      12000 6e-3   -
 slots     b      12000 6e-3   -
 temporal  b      12000 6e-3   -
 byte      text   45000 2.5e-3 -
-spatial   text   50000 4e-3   -
+spatial   text   30000 4e-3   -
 byte      rivers 22000 4e-3   -
 spatial   rivers 4800  6e-3   -
 cellular  rivers 2400  6e-3   -
