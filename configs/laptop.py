@@ -31,7 +31,7 @@ spatial   c      48000 3e-3   .973
 shuffled  b      12000 6e-3   -
 slots     b      12000 6e-3   -
 temporal  b      12000 6e-3   -
-byte      text   45000 2.5e-3 -
+byte      text   53000 2.5e-3 -
 spatial   text   30000 4e-3   -
 byte      rivers 22000 4e-3   -
 spatial   rivers 4800  6e-3   -
@@ -81,7 +81,6 @@ _MODELS: dict[str, dict[str, Any]] = {
 }
 # As in the paper, 4,000 traces of 8 steps. They are generated, since only 20 were released.
 _TRACES = {
-    "batch_size": 2,
     "model.canvas": (7, 13),
     "model.context_length": 8192,  # Room to score whole traces, of 50 steps.
     "data.size": 4000,
@@ -93,8 +92,14 @@ _RETUNED: dict[str, dict[str, Any]] = {
     "byte-a": {"model.layers": 4},
     "spatial-a": {"batch_size": 4, "model.unroll": 8},
     "spatial-c": {"batch_size": 4},
-    "byte-text": {"model.layers": 2, "model.heads": 2},  # Attention is costly on a text of over 700 bytes.
-    "spatial-text": {"model.read_sharpness": 4.0},
+    "byte-text": {
+        "batch_size": 1,
+        "model.layers": 2,  # Attention is costly on a text of over 700 bytes.
+        "model.heads": 2,
+        "model.locality": 0.5,
+        "model.column_step": 0.5,
+    },
+    "spatial-text": {"batch_size": 2, "model.read_sharpness": 4.0},
 }
 _SUBJECTS = PAPER_DESCRIPTIONS | {
     "cellular": "The main job's model",
