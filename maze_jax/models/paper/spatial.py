@@ -96,7 +96,7 @@ class SpatialTransformer(ByteModel):
         self.write = factory.linear(model.width, frame_width)
         self.memory = SpatialMemory(map_factory, model, frame_width)
         self.readout = Decoder(factory, model.layers, model.context_length, model.width, memory_width=frame_width)
-        # Even attention averages the player's one place away, and then little gradient leads to it.
+        # Uniform attention gives the player's place too little weight for a gradient to find it soon.
         for block in self.readout.blocks:
             block.cross.query.kernel[...] *= model.read_sharpness
         if self.reads_text:
