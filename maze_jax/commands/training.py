@@ -1,10 +1,11 @@
 """The verbs that make runs and compare them: `train`, `sweep`, `import` and `report`."""
 
 import argparse
+import contextlib
 import json
 import re
 from argparse import ArgumentParser, Namespace
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
 from etils import epath
@@ -13,9 +14,10 @@ import maze_jax
 from maze_jax.commands.flags import MAX_INT, MAX_SEED, add_trust_flag, given_options, whole
 from maze_jax.commands.output import output_file, picture_file, print_report, write
 from maze_jax.commands.process import start_jax
-from maze_jax.config.loading import read_config
+from maze_jax.config.loading import ConfigFile, Overrides, read_config
+from maze_jax.config.schema import Config
 from maze_jax.errors import InputError, RunError
-from maze_jax.experiments.plan import plan_sweep
+from maze_jax.experiments.plan import default_workdir, plan_sweep
 from maze_jax.reporting.tables import printable_lines
 
 if TYPE_CHECKING:
@@ -37,10 +39,12 @@ def train(flags: Namespace) -> None:
         _print_presets(flags)
         return
     file = read_config(flags.config)
-    start_jax(flags, file.load_any_version(flags.overrides))
+    config = file.load_any_version(flags.overrides)
     if flags.dry_run:
+        start_jax(flags, config)
         print_report(flags, maze_jax.dry_run(file, flags.overrides, trust_code=flags.trust_code))
         return
+    start_jax(flags, config, *_stored_configs(file, flags.overrides, flags.workdir))
     from maze_jax.api.training import train_in_folder
 
     trained = train_in_folder(file, flags.workdir, flags.overrides, profile=flags.profile, trust_code=flags.trust_code)
@@ -72,7 +76,10 @@ def sweep(flags: Namespace) -> int:
     if flags.by_size and len(set(flags.sizes or ())) < 2:
         raise InputError("--by_size needs at least two --sizes")
     file = read_config(flags.config)
-    start_jax(flags, *(run.config for run in plan_sweep(file, **options).values()))
+    configs = []
+    for name, run in plan_sweep(file, **options).items():
+        configs += [run.config, *_stored_configs(run.file, run.overrides, epath.Path(flags.out) / name)]
+    start_jax(flags, *configs)
     curves = picture_file(flags, "curves")
     by_size = picture_file(flags, "by_size")
     compared = maze_jax.sweep(file, flags.out, **options, trust_code=flags.trust_code)
@@ -128,6 +135,15 @@ def report(flags: Namespace) -> None:
     write(plot, lambda: compared.plot)
     write(page, lambda: compared.page(trust_code=flags.trust_code).encode())
     print_report(flags, compared, instead=text, after=_draw_charts(compared, curves, by_size))
+
+
+def _stored_configs(file: ConfigFile, overrides: Overrides, workdir: epath.PathLike | None) -> Iterator[Config]:
+    """Yields the config of any run that may resume under a former preset. The devices must divide its batch too."""
+    from maze_jax.runs.folder import RunFolder
+
+    for former in file.former_versions():
+        with contextlib.suppress(InputError):  # There is no such run, or training will say what is wrong with it.
+            yield RunFolder(workdir or default_workdir(former, overrides)).config()
 
 
 def _draw_charts(compared: "Comparison", curves: epath.Path | None, by_size: epath.Path | None) -> str:

@@ -4,6 +4,7 @@ import pytest
 
 from maze_jax.api.resuming import config_to_train, workdir_to_train
 from maze_jax.config.loading import bundled_presets, read_config
+from maze_jax.devices import cores
 from maze_jax.errors import InputError
 from maze_jax.experiments.plan import plan_sweep
 from maze_jax.runs.folder import RunFolder
@@ -97,3 +98,28 @@ def test_every_former_preset_belongs_to_a_preset_and_differs_from_it():
             assert preset in presets
             present = file.with_preset(preset)
             assert all(former.load() != present.load() for former in present.former_versions())
+
+
+@pytest.mark.parametrize(
+    ("words", "folder"),
+    [
+        (["train"], "runs/seq"),
+        (["train", "--workdir=mine"], "mine"),
+        (["sweep", "--seeds=0,1", "--out=swept"], "swept/seq-seed1"),
+    ],
+)
+@pytest.mark.parametrize(("then", "devices", "is_optimised"), [(RELEASED, 32, True), ({}, 64, False)])
+def test_the_cores_are_laid_out_for_the_stored_settings(
+    cli, tmp_path, monkeypatch, words, folder, then, devices, is_optimised
+):
+    laid_out = []
+
+    def lay_out(batch_size, xla_flags):
+        laid_out.append((cores.device_count(64, batch_size), not xla_flags))
+        raise KeyboardInterrupt  # Nothing needs to train.
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(cores, "_lay_out", lay_out)
+    begun(folder, "configs/seq.py", then)
+    cli(*words, "--config=configs/seq.py")
+    assert laid_out == [(devices, is_optimised)]
