@@ -159,7 +159,7 @@ def compare(arms: Sequence[Arm], against: str | None = None) -> list[ArmScores]:
         results = [folder.result() or {} for folder in arm.runs.values()]
         seconds = [result["training_seconds"] for result in results if "training_seconds" in result]
         return ArmScores(
-            **_paired(arm, _baseline(arm, arms, against), None).to_dict(),
+            **_paired(arm, _baseline(arm, arms, against)).to_dict(),
             split=arm.split,
             metric=PLAYER_METRIC if arm.settings["task"] in PLAYER_TASKS else "accuracy",
             parameters=results[0]["parameters"],
@@ -170,6 +170,12 @@ def compare(arms: Sequence[Arm], against: str | None = None) -> list[ArmScores]:
         )
 
     return list(map(row, arms))
+
+
+def compare_whole_traces(arms: Sequence[Arm], against: str | None = None) -> list[Paired]:
+    """Compares the arms that predict sentences on the share of traces in which every sentence is right."""
+    on_traces = [arm for arm in arms if arm.settings["task"] == "text"]
+    return [_paired(arm, _baseline(arm, arms, against), metric="trace_accuracy") for arm in on_traces]
 
 
 def compare_where_wrong(arms: Sequence[Arm], against: str | None = None) -> list[WhereWrong]:
@@ -199,9 +205,9 @@ def _baseline(arm: Arm, arms: Sequence[Arm], against: str | None) -> Arm:
     return next((other for other in candidates if other.problem == arm.problem), arm)
 
 
-def _paired(arm: Arm, baseline: Arm, predictor: str | None) -> Paired:
-    ours = {seed: scores["accuracy"] for seed, scores in arm.scores(predictor).items()}
-    theirs = {seed: scores["accuracy"] for seed, scores in baseline.scores(predictor).items()}
+def _paired(arm: Arm, baseline: Arm, predictor: str | None = None, metric: str = "accuracy") -> Paired:
+    ours = {seed: scores[metric] for seed, scores in arm.scores(predictor).items()}
+    theirs = {seed: scores[metric] for seed, scores in baseline.scores(predictor).items()}
     differences = np.array([ours[seed] - theirs[seed] for seed in ours if seed in theirs and baseline is not arm])
     low, high = student(differences) if len(differences) > 1 else (None, None)
     return Paired(

@@ -15,6 +15,7 @@ from maze_jax.experiments.comparison import (
     WhereWrong,
     compare,
     compare_where_wrong,
+    compare_whole_traces,
     find_arms,
     scores_on_test,
 )
@@ -43,7 +44,8 @@ class Choice(Report, frozen=True, kw_only=True):
 class Comparison(Report, frozen=True, kw_only=True):
     """Runs side by side. `comparison` has a row for each arm: the runs that differ in nothing but the seed.
 
-    A sweep adds its `failures`, each run's `ignored` keys and, if it varied keys, what it has `chosen`.
+    Arms that predict sentences are also compared on `whole_traces`. A sweep adds its `failures`, each run's `ignored`
+    keys and, if it varied keys, what it has `chosen`.
     """
 
     NOT_IN_JSON = ("arms", "plot", "hides_test")
@@ -52,6 +54,7 @@ class Comparison(Report, frozen=True, kw_only=True):
     comparison: list[ArmScores]
     where_wrong: list[WhereWrong]
     arms: list[Arm]
+    whole_traces: list[Paired] | None = None
     hides_test: bool = False
     curves: Mapping[str, object] | None = None
     plot: Figure | None = None
@@ -79,6 +82,7 @@ class Comparison(Report, frozen=True, kw_only=True):
             ]
             for row in self.comparison
         ]
+        traces = [[row.name, *row.cells()] for row in self.whole_traces or ()]
         hard = [[spaced(row.predictor), f"{row.records:,}", row.name, *row.cells()] for row in self.where_wrong]
         chosen = [
             [each.name, share(each.validation), "-" if each.test is None else share(each.test)]
@@ -87,6 +91,7 @@ class Comparison(Report, frozen=True, kw_only=True):
         header = ["Runs", "Parameters", "MFLOPs an example", "Updates x batch", "Training minutes", *Paired.HEADER]
         tables = [
             Table(header, arms, title),
+            Table(["Runs", *Paired.HEADER], traces, "Whole traces right"),
             Table(["Predictor", "Answers", "Runs", *Paired.HEADER], hard, "Where a trivial predictor is wrong"),
             *run_tables(self.runs),
             Table(["Runs", "Validation", "Test"], chosen, "Chosen on validation"),
@@ -134,6 +139,7 @@ def compare_runs(
         runs=[run.replace(test=None) for run in runs] if split == "valid" else runs,
         comparison=compare(arms, against),
         where_wrong=compare_where_wrong(arms, against),
+        whole_traces=compare_whole_traces(arms, against) or None,
         arms=arms,
         hides_test=split == "valid",
     )

@@ -63,6 +63,25 @@ def test_means_spreads_and_paired_differences(cli, tmp_path):
     assert r"0.6000 $\pm$ 0.1000" in cli("report", tmp_path, "--format=latex").out
 
 
+def test_runs_on_sentences_are_also_paired_on_whole_traces(cli, tmp_path):
+    finished(tmp_path, "byte", [0.5])
+    assert "whole_traces" not in cli("report", tmp_path, "--json").json
+    for model, shares in {"byte": [0.2, 0.3, 0.4], "spatial": [0.8, 0.8, 0.8]}.items():
+        for seed, share in enumerate(shares):
+            run = RunFolder(tmp_path / f"text-{model}-{seed}")
+            run.begin(load_config(f"configs/laptop.py:{model}-text", {"seed": seed, "steps": 1500}), {})
+            valid = {"accuracy": 0.9, "interval": [0, 1], "trace_accuracy": 0.1, "trace_interval": [0, 1]}
+            run.finish(valid | {"test": valid | {"trace_accuracy": share}, "steps": 1500, "parameters": 7})
+
+    byte, spatial = cli("report", tmp_path, "--json").json["whole_traces"]
+    half = 4.302653 * 0.1 / 3**0.5
+    assert (byte["mean"], spatial["against"]) == (pytest.approx(0.3), "laptop-byte-text")
+    assert (spatial["difference"], spatial["difference_high"]) == pytest.approx((0.5, 0.5 + half))
+    assert "0.5000 (0.2516 to 0.7484)" in cli("report", tmp_path).out.partition("Whole traces right")[2]
+    on_validation = cli("report", tmp_path, "--split=valid", "--json").json["whole_traces"]
+    assert [row["mean"] for row in on_validation] == pytest.approx([0.1, 0.1])
+
+
 @pytest.mark.parametrize(("batch", "label", "ends"), [(16, "Step", [100, 100]), (8, "Examples seen", [1600, 800])])
 def test_curves_of_unlike_batches_are_drawn_by_examples(tmp_path, batch, label, ends):
     finished(tmp_path, "aux", [0.5], batch_size=16)
